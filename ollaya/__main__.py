@@ -1,0 +1,3 @@
+from ollaya.cli.main import main
+
+raise SystemExit(main())

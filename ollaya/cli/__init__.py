@@ -1,0 +1,1 @@
+"""The `ollaya` command. Each command is imported only when it is run."""

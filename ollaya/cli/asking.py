@@ -1,0 +1,61 @@
+"""States and questions as they are given on a command line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ollaya import jsontext
+from ollaya.errors import InvalidInput
+from ollaya.jsontext import JsonObject
+from ollaya.textfiles import read_text
+
+
+def read_questions(given: str) -> Any:
+    """Inline JSON, `@file`, `@-` for standard input, or a path."""
+    if given.lstrip().startswith("{"):
+        source, text = "--questions", given
+    elif given == "@-":
+        source, text = "standard input", read_text(None)
+    else:
+        source = given.removeprefix("@")
+        text = read_text(Path(source).expanduser())
+    try:
+        questions = jsontext.parse(text)
+    except jsontext.JsonError as error:
+        raise InvalidInput(f"{source} is not valid JSON: {error}") from None
+    # A saved request or preset wraps its questions. A question itself has a string as its type.
+    inner = questions.get("questions") if isinstance(questions, dict) else None
+    return (
+        inner if isinstance(inner, dict) and not isinstance(inner.get("type"), str) else questions
+    )
+
+
+def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
+    questions: list[JsonObject] = []
+    for flag, text in flags:
+        if flag == "--ask":
+            questions.append({"type": "noul", "instructions": text})
+            continue
+        if not questions:
+            raise InvalidInput(f"{flag} must follow the --ask that it belongs to")
+        question, kind = questions[-1], "choice" if flag == "--choice" else "score"
+        if question["type"] not in ("noul", kind):
+            raise InvalidInput("one --ask takes either --choice or --level, not both")
+        question["type"] = kind
+        if kind == "score":
+            question.setdefault("criteria", []).append(text)
+        else:
+            label, _, description = text.partition("=")
+            question.setdefault("criteria", {})[label.strip()] = description.strip() or None
+    return {f"q{number}": question for number, question in enumerate(questions, 1)}
+
+
+def parse_state(text: str, *, must_be_json: bool = False) -> Any:
+    """An object or an array is recognised. Text that only looks like one stays text."""
+    if must_be_json or text.lstrip().startswith(("{", "[")):
+        try:
+            return jsontext.parse(text)
+        except jsontext.JsonError as error:
+            if must_be_json:
+                raise InvalidInput(f"the state is not valid JSON: {error}") from None
+    return text

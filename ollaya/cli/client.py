@@ -1,0 +1,133 @@
+"""The CLI's connection to the server, which it starts if that is local and not running."""
+
+import http.client
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ollaya.address import Address, home_folder
+from ollaya.cli.output import Meter, note
+from ollaya.errors import InvalidInput, ModelNotFound, OllayaError, error_from_json
+
+_CONNECT_SECONDS, _START_SECONDS = 10, 60
+
+
+class NoServer(OllayaError, code="NO_SERVER", status=503):
+    """Nothing that speaks the API answers at `OLLAYA_HOST`."""
+
+
+class Client:
+    def __init__(self, *, may_start: bool = True) -> None:
+        try:
+            self.address = Address.parse(os.environ.get("OLLAYA_HOST", "")).reachable
+        except ValueError as error:
+            raise InvalidInput(f"OLLAYA_HOST is not valid: {error}") from None
+        self._may_start = may_start and self.address.is_loopback and self.address.scheme == "http"
+        self._headers = {"Content-Type": "application/json"}
+        if key := os.environ.get("OLLAYA_API_KEY", "").strip():
+            self._headers["Authorization"] = f"Bearer {key}"
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        with self._request(method, path, body) as response:
+            data = response.read()
+            return self._parsed(data) if data else None
+
+    def follow(self, path: str, body: object) -> None:
+        """Show a stream's progress until it succeeds."""
+        with self._request("POST", path, body) as response, Meter() as meter:
+            for text in response:
+                meter.follow(line := self._parsed(text))
+                if line["status"] == "success":
+                    return
+        raise NoServer("the server stopped before it finished; run the command again")
+
+    def show_or_pull(self, model: str) -> dict[str, Any]:
+        try:
+            return dict(self.call("POST", "/api/show", {"model": model}))
+        except ModelNotFound:
+            self.follow("/api/pull", {"model": model})
+        return dict(self.call("POST", "/api/show", {"model": model}))
+
+    @contextmanager
+    def _request(self, method: str, path: str, body: object) -> Iterator[http.client.HTTPResponse]:
+        connection = self._connect()
+        try:
+            data = None if body is None else json.dumps(body).encode()
+            connection.request(method, self.address.path + path, data, self._headers)
+            response = connection.getresponse()
+            if response.status != 200:
+                self._parsed(response.read())
+                raise NoServer(
+                    f"{self.address.url} answered {response.status}; is OLLAYA_HOST right?"
+                )
+            yield response
+        except (OSError, http.client.HTTPException) as error:
+            raise NoServer(f"lost the connection to {self.address.url}: {error}") from None
+        finally:
+            connection.close()
+
+    def _parsed(self, data: bytes) -> Any:
+        try:
+            body = json.loads(data)
+        except ValueError:
+            raise NoServer(
+                f"{self.address.url} does not answer as Ollaya does; is OLLAYA_HOST right?"
+            ) from None
+        if isinstance(body, dict) and "error" in body:
+            raise error_from_json(body)
+        return body
+
+    def _connect(self) -> http.client.HTTPConnection:
+        address = self.address
+        kind = (
+            http.client.HTTPSConnection if address.scheme == "https" else http.client.HTTPConnection
+        )
+        connection = kind(address.host, address.port, timeout=_CONNECT_SECONDS)
+        try:
+            connection.connect()
+        except OSError as error:
+            if not (self._may_start and address.port and isinstance(error, ConnectionRefusedError)):
+                raise NoServer(
+                    f"no server answers at {address.url}: {error}; check OLLAYA_HOST or run `ollaya serve`"
+                ) from None
+            self._may_start = False
+            self._start_server()
+            return self._connect()
+        # Inference has no timeout.
+        connection.sock.settimeout(None)
+        return connection
+
+    def _start_server(self) -> None:
+        import socket
+        import subprocess
+
+        log = home_folder() / "logs" / "server.log"
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as file:
+            command = [sys.executable, "-P", "-m", "ollaya", "serve"]
+            server = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+            )
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            has_ended = server.poll() is not None
+            try:
+                # Another command may have started one first, which serves as well.
+                socket.create_connection(
+                    (self.address.host, self.address.port), _CONNECT_SECONDS
+                ).close()
+            except OSError:
+                if has_ended:
+                    last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+                    raise NoServer(
+                        f"the server did not start: {last_line.removeprefix('Error: ')}"
+                    ) from None
+                time.sleep(0.02)
+            else:
+                note(f"started a server at {self.address.url}; `ollaya stop` ends it")
+                return
+        raise NoServer(f"the server did not start in {_START_SECONDS} s; see {log}")

@@ -1,0 +1,41 @@
+"""`create`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from ollaya.cli.client import Client
+from ollaya.cli.output import Meter
+from ollaya.errors import InvalidInput
+from ollaya.store import modelfile
+
+
+def create(arguments: Namespace) -> None:
+    given = modelfile.read(arguments.file)
+    client, request = Client(), {"model": arguments.name, **given.changes}
+    if not isinstance(given.base, Path):
+        client.show_or_pull(given.base)
+        client.follow("/api/create", request | {"from": given.base})
+        return
+    if not client.address.is_loopback:
+        raise InvalidInput(
+            "files are imported into this machine's store, and OLLAYA_HOST names another machine; "
+            "create the model there, or create it here and carry it over with `ollaya export`"
+        )
+    from ollaya.runner.workshop import ProcessWorkshop
+    from ollaya.settings import Settings
+    from ollaya.store.create import Changes, create_from_files
+    from ollaya.store.progress import Progress
+    from ollaya.store.store import Store
+    from ollaya.validation import validate
+
+    store, changes = Store(Settings.from_environment()), validate(request, Changes)
+    with Meter() as meter:
+        create_from_files(
+            store,
+            given.base,
+            given.projector,
+            changes,
+            ProcessWorkshop(store),
+            Progress(meter.follow),
+        )
+        meter.say("success")

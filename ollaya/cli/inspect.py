@@ -1,0 +1,82 @@
+"""`list`, `ps` and `show`."""
+
+import time
+from argparse import Namespace
+from datetime import datetime
+from typing import Any
+
+from ollaya.cli.client import Client
+from ollaya.cli.output import plain, print_json, print_table, size_text, span_text
+
+
+def list_all(arguments: Namespace) -> None:
+    body = Client().call("GET", "/api/tags")
+    if arguments.format == "json":
+        return print_json(body)
+    rows = [
+        [*_identity(model), f"{span_text(max(0, -_from_now(model['modified_at'])))} ago"]
+        for model in body["models"]
+    ]
+    return print_table([["NAME", "ID", "SIZE", "MODIFIED"], *rows])
+
+
+def running(arguments: Namespace) -> None:
+    body = Client().call("GET", "/api/ps")
+    if arguments.format == "json":
+        return print_json(body)
+    rows = [
+        [
+            *_identity(model),
+            model["device"],
+            model["details"]["quantization_level"],
+            _until(model["expires_at"]),
+        ]
+        for model in body["models"]
+    ]
+    return print_table([["NAME", "ID", "SIZE", "DEVICE", "PRECISION", "UNTIL"], *rows])
+
+
+def show(arguments: Namespace) -> None:
+    body = Client().call("POST", "/api/show", {"model": arguments.model})
+    shown = body[arguments.part] if arguments.part else body
+    if arguments.format == "json" or arguments.part == "questions":
+        print_json(shown)
+    elif arguments.part:
+        print("\n".join(map(plain, shown.splitlines())))
+    else:
+        print_table([row for row in _facts(body) if row[1]])
+
+
+def _facts(body: dict[str, Any]) -> list[tuple[str, object]]:
+    details, info = body["details"], body["model_info"]
+    routes = body["router"]["routes"] if body["router"] else {}
+    return [
+        ("description", info.get("general.description")),
+        ("family", details["family"]),
+        ("format", details["format"]),
+        ("parameters", details["parameter_size"]),
+        ("precision", details["quantization_level"]),
+        ("context", info.get(f"{details['family']}.context_length")),
+        ("languages", ", ".join(info["general.languages"])),
+        ("capabilities", ", ".join(body["capabilities"])),
+        ("routes", ", ".join(f"{key} to {target}" for key, target in routes.items())),
+        ("questions", ", ".join(body["questions"] or ())),
+        ("made from", details["parent_model"]),
+        ("source", info["general.source"]),
+        ("licence", info.get("general.license")),
+        ("id", body["digest"][:12]),
+    ]
+
+
+def _identity(model: dict[str, Any]) -> list[str]:
+    return [model["name"], model["digest"][:12], size_text(model["size"])]
+
+
+def _from_now(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp() - time.time()
+
+
+def _until(expiry: str | None) -> str:
+    if expiry is None:
+        return "forever"
+    return f"{span_text(left)} from now" if (left := _from_now(expiry)) > 0 else "busy"

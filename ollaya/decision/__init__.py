@@ -1,0 +1,1 @@
+"""Questions, requests, calibration, answers and routing: values in, values out."""

@@ -1,0 +1,105 @@
+"""The bodies of decide requests, and the checks that other bodies share."""
+
+import re
+
+from attrs import Factory, field, frozen
+
+from ollaya import limits
+from ollaya.decision.questions import Content, Questions
+from ollaya.durations import BadDuration, parse_duration
+from ollaya.errors import Issue
+from ollaya.jsontext import JsonObject
+from ollaya.names import BadName, ModelName
+from ollaya.validation import Fault, expect, list_of, non_empty, validate, wire
+
+PRESET_NAME = re.compile(r"[a-z0-9_-]{1,64}")
+
+
+def model_name(raw: object) -> str:
+    text = non_empty(raw)
+    try:
+        ModelName.parse(text)
+    except BadName as error:
+        raise Fault(f"invalid model name: {error}", "model_name") from None
+    return text
+
+
+def writable_name(raw: object) -> str:
+    text = model_name(raw)
+    if ModelName.parse(text).digest:
+        raise Fault("invalid model name: a name that is written cannot have a digest", "model_name")
+    return text
+
+
+def preset_name(raw: object) -> str:
+    text = expect(str, raw)
+    if not PRESET_NAME.fullmatch(text):
+        raise Fault("a preset's name is 1 to 64 lower-case letters, digits, '_' or '-'")
+    return text
+
+
+def _state(raw: object) -> Content:
+    if isinstance(raw, str | dict | list):
+        return raw
+    raise Fault("Input should be a string, an object or an array", "state_type")
+
+
+def _keep_alive(raw: object) -> float:
+    try:
+        return parse_duration(raw)
+    except BadDuration as error:
+        raise Fault(str(error), "keep_alive") from None
+
+
+def _images(raw: object) -> list[str]:
+    images = list_of(non_empty, raw)
+    if len(images) > limits.IMAGES:
+        raise Fault(f"a request takes at most {limits.IMAGES} images, not {len(images)}")
+    return images
+
+
+def _extra(raw: object) -> str:
+    if raw not in ("laya", "logits"):
+        raise Fault("Input should be 'laya' or 'logits'", "enum", expected="'laya' or 'logits'")
+    return str(raw)
+
+
+def _no_stream(raw: object) -> bool:
+    if expect(bool, raw):
+        raise Fault("a decision is one response and cannot be streamed", "stream_unsupported")
+    return False
+
+
+@frozen(kw_only=True)
+class DecideRequest:
+    """Without a state it loads or unloads the model."""
+
+    model: str = field(metadata=wire(model_name))
+    state: Content | None = field(default=None, metadata=wire(_state))
+    questions: Questions | None = None
+    preset: str | None = field(default=None, metadata=wire(preset_name))
+    keep_alive: float | None = field(default=None, metadata=wire(_keep_alive))
+    images: list[str] = field(default=Factory(list), metadata=wire(_images))
+    extras: list[str] = field(
+        default=Factory(list), metadata=wire(lambda raw: list_of(_extra, raw))
+    )
+    stream: bool = field(default=False, metadata=wire(_no_stream))
+
+
+def parse_decide(body: JsonObject) -> DecideRequest:
+    given = {key for key, value in body.items() if value is not None}
+    issues = []
+    if "state" not in given:
+        issues += [_MISSING_STATE for key in ("questions", "preset", "images") if key in given]
+    if {"preset", "questions"} <= given:
+        issues.append(Issue(("preset",), "give either preset or questions, not both"))
+    return validate(body, DecideRequest, issues)
+
+
+def parse_system_one(body: JsonObject) -> DecideRequest:
+    """TypeSafe's request: the state is required and the native fields are skipped."""
+    fields = {key: body.get(key) for key in ("model", "state", "questions")}
+    return validate(fields, DecideRequest, [_MISSING_STATE] if fields["state"] is None else [])
+
+
+_MISSING_STATE = Issue(("state",), "Field required", "missing")

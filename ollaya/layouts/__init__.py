@@ -1,0 +1,25 @@
+"""Layouts: a request to rows of tokens, and a network's outputs to one logit per option.
+
+A layout's class is the shape of its decision layer. None of them imports an engine.
+"""
+
+from ollaya.layouts.base import Layout
+from ollaya.layouts.decider import DeciderSlots, DeciderVision
+from ollaya.layouts.flan import FlanLabels
+from ollaya.layouts.laya import LayaMarkers
+from ollaya.layouts.llm_logits import LlmLogits
+from ollaya.layouts.nli import NliPairs
+from ollaya.layouts.taught import Embedding, TaughtHeads
+from ollaya.layouts.winnow import Winnow
+
+LAYOUTS: dict[str, type[Layout]] = {
+    "nli-pairs-v1": NliPairs,
+    "laya-markers-v1": LayaMarkers,
+    "flan-labels-v1": FlanLabels,
+    "winnow-v1": Winnow,
+    "llm-logits-v1": LlmLogits,
+    "decider-slots-v1": DeciderSlots,
+    "decider-vision-v1": DeciderVision,
+    "embedding-v1": Embedding,
+    "taught-heads-v1": TaughtHeads,
+}

@@ -1,0 +1,108 @@
+"""What differs between Linux and macOS: CPUs, memory and a process's share of it."""
+
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path("/")
+_LINUX = sys.platform == "linux"
+
+
+class ProcessMemory(NamedTuple):
+    resident: int = 0
+    peak: int = 0
+    # The part of `resident` that maps files, which the kernel also counts as available.
+    mapped: int = 0
+
+
+def usable_cpus(root: Path = ROOT) -> int:
+    """The CPUs that this process may use, given its affinity and its cgroups' quotas."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    counts = [len(affinity(0)) if affinity else os.cpu_count() or 1]
+    for group in _cgroups("cpu", root):
+        words = _words(group / "cpu.max") or (
+            _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
+        )
+        if len(words) == 2 and words[0].isdigit():
+            counts.append(math.ceil(int(words[0]) / int(words[1])))
+    return max(1, min(counts))
+
+
+def available_memory(root: Path = ROOT) -> int:
+    """Bytes that a new process could use, page cache included, within its cgroups' limits."""
+    if not _LINUX:
+        # macOS compresses and swaps on demand, so only what cannot fit at all is refused.
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    amounts = [_fields(root / "proc/meminfo").get("MemAvailable", sys.maxsize) * 1024]
+    for group in _cgroups("memory", root):
+        limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
+        used = _words(group / "memory.current") or _words(group / "memory.usage_in_bytes")
+        if limit and used and limit[0].isdigit():
+            stat = _fields(group / "memory.stat")
+            cached = sum(
+                stat.get(f"total_{key}", stat.get(key, 0))
+                for key in ("active_file", "inactive_file")
+            )
+            amounts.append(int(limit[0]) - int(used[0]) + cached)
+    return max(0, min(amounts))
+
+
+def process_memory(pid: int) -> ProcessMemory:
+    """Zeros if the process has ended. macOS reports no peak, so there it is the current size."""
+    if not _LINUX:
+        import subprocess
+
+        listing = subprocess.run(
+            ["ps", "-o", "rss=", "-p", str(pid)], capture_output=True, check=False
+        )
+        resident = int(listing.stdout.strip() or 0) * 1024
+        return ProcessMemory(resident, resident)
+    status = _fields(Path(f"/proc/{pid}/status"))
+    return ProcessMemory(*(status.get(key, 0) * 1024 for key in ("VmRSS", "VmHWM", "RssFile")))
+
+
+def int8_weight_bits(root: Path = ROOT) -> int:
+    """x86 without VNNI sums pairs of products in 16 bits, which 8-bit weights would overflow."""
+    if os.uname().machine not in ("x86_64", "amd64"):
+        return 8
+    flags = set(_words(root / "proc/cpuinfo"))
+    # With AVX-512, ONNX Runtime takes that kernel, whatever the narrower units can do.
+    return 8 if ("avx512_vnni" if "avx512f" in flags else "avx_vnni") in flags else 7
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed memory for reuse until it is told otherwise."""
+    import ctypes
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def _cgroups(controller: str, root: Path) -> Iterator[Path]:
+    """This process's cgroup and its ancestors, in either hierarchy. The tightest limit binds."""
+    for line in _words(root / "proc/self/cgroup"):
+        _, _, rest = line.partition(":")
+        controllers, _, path = rest.partition(":")
+        if not controllers or controller in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+            group = Path(path.lstrip("/"))
+            yield from (mount / level for level in (group, *group.parents))
+
+
+def _words(path: Path) -> list[str]:
+    return _text(path).split()
+
+
+def _fields(path: Path) -> dict[str, int]:
+    return {key: int(value) for key, value in re.findall(r"(?m)^(\w+):?\s+(\d+)", _text(path))}
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""

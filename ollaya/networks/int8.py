@@ -1,0 +1,50 @@
+"""int8 matrix products that keep a model's answers.
+
+A few huge activations would swamp a shared scale. So inputs and weights are both rotated by a
+Hadamard matrix, which spreads them out and cancels in the product, and then each token and each
+output channel gets its own scale. No scale depends on another row.
+"""
+
+import math
+import os
+
+import numpy as np
+
+from ollaya import machine
+from ollaya.networks.checkpoint import Floats
+from ollaya.networks.graph import Graph, Value
+
+_ROTATION_WIDTH = int(os.environ.get("ROT", 64))
+_ZERO = np.uint8(128)
+
+
+def hadamard(width: int) -> Floats:
+    matrix = np.ones((1, 1))
+    while len(matrix) < width:
+        matrix = np.block([[matrix, matrix], [matrix, -matrix]])
+    return (matrix / math.sqrt(width)).astype(np.float32)
+
+
+class Int8Products:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._largest_weight = 2 ** (machine.int8_weight_bits() - 1) - 1
+        self._quantised: dict[Value, tuple[Value, Value]] = {}
+
+    def multiply(self, x: Value, weight: Floats) -> Value:
+        width = weight.shape[1]
+        rotation = hadamard(math.gcd(width, _ROTATION_WIDTH))
+        if x not in self._quantised:
+            rotated = (x.reshape(-1, len(rotation)) @ rotation).reshape(-1, width)
+            self._quantised[x] = self._quantise_tokens(rotated)
+        tokens, token_scales = self._quantised[x]
+        weight = (weight.reshape(-1, len(rotation)) @ rotation).reshape(weight.shape)
+        scales = np.maximum(np.abs(weight).max(axis=1), 1e-30) / np.float32(self._largest_weight)
+        integers = np.rint(weight / scales[:, None]).astype(np.int8).T
+        return tokens.op("MatMulIntegerToFloat", integers, 1.0, scales, _ZERO) * token_scales
+
+    def _quantise_tokens(self, x: Value) -> tuple[Value, Value]:
+        largest = x.op("ReduceMax", [1]).op("Max", x.op("ReduceMin", [1]).op("Neg"), 1e-20)
+        scales = largest * (1 / 127)
+        zeros = self._graph.op("Expand", _ZERO, x.size(0))
+        return x.op("QuantizeLinear", scales.reshape(-1), zeros, axis=0), scales

@@ -1,0 +1,67 @@
+"""Laya's head: two transformer layers, a scorer at each option's marker, and the act head."""
+
+from ollaya.networks import modernbert
+from ollaya.networks.architecture import LayaHead, ModernBert
+from ollaya.networks.graph import Value
+from ollaya.networks.layers import Layers
+from ollaya.networks.packing import attend, heads_to_queries, queries_to_heads
+
+_UNUSED_MARKER = -10_000.0
+
+
+def network(net: Layers, arch: ModernBert, head: LayaHead, max_length: int) -> dict[str, Value]:
+    packing, width = net.packing, arch.hidden_size
+    types = net.graph.value(net.checkpoint[head.type_embeddings])
+    x = modernbert.encoder(net, arch, max_length)
+    x = x + types.take(packing.kinds.take(packing.row_of_token))
+
+    read = packing.first.op("Concat", packing.markers, axis=1).reshape(-1)
+    for index in range(head.layers):
+        is_last = index == head.layers - 1
+        x = _layer(net, head, f"{head.layers_prefix}{index}", width, x, read if is_last else None)
+    x = (x if head.layers else x.take(read)).reshape(packing.slots.size(0), -1, width)
+
+    scorer = head.scorer_prefix
+    hidden = net.norm(x.slice(1, 1).reshape(-1, width), f"{scorer}0", head.scorer_norm_eps)
+    hidden = net.linear(hidden, f"{scorer}1", exact=True).op("Gelu")
+    logits = net.linear(hidden, f"{scorer}3", exact=True).op("Reshape", packing.markers.op("Shape"))
+    logits = logits * packing.marker_mask - (packing.marker_mask - 1.0) * _UNUSED_MARKER
+    return {"logits": logits, "act_logits": _act(net, head, x.take(0, axis=1), logits)}
+
+
+def _layer(
+    net: Layers, head: LayaHead, name: str, width: int, x: Value, read: Value | None
+) -> Value:
+    """PyTorch's pre-norm encoder layer, for every token or only for those that are `read`."""
+    packing, heads = net.packing, head.num_heads
+    normed = net.norm(x, f"{name}.norm1", head.layer_norm_eps)
+    q, k, v = net.project_parts(
+        [normed.take(read) if read else normed, normed, normed],
+        net.checkpoint[f"{name}.self_attn.in_proj_weight"],
+        net.checkpoint[f"{name}.self_attn.in_proj_bias"],
+        first_scale=(width / heads) ** -0.5,
+    )
+    k, v = (packing.split_heads(part, heads, width) for part in (k, v))
+    if read:
+        q = queries_to_heads(q, packing.slots.size(0), heads, width)
+        x, context = (
+            x.take(read),
+            heads_to_queries(attend(q.dot_rows(k), packing.key_bias, v), width),
+        )
+    else:
+        q = packing.split_heads(q, heads, width)
+        context = packing.merge_heads(attend(q.dot_rows(k), packing.key_bias, v), heads, width)
+    x = x + net.linear(context, f"{name}.self_attn.out_proj")
+    hidden = net.linear(net.norm(x, f"{name}.norm2", head.layer_norm_eps), f"{name}.linear1")
+    return x + net.linear(hidden.op("Relu"), f"{name}.linear2")
+
+
+def _act(net: Layers, head: LayaHead, first: Value, logits: Value) -> Value:
+    p = logits.op("Softmax")
+    count = net.packing.marker_mask.sum(1)
+    top_two = net.graph.largest(p, 2)
+    best = top_two.slice(1, 0, 1)
+    entropy = (p * p.op("Max", 1e-9).op("Log")).sum(1).op("Neg") / count.op("Log")
+    features = first.op("Concat", best, best - top_two.slice(1, 1), entropy, count / 255.0, axis=1)
+    hidden = net.linear(features, f"{head.act_prefix}0", exact=True).op("Gelu")
+    return net.linear(hidden, f"{head.act_prefix}2", exact=True)

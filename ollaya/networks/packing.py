@@ -1,0 +1,100 @@
+"""The inputs that every built graph shares: all rows' tokens in one matrix, without padding.
+
+`Packing` is the graph's side, and `runner.built_graph` fills the inputs in.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from ollaya.networks.graph import Graph, Value
+
+MASKED = -1e9
+
+
+class Packing:
+    """Each input is declared when a network first uses it."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self.embeddings = graph.input("embeddings", np.float32, "tokens", "width")
+        # For each place of the padded [rows, length] grid, the token there; any token if none.
+        self.slots = graph.input("slots", np.int64, "rows", "length")
+        self.mask = graph.input("mask", np.float32, "rows", "length")
+        self.length = self.slots.size(1)
+        self._head_indices: dict[tuple[Value, int], Value] = {}
+
+    @cached_property
+    def positions(self) -> Value:
+        """Each token's position in its row."""
+        return self._graph.input("positions", np.int64, "tokens")
+
+    @cached_property
+    def row_of_token(self) -> Value:
+        return self._graph.input("row_of_token", np.int64, "tokens")
+
+    @cached_property
+    def markers(self) -> Value:
+        """The tokens at which each row's options are scored."""
+        return self._graph.input("markers", np.int64, "rows", "options")
+
+    @cached_property
+    def marker_mask(self) -> Value:
+        return self._graph.input("marker_mask", np.float32, "rows", "options")
+
+    @cached_property
+    def kinds(self) -> Value:
+        """Each row's question type."""
+        return self._graph.input("kinds", np.int64, "rows")
+
+    @cached_property
+    def first(self) -> Value:
+        """[rows, 1]: each row's first token."""
+        return self.slots.slice(1, 0, 1)
+
+    @cached_property
+    def key_bias(self) -> Value:
+        """[rows, 1, length]: added to attention scores, it hides the padding."""
+        return ((self.mask - 1.0) * -MASKED).unsqueeze(1)
+
+    @cached_property
+    def distances(self) -> Value:
+        """[length, length]: the key's position minus the query's."""
+        places = self._graph.op("Range", 0, self.length.op("Squeeze"), 1)
+        return places.unsqueeze(0) - places.unsqueeze(1)
+
+    def split_heads(
+        self, tokens: Value, heads: int, width: int, grid: Value | None = None
+    ) -> Value:
+        """[tokens, width] to [heads, rows, length, width / heads]: one gather pads and transposes."""
+        grid = grid or self.slots
+        if (grid, heads) not in self._head_indices:
+            self._head_indices[grid, heads] = grid * heads + np.arange(heads).reshape(-1, 1, 1)
+        return tokens.reshape(-1, width // heads).take(self._head_indices[grid, heads])
+
+    def merge_heads(self, padded: Value, heads: int, width: int) -> Value:
+        """The inverse of `split_heads`, which drops the padding again."""
+        if (self.row_of_token, heads) not in self._head_indices:
+            places = (self.row_of_token * self.length + self.positions).unsqueeze(1)
+            offsets = self.slots.op("Size") * np.arange(heads)
+            self._head_indices[self.row_of_token, heads] = places + offsets
+        indices = self._head_indices[self.row_of_token, heads]
+        return padded.reshape(-1, width // heads).take(indices).reshape(-1, width)
+
+    def mean(self, tokens: Value) -> Value:
+        """[rows, width]: the mean over each row's tokens."""
+        shares = (self.mask / self.mask.sum(1)).unsqueeze(1)
+        return (shares @ tokens.take(self.slots)).op("Squeeze", [1])
+
+
+def attend(scores: Value, bias: Value, values: Value) -> Value:
+    return (scores + bias).op("Softmax") @ values
+
+
+def queries_to_heads(queries: Value, rows: Value, heads: int, width: int) -> Value:
+    """For the few positions that are read: [rows × n, width] to [heads, rows, n, width / heads]."""
+    return queries.reshape(rows, -1, heads, width // heads).transpose(2, 0, 1, 3)
+
+
+def heads_to_queries(padded: Value, width: int) -> Value:
+    return padded.transpose(1, 2, 0, 3).reshape(-1, width)

@@ -1,0 +1,83 @@
+"""T5 v1.1 (FLAN): the encoder, one decoder step, and the logits of the label tokens."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ollaya.networks.architecture import T5, LabelLogits
+from ollaya.networks.graph import Value
+from ollaya.networks.layers import Layers
+from ollaya.networks.packing import attend
+
+
+def network(net: Layers, arch: T5, head: LabelLogits, max_length: int) -> dict[str, Value]:
+    x = _first_step(net, arch, _encoder(net, arch, max_length).take(net.packing.slots))
+    labels = net.checkpoint.rows(f"{arch.prefix}lm_head.weight", head.token_ids)
+    return {"label_logits": net.project(x, labels, exact=True)}
+
+
+def buckets(arch: T5, distances: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The row of the bias table for each key-minus-query distance: exact near, log far."""
+    side = arch.relative_attention_num_buckets // 2
+    exact, apart = side // 2, np.abs(distances)
+    span = np.float32(np.log(arch.relative_attention_max_distance / exact))
+    far = np.log(np.maximum(apart, exact).astype(np.float32) / exact) / span * (side - exact)
+    bucket = np.where(apart < exact, apart, np.minimum(exact + far.astype(np.int64), side - 1))
+    return bucket + np.where(distances > 0, side, 0)
+
+
+def _encoder(net: Layers, arch: T5, max_length: int) -> Value:
+    packing, heads, prefix = net.packing, arch.num_attention_heads, f"{arch.prefix}encoder"
+    table = net.checkpoint[f"{prefix}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
+    by_distance = net.graph.value(table[buckets(arch, np.arange(-max_length, max_length))].T)
+    bias = by_distance.take(packing.distances + max_length, axis=1).unsqueeze(1) + packing.key_bias
+    width = len(net.checkpoint[f"{prefix}.block.0.layer.0.SelfAttention.q.weight"])
+
+    x = packing.embeddings
+    for index in range(arch.num_hidden_layers):
+        layer = f"{prefix}.block.{index}.layer"
+        normed = net.rms_norm(x, f"{layer}.0.layer_norm", arch.norm_eps)
+        q, k, v = (
+            packing.split_heads(net.linear(normed, f"{layer}.0.SelfAttention.{part}"), heads, width)
+            for part in "qkv"
+        )
+        context = packing.merge_heads(attend(q.dot_rows(k), bias, v), heads, width)
+        x = x + net.linear(context, f"{layer}.0.SelfAttention.o", exact=net.is_fp16)
+        x = _feed_forward(net, arch, f"{layer}.1", x)
+    return net.rms_norm(x, f"{prefix}.final_layer_norm", arch.norm_eps)
+
+
+def _first_step(net: Layers, arch: T5, encoded: Value) -> Value:
+    prefix = f"{arch.prefix}decoder"
+    start = net.graph.value(net.checkpoint.rows(arch.embedding, [arch.decoder_start_token_id]))
+    x = start.op("Expand", net.graph.integers([encoded.size(0), 1]))
+    for index in range(arch.num_decoder_layers):
+        layer = f"{prefix}.block.{index}.layer"
+        # A lone token attends only to itself, which leaves two projections: one matrix.
+        v, o = (net.checkpoint[f"{layer}.0.SelfAttention.{part}.weight"] for part in "vo")
+        normed = net.rms_norm(x, f"{layer}.0.layer_norm", arch.norm_eps)
+        x = x + net.project(normed, o @ v, exact=net.is_fp16)
+        normed = net.rms_norm(x, f"{layer}.1.layer_norm", arch.norm_eps)
+        x = x + _cross_attention(net, arch, f"{layer}.1.EncDecAttention", normed, encoded)
+        x = _feed_forward(net, arch, f"{layer}.2", x)
+    return net.rms_norm(x, f"{prefix}.final_layer_norm", arch.norm_eps)
+
+
+def _cross_attention(net: Layers, arch: T5, name: str, x: Value, encoded: Value) -> Value:
+    """With one query a row, the key and value weights apply to it rather than to every token."""
+    heads = arch.num_attention_heads
+    k, v = (
+        net.checkpoint[f"{name}.{part}.weight"].reshape(heads, -1, arch.hidden_size)
+        for part in "kv"
+    )
+    q = net.linear(x, f"{name}.q").reshape(0, heads, -1).transpose(1, 0, 2)
+    mixed = attend((q @ k).transpose(1, 0, 2).dot_rows(encoded), net.packing.key_bias, encoded)
+    context = (mixed.transpose(1, 0, 2) @ v.transpose(0, 2, 1)).transpose(1, 0, 2).reshape(0, -1)
+    return net.linear(context, f"{name}.o", exact=net.is_fp16)
+
+
+def _feed_forward(net: Layers, arch: T5, name: str, x: Value) -> Value:
+    normed = net.rms_norm(x, f"{name}.layer_norm", arch.norm_eps)
+    hidden = net.linear(normed, f"{name}.DenseReluDense.wi_0").op("Gelu", approximate="tanh")
+    hidden = hidden * net.linear(normed, f"{name}.DenseReluDense.wi_1")
+    # What T5 adds to its residual stream passes float16's largest value.
+    return x + net.linear(hidden, f"{name}.DenseReluDense.wo", exact=net.is_fp16)

@@ -1,0 +1,48 @@
+"""Builds a model's graph into the cache."""
+
+from contextlib import closing
+from pathlib import Path
+
+from ollaya.errors import StorageError, UnsupportedModel
+from ollaya.networks.build import write_graph
+from ollaya.runner.built_graph import open_checkpoint
+from ollaya.store import files, graphs
+from ollaya.store.manifest import Kind
+from ollaya.store.model import Model
+from ollaya.store.store import Store, remove_tree
+
+
+def build_graph(store: Store, model: Model, precision: str) -> Path:
+    final = store.graph_folders[-1] / graphs.folder_name(model, precision)
+    draft = final.with_name(f"{final.name}-partial")
+    try:
+        with files.locked(final.with_name(f"{final.name}.lock")):
+            if not graphs.is_intact(final):
+                for layer in model.manifest.all(Kind.WEIGHTS):
+                    store.verified_path(model, layer)
+                remove_tree(draft)
+                try:
+                    _write(store, model, precision, draft)
+                    remove_tree(final)
+                    draft.rename(final)
+                finally:
+                    remove_tree(draft)
+    except OSError as error:
+        raise StorageError(
+            f"cannot write the graph of {model.name}: {error}; OLLAYA_CACHE can name another folder"
+        ) from error
+    return final
+
+
+def _write(store: Store, model: Model, precision: str, folder: Path) -> None:
+    assert model.architecture
+    folder.mkdir()
+    paths = folder / graphs.GRAPH_FILE, folder / graphs.WEIGHTS_FILE
+    try:
+        with closing(open_checkpoint(store, model)) as checkpoint:
+            write_graph(model.architecture, checkpoint, precision, model.context_length, *paths)
+    except (ValueError, KeyError, IndexError, ZeroDivisionError) as error:
+        raise UnsupportedModel(
+            f"the weights of {model.name} do not fit its architecture: {error}"
+        ) from error
+    graphs.seal(folder)

@@ -1,0 +1,77 @@
+"""Runs a graph that we built: rows packed into one matrix, their embeddings looked up here."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from ollaya.layouts.base import Row, RowOutput, Tokenizer
+from ollaya.networks.checkpoint import Checkpoint
+from ollaya.networks.tensors import index_tensors
+from ollaya.runner.engine import Check, Images, Outputs, chunks
+from ollaya.runner.session import Feeds, Session, split_by_row
+from ollaya.store.manifest import Kind
+from ollaya.store.model import Model
+from ollaya.store.store import Store
+
+CHUNK_TOKENS = int(os.environ.get("CHUNK", 512))
+_GPU_CHUNK_TOKENS = 8192
+# A row longer than this needs attention buffers that are worth giving back.
+_LONG_ROW = 256
+
+
+def open_checkpoint(store: Store, model: Model) -> Checkpoint:
+    assert model.architecture
+    files = [store.blob_path(layer) for layer in model.manifest.all(Kind.WEIGHTS)]
+    return Checkpoint(files, index_tensors(files, model.architecture.tensors))
+
+
+class BuiltGraph:
+    def __init__(
+        self, store: Store, model: Model, session: Session, tokenizer: Tokenizer, on_gpu: bool
+    ) -> None:
+        assert model.architecture
+        self.tokenizer, self._session = tokenizer, session
+        self._checkpoint = open_checkpoint(store, model)
+        self._embedding = model.architecture.backbone.embedding
+        self._outputs = model.layout.outputs
+        self._chunk_tokens = _GPU_CHUNK_TOKENS if on_gpu else CHUNK_TOKENS
+
+    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
+        by_row: dict[Row, RowOutput] = {}
+        has_long_row = any(len(row.ids) > _LONG_ROW for row in rows)
+        for chunk in chunks(rows, self._chunk_tokens):
+            check()
+            is_last = len(by_row) + len(chunk) == len(rows)
+            results = self._session.run(
+                self._outputs, self._pack(chunk), then_shrink=is_last and has_long_row
+            )
+            by_row |= split_by_row(chunk, results)
+        return Outputs(by_row)
+
+    def close(self) -> None:
+        self._checkpoint.close()
+
+    def _pack(self, rows: Sequence[Row]) -> Feeds:
+        """The inputs that `networks.packing` declares."""
+        lengths = np.array([len(row.ids) for row in rows])
+        starts = (np.cumsum(lengths) - lengths)[:, None]
+        places = np.arange(lengths.max())
+        mask = places < lengths[:, None]
+        row_of_token, positions = np.nonzero(mask)
+        markers = np.zeros((len(rows), max(len(row.markers) for row in rows)), np.int64)
+        for line, row in zip(markers, rows, strict=True):
+            line[: len(row.markers)] = row.markers
+        return {
+            "embeddings": self._checkpoint.rows(
+                self._embedding, (i for row in rows for i in row.ids)
+            ),
+            "slots": starts + places * mask,
+            "mask": mask.astype(np.float32),
+            "positions": positions,
+            "row_of_token": row_of_token,
+            "markers": starts + markers,
+            # Position 0 is the row's first token and never a marker.
+            "marker_mask": (markers > 0).astype(np.float32),
+            "kinds": np.array([row.kind for row in rows]),
+        }

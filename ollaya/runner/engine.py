@@ -1,0 +1,42 @@
+"""What every engine offers, and how rows are cut into chunks of bounded memory."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from ollaya.layouts.base import Row, RowOutput, Tokenizer
+
+# Raises `Abandoned` once nobody waits for the result.
+Check = Callable[[], None]
+
+
+class Images(NamedTuple):
+    encoded: Sequence[str] = ()
+    prompt: str = ""
+
+
+class Outputs(NamedTuple):
+    by_row: dict[Row, RowOutput]
+    # What the images added to each row.
+    image_tokens: int = 0
+
+
+class Engine(Protocol):
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs: ...
+
+    def close(self) -> None: ...
+
+
+def chunks(rows: Sequence[Row], most_tokens: int, extra_tokens: int = 0) -> Iterator[list[Row]]:
+    """Rows of like length, at most `most_tokens` when padded. A longer row runs alone."""
+    waiting = sorted(rows, key=lambda row: len(row.ids), reverse=True)
+    start = 0
+    while left := len(waiting) - start:
+        fit = max(1, most_tokens // (len(waiting[start].ids) + extra_tokens))
+        # Even shares, since a chunk of a few rows costs nearly as much as a full one.
+        count = math.ceil(left / math.ceil(left / fit))
+        yield waiting[start : start + count]
+        start += count

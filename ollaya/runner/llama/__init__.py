@@ -1,0 +1,1 @@
+"""GGUF models, on the low-level bindings of llama-cpp-python."""

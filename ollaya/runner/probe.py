@@ -1,0 +1,31 @@
+"""Whether an engine can use a GPU."""
+
+from importlib.util import find_spec
+
+from ollaya.runner import cuda
+
+
+def why_unusable(device: str, engine: str) -> str | None:
+    reason = _onnx(device) if engine == "onnx" else _llama(device)
+    if not reason and device != "metal" and cuda.index_of(device) >= cuda.device_count():
+        return f"the CUDA driver finds {cuda.device_count()} GPUs"
+    return reason
+
+
+def _onnx(device: str) -> str | None:
+    import onnxruntime
+
+    if device == "metal":
+        return "ONNX models do not run on Metal"
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        return "the installed onnxruntime has no CUDA provider (onnxruntime-gpu has)"
+    return None
+
+
+def _llama(device: str) -> str | None:
+    if not find_spec("llama_cpp"):
+        return "llama-cpp-python is not installed"
+    from ollaya.runner.llama.library import gpu_backend
+
+    wanted = device.partition(":")[0]
+    return None if gpu_backend() == wanted else f"llama-cpp-python has no {wanted} device"

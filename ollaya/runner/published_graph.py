@@ -1,0 +1,62 @@
+"""Runs a graph that came with its model, on padded batches."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ollaya.layouts.base import Layout, Padding, Row, RowOutput, Tokenizer
+from ollaya.runner.engine import Check, Images, Outputs, chunks
+from ollaya.runner.session import Feeds, Session, split_by_row
+
+BATCH_TOKENS = 8192
+# Laya's graphs were exported for at most 512 rows.
+_MIN_ROW_TOKENS = 16
+
+
+def padded(lines: Sequence[Sequence[int]], length: int, filler: int = 0) -> NDArray[np.int64]:
+    matrix = np.full((len(lines), length), filler, np.int64)
+    for target, line in zip(matrix, lines, strict=True):
+        target[: len(line)] = line
+    return matrix
+
+
+def padded_length(longest: int, padding: Padding) -> int:
+    return math.ceil(max(longest, padding.min_length) / padding.multiple) * padding.multiple
+
+
+class PublishedGraph:
+    def __init__(self, layout: Layout, session: Session, tokenizer: Tokenizer) -> None:
+        self.tokenizer, self._layout, self._session = tokenizer, layout, session
+
+    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
+        by_row: dict[Row, RowOutput] = {}
+        batches = list(
+            chunks(rows, BATCH_TOKENS, max(_MIN_ROW_TOKENS, self._layout.padding.multiple))
+        )
+        for batch in batches:
+            check()
+            shrink = len(batches) > 1 and batch is batches[-1]
+            by_row |= split_by_row(
+                batch, self._session.run(self._layout.outputs, self._pad(batch), then_shrink=shrink)
+            )
+        return Outputs(by_row)
+
+    def close(self) -> None:
+        """The session holds nothing but memory."""
+
+    def _pad(self, rows: Sequence[Row]) -> Feeds:
+        padding = self._layout.padding
+        lengths = np.array([len(row.ids) for row in rows])
+        length = padded_length(int(lengths.max()), padding)
+        marker_count = max(padding.min_markers, *(len(row.markers) for row in rows))
+        markers = padded([row.markers for row in rows], marker_count)
+        return {
+            "input_ids": padded([row.ids for row in rows], length, padding.token),
+            "attention_mask": (np.arange(length) < lengths[:, None]).astype(np.int64),
+            "marker_pos": markers,
+            "marker_mask": markers > 0,
+            "qtype": np.array([row.kind for row in rows]),
+            "slot_pos": lengths - 1,
+        }

@@ -1,0 +1,1 @@
+"""The daemon. It imports no engine: models run in child processes."""

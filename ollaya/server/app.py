@@ -1,0 +1,139 @@
+"""The ASGI application: guards, then the route, and every failure as an error body."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import trio
+
+from ollaya.errors import (
+    Abandoned,
+    Forbidden,
+    MethodNotAllowed,
+    NotFound,
+    NotImplementedRoute,
+    OllayaError,
+    traceback_without_text,
+)
+from ollaya.server.exchange import BodyBudget, Exchange, Receive, Send
+from ollaya.server.guards import Guards
+from ollaya.server.routes import decide, inspect, manage, presets, service
+from ollaya.server.state import ServerState
+
+log = logging.getLogger("ollaya")
+
+Handler = Callable[[ServerState, Exchange], Awaitable[None]]
+
+_BLOBS = "/api/blobs/{digest}"
+_OLLAMA_ONLY = ("/api/generate", "/api/chat", "/api/embed", "/api/embeddings")
+_ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+
+
+async def _reserved(server: ServerState, exchange: Exchange) -> None:
+    raise NotImplementedRoute(
+        "Ollaya does not push models or take blobs; `ollaya export` carries a model"
+    )
+
+
+ROUTES: dict[str, dict[str, Handler]] = {
+    "/": {"GET": service.root, "HEAD": service.root},
+    "/api/version": {"GET": service.version},
+    "/api/ready": {"GET": service.ready},
+    "/metrics": {"GET": service.metrics},
+    "/api/decide": {"POST": decide.native},
+    "/v1/systemone": {"POST": decide.system_one},
+    "/v1/decisions": {"POST": decide.system_one},
+    "/v1/models": {"GET": inspect.typesafe_models},
+    "/api/tags": {"GET": inspect.tags},
+    "/api/ps": {"GET": inspect.running},
+    "/api/show": {"POST": inspect.show},
+    "/api/pull": {"POST": manage.pull},
+    "/api/create": {"POST": manage.create},
+    "/api/copy": {"POST": manage.copy},
+    "/api/delete": {"DELETE": manage.delete},
+    "/api/presets": {"GET": presets.list_all},
+    "/api/presets/create": {"POST": presets.create},
+    "/api/presets/show": {"POST": presets.show},
+    "/api/presets/delete": {"DELETE": presets.delete},
+    "/api/push": {"POST": _reserved},
+    _BLOBS: {"HEAD": _reserved, "POST": _reserved},
+}
+SCRIPT_ROUTES: dict[str, dict[str, Handler]] = {
+    "/api/script": {
+        "GET": decide.script_requests,
+        "POST": decide.extend_script,
+        "DELETE": decide.reset_script,
+    }
+}
+_WRITERS = {manage.pull, manage.create, manage.copy, manage.delete, presets.create, presets.delete}
+
+
+class App:
+    def __init__(self, server: ServerState) -> None:
+        self._server = server
+        self._guards = Guards(server.settings)
+        self._budget = BodyBudget()
+        self._routes = ROUTES | SCRIPT_ROUTES if server.script else ROUTES
+
+    async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await self._serve(Exchange(scope, receive, send, self._budget))
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            # hypercorn crashes if the lifespan scope returns before it is told to.
+            for _ in "startup", "shutdown":
+                await send({"type": f"{(await receive())['type']}.complete"})
+
+    async def _serve(self, exchange: Exchange) -> None:
+        failure = None
+        try:
+            if self._guards.admit(exchange):
+                await self._route(exchange)(self._server, exchange)
+            else:
+                await exchange.reply(status=204)
+        except Abandoned:
+            pass
+        except OllayaError as error:
+            failure = error.status, error.to_json()
+            if error.status in (500, 502):
+                log.error("request %s: %s", exchange.id, error)
+        except Exception as error:
+            log.error("request %s hit a bug:\n%s", exchange.id, traceback_without_text(error))
+            failure = (
+                500,
+                OllayaError(f"internal error; the log has it under {exchange.id}").to_json(),
+            )
+        finally:
+            exchange.release()
+        if failure and exchange.status:
+            await exchange.end_stream(failure[1])
+        elif failure:
+            exchange.reply_headers |= _ERROR_HEADERS.get(failure[0], {})
+            await exchange.reply_json(failure[1], failure[0])
+        # An unknown path is the client's own text, so it stays out of the log.
+        path = exchange.path if exchange.path in self._routes else "(other path)"
+        milliseconds = (trio.current_time() - exchange.arrived) * 1000
+        log.debug(
+            "request %s: %s %s: %s in %.1f ms",
+            exchange.id,
+            exchange.method,
+            path,
+            exchange.status,
+            milliseconds,
+        )
+
+    def _route(self, exchange: Exchange) -> Handler:
+        methods = self._routes.get(
+            _BLOBS if exchange.path.startswith("/api/blobs/") else exchange.path
+        )
+        if exchange.path in _OLLAMA_ONLY:
+            raise NotFound("decision models neither generate nor embed; use /api/decide")
+        if not methods:
+            raise NotFound("no such path")
+        if exchange.method not in methods:
+            exchange.reply_headers["allow"] = ", ".join(methods)
+            raise MethodNotAllowed(f"this path takes {' or '.join(methods)}")
+        if self._server.settings.read_only and methods[exchange.method] in _WRITERS:
+            raise Forbidden("this server is read-only (OLLAYA_READ_ONLY)")
+        return methods[exchange.method]

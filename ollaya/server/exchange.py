@@ -1,0 +1,226 @@
+"""One request and its reply, over ASGI."""
+
+import io
+import re
+import sys
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import trio
+
+from ollaya import jsontext, limits
+from ollaya.errors import (
+    Abandoned,
+    InvalidJson,
+    InvalidRequest,
+    Issue,
+    QueueFull,
+    RequestTimeout,
+    RequestTooLarge,
+    UnsupportedEncoding,
+)
+from ollaya.jsontext import JsonObject
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+T = TypeVar("T")
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Any], Awaitable[None]]
+
+_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
+_INLINE_BYTES = 65_536
+_LINGER_SECONDS = 10
+
+
+class BodyBudget:
+    """What the bodies of all open requests share: memory, and one thread to be parsed in."""
+
+    def __init__(self) -> None:
+        self.held = 0
+        self.parser = trio.CapacityLimiter(1)
+
+
+class Exchange:
+    def __init__(
+        self, scope: Mapping[str, Any], receive: Receive, send: Send, budget: BodyBudget
+    ) -> None:
+        self.arrived = trio.current_time()
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        self.headers = {
+            name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
+        }
+        given = self.headers.get("x-request-id", "")
+        self.id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
+        self.reply_headers = {"x-request-id": self.id}
+        if self.path.startswith("/v1/"):
+            self.reply_headers["x-typesafe-request-id"] = self.id
+        self.status: int | None = None
+        self._receive, self._send, self._budget = receive, send, budget
+        self._held = 0
+        self._body_pending = True
+
+    async def parse(self, check: Callable[[JsonObject], T]) -> T:
+        """The body as a JSON object, put through `check`."""
+        encoding = self.headers.get("content-encoding", "").strip().lower()
+        if encoding not in ("", "identity", "zstd"):
+            raise UnsupportedEncoding("the only Content-Encoding accepted is zstd")
+        body = await self._read_body()
+        if encoding == "zstd":
+            body = await trio.to_thread.run_sync(_decompress, body, limiter=self._budget.parser)
+            self._hold(len(body))
+        if (
+            self.headers.get("content-type", "").lower().startswith("multipart/")
+            and body.lstrip()[:2] == b"--"
+        ):
+            raise InvalidRequest.of(
+                Issue((), "multipart is not accepted; send base64 PNGs as images on /api/decide")
+            )
+        if len(body) <= _INLINE_BYTES:
+            return check(_json_object(body))
+        return await trio.to_thread.run_sync(
+            lambda: check(_json_object(body)), limiter=self._budget.parser
+        )
+
+    def release(self) -> None:
+        self._budget.held -= self._held
+        self._held = 0
+
+    @asynccontextmanager
+    async def while_connected(self) -> AsyncIterator[None]:
+        """Cancels its block and raises `Abandoned` if the client leaves, as hypercorn does not."""
+        failure: Exception | None = Abandoned()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._await_disconnect, nursery.cancel_scope)
+            try:
+                yield
+                failure = None
+            except Exception as error:
+                failure = error
+            nursery.cancel_scope.cancel()
+        if failure:
+            raise failure
+
+    async def reply_json(self, body: object, status: int = 200) -> None:
+        await self.reply(jsontext.compact(body), "application/json", status)
+
+    async def reply(
+        self, body: bytes = b"", content_type: str | None = None, status: int = 200
+    ) -> None:
+        has_body = (
+            self.headers.get("content-length", "0") != "0" or "transfer-encoding" in self.headers
+        )
+        if self._body_pending and not has_body:
+            # Until hypercorn has seen the request's end, it would not keep the connection.
+            self._body_pending = (await self._receive()).get("more_body", False)
+        if self._body_pending:
+            self.reply_headers["connection"] = "close"
+        if status != 204:
+            self.reply_headers["content-length"] = str(len(body))
+        await self._start(status, content_type)
+        if self._body_pending:
+            await self._reply_early(body)
+        else:
+            await self._send({"type": "http.response.body", "body": body})
+
+    async def stream_line(self, line: JsonObject) -> None:
+        if self.status is None:
+            await self._start(200, "application/x-ndjson")
+        await self._send(
+            {
+                "type": "http.response.body",
+                "body": jsontext.compact(line) + b"\n",
+                "more_body": True,
+            }
+        )
+
+    async def end_stream(self, last: JsonObject) -> None:
+        await self.stream_line(last)
+        await self._send({"type": "http.response.body"})
+
+    async def _start(self, status: int, content_type: str | None) -> None:
+        self.status = status
+        if content_type:
+            self.reply_headers["content-type"] = content_type
+        headers = [
+            (name.encode(), value.encode("latin-1")) for name, value in self.reply_headers.items()
+        ]
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def _reply_early(self, body: bytes) -> None:
+        """Reply at once, then discard what the client is still sending.
+
+        Closing on unread data would reset the connection before the reply is read, and hypercorn
+        hangs if it cannot queue a message because nobody takes the body's.
+        """
+        await self._send({"type": "http.response.body", "body": body, "more_body": True})
+        with trio.move_on_after(_LINGER_SECONDS):
+            while (await self._receive()).get("more_body"):
+                pass
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._await_disconnect, trio.CancelScope())
+            await self._send({"type": "http.response.body"})
+            nursery.cancel_scope.cancel()
+
+    async def _await_disconnect(self, then_cancel: trio.CancelScope) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        then_cancel.cancel()
+
+    async def _read_body(self) -> bytes:
+        declared = self.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
+            raise _too_large()
+        body = bytearray()
+        with trio.move_on_after(limits.BODY_SECONDS):
+            while self._body_pending:
+                message = await self._receive()
+                if message["type"] == "http.disconnect":
+                    raise Abandoned
+                self._body_pending = message.get("more_body", False)
+                body += message["body"]
+                if len(body) > limits.BODY_BYTES:
+                    raise _too_large()
+                self._hold(len(message["body"]))
+            return bytes(body)
+        raise RequestTimeout(f"the body did not arrive within {limits.BODY_SECONDS:.0f} seconds")
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        self._budget.held += size
+        # Small requests still get in, so that large ones cannot lock everybody out.
+        if self._budget.held > limits.HELD_BODY_BYTES and self._held > _INLINE_BYTES:
+            self.release()
+            raise QueueFull("the requests that are waiting hold too many bytes; try again")
+
+
+def _too_large() -> RequestTooLarge:
+    return RequestTooLarge(f"the body is larger than {limits.BODY_BYTES:,} bytes")
+
+
+def _decompress(data: bytes) -> bytes:
+    try:
+        with zstd.ZstdFile(io.BytesIO(data)) as file:
+            body = file.read(limits.BODY_BYTES + 1)
+    except (zstd.ZstdError, EOFError):
+        raise InvalidJson("the body is not valid zstd data") from None
+    if len(body) > limits.BODY_BYTES:
+        raise _too_large()
+    return body
+
+
+def _json_object(body: bytes) -> JsonObject:
+    if not body:
+        raise InvalidJson("the request has no body; send a JSON object")
+    try:
+        value = jsontext.parse(body)
+    except jsontext.JsonError as error:
+        raise InvalidJson(f"the body is not valid JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InvalidJson("the body must be a JSON object")
+    return value

@@ -1,0 +1,1 @@
+"""One file of routes per concern. `server.app` maps paths to them."""

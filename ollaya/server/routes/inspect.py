@@ -1,0 +1,138 @@
+"""What is in the store, and what is loaded."""
+
+import re
+from contextlib import suppress
+
+import trio
+from attrs import asdict, field, frozen
+
+from ollaya.decision.requests import model_name
+from ollaya.durations import timestamp
+from ollaya.errors import ModelNotFound
+from ollaya.jsontext import JsonObject
+from ollaya.server.exchange import Exchange
+from ollaya.server.state import ServerState
+from ollaya.store import resolve
+from ollaya.store.manifest import Kind
+from ollaya.store.model import Model, precision_label
+from ollaya.store.recreate import license_text, modelfile
+from ollaya.validation import validate, wire
+
+
+@frozen
+class NamedModel:
+    model: str = field(metadata=wire(model_name))
+
+
+async def tags(server: ServerState, exchange: Exchange) -> None:
+    models = await trio.to_thread.run_sync(server.store.models)
+    models.sort(key=lambda model: -model.modified_at)
+    listed = [
+        _identity(model)
+        | {
+            "modified_at": timestamp(model.modified_at),
+            "size": model.manifest.size,
+            "digest": model.digest,
+            "details": _details(model),
+        }
+        for model in models
+    ]
+    await exchange.reply_json({"models": listed})
+
+
+async def typesafe_models(server: ServerState, exchange: Exchange) -> None:
+    models = await trio.to_thread.run_sync(server.store.models)
+    listed = [
+        {
+            "name": str(model.name),
+            "description": model.config.description,
+            "release_date": _release_date(model),
+        }
+        for model in sorted(models, key=lambda model: str(model.name))
+    ]
+    await exchange.reply_json({"models": listed})
+
+
+async def running(server: ServerState, exchange: Exchange) -> None:
+    listed = []
+    for resident in sorted(server.scheduler.residents.values(), key=lambda r: str(r.model.name)):
+        model, runner, expiry = resident.model, resident.runner, resident.expires_at
+        if runner:
+            device, precision, vram = runner.placement
+            listed.append(
+                _identity(model)
+                | {
+                    "size": runner.memory().resident + vram,
+                    "digest": model.digest,
+                    "details": _details(model) | {"quantization_level": precision_label(precision)},
+                    "expires_at": None if expiry is None else timestamp(expiry),
+                    "size_vram": vram,
+                    "context_length": model.context_length,
+                    "device": device,
+                }
+            )
+    await exchange.reply_json({"models": listed})
+
+
+async def show(server: ServerState, exchange: Exchange) -> None:
+    request = await exchange.parse(lambda body: validate(body, NamedModel))
+    model = resolve.find(server.store, request.model)
+    config = model.config
+    await exchange.reply_json(
+        {
+            "license": license_text(server.store, model),
+            "modelfile": modelfile(server.store, model),
+            "parameters": "\n".join(
+                f"{k} {v}" for k, v in model.documents.get(Kind.PARAMS, {}).items()
+            ),
+            "questions": model.documents.get(Kind.QUESTIONS),
+            "router": asdict(model.router) if model.router else None,
+            "details": _details(model),
+            "model_info": {
+                "general.architecture": config.family,
+                "general.description": config.description,
+                "general.languages": config.languages,
+                "general.license": config.license,
+                "general.source": config.source,
+                f"{config.family}.context_length": model.context_length,
+                f"{config.family}.layout": model.decision.get("layout"),
+            },
+            "capabilities": _capabilities(server, model),
+            "modified_at": timestamp(model.modified_at),
+            "digest": model.digest,
+        }
+    )
+
+
+def _identity(model: Model) -> JsonObject:
+    return {"name": str(model.name), "model": str(model.name)}
+
+
+def _details(model: Model) -> JsonObject:
+    config = model.config
+    return {
+        "parent_model": config.parent_model,
+        "format": model.format,
+        "family": config.family,
+        "families": [config.family],
+        "parameter_size": "" if model.router else config.parameter_size,
+        "quantization_level": model.quantisation,
+    }
+
+
+def _release_date(model: Model) -> str:
+    stated = model.config.release_date or ""
+    return stated if re.fullmatch(r"\d{4}-\d\d-\d\d", stated) else timestamp(model.modified_at)[:10]
+
+
+def _capabilities(server: ServerState, model: Model) -> list[str]:
+    if server.script_of(model):
+        return ["choice", "score", "noul"]
+    with suppress(ModelNotFound):
+        first, *others = resolve.answering_models(server.store, model)
+        return [
+            ability
+            for ability in first.capabilities
+            if all(ability in m.capabilities for m in others)
+        ]
+    return []

@@ -1,0 +1,91 @@
+"""Changing the store."""
+
+from collections.abc import Callable, Hashable
+
+import trio
+from attrs import field, frozen
+
+from ollaya.decision.requests import model_name, writable_name
+from ollaya.jsontext import JsonObject
+from ollaya.server.exchange import Exchange
+from ollaya.server.routes.inspect import NamedModel
+from ollaya.server.state import ServerState
+from ollaya.store import create as creating
+from ollaya.store import pull as pulling
+from ollaya.store.progress import Progress
+from ollaya.validation import validate, wire
+
+
+@frozen
+class PullRequest(NamedModel):
+    insecure: bool = False
+    stream: bool = True
+
+
+@frozen(kw_only=True)
+class CreateRequest(creating.Changes):
+    base: str = field(metadata=wire(model_name, "from"))
+    stream: bool = True
+
+
+@frozen
+class CopyRequest:
+    source: str = field(metadata=wire(model_name))
+    destination: str = field(metadata=wire(writable_name))
+
+
+async def pull(server: ServerState, exchange: Exchange) -> None:
+    request = await exchange.parse(lambda body: validate(body, PullRequest))
+    name = server.settings.name(request.model)
+    await _follow(
+        server,
+        exchange,
+        name,
+        request.stream,
+        lambda progress: pulling.pull(server.store, name, server.workshop, progress),
+    )
+
+
+async def create(server: ServerState, exchange: Exchange) -> None:
+    request = await exchange.parse(lambda body: validate(body, CreateRequest))
+    await _follow(
+        server,
+        exchange,
+        object(),
+        request.stream,
+        lambda progress: creating.create(
+            server.store, request.base, request, server.workshop, progress
+        ),
+    )
+
+
+async def copy(server: ServerState, exchange: Exchange) -> None:
+    request = await exchange.parse(lambda body: validate(body, CopyRequest))
+    source, destination = map(server.settings.name, (request.source, request.destination))
+    await trio.to_thread.run_sync(server.store.copy, source, destination)
+    await server.store_changed()
+    await exchange.reply()
+
+
+async def delete(server: ServerState, exchange: Exchange) -> None:
+    request = await exchange.parse(lambda body: validate(body, NamedModel))
+    await trio.to_thread.run_sync(server.store.delete, server.settings.name(request.model))
+    await server.store_changed()
+    await exchange.reply()
+
+
+async def _follow(
+    server: ServerState,
+    exchange: Exchange,
+    key: Hashable,
+    stream: bool,
+    work: Callable[[Progress], None],
+) -> None:
+    async def relay(line: JsonObject) -> None:
+        if stream:
+            await exchange.stream_line(line)
+
+    async with exchange.while_connected():
+        await server.operations.follow(key, work, relay)
+    await server.store_changed()
+    await (exchange.end_stream if stream else exchange.reply_json)({"status": "success"})

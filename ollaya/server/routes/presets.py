@@ -1,0 +1,52 @@
+"""Named sets of questions."""
+
+import trio
+from attrs import field, frozen
+
+from ollaya.decision.presets import Preset
+from ollaya.decision.questions import to_json
+from ollaya.decision.requests import preset_name
+from ollaya.durations import timestamp
+from ollaya.jsontext import JsonObject
+from ollaya.server.exchange import Exchange
+from ollaya.server.state import ServerState
+from ollaya.validation import validate, wire
+
+
+@frozen
+class NamedPreset:
+    name: str = field(metadata=wire(preset_name))
+
+
+async def list_all(server: ServerState, exchange: Exchange) -> None:
+    presets = await trio.to_thread.run_sync(server.presets.all)
+    await exchange.reply_json({"presets": [_body(p, [q.id for q in p.questions]) for p in presets]})
+
+
+async def show(server: ServerState, exchange: Exchange) -> None:
+    request = await exchange.parse(lambda body: validate(body, NamedPreset))
+    preset = server.presets.get(request.name)
+    await exchange.reply_json(_body(preset, to_json(preset.questions)))
+
+
+async def create(server: ServerState, exchange: Exchange) -> None:
+    preset = await exchange.parse(lambda body: validate(body | {"modified_at": None}, Preset))
+    await trio.to_thread.run_sync(server.presets.save, preset)
+    await exchange.reply()
+
+
+async def delete(server: ServerState, exchange: Exchange) -> None:
+    request = await exchange.parse(lambda body: validate(body, NamedPreset))
+    await trio.to_thread.run_sync(server.presets.delete, request.name)
+    await exchange.reply()
+
+
+def _body(preset: Preset, questions: object) -> JsonObject:
+    fields = {
+        "name": preset.name,
+        "builtin": preset.modified_at is None,
+        "description": preset.description,
+        "questions": questions,
+        "modified_at": None if preset.modified_at is None else timestamp(preset.modified_at),
+    }
+    return {key: value for key, value in fields.items() if value is not None}

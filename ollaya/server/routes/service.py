@@ -1,0 +1,25 @@
+"""For health checks and monitoring."""
+
+from ollaya import __version__
+from ollaya.errors import NotReady
+from ollaya.server.exchange import Exchange
+from ollaya.server.state import ServerState
+
+
+async def root(server: ServerState, exchange: Exchange) -> None:
+    await exchange.reply(b"Ollaya is running", "text/plain; charset=utf-8")
+
+
+async def version(server: ServerState, exchange: Exchange) -> None:
+    await exchange.reply_json({"version": __version__})
+
+
+async def ready(server: ServerState, exchange: Exchange) -> None:
+    if server.unready:
+        raise NotReady("; ".join(f"{name}: {reason}" for name, reason in server.unready.items()))
+    await exchange.reply_json({"status": "ready"})
+
+
+async def metrics(server: ServerState, exchange: Exchange) -> None:
+    text = server.metrics.render(server.scheduler)
+    await exchange.reply(text.encode(), "text/plain; version=0.0.4; charset=utf-8")

@@ -1,0 +1,137 @@
+"""The model `scripted`: a test double that gives the answers or errors that a script states."""
+
+import math
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from attrs import Factory, define, evolve, field
+
+from ollaya import jsontext
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.questions import Question, as_text
+from ollaya.errors import ERRORS_BY_CODE, InvalidInput, InvalidRequest, Issue
+from ollaya.jsontext import JsonObject
+from ollaya.names import ModelName
+from ollaya.settings import Settings
+from ollaya.store.model import Model
+from ollaya.store.recipe import Recipe
+from ollaya.store.store import Store
+from ollaya.validation import Fault, expect, validate, wire
+
+FAMILY = "scripted"
+_REMEMBERED_REQUESTS = 1000
+_IMPOSSIBLE = -1e4
+
+
+def _error_code(raw: object) -> str:
+    if expect(str, raw) not in ERRORS_BY_CODE:
+        raise Fault(f"expected one of {', '.join(ERRORS_BY_CODE)}")
+    return str(raw)
+
+
+@define(kw_only=True)
+class Rule:
+    answers: dict[str, Any] = Factory(dict)
+    error: str | None = field(default=None, metadata=wire(_error_code))
+    # Text that the state must contain.
+    when: str = ""
+    # How many requests it applies to. None is all of them.
+    times: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if bool(self.answers) == bool(self.error):
+            raise Fault("a rule has either answers or an error")
+
+
+@define
+class Rules:
+    rules: list[Rule]
+
+
+class Script:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._from_file = validate(jsontext.parse(path.read_bytes()), Rules).rules
+        except (OSError, jsontext.JsonError, InvalidRequest) as error:
+            raise InvalidInput(f"the script {path} cannot be used: {error}") from None
+        self.requests: deque[JsonObject] = deque(maxlen=_REMEMBERED_REQUESTS)
+        self.reset()
+
+    def reset(self) -> None:
+        self.rules = [evolve(rule) for rule in self._from_file]
+        self.requests.clear()
+
+    def evaluate(self, job: Job) -> Evaluation:
+        """The latest rule that applies wins, question by question."""
+        state = as_text(job.state)
+        stated: dict[str, Any] = {}
+        missing = {question.id for question in job.questions}
+        for rule in reversed(self.rules):
+            if (
+                missing
+                and rule.times != 0
+                and rule.when in state
+                and (rule.error or missing & rule.answers.keys())
+            ):
+                rule.times = None if rule.times is None else rule.times - 1
+                if rule.error:
+                    kind = ERRORS_BY_CODE[rule.error]
+                    issue = Issue((), f"scripted {rule.error}")
+                    raise kind.of(issue) if kind.status == 422 else kind(issue.msg)
+                stated = rule.answers | stated
+                missing -= stated.keys()
+        if unscripted := [question.id for question in job.questions if question.id in missing]:
+            raise InvalidRequest.of(
+                *(
+                    Issue(("questions", q), "the script has no answer for this question")
+                    for q in unscripted
+                )
+            )
+        shares = (_probabilities(question, stated[question.id]) for question in job.questions)
+        return Evaluation(
+            [Reading([math.log(p) if p else _IMPOSSIBLE for p in row]) for row in shares]
+        )
+
+
+def _probabilities(question: Question, stated: Any) -> list[float]:
+    options = list(question.options)
+    if question.type == "noul" and isinstance(stated, int | float):
+        stated = [1 - stated, stated * 1]
+    elif isinstance(stated, str | int):
+        stated = {str(stated): 1}
+    if isinstance(stated, dict) and stated.keys() <= set(options):
+        stated = [stated.get(option, 0) for option in options]
+    is_valid = isinstance(stated, list) and all(
+        type(p) in (int, float) and 0 <= p <= 1 for p in stated
+    )
+    if (
+        not is_valid
+        or len(stated) != len(options)
+        or not math.isclose(sum(stated), 1, abs_tol=0.01)
+    ):
+        message = "the scripted answer is not one of this question's options, nor probabilities for them that sum to 1"
+        raise InvalidRequest.of(Issue(("questions", question.id), message))
+    return list(stated)
+
+
+class StoreWithScripted(Store):
+    """Lists `scripted` without writing it, so that the double never outlives its server."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        config = {
+            "model_format": FAMILY,
+            "family": FAMILY,
+            "description": "A test double with scripted answers",
+        }
+        self._scripted = evolve(
+            Recipe(config).build(settings.name(FAMILY))[0], modified_at=time.time()
+        )
+
+    def model(self, name: ModelName) -> Model:
+        return self._scripted if name == self._scripted.name else super().model(name)
+
+    def names(self) -> list[ModelName]:
+        return list(dict.fromkeys([*super().names(), self._scripted.name]))

@@ -1,0 +1,133 @@
+"""Settings, read from the environment once."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from attrs import Factory, field, frozen
+
+from ollaya import machine
+from ollaya.address import Address, home_folder
+from ollaya.durations import FOREVER, parse_duration
+from ollaya.errors import InvalidInput
+from ollaya.names import DEFAULT_REGISTRY, ModelName, Registry
+
+HUB_URL = "https://huggingface.co"
+
+
+@frozen(kw_only=True)
+class Settings:
+    address: Address = Factory(Address)
+    models: Path = Factory(lambda: home_folder() / "models")
+    cache: Path | None = None
+    # None means the built-in library first, then the default registry.
+    registry: Registry | None = None
+    keep_alive: float = 300.0
+    load_timeout: float = 300.0
+    max_loaded_models: int = 3
+    max_queue: int = 512
+    device: str = "auto"
+    threads: int = Factory(machine.usable_cpus)
+    api_key: str | None = field(default=None, repr=False)
+    origins: tuple[str, ...] = ()
+    default_model: str | None = None
+    preload: tuple[str, ...] = ()
+    read_only: bool = False
+    script: Path | None = None
+    hub_url: str = HUB_URL
+    hub_token: str | None = field(default=None, repr=False)
+    log_level: str = "info"
+    log_dir: Path | None = None
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
+        values: dict[str, Any] = {}
+        for variable, (name, parse) in VARIABLES.items():
+            if text := environment.get(variable, "").strip():
+                try:
+                    values[name] = parse(text)
+                except ValueError as error:
+                    raise InvalidInput(f"{variable} is not valid: {error}") from None
+        # HF_TOKEN was issued for the hub itself, so a mirror does not get it.
+        if values.get("hub_url", HUB_URL) == HUB_URL and environment.get("HF_TOKEN", "").strip():
+            values.setdefault("hub_token", environment["HF_TOKEN"].strip())
+        return cls(**values)
+
+    def name(self, text: str) -> ModelName:
+        return ModelName.parse(text, self.registry or DEFAULT_REGISTRY)
+
+
+def _matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII):
+            raise ValueError(f"expected {expected}")
+        return text
+
+    return parse
+
+
+def _one_of(pattern: str, expected: str) -> Callable[[str], str]:
+    return lambda text: _matching(pattern, expected)(text).lower()
+
+
+def _count(text: str) -> int:
+    return int(_matching(r"0*[1-9][0-9]{0,8}", "a whole number from 1")(text))
+
+
+def _flag(text: str) -> bool:
+    return _one_of("1|true|yes|on|0|false|no|off", "1 or 0")(text) in ("1", "true", "yes", "on")
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path's raises for ~nobody
+
+
+def _list(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+def _model(text: str) -> str:
+    ModelName.parse(text)
+    return text
+
+
+def _base_url(text: str) -> str:
+    return _matching(r"https?://[!-~]+", "a URL that starts with https:// or http://")(text).rstrip(
+        "/"
+    )
+
+
+_token = _matching(r"[ -~]+", "printable ASCII")
+
+# A later variable overrides an earlier one for the same setting.
+VARIABLES: dict[str, tuple[str, Callable[[str], object]]] = {
+    "OLLAYA_HOST": ("address", Address.parse),
+    "OLLAYA_MODELS": ("models", _path),
+    "OLLAYA_CACHE": ("cache", _path),
+    "OLLAYA_REGISTRY": ("registry", Registry.parse),
+    "OLLAYA_KEEP_ALIVE": ("keep_alive", parse_duration),
+    "OLLAYA_LOAD_TIMEOUT": ("load_timeout", lambda text: parse_duration(text) or FOREVER),
+    "OLLAYA_MAX_LOADED_MODELS": ("max_loaded_models", _count),
+    "OLLAYA_MAX_QUEUE": ("max_queue", _count),
+    "OLLAYA_DEVICE": (
+        "device",
+        _one_of(r"auto|cpu|metal|cuda(:[0-9]{1,3})?", "auto, cpu, cuda, cuda:<n> or metal"),
+    ),
+    "OLLAYA_THREADS": ("threads", _count),
+    "OLLAYA_API_KEY": ("api_key", _token),
+    "OLLAYA_ORIGINS": ("origins", _list),
+    "OLLAYA_DEFAULT_MODEL": ("default_model", _model),
+    "OLLAYA_PRELOAD": ("preload", lambda text: tuple(map(_model, _list(text)))),
+    "OLLAYA_READ_ONLY": ("read_only", _flag),
+    "OLLAYA_SCRIPT": ("script", _path),
+    "HF_ENDPOINT": ("hub_url", _base_url),
+    "OLLAYA_HF_ENDPOINT": ("hub_url", _base_url),
+    "OLLAYA_HF_TOKEN": ("hub_token", _token),
+    "OLLAYA_LOG": (
+        "log_level",
+        _one_of("debug|info|warn|warning|error", "debug, info, warning or error"),
+    ),
+    "OLLAYA_LOG_DIR": ("log_dir", _path),
+}

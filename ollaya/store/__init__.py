@@ -1,0 +1,1 @@
+"""The content-addressed store, and everything that reads or changes it. All of it blocks."""

@@ -1,0 +1,185 @@
+"""Makes a model from another, or from a checkpoint on this machine's disk."""
+
+from pathlib import Path
+from typing import Any
+
+from attrs import Factory, field, frozen
+
+from ollaya import jsontext
+from ollaya.decision import questions as question_forms
+from ollaya.decision.calibration import checked_calibration
+from ollaya.decision.questions import Questions
+from ollaya.decision.requests import writable_name
+from ollaya.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
+from ollaya.jsontext import JsonObject
+from ollaya.networks.tensors import Tensor, index_tensors
+from ollaya.store import checkpoints, gguf
+from ollaya.store.manifest import BadDocument, Kind, Layer
+from ollaya.store.model import PRECISIONS, Model, require_llama
+from ollaya.store.progress import Progress, Workshop
+from ollaya.store.recipe import Recipe
+from ollaya.store.store import Store
+from ollaya.validation import Fault, each, expect, list_of, wire
+
+
+def _parameter(key: str, value: object) -> object:
+    if key != "precision":
+        raise Fault("unknown parameter; the only one is precision", "parameter")
+    if value is not None and value not in PRECISIONS:
+        raise Fault("precision is fp32, fp16 or int8", "parameter")
+    return value
+
+
+def _parameters(raw: object) -> JsonObject:
+    checked = each(expect(dict, raw).items(), _parameter)
+    return {key: value for key, value in checked.items() if value is not None}
+
+
+def _license(raw: object) -> str:
+    if isinstance(raw, list):
+        return "\n\n".join(list_of(lambda text: expect(str, text), raw))
+    return expect(str, raw)
+
+
+@frozen(kw_only=True)
+class Changes:
+    """What is not given is inherited."""
+
+    model: str = field(metadata=wire(writable_name))
+    questions: Questions | None = None
+    calibration: Any = field(default=None, metadata=wire(checked_calibration))
+    parameters: JsonObject = field(default=Factory(dict), metadata=wire(_parameters))
+    license: str | None = field(default=None, metadata=wire(_license))
+    description: str | None = None
+
+
+def create(
+    store: Store, base_name: str, changes: Changes, workshop: Workshop, progress: Progress
+) -> None:
+    with store.writing(store.settings.name(changes.model)):
+        base = store.model(store.settings.name(base_name))
+        _derive(store, base, {"parent_model": str(base.name)}, changes, workshop, progress)
+
+
+def create_from_files(
+    store: Store,
+    source: Path,
+    projector: Path | None,
+    changes: Changes,
+    workshop: Workshop,
+    progress: Progress,
+) -> None:
+    """Only the CLI calls this: no request may name a path on the server's disk."""
+    name = store.settings.name(changes.model)
+    with store.writing(name):
+        if source.is_dir():
+            if projector:
+                raise InvalidInput("PROJECTOR goes with a GGUF file, and FROM names a folder")
+            recipe = checkpoints.describe(_Folder(source, store, progress))
+        else:
+            files = {Kind.GGUF: source, **({Kind.PROJECTOR: projector} if projector else {})}
+            for path in files.values():
+                _require_gguf(path)
+            require_llama(name)
+            progress.status(f"copying {source.name}")
+            layers = [store.add_file(kind, path) for kind, path in files.items()]
+            recipe = gguf.described(gguf.undescribed(layers), store, workshop, progress)
+        create_from_recipe(store, recipe, changes, workshop, progress)
+
+
+def create_from_recipe(
+    store: Store, recipe: Recipe, changes: Changes, workshop: Workshop, progress: Progress
+) -> None:
+    """The caller holds the name."""
+    name = store.settings.name(changes.model)
+    try:
+        base = store.add_recipe(name, recipe)
+    except BadDocument as error:
+        raise UnsupportedModel(f"{name} cannot be made: {error}") from None
+    base.check_runnable()
+    _derive(store, base, {}, changes, workshop, progress)
+
+
+def _derive(
+    store: Store,
+    base: Model,
+    config: JsonObject,
+    changes: Changes,
+    workshop: Workshop,
+    progress: Progress,
+) -> None:
+    name = store.settings.name(changes.model)
+    _check_fit(store, base, changes)
+    if changes.description is not None:
+        config = {**config, "description": changes.description}
+    made: dict[Kind, JsonObject | None] = {
+        Kind.CONFIG: base.documents[Kind.CONFIG] | config,
+        Kind.QUESTIONS: question_forms.to_json(changes.questions) if changes.questions else None,
+        Kind.CALIBRATION: changes.calibration,
+        Kind.PARAMS: changes.parameters or None,
+        Kind.ROUTER: base.router_layer_for(name),
+    }
+    contents = {kind: jsontext.indented(made[kind]) for kind in made if made[kind] is not None}
+    if changes.license is not None:
+        contents[Kind.LICENSE] = changes.license.encode()
+
+    manifest = base.manifest
+    for kind, data in contents.items():
+        manifest = manifest.replacing(store.add_blob(kind, data))
+    inherited = {layer.digest for layer in base.manifest.blobs}
+    for layer in manifest.layers:
+        is_old = layer.digest in inherited
+        progress.status(f"{'using existing' if is_old else 'creating new'} layer {layer.digest}")
+    model = Model.parse(name, manifest.to_bytes(), store.read_blob)
+    workshop.prepare(model, progress)
+    progress.status("writing manifest")
+    store.write_manifest(name, model.manifest_bytes)
+
+
+def _check_fit(store: Store, base: Model, changes: Changes) -> None:
+    issues = []
+    if base.router:
+        given = {
+            "calibration": changes.calibration is not None,
+            "parameter": bool(changes.parameters),
+        }
+        issues = [
+            Issue((field,), f"{base.name} is a router; set this on its targets", kind)
+            for field, kind in (("calibration", "calibration"), ("parameters", "parameter"))
+            if given[kind]
+        ]
+    elif precision := changes.parameters.get("precision"):
+        graph = base.graph(precision)
+        if not base.architecture and not (graph and store.has_blob(graph)):
+            message = f"{base.name} has no {precision} graph in this store, and Ollaya does not build its network"
+            issues = [Issue(("parameters", "precision"), message, "parameter")]
+    if issues:
+        raise InvalidRequest.of(*issues)
+
+
+def _require_gguf(path: Path) -> None:
+    if not path.is_file():
+        raise InvalidInput(f"{path} does not exist")
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise UnsupportedModel(
+                f"{path} is not a GGUF file; for safetensors, give the checkpoint's folder"
+            )
+
+
+class _Folder:
+    def __init__(self, folder: Path, store: Store, progress: Progress) -> None:
+        self._folder, self._store, self._progress = folder, store, progress
+        self.label = str(folder)
+        found = [*folder.glob("*"), *folder.glob("*/*")]
+        self.paths = [path.relative_to(folder).as_posix() for path in found if path.is_file()]
+
+    def read(self, path: str) -> bytes:
+        return (self._folder / path).read_bytes()
+
+    def tensors(self, path: str) -> dict[str, Tensor]:
+        return index_tensors([self._folder / path])
+
+    def layer(self, kind: Kind, path: str) -> Layer:
+        self._progress.status(f"copying {path}")
+        return self._store.add_file(kind, self._folder / path)

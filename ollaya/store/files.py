@@ -1,0 +1,77 @@
+"""Writes that survive a power cut, and locks that die with their process."""
+
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+CHUNK = 1 << 20
+
+
+def commit(finished: Path, final: Path) -> None:
+    # Readers trust a file by its name, and a power cut can keep a rename yet lose the bytes.
+    sync(finished)
+    finished.replace(final)
+    sync(final.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def replacing(final: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `final` only once it is whole."""
+    # No name in the store starts with a dot, so readers pass over this one.
+    draft = final.with_name(f".{os.urandom(8).hex()}-partial")
+    try:
+        with draft.open("xb") as file:
+            yield file
+        commit(draft, final)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(final: Path, data: bytes) -> None:
+    final.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(final) as file:
+        file.write(data)
+
+
+def file_digest(path: Path, between_chunks: Callable[[], None] = lambda: None) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK):
+            digest.update(chunk)
+            between_chunks()
+    return f"sha256:{digest.hexdigest()}"
+
+
+@contextmanager
+def locked(
+    path: Path, *, shared: bool = False, when_busy: Callable[[], None] | None = None
+) -> Iterator[None]:
+    """Wait for the lock. `when_busy` is called during the wait and may raise to give up."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+    mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB if when_busy else 0)
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, mode)
+                break
+            except BlockingIOError:
+                assert when_busy
+                when_busy()
+                time.sleep(0.05)
+        yield
+    finally:
+        os.close(descriptor)

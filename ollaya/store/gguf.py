@@ -1,0 +1,34 @@
+"""A GGUF file as a decision model."""
+
+from attrs import evolve
+
+from ollaya.store.checkpoints import parameter_size
+from ollaya.store.manifest import Kind, Layer
+from ollaya.store.progress import Progress, Workshop
+from ollaya.store.recipe import Recipe
+from ollaya.store.store import Store
+
+
+def undescribed(files: list[Layer]) -> Recipe:
+    """All that is known before the file is here: its template and labels are inside it."""
+    config = {
+        "model_format": "gguf",
+        "family": "llm-logits",
+        "engine": "llama",
+        "layout": "llm-logits-v1",
+    }
+    return Recipe(config, files)
+
+
+def described(recipe: Recipe, store: Store, workshop: Workshop, progress: Progress) -> Recipe:
+    weights, *others = recipe.files
+    facts = workshop.describe_gguf(store.blob_path(weights), progress)
+    decision = facts["decision"]
+    config = recipe.config | {
+        "parameter_size": parameter_size(facts["parameters"]),
+        "context_length": decision["llama"]["n_ctx"],
+    }
+    weights = evolve(
+        weights, annotations={"org.ollaya.quantization": decision["gguf"]["quantization"]}
+    )
+    return Recipe(config, [weights, *others], {Kind.DECISION: decision})

@@ -1,0 +1,82 @@
+"""The cache of built graphs. Any of it may be deleted: a graph is built again when needed."""
+
+import hashlib
+import json
+import re
+import zlib
+from pathlib import Path
+
+from ollaya import jsontext, machine
+from ollaya.networks import BUILDER_VERSION
+from ollaya.store import files
+from ollaya.store.manifest import Kind
+from ollaya.store.model import Model
+from ollaya.store.store import Store
+
+GRAPH_FILE, WEIGHTS_FILE = "graph.onnx", "weights.bin"
+BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
+_SEAL_FILE = "seal.json"
+
+
+def folder_name(model: Model, precision: str) -> str:
+    """Models that differ only in questions, calibration or heads share a graph."""
+    weights = model.manifest.all(Kind.WEIGHTS)
+    bits = machine.int8_weight_bits() if precision == "int8" else None
+    inputs = [
+        BUILDER_VERSION,
+        bits,
+        model.context_length,
+        model.documents[Kind.ARCH],
+        [w.hex for w in weights],
+    ]
+    return f"graph-{weights[0].hex}-{precision}-{hashlib.sha256(jsontext.compact(inputs)).hexdigest()[:16]}"
+
+
+def find(store: Store, model: Model, precision: str) -> Path | None:
+    candidates = (folder / folder_name(model, precision) for folder in store.graph_folders)
+    return next((folder for folder in candidates if is_intact(folder)), None)
+
+
+def expected_bytes(model: Model, precision: str) -> int:
+    """An upper bound that needs no weights: it counts the token table, which graphs leave out."""
+    size = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([KMB])", model.config.parameter_size)
+    stored = sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS))
+    count = float(size[1]) * {"K": 1e3, "M": 1e6, "B": 1e9}[size[2]] if size else stored / 2
+    return int(count * BYTES_PER_WEIGHT[precision])
+
+
+def seal(folder: Path) -> None:
+    """Record what was written, so that damage shows as a rebuild and never as a wrong answer."""
+    record = {}
+    for name in GRAPH_FILE, WEIGHTS_FILE:
+        files.sync(folder / name)
+        record[name] = [*_stamp(folder / name), _checksum(folder / name)]
+    files.write_atomically(folder / _SEAL_FILE, jsontext.compact(record))
+
+
+def is_intact(folder: Path, *, thorough: bool = False) -> bool:
+    """A file is read only if `thorough`, or if it was touched or copied since it was sealed."""
+    try:
+        record = json.loads((folder / _SEAL_FILE).read_bytes())
+        for name in GRAPH_FILE, WEIGHTS_FILE:
+            *stamp, checksum = record[name]
+            if (thorough or stamp != _stamp(folder / name)) and checksum != _checksum(
+                folder / name
+            ):
+                return False
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    return True
+
+
+def _stamp(path: Path) -> list[int]:
+    stat = path.stat()
+    return [stat.st_size, stat.st_mtime_ns]
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(files.CHUNK):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum

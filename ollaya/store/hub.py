@@ -1,0 +1,144 @@
+"""`hf.co/<owner>/<repository>[:<quantisation or folder>]`: a checkpoint straight from the hub."""
+
+import io
+import re
+from urllib.parse import quote
+
+from attrs import Factory, evolve, frozen
+
+from ollaya import limits
+from ollaya.errors import ModelNotFound, UnsupportedModel
+from ollaya.names import DEFAULT_TAG, ModelName
+from ollaya.networks.tensors import Tensor, read_header
+from ollaya.settings import HUB_URL
+from ollaya.store import checkpoints, gguf
+from ollaya.store.manifest import BadDocument, Kind, Layer, digest_of, parse_document, structure
+from ollaya.store.progress import Progress
+from ollaya.store.recipe import Recipe
+from ollaya.store.web import FetchFailed, Web, ended_early, read_some
+
+_PREFERRED_QUANTISATIONS = ("q8_0", "q4_k_m")
+
+
+@frozen
+class _LargeFile:
+    sha256: str
+    size: int
+
+
+@frozen
+class _File:
+    rfilename: str
+    lfs: _LargeFile | None = None
+
+
+@frozen
+class _Listing:
+    id: str
+    sha: str
+    siblings: list[_File] = Factory(list)
+
+
+class HubRepository:
+    """The files under one folder of a repository, at the commit that its main branch is on."""
+
+    def __init__(self, name: ModelName, web: Web, progress: Progress) -> None:
+        self.label = str(name)
+        self._name, self._web, self._progress = name, web, progress
+        url = f"{HUB_URL}/api/models/{name.spelling}/revision/main?blobs=true"
+        try:
+            body = web.read(url, limits.DOCUMENT_BYTES, progress.pause)
+        except FetchFailed as error:
+            # The hub does not tell a private repository from a missing one.
+            if error.status in (401, 404):
+                raise self._not_found("; a private repository needs HF_TOKEN") from None
+            raise
+        self._listing: _Listing = structure(parse_document(body, "listing"), _Listing, "listing")
+        folders = {file.rfilename.rpartition("/")[0] for file in self._listing.siblings}
+        self._folder = next((f"{f}/" for f in sorted(folders) if f.lower() == name.tag), "")
+        self._files = {
+            file.rfilename.removeprefix(self._folder): file
+            for file in self._listing.siblings
+            if file.rfilename.startswith(self._folder)
+        }
+        self.paths = list(self._files)
+        self._small_files: dict[str, bytes] = {}
+
+    def recipe(self) -> Recipe:
+        ggufs = sorted(path for path in self.paths if path.lower().endswith(".gguf"))
+        is_plain = self._name.tag == DEFAULT_TAG or self._folder
+        has_safetensors = any(path.endswith(".safetensors") for path in self.paths)
+        if ggufs and not (is_plain and has_safetensors):
+            recipe = gguf.undescribed(self._gguf_layers(ggufs))
+        elif is_plain:
+            recipe = checkpoints.describe(self)
+        else:
+            raise self._not_found(
+                "; a tag names a GGUF's quantisation or a folder of the repository"
+            )
+        source = f"huggingface.co/{self._listing.id}@{self._listing.sha}"
+        return evolve(recipe, config=recipe.config | {"source": source})
+
+    def read(self, path: str) -> bytes:
+        if path not in self._small_files:
+            data = self._web.read(
+                self._url(path), checkpoints.TOKENIZER_BYTES, self._progress.pause
+            )
+            if len(data) > checkpoints.TOKENIZER_BYTES:
+                raise BadDocument(
+                    f"its {path} is larger than {checkpoints.TOKENIZER_BYTES:,} bytes"
+                )
+            self._small_files[path] = data
+        return self._small_files[path]
+
+    def tensors(self, path: str) -> dict[str, Tensor]:
+        """Reads the header and hangs up."""
+        size, start = self.layer(Kind.WEIGHTS, path).size, bytearray()
+        with self._web.open(self._url(path)) as response:
+            while len(start) < min(
+                size, limits.SAFETENSORS_HEADER_BYTES, 8 + int.from_bytes(start[:8], "little")
+            ):
+                if not (chunk := read_some(response, 65536)):
+                    raise ended_early(response)
+                start += chunk
+        return read_header(io.BytesIO(start), size)
+
+    def layer(self, kind: Kind, path: str) -> Layer:
+        if large := self._files[path].lfs:
+            digest, size = f"sha256:{large.sha256}", large.size
+        else:
+            digest, size = digest_of(self.read(path)), len(self.read(path))
+        return Layer(kind, digest, size, [self._url(path)])
+
+    def _gguf_layers(self, ggufs: list[str]) -> list[Layer]:
+        projectors = [path for path in ggufs if "mmproj" in path.lower()]
+        models = [path for path in ggufs if path not in projectors]
+        any_will_do = self._name.tag == DEFAULT_TAG or self._folder
+        wanted = (*_PREFERRED_QUANTISATIONS, "") if any_will_do else (self._name.tag,)
+        chosen = next((path for tag in wanted for path in models if _has_tag(path, tag)), None)
+        if not chosen:
+            raise self._not_found(
+                f"; its GGUF files are {', '.join(models[:40]) or 'all projectors'}"
+            )
+        if re.search(r"-\d{5}-of-\d{5}\.gguf$", chosen):
+            raise UnsupportedModel(
+                f"{self.label} is split into several files; join them with llama-gguf-split --merge "
+                "and import the result with a Modelfile"
+            )
+        projectors.sort(key=lambda path: not _has_tag(path, self._name.tag))
+        return [
+            self.layer(Kind.GGUF, chosen),
+            *(self.layer(Kind.PROJECTOR, p) for p in projectors[:1]),
+        ]
+
+    def _url(self, path: str) -> str:
+        listing = self._listing
+        return f"{HUB_URL}/{quote(f'{listing.id}/resolve/{listing.sha}/{self._folder}{path}')}"
+
+    def _not_found(self, hint: str) -> ModelNotFound:
+        return ModelNotFound(f'model "{self._name}" not found in registry huggingface.co{hint}')
+
+
+def _has_tag(path: str, tag: str) -> bool:
+    pattern = rf"(^|[-./]){re.escape(tag.removesuffix('.gguf'))}(-\d+-of-\d+)?\.gguf$"
+    return not tag or bool(re.search(pattern, path.lower()))

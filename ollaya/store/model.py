@@ -1,0 +1,252 @@
+"""A model: its manifest with its JSON layers read, and what follows from them."""
+
+from collections.abc import Callable
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Self
+
+from attrs import frozen
+
+from ollaya.decision.calibration import Calibration
+from ollaya.decision.questions import Questions
+from ollaya.errors import UnsupportedModel
+from ollaya.jsontext import JsonObject
+from ollaya.layouts import LAYOUTS
+from ollaya.layouts.base import Layout
+from ollaya.names import BadName, ModelName
+from ollaya.networks.architecture import Architecture
+from ollaya.store.manifest import (
+    BadDocument,
+    Config,
+    Kind,
+    Layer,
+    Manifest,
+    digest_of,
+    parse_document,
+    structure,
+)
+
+PRECISIONS = ("fp32", "fp16", "int8")
+GGUF_REMEDY = "install Ollaya with its gguf extra: pip install '.[gguf]' in its source folder"
+
+
+@frozen
+class Router:
+    strategy: str
+    default: str
+    routes: dict[str, str]
+
+
+@frozen
+class _Parameters:
+    precision: str | None = None
+
+
+@frozen(slots=False)
+class Model:
+    name: ModelName
+    manifest_bytes: bytes
+    manifest: Manifest
+    config: Config
+    # The JSON layers by media type, as they are stored.
+    documents: dict[str, JsonObject]
+    modified_at: float = 0.0
+
+    @classmethod
+    def parse(
+        cls, name: ModelName, data: bytes, read: Callable[[Layer], bytes], modified_at: float = 0.0
+    ) -> Self:
+        """Raises `BadDocument` unless every layer that we understand is well formed."""
+        manifest = Manifest.parse(data)
+        config = parse_document(read(manifest.config), "config")
+        documents = {Kind.CONFIG.value: config}
+        for layer in manifest.documents[1:]:
+            if layer.kind not in documents:
+                documents[layer.kind] = parse_document(
+                    read(layer), f"{Kind(layer.kind).name.lower()} layer"
+                )
+        model = cls(
+            name, data, manifest, structure(config, Config, "config"), documents, modified_at
+        )
+        for part in "targets", "questions", "pinned_precision", "known_layout":
+            getattr(model, part)
+        return model
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.manifest_bytes).removeprefix("sha256:")
+
+    @cached_property
+    def router(self) -> Router | None:
+        raw = self.documents.get(Kind.ROUTER)
+        return None if raw is None else structure(raw, Router, "router layer")
+
+    @cached_property
+    def targets(self) -> dict[str, ModelName]:
+        """A router's models, by route key in order."""
+        if not self.router:
+            return {}
+        if self.router.default not in self.router.routes:
+            raise BadDocument("its default route is not one of its routes")
+        try:
+            return {
+                key: self.name.sibling(text) for key, text in sorted(self.router.routes.items())
+            }
+        except BadName as error:
+            raise BadDocument(f"one of its routes has a bad model name: {error}") from None
+
+    def router_layer_for(self, name: ModelName) -> JsonObject | None:
+        """The router layer with full names, if under `name` its short ones would mean others."""
+        routes = self.router.routes if self.router else {}
+        if all(name.sibling(text) == self.targets[key] for key, text in routes.items()):
+            return None
+        return self.documents[Kind.ROUTER] | {
+            "routes": {key: self.targets[key].full for key in routes}
+        }
+
+    @cached_property
+    def questions(self) -> Questions | None:
+        raw = self.documents.get(Kind.QUESTIONS)
+        return None if raw is None else structure(raw, Questions, "questions layer")
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration.from_json(self.documents.get(Kind.CALIBRATION, {}))
+
+    @cached_property
+    def pinned_precision(self) -> str | None:
+        parameters: _Parameters = structure(
+            self.documents.get(Kind.PARAMS, {}), _Parameters, "params layer"
+        )
+        return parameters.precision
+
+    @cached_property
+    def architecture(self) -> Architecture | None:
+        """The network, if we build its graph ourselves."""
+        raw = self.documents.get(Kind.ARCH)
+        return Architecture.from_json(raw) if raw and self.manifest.first(Kind.WEIGHTS) else None
+
+    @property
+    def decision(self) -> JsonObject:
+        return self.documents.get(Kind.DECISION, {})
+
+    @cached_property
+    def known_layout(self) -> Layout | None:
+        shape = LAYOUTS.get(str(self.decision.get("layout")))
+        return (
+            structure(self.decision, shape, "decision layer") if shape and not self.router else None
+        )
+
+    @property
+    def layout(self) -> Layout:
+        if not self.known_layout:
+            raise unsupported_layout(self.name, self.decision.get("layout"))
+        return self.known_layout
+
+    @property
+    def format(self) -> str:
+        return "router" if self.router else self.config.model_format
+
+    @property
+    def context_length(self) -> int:
+        return self.known_layout.context_length if self.known_layout else self.config.context_length
+
+    @cached_property
+    def max_images(self) -> int:
+        has_eyes = self.manifest.first(Kind.PROJECTOR) or self.graph("fp32", vision=True)
+        return self.known_layout.max_images if self.known_layout and has_eyes else 0
+
+    @property
+    def capabilities(self) -> list[str]:
+        own = self.known_layout.capabilities if self.known_layout else []
+        return [*own, "vision"] if self.max_images else own
+
+    @property
+    def quantisation(self) -> str:
+        """As `details` shows it."""
+        if gguf := self.manifest.first(Kind.GGUF):
+            described = self.decision.get("gguf")
+            stated = described.get("quantization", "") if isinstance(described, dict) else ""
+            return gguf.annotations.get("org.ollaya.quantization") or str(stated)
+        if self.router:
+            return ""
+        offered = (
+            [self.pinned_precision]
+            if self.pinned_precision
+            else sorted({*self.precisions} - {"int8"})
+        )
+        return "/".join(map(precision_label, offered))
+
+    @property
+    def precisions(self) -> list[str]:
+        """Those that it could run at."""
+        return [p for p in PRECISIONS if self.architecture or self.graph(p)]
+
+    def graph(self, precision: str, *, vision: bool = False) -> Layer | None:
+        """The published graph at that precision."""
+        for layer in self.manifest.all(Kind.GRAPH):
+            is_vision = layer.annotations.get("org.ollaya.graph") == "vision"
+            if layer.precision == precision and is_vision == vision:
+                return layer
+        return None
+
+    def needed_layers(self, *, gpu: bool = False) -> list[Layer]:
+        """Every blob but the published graphs that such a machine will never load."""
+        wanted = [self.pinned_precision] if self.pinned_precision else self.precisions[: 1 + gpu]
+        needed = {
+            layer.digest: layer
+            for layer in self.manifest.blobs
+            if layer.kind != Kind.GRAPH
+            or (not self.architecture and layer.precision in wanted)
+            or "org.ollaya.graph" in layer.annotations
+        }
+        return list(needed.values())
+
+    def check_runnable(self) -> None:
+        if self.router:
+            if self.router.strategy != "script":
+                raise UnsupportedModel(f"{self.name} routes by a strategy other than 'script'")
+            return
+        check_config(self.name, self.config)
+        if self.layout.engine == "llama":
+            require_llama(self.name)
+            lacking = "" if self.manifest.first(Kind.GGUF) else "GGUF file"
+        elif not self.manifest.first(Kind.TOKENIZER):
+            lacking = "tokenizer"
+        elif not self.precisions:
+            lacking = "graph, nor an architecture that Ollaya builds"
+        else:
+            pinned = self.pinned_precision
+            lacking = f"{pinned} graph" if pinned and pinned not in self.precisions else ""
+        if lacking:
+            raise UnsupportedModel(f"{self.name} cannot run: it has no {lacking}")
+
+
+def precision_label(precision: str) -> str:
+    return precision.upper().replace("FP", "F")
+
+
+def check_config(name: ModelName, config: Config) -> None:
+    """What the config alone shows that this install cannot run."""
+    if config.model_format not in ("onnx", "gguf", "router") or config.engine not in (
+        None,
+        "onnx",
+        "llama",
+    ):
+        raise UnsupportedModel(
+            f"{name} has the format {config.model_format!r} and the engine {config.engine!r}; "
+            "Ollaya runs onnx and gguf models"
+        )
+    if config.layout is not None and config.layout not in LAYOUTS:
+        raise unsupported_layout(name, config.layout)
+    if config.model_format == "gguf":
+        require_llama(name)
+
+
+def require_llama(name: ModelName) -> None:
+    if not find_spec("llama_cpp"):
+        raise UnsupportedModel(f"{name} is a GGUF model and needs llama.cpp; {GGUF_REMEDY}")
+
+
+def unsupported_layout(name: ModelName, layout: object) -> UnsupportedModel:
+    return UnsupportedModel(f"{name} has the layout {layout!r}; Ollaya runs {', '.join(LAYOUTS)}")

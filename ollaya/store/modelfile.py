@@ -1,0 +1,128 @@
+"""Modelfiles: one `DIRECTIVE value` a line, where a value may be a block in triple quotes."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ollaya import jsontext
+from ollaya.errors import InvalidInput
+from ollaya.jsontext import JsonObject
+from ollaya.textfiles import read_text
+
+DIRECTIVES = (
+    "FROM",
+    "PROJECTOR",
+    "QUESTIONS",
+    "CALIBRATION",
+    "PARAMETER",
+    "LICENSE",
+    "DESCRIPTION",
+)
+_QUOTES = '"""'
+
+
+class Directive(NamedTuple):
+    name: str
+    value: str
+    is_block: bool
+    line: int
+
+    def refuse(self, problem: str) -> InvalidInput:
+        return InvalidInput(f"line {self.line} of the Modelfile: {problem}")
+
+
+class Modelfile(NamedTuple):
+    # A model's name, or a checkpoint's folder or GGUF file.
+    base: str | Path
+    projector: Path | None
+    # The optional fields of `/api/create`.
+    changes: JsonObject
+
+
+def parse(text: str) -> dict[str, Directive]:
+    """A repeated directive replaces the earlier one."""
+    directives = {directive.name: directive for directive in _directives(text)}
+    if "FROM" not in directives:
+        raise InvalidInput("the Modelfile has no FROM line")
+    return directives
+
+
+def read(path: Path) -> Modelfile:
+    directives, folder = parse(read_text(path)), path.parent
+    changes: JsonObject = {}
+    for name, directive in directives.items():
+        if name in ("QUESTIONS", "CALIBRATION"):
+            try:
+                changes[name.lower()] = jsontext.parse(_text(directive, folder))
+            except jsontext.JsonError as error:
+                raise directive.refuse(f"{name} is not valid JSON: {error}") from None
+        elif name == "LICENSE":
+            changes["license"] = _text(directive, folder)
+        elif name == "DESCRIPTION":
+            changes["description"] = directive.value
+        elif name == "PARAMETER":
+            changes["parameters"] = {"precision": directive.value.split()[1].lower()}
+    base, projector = _base(directives["FROM"], folder), directives.get("PROJECTOR")
+    if projector and not isinstance(base, Path):
+        raise projector.refuse("PROJECTOR needs FROM to name a GGUF file")
+    return Modelfile(base, _path(projector, folder) if projector else None, changes)
+
+
+def _directives(text: str) -> Iterator[Directive]:
+    lines = enumerate(re.split(r"\r\n?|\n", text), 1)
+    for number, line in lines:
+        word, *rest = line.split(None, 1) or ["#"]
+        if word.startswith("#"):
+            continue
+        value = "".join(rest)
+        directive = Directive(word.upper(), value.strip(), value.startswith(_QUOTES), number)
+        if directive.name not in DIRECTIVES:
+            shown = f" {word}" if word.isalpha() and len(word) < 20 else ""
+            raise directive.refuse(
+                f"unknown directive{shown}; use {', '.join(DIRECTIVES)}, and triple quotes around a value of several lines"
+            )
+        if directive.is_block:
+            block = [value.removeprefix(_QUOTES)]
+            while _QUOTES not in block[-1]:
+                if not (following := next(lines, None)):
+                    raise directive.refuse(f"the {_QUOTES} block is never closed")
+                block.append(following[1])
+            inside, _, after = "\n".join(block).partition(_QUOTES)
+            if after.strip():
+                raise directive.refuse(f"text follows the closing {_QUOTES}")
+            directive = directive._replace(value=inside.strip())
+        if not directive.value:
+            raise directive.refuse(f"{directive.name} has no value")
+        if directive.name == "PARAMETER" and not re.fullmatch(
+            r"(?i)precision\s+(fp32|fp16|int8)", directive.value
+        ):
+            raise directive.refuse("the only parameter is precision, with fp32, fp16 or int8")
+        yield directive
+
+
+def _text(directive: Directive, folder: Path) -> str:
+    if directive.is_block or directive.value.startswith(("{", "[")):
+        return directive.value
+    return read_text(_path(directive, folder))
+
+
+def _base(directive: Directive, folder: Path) -> str | Path:
+    value = directive.value.strip("\"'")
+    is_file = value.lower().endswith(".gguf") and ":" not in value
+    if value.startswith((".", "/", "~")) or is_file or any((folder / value).glob("*.safetensors")):
+        return _path(directive, folder)
+    return value
+
+
+def _path(directive: Directive, folder: Path) -> Path:
+    path = folder / os.path.expanduser(directive.value.strip("\"'"))  # noqa: PTH111 - Path's raises for ~nobody
+    if not path.exists():
+        hint = (
+            f"; for text, write {directive.name} {_QUOTES}...{_QUOTES}"
+            if directive.name == "LICENSE"
+            else ""
+        )
+        raise directive.refuse(f"{directive.name} names {path}, which does not exist{hint}")
+    return path

@@ -1,0 +1,56 @@
+"""How a long change to the store reports itself, learns that it should stop, and gets help."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from ollaya.errors import Abandoned
+from ollaya.jsontext import JsonObject
+from ollaya.store.manifest import Layer
+from ollaya.store.model import Model
+
+
+class Progress:
+    """Each report is one line of the API's NDJSON stream."""
+
+    def __init__(self, report: Callable[[JsonObject], None] = lambda _: None) -> None:
+        self._report = report
+        self._abandoned = threading.Event()
+
+    def status(self, text: str) -> None:
+        self.check()
+        self._report({"status": text})
+
+    def transferred(self, layer: Layer, completed: int) -> None:
+        self.check()
+        status = f"pulling {layer.hex[:12]}"
+        self._report(
+            {"status": status, "digest": layer.digest, "total": layer.size, "completed": completed}
+        )
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+
+    def check(self) -> None:
+        if self._abandoned.is_set():
+            raise Abandoned
+
+    def pause(self, seconds: float) -> None:
+        self._abandoned.wait(seconds)
+        self.check()
+
+
+class Workshop(Protocol):
+    """The steps that need an engine, and so a child process."""
+
+    @property
+    def has_gpu(self) -> bool: ...
+
+    def graph_bytes(self, model: Model) -> int:
+        """At most how much `prepare` will write, judged before the weights are here."""
+
+    def prepare(self, model: Model, progress: Progress) -> None: ...
+
+    def describe_gguf(self, path: Path, progress: Progress) -> JsonObject:
+        """A GGUF's decision layer, and what its config needs."""

@@ -1,0 +1,179 @@
+"""Pulls a model from the library, the hub or a registry."""
+
+from contextlib import ExitStack
+
+from attrs import Factory, frozen
+
+from ollaya import limits
+from ollaya.errors import DigestMismatch, ModelNotFound, RegistryError
+from ollaya.names import HUB_HOST, ModelName
+from ollaya.store import gguf, library
+from ollaya.store.download import Download, resumable_bytes
+from ollaya.store.hub import HubRepository
+from ollaya.store.manifest import (
+    BadDocument,
+    Config,
+    Kind,
+    Layer,
+    Manifest,
+    digest_of,
+    parse_document,
+    structure,
+)
+from ollaya.store.model import Model, check_config
+from ollaya.store.progress import Progress, Workshop
+from ollaya.store.recipe import Recipe
+from ollaya.store.store import Store, require_space
+from ollaya.store.web import FetchFailed, Web
+
+
+@frozen
+class _Offer:
+    model: Model
+    # The small layers that are in hand already, by digest.
+    blobs: dict[str, bytes] = Factory(dict)
+    # A GGUF from the hub, which is described only once it is here.
+    undescribed: Recipe | None = None
+
+
+def pull(
+    store: Store, name: ModelName, workshop: Workshop, progress: Progress, web: Web | None = None
+) -> None:
+    """Whatever can be known before a large download is raised before the first report."""
+    try:
+        _Pull(store, workshop, progress, web or Web(store.settings)).run(name)
+    except FetchFailed as error:
+        raise RegistryError(f"cannot pull {name}: {error}") from error
+    except BadDocument as error:
+        raise RegistryError(f"cannot pull {name}: {error}") from None
+
+
+@frozen
+class _Pull:
+    store: Store
+    workshop: Workshop
+    progress: Progress
+    web: Web
+
+    def run(self, name: ModelName) -> None:
+        with ExitStack() as locks:
+            locks.enter_context(self.store.writing(name, joinable=True))
+            offer = self._offer(name)
+            targets = [
+                self._offer(target) for target in dict.fromkeys(offer.model.targets.values())
+            ]
+            for target in targets:
+                if target.model.router:
+                    raise BadDocument(f"it routes to {target.model.name}, which is a router too")
+                locks.enter_context(self.store.writing(target.model.name, joinable=True))
+            self._check_ahead(name, [offer, *targets])
+
+            model = self._fetch(offer)
+            for target in targets:
+                self._finish(self._fetch(target))
+            self._finish(model)
+
+    def _offer(self, name: ModelName) -> _Offer:
+        if name.registry.host == HUB_HOST:
+            recipe: Recipe | None = HubRepository(name, self.web, self.progress).recipe()
+        else:
+            recipe = None if self.store.settings.registry else library.recipe(name)
+        offer = _Offer(*recipe.build(name)) if recipe else None
+        if offer and name.digest not in (None, offer.model.digest):
+            if name.registry.host == HUB_HOST:
+                raise ModelNotFound(f'model "{name}" not found in registry huggingface.co')
+            offer = None
+        if offer and recipe and not (offer.model.router or offer.model.decision):
+            check_config(name, offer.model.config)
+            return _Offer(offer.model, offer.blobs, recipe)
+        offer = offer or self._from_registry(name)
+        offer.model.check_runnable()
+        return offer
+
+    def _from_registry(self, name: ModelName) -> _Offer:
+        reference = f"sha256:{name.digest}" if name.digest else name.tag
+        try:
+            data = self._read(f"{_repository(name)}/manifests/{reference}", limits.MANIFEST_BYTES)
+        except FetchFailed as error:
+            if error.status == 404:
+                raise ModelNotFound(
+                    f'model "{name}" not found in registry {name.registry.host}'
+                ) from None
+            if not self.store.settings.registry and name.registry == name.home:
+                error.args = (f"{error}; the built-in library has {', '.join(library.names())}",)
+            raise
+        if name.digest and digest_of(data) != reference:
+            raise DigestMismatch(f"the registry's manifest for {name} has another digest")
+        blobs: dict[str, bytes] = {}
+
+        def read(layer: Layer) -> bytes:
+            if layer.digest not in blobs:
+                blobs[layer.digest] = self._read(_url(name, layer), layer.size)
+            if (digest_of(blobs[layer.digest]), len(blobs[layer.digest])) != (
+                layer.digest,
+                layer.size,
+            ):
+                raise DigestMismatch(f"the download of {layer.digest} has other bytes; pull again")
+            return blobs[layer.digest]
+
+        manifest = Manifest.parse(data)
+        if not manifest.first(Kind.ROUTER):
+            check_config(
+                name, structure(parse_document(read(manifest.config), "config"), Config, "config")
+            )
+        return _Offer(Model.parse(name, data, read), blobs)
+
+    def _check_ahead(self, name: ModelName, offers: list[_Offer]) -> None:
+        missing = {
+            layer.digest: (layer, _url(offer.model.name, layer))
+            for offer in offers
+            for layer in self._layers(offer)
+            if layer.digest not in offer.blobs and not self.store.has_blob(layer)
+        }
+        downloads = sum(
+            layer.size - resumable_bytes(self.store, layer) for layer, _ in missing.values()
+        )
+        graphs = sum(self.workshop.graph_bytes(offer.model) for offer in offers)
+        require_space(
+            f"pull {name}", [(self.store.root, downloads), (self.store.graph_folders[-1], graphs)]
+        )
+        on_hub = (
+            url for layer, url in missing.values() if layer.urls and name.registry.host != HUB_HOST
+        )
+        if library.recipe(name) and (url := next(on_hub, None)):
+            # A library manifest is made here, so nothing has shown yet that the hub answers.
+            self._read(url, 0)
+
+    def _fetch(self, offer: _Offer) -> Model:
+        model = offer.model
+        self.progress.status("pulling manifest")
+        for layer in self._layers(offer):
+            if layer.digest in offer.blobs:
+                self.store.add_blob(layer.kind, offer.blobs[layer.digest])
+                self.progress.transferred(layer, layer.size)
+            else:
+                Download(self.store, self.web, layer, _url(model.name, layer), self.progress).run()
+        self.progress.status("verifying sha256 digest")
+        if offer.undescribed:
+            recipe = gguf.described(offer.undescribed, self.store, self.workshop, self.progress)
+            model = self.store.add_recipe(model.name, recipe)
+        self.workshop.prepare(model, self.progress)
+        return model
+
+    def _finish(self, model: Model) -> None:
+        self.progress.status("writing manifest")
+        self.store.write_manifest(model.name, model.manifest_bytes)
+
+    def _layers(self, offer: _Offer) -> list[Layer]:
+        return offer.model.needed_layers(gpu=self.workshop.has_gpu)
+
+    def _read(self, url: str, most: int) -> bytes:
+        return self.web.read(url, most, self.progress.pause)
+
+
+def _repository(name: ModelName) -> str:
+    return f"{name.registry.url}/v2/{name.namespace}/{name.model}"
+
+
+def _url(name: ModelName, layer: Layer) -> str:
+    return layer.urls[0] if layer.urls else f"{_repository(name)}/blobs/{layer.digest}"

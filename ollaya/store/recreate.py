@@ -1,0 +1,49 @@
+"""The Modelfile that makes a model again."""
+
+from ollaya import jsontext
+from ollaya.errors import OllayaError
+from ollaya.names import BadName
+from ollaya.store.manifest import BadDocument, Kind
+from ollaya.store.model import Model
+from ollaya.store.store import Store, damaged
+
+
+def license_text(store: Store, model: Model) -> str:
+    try:
+        return "\n\n".join(
+            store.read_blob(layer).decode(errors="replace")
+            for layer in model.manifest.all(Kind.LICENSE)
+        )
+    except BadDocument as error:
+        raise damaged(model.name, error) from None
+
+
+def modelfile(store: Store, model: Model) -> str:
+    """From its parent, with what it changed. Without a parent here, from itself."""
+    try:
+        parent = store.model(store.settings.name(model.config.parent_model))
+    except (BadName, OllayaError):
+        parent = None
+
+    def is_own(kind: Kind) -> bool:
+        layer = model.manifest.first(kind)
+        return layer is not None and not (parent and layer == parent.manifest.first(kind))
+
+    lines = [f"FROM {(parent or model).name}"]
+    for kind in Kind.QUESTIONS, Kind.CALIBRATION:
+        if is_own(kind):
+            lines.append(
+                f'{kind.name} """\n{jsontext.indented(model.documents[kind]).decode()}\n"""'
+            )
+    if is_own(Kind.PARAMS) and model.pinned_precision:
+        lines.append(f"PARAMETER precision {model.pinned_precision}")
+    if parent and is_own(Kind.LICENSE):
+        lines.append(f"LICENSE {_block(license_text(store, model))}")
+    if parent and model.config.description not in ("", parent.config.description):
+        lines.append(f"DESCRIPTION {_block(model.config.description)}")
+    return "\n".join(lines) + "\n"
+
+
+def _block(text: str) -> str:
+    # The format has no escape, and a block that ended early would turn text into directives.
+    return '"""\n' + text.replace('"""', "'''") + '\n"""'

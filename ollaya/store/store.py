@@ -1,0 +1,306 @@
+"""The store's folders: manifests by name, blobs by digest.
+
+Writers in any process keep apart by three kinds of file lock:
+
+- `store` is shared while adding and exclusive while collecting, so a blob that is about to be
+  named is never collected.
+- A lock per name is held by a pull (shared, so that pulls can join) or a create or import.
+- `names` is held briefly to take a name's lock, and throughout a copy or a delete, so that those
+  two wait for each other where a longer write refuses them.
+"""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from ollaya import limits
+from ollaya.errors import (
+    ModelLoadFailed,
+    ModelNotFound,
+    OperationInProgress,
+    StorageError,
+    storage_errors,
+)
+from ollaya.jsontext import indented
+from ollaya.names import BadName, ModelName
+from ollaya.settings import Settings
+from ollaya.store import files
+from ollaya.store.manifest import DIGEST, BadDocument, Kind, Layer, digest_of
+from ollaya.store.model import Model
+from ollaya.store.recipe import Recipe
+
+log = logging.getLogger("ollaya")
+
+
+def _store_is_busy() -> NoReturn:
+    raise OperationInProgress(
+        "a pull, create or import is writing to the store; wait for it to end"
+    )
+
+
+def damaged(name: ModelName, reason: object) -> ModelLoadFailed:
+    return ModelLoadFailed(
+        f"{name} is damaged: {reason}; pull, create or import it again, or remove it with `ollaya rm`"
+    )
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.root = settings.models
+        self.blobs = self.root / "blobs"
+        self._manifests = self.root / "manifests"
+        self._locks = self.root / "locks"
+        self._collection_due = self._locks / "collection-due"
+        self._parsed: dict[ModelName, tuple[tuple[int, ...], Model]] = {}
+
+    @property
+    def graph_folders(self) -> list[Path]:
+        """Where built graphs are looked for. New ones go to the last."""
+        if self.settings.cache:
+            return [self.settings.cache]
+        if os.access(self.root, os.W_OK) or not self.root.exists():
+            return [self.root / "cache"]
+        user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        return [self.root / "cache", Path(user_cache) / "ollaya"]
+
+    def blob_path(self, layer: Layer) -> Path:
+        return self.blobs / f"sha256-{layer.hex}"
+
+    def manifest_path(self, name: ModelName) -> Path:
+        host = name.registry.host.replace(":", "_")
+        return self._manifests.joinpath(host, name.namespace, name.model, name.tag)
+
+    def has_blob(self, layer: Layer) -> bool:
+        try:
+            return self.blob_path(layer).stat().st_size == layer.size
+        except FileNotFoundError:
+            return False
+
+    def read_blob(self, layer: Layer) -> bytes:
+        """A small blob, checked against its digest."""
+        readable = layer.size <= limits.DOCUMENT_BYTES and self.has_blob(layer)
+        data = self.blob_path(layer).read_bytes() if readable else None
+        if data is None or digest_of(data) != layer.digest:
+            raise BadDocument(f"blob {layer.hex[:12]} is missing or corrupt")
+        return data
+
+    def verified_path(self, model: Model, layer: Layer) -> Path:
+        if not self.has_blob(layer) or files.file_digest(self.blob_path(layer)) != layer.digest:
+            raise damaged(model.name, f"blob {layer.hex[:12]} is missing or corrupt")
+        return self.blob_path(layer)
+
+    def model(self, name: ModelName) -> Model:
+        """Parsed once for as long as its manifest is the same file."""
+        path = self.manifest_path(name)
+        try:
+            stat = path.stat()
+            version = stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
+            known_version, model = self._parsed.get(name, (None, None))
+            if model is None or known_version != version:
+                with path.open("rb") as file:
+                    data = file.read(limits.MANIFEST_BYTES + 1)
+                model = Model.parse(name, data, self.read_blob, stat.st_mtime)
+                self._parsed[name] = version, model
+        except (FileNotFoundError, NotADirectoryError):
+            model = None
+        except BadDocument as error:
+            # A delete that came between the manifest and its blobs is not damage.
+            if path.exists():
+                raise damaged(name, error) from None
+            model = None
+        except OSError as error:
+            raise StorageError(f"cannot read {name}: {error}") from error
+        if model is None or name.digest not in (None, model.digest):
+            self._parsed.pop(name, None)
+            raise not_found(name)
+        return model
+
+    def names(self) -> list[ModelName]:
+        found = []
+        for path in sorted(self._manifests.glob("*/*/*/*")):
+            host, namespace, model, tag = path.relative_to(self._manifests).parts
+            with suppress(BadName):
+                name = self.settings.name(f"{host.replace('_', ':')}/{namespace}/{model}:{tag}")
+                if self.manifest_path(name) == path:
+                    found.append(name)
+        return found
+
+    def models(self) -> list[Model]:
+        """Every model that can be read. A damaged one does not hide the others."""
+        readable = []
+        for name in self.names():
+            try:
+                readable.append(self.model(name))
+            except (ModelLoadFailed, StorageError) as error:
+                log.warning("%s", error)
+            except ModelNotFound:
+                continue
+        return readable
+
+    @contextmanager
+    def writing(self, name: ModelName, *, joinable: bool = False) -> Iterator[None]:
+        """Hold `name`, and keep new blobs safe until a manifest names them."""
+        with storage_errors(f"write {name}"), self.adding(), ExitStack() as stack:
+            with files.locked(self._locks / "names"):
+                stack.enter_context(self._name_lock(name, shared=joinable))
+            yield
+
+    @contextmanager
+    def adding(self) -> Iterator[None]:
+        try:
+            with files.locked(self._locks / "store", shared=True):
+                self.blobs.mkdir(exist_ok=True)
+                yield
+        finally:
+            if self._collection_due.exists():
+                self.collect()
+
+    def add_blob(self, kind: str, data: bytes) -> Layer:
+        layer = Layer.of(kind, data)
+        if not (self.has_blob(layer) and self.blob_path(layer).read_bytes() == data):
+            files.write_atomically(self.blob_path(layer), data)
+        return layer
+
+    def add_recipe(self, name: ModelName, recipe: Recipe) -> Model:
+        """Store the layers that the recipe makes. The model is listed once its manifest is."""
+        model, blobs = recipe.build(name)
+        for layer in model.manifest.blobs:
+            if layer.digest in blobs:
+                self.add_blob(layer.kind, blobs[layer.digest])
+        return model
+
+    def add_file(self, kind: Kind, source: Path) -> Layer:
+        layer = Layer(kind, files.file_digest(source), source.stat().st_size)
+        if not (self.has_blob(layer) and files.file_digest(self.blob_path(layer)) == layer.digest):
+            require_space(f"import {source.name}", [(self.root, layer.size)])
+            with source.open("rb") as original, files.replacing(self.blob_path(layer)) as copy:
+                digest = hashlib.sha256()
+                while chunk := original.read(files.CHUNK):
+                    digest.update(chunk)
+                    copy.write(chunk)
+                if digest.hexdigest() != layer.hex:
+                    raise StorageError(f"{source} changed while it was being copied; try again")
+        return layer
+
+    def write_manifest(self, name: ModelName, data: bytes) -> None:
+        with files.locked(self._locks / "names"):
+            self._write_manifest(name, data)
+
+    def copy(self, source: ModelName, destination: ModelName) -> None:
+        with storage_errors(f"copy {source}"), self._briefly_writing(destination):
+            model = self.model(source)
+            data = model.manifest_bytes
+            if routes := model.router_layer_for(destination):
+                data = model.manifest.replacing(
+                    self.add_blob(Kind.ROUTER, indented(routes))
+                ).to_bytes()
+            self._write_manifest(destination, data)
+
+    def delete(self, name: ModelName) -> None:
+        """A damaged model can be deleted too."""
+        path = self.manifest_path(name)
+        with storage_errors(f"delete {name}"), self._briefly_writing(name):
+            if not path.is_file() or (
+                name.digest and digest_of(path.read_bytes())[7:] != name.digest
+            ):
+                raise not_found(name)
+            self._collection_due.touch()
+            path.unlink()
+            self._parsed.pop(name, None)
+            with suppress(OSError):
+                for folder in path.parents[:3]:
+                    folder.rmdir()
+
+    def collect(self) -> bool:
+        """Remove the blobs and graphs that no manifest names.
+
+        While something is being added this returns False at once, and the last writer to finish
+        collects instead.
+        """
+        with suppress(OperationInProgress), self.exclusively():
+            present = {path.name[7:] for path in self.blobs.glob("sha256-" + "?" * 64)}
+            removed = present - self._named_digests()
+            for path in self.graph_folders[-1].glob("graph-*"):
+                # Stores can share a cache, so only graphs of weights that were just here go.
+                if path.name.split("-")[1] in removed:
+                    remove_tree(path)
+            for digest in removed:
+                (self.blobs / f"sha256-{digest}").unlink()
+            self._collection_due.unlink(missing_ok=True)
+            return True
+        return False
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        with files.locked(self._locks / "store", when_busy=_store_is_busy):
+            yield
+
+    def blob_lock(self, layer: Layer) -> Path:
+        return self._locks / f"blob-{layer.hex}"
+
+    def _named_digests(self) -> set[str]:
+        # Searched for, not parsed, so that a damaged manifest still protects what it can.
+        texts = (
+            path.read_text(errors="replace")
+            for path in self._manifests.rglob("*")
+            if path.is_file()
+        )
+        return {digest.removeprefix("sha256:") for text in texts for digest in DIGEST.findall(text)}
+
+    @contextmanager
+    def _briefly_writing(self, name: ModelName) -> Iterator[None]:
+        with (
+            self.adding(),
+            files.locked(self._locks / "names"),
+            self._name_lock(name, shared=False),
+        ):
+            yield
+
+    @contextmanager
+    def _name_lock(self, name: ModelName, shared: bool) -> Iterator[None]:
+        def refuse() -> NoReturn:
+            raise OperationInProgress(
+                f"a pull, create or import is writing {name}; wait for it to end"
+            )
+
+        key = hashlib.sha256(bytes(self.manifest_path(name).relative_to(self.root))).hexdigest()
+        with files.locked(self._locks / f"name-{key}", shared=shared, when_busy=refuse):
+            yield
+
+    def _write_manifest(self, name: ModelName, data: bytes) -> None:
+        path = self.manifest_path(name)
+        if path.exists() and path.read_bytes() != data:
+            self._collection_due.touch()
+        files.write_atomically(path, data)
+
+
+def not_found(name: ModelName) -> ModelNotFound:
+    return ModelNotFound(f'model "{name}" not found, try pulling it first')
+
+
+def remove_tree(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def require_space(action: str, needs: list[tuple[Path, int]]) -> None:
+    """`needs` gives the bytes to be written under each folder. Folders may share a disk."""
+    by_disk: dict[int, tuple[Path, int]] = {}
+    for folder, size in needs:
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        disk = existing.stat().st_dev
+        by_disk[disk] = existing, size + by_disk.get(disk, (existing, 0))[1]
+    for folder, needed in by_disk.values():
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise StorageError(
+                f"cannot {action}: it needs {needed / 1e6:,.0f} MB and {folder} has "
+                f"{free / 1e6:,.0f} MB free; remove a model with `ollaya rm` or move OLLAYA_MODELS"
+            )

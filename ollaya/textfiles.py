@@ -1,0 +1,31 @@
+"""Text that users save or pipe in. It is UTF-8, with or without a byte order mark."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from ollaya.errors import InvalidInput
+
+
+@contextmanager
+def open_text(path: Path | None) -> Iterator[TextIO]:
+    """None is standard input. Any line ending reads as a line feed."""
+    name = path or "standard input"
+    try:
+        file = open(path or sys.stdin.fileno(), encoding="utf-8-sig", closefd=bool(path))  # noqa: PTH123, SIM115
+    except OSError as error:
+        raise InvalidInput(f"cannot read {name}: {error.strerror}") from None
+    with file:
+        try:
+            yield file
+        except UnicodeDecodeError:
+            raise InvalidInput(
+                f"{name} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, CSV UTF-8)"
+            ) from None
+
+
+def read_text(path: Path | None) -> str:
+    with open_text(path) as file:
+        return file.read()
