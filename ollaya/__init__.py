@@ -1,3 +1,39 @@
-"""Run decision models locally: typed questions in, calibrated probabilities out."""
+"""Run decision models locally: typed questions in, calibrated probabilities out.
+
+>>> with ollaya.load("nli:small") as model:  # doctest: +SKIP
+...     model.decide("I was charged twice.", preset="triage").answers["intent"].choice
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ollaya.api import Model, load, pull
+    from ollaya.errors import InvalidRequest, ModelNotFound, OllayaError
+    from ollaya.results import Answer, Decision, Routing
 
 __version__ = "0.1.0"
+__all__ = [
+    "Answer",
+    "Decision",
+    "InvalidRequest",
+    "Model",
+    "ModelNotFound",
+    "OllayaError",
+    "Routing",
+    "load",
+    "pull",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that `import ollaya` costs nothing.
+    if name in __all__:
+        for module in "errors", "results", "api":
+            if found := getattr(import_module(f"ollaya.{module}"), name, None):
+                return found
+    raise AttributeError(f"module 'ollaya' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -14,7 +14,7 @@ def open_text(path: Path | None) -> Iterator[TextIO]:
     """None is standard input. Any line ending reads as a line feed."""
     name = path or "standard input"
     try:
-        file = open(path or sys.stdin.fileno(), encoding="utf-8-sig", closefd=bool(path))  # noqa: PTH123, SIM115
+        file = open(path or sys.stdin.fileno(), encoding="utf-8-sig", closefd=bool(path))  # noqa: SIM115
     except OSError as error:
         raise InvalidInput(f"cannot read {name}: {error.strerror}") from None
     with file:

@@ -162,6 +162,7 @@ def _import(parser: Parser) -> None:
 
 
 def _bench(parser: Parser) -> None:
+    parser.set_defaults(asked=[], image=[], keepalive="5m")
     _model(parser)
     _questions(parser)
     parser.add_argument(

@@ -21,14 +21,13 @@ def create(arguments: Namespace) -> None:
             "files are imported into this machine's store, and OLLAYA_HOST names another machine; "
             "create the model there, or create it here and carry it over with `ollaya export`"
         )
+    from ollaya.cli.local import local_store
     from ollaya.runner.workshop import ProcessWorkshop
-    from ollaya.settings import Settings
     from ollaya.store.create import Changes, create_from_files
     from ollaya.store.progress import Progress
-    from ollaya.store.store import Store
     from ollaya.validation import validate
 
-    store, changes = Store(Settings.from_environment()), validate(request, Changes)
+    store, changes = local_store(), validate(request, Changes)
     with Meter() as meter:
         create_from_files(
             store,

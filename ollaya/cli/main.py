@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(sys.argv[1:] if argv is None else list(argv))
     module, _, function = arguments.command.partition(":")
     try:
-        status: int | None = getattr(import_module(f"ollaya.cli.{module}"), function)(arguments)
+        getattr(import_module(f"ollaya.cli.{module}"), function)(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has what it wanted, and Python would complain again when it flushes at exit.
@@ -26,4 +26,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         note("")
         return 130
-    return status or 0
+    return 0

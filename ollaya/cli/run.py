@@ -3,6 +3,7 @@
 import base64
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from typing import Any
 
 from ollaya.cli.asking import asked_questions, parse_state, read_questions
@@ -23,6 +24,7 @@ class Asker:
             ]
         # None leaves the questions to a router's targets, which may each have their own.
         self.questions: JsonObject | None = None
+        self.shown: JsonObject = {}
 
     def choose_questions(self) -> None:
         """A mistake in the flags is reported before a model is downloaded."""
@@ -33,12 +35,20 @@ class Asker:
             self.questions = read_questions(arguments.questions)
         elif arguments.preset:
             self.use_preset(arguments.preset)
-        shown = self.client.show_or_pull(arguments.model)
+        self.shown = self.client.show_or_pull(arguments.model)
         if self.questions is None:
-            self.questions = shown["questions"]
-        if self.questions is None and not self._targets_have_questions(shown):
+            self.questions = self.shown["questions"]
+        if self.questions is None and not self._targets_have_questions():
             note("no questions given, so using --preset triage")
             self.use_preset("triage")
+
+    def shown_targets(self) -> list[JsonObject]:
+        """Those of a router's targets that are here."""
+        found = []
+        for target in self.shown["router"]["routes"].values() if self.shown["router"] else ():
+            with suppress(ModelNotFound):
+                found.append(self.client.call("POST", "/api/show", {"model": target}))
+        return found
 
     def use_preset(self, name: str) -> None:
         self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]
@@ -64,23 +74,19 @@ class Asker:
             self.client.follow("/api/pull", {"model": request["model"]})
         return dict(self.client.call("POST", "/api/decide", request))
 
-    def _targets_have_questions(self, shown: JsonObject) -> bool:
-        targets = shown["router"]["routes"].values() if shown["router"] else ()
-        try:
-            return bool(targets) and all(
-                self.client.call("POST", "/api/show", {"model": t})["questions"] for t in targets
-            )
-        except ModelNotFound:
-            return False
+    def _targets_have_questions(self) -> bool:
+        targets = self.shown_targets()
+        return bool(targets) and all(target["questions"] for target in targets)
 
 
-def run(arguments: Namespace) -> int | None:
+def run(arguments: Namespace) -> None:
     _check_flags(arguments)
     asker = Asker(arguments)
     if arguments.input:
         from ollaya.cli.whole_files import answer_file
 
-        return answer_file(asker, arguments)
+        answer_file(asker, arguments)
+        return
     asker.choose_questions()
     if arguments.state:
         asker.answer(" ".join(arguments.state))
@@ -92,7 +98,6 @@ def run(arguments: Namespace) -> int | None:
         from ollaya.cli.prompt import converse
 
         converse(asker)
-    return None
 
 
 def _check_flags(arguments: Namespace) -> None:

@@ -70,11 +70,15 @@ def _no_stream(raw: object) -> bool:
     return False
 
 
+@frozen
+class NamedModel:
+    model: str = field(metadata=wire(model_name))
+
+
 @frozen(kw_only=True)
-class DecideRequest:
+class DecideRequest(NamedModel):
     """Without a state it loads or unloads the model."""
 
-    model: str = field(metadata=wire(model_name))
     state: Content | None = field(default=None, metadata=wire(_state))
     questions: Questions | None = None
     preset: str | None = field(default=None, metadata=wire(preset_name))

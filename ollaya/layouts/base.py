@@ -71,6 +71,8 @@ class Layout(ABC):
     engine: ClassVar[str] = "onnx"
     outputs: ClassVar[tuple[str, ...]] = ()
     max_images: ClassVar[int] = 0
+    # False if it calls only `encode_plain`, which a smaller tokenizer can serve.
+    reads_special_tokens: ClassVar[bool] = True
 
     @property
     @abstractmethod

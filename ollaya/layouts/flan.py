@@ -15,8 +15,8 @@ from ollaya.layouts.base import (
     check_option_count,
     check_template,
     fill,
-    too_many_options,
     refuse,
+    too_many_options,
 )
 from ollaya.validation import Fault
 
@@ -57,6 +57,7 @@ class FlanLabels(Layout):
     """The network's columns are "no", "yes", then the `letters`."""
 
     outputs = ("label_logits",)
+    reads_special_tokens = False
 
     max_len: int
     eos: int
@@ -107,4 +108,4 @@ class FlanLabels(Layout):
             return [f"- {word}: {text}" if text else f"- {word}" for word, text in sides.items()]
         if question.type == "choice":
             described = {key: f"{key}: {text}" if text else key for key, text in described.items()}
-        return [f"({a}) {text}" for a, text in zip(self.letters, described.values(), strict=False)]
+        return [f"{a}. {text}" for a, text in zip(self.letters, described.values(), strict=False)]

@@ -85,6 +85,7 @@ class Templates:
 @frozen
 class NliPairs(Layout):
     outputs = ("scores",)
+    reads_special_tokens = False
 
     max_len: int
     special_tokens: SpecialTokens

@@ -31,6 +31,7 @@ def _unpack_floats(raw: object) -> list[float]:
 @frozen(kw_only=True)
 class Embedding(Layout):
     outputs = ("embedding",)
+    reads_special_tokens = False
 
     max_len: int
     special_tokens: SpecialTokens

@@ -16,12 +16,11 @@ def mean_embedding(net: Layers, arch: Bert) -> dict[str, Value]:
     for index in range(arch.num_hidden_layers):
         layer = f"{arch.prefix}encoder.layer.{index}"
         q, k, v = (
-            packing.split_heads(
-                net.linear(x, f"{layer}.attention.self.{part}", scale), heads, width
-            )
-            for part, scale in (("query", (width / heads) ** -0.5), ("key", 1), ("value", 1))
+            packing.split_heads(net.linear(x, f"{layer}.attention.self.{part}"), heads, width)
+            for part in ("query", "key", "value")
         )
-        context = packing.merge_heads(attend(q.dot_rows(k), packing.key_bias, v), heads, width)
+        scores = q.dot_rows(k, (width / heads) ** -0.5)
+        context = packing.merge_heads(attend(scores, packing.key_bias, v), heads, width)
         x = after_attention(net, arch, layer, x, context)
     mean = packing.mean(x)
     return {"embedding": mean / mean.op("ReduceL2", [1])}

@@ -60,7 +60,7 @@ class _Attention:
         q, k, v = (self._per_head(layer, part, x) for part in ("query", "key", "value"))
         to_positions = self._skewed(q, self._positions(layer, "key", self._descending))
         from_positions = self._skewed(k, self._positions(layer, "query", self._ascending))
-        scores = q.dot_rows(k) + to_positions + from_positions.transpose(0, 1, 3, 2)
+        scores = q.dot_rows(k, self._scale) + to_positions + from_positions.transpose(0, 1, 3, 2)
         context = attend(scores, self._packing.key_bias, v)
         return self._packing.merge_heads(context, self._heads, self._width)
 
@@ -74,11 +74,11 @@ class _Attention:
             self._positions(layer, part, rows).unsqueeze(1) for part in ("key", "query")
         )
         scores = q.dot_rows(k + position_keys) + (k * position_queries).sum(3).reshape(0, 0, 1, -1)
+        scores = scores * self._scale
         return heads_to_queries(attend(scores, self._packing.key_bias, v), self._width)
 
     def _weights(self, layer: str, part: str) -> tuple[Floats, Floats | None]:
-        scale = self._scale if part == "query" else 1.0
-        return self._net.weights(f"{layer}.attention.self.{part}_proj", scale)
+        return self._net.weights(f"{layer}.attention.self.{part}_proj")
 
     def _per_head(self, layer: str, part: str, x: Value) -> Value:
         tokens = self._net.project(x, *self._weights(layer, part))
@@ -88,8 +88,9 @@ class _Attention:
         """[heads, rows, width / heads] of the projected position table."""
         weight, bias = self._weights(layer, part)
         table = self._table @ weight.T + (0 if bias is None else bias)
-        table = table.reshape(len(table), self._heads, -1).transpose(1, 0, 2)
-        return self._net.graph.value(table).take(rows, axis=1)
+        # Stored by distance, so that short rows never page the far ones in.
+        by_head = self._net.graph.value(table.reshape(len(table) * self._heads, -1))
+        return by_head.take(rows * self._heads + np.arange(self._heads)[:, None])
 
     def _skewed(self, tokens: Value, positions: Value) -> Value:
         """[..., i, j] = tokens[i]·positions[j - i + length].
@@ -97,7 +98,8 @@ class _Attention:
         Read as lines one shorter, line i of the full product starts i places further left. That
         is two block copies, at half the cost of gathering each element.
         """
-        flat = tokens.reshape(self._heads, -1, self._width // self._heads).dot_rows(positions)
+        flat = tokens.reshape(self._heads, -1, self._width // self._heads)
+        flat = flat.dot_rows(positions, self._scale)
         by_distance = flat.op("Reshape", self._by_distance)
         shifted = by_distance.reshape(0, 0, -1).slice(2, self._packing.length)
         return shifted.op("Reshape", self._shifted).slice(3, 0, self._packing.length)

@@ -41,9 +41,9 @@ class Value:
     def __matmul__(self, other: Operand) -> "Value":
         return self.op("MatMul", other)
 
-    def dot_rows(self, other: Operand) -> "Value":
+    def dot_rows(self, other: Operand, scale: float = 1.0) -> "Value":
         """`self @ other` with the last two axes of `other` swapped, without the copy."""
-        return self.op("FusedMatMul", other, transB=1)
+        return self.op("FusedMatMul", other, transB=1, alpha=scale)
 
     def size(self, axis: int) -> "Value":
         return self.op("Shape", start=axis, end=axis + 1)
@@ -143,5 +143,5 @@ class Graph:
         }
         for key, value in place.items():
             tensor.external_data.add(key=key, value=str(value))
-        self._weights.write(np.ascontiguousarray(array).data)
+        self._weights.write(array.tobytes())
         return tensor

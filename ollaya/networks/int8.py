@@ -6,7 +6,6 @@ output channel gets its own scale. No scale depends on another row.
 """
 
 import math
-import os
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ollaya import machine
 from ollaya.networks.checkpoint import Floats
 from ollaya.networks.graph import Graph, Value
 
-_ROTATION_WIDTH = int(os.environ.get("ROT", 64))
+_ROTATION_WIDTH = 64
 _ZERO = np.uint8(128)
 
 

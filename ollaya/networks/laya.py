@@ -33,24 +33,25 @@ def _layer(
     net: Layers, head: LayaHead, name: str, width: int, x: Value, read: Value | None
 ) -> Value:
     """PyTorch's pre-norm encoder layer, for every token or only for those that are `read`."""
-    packing, heads = net.packing, head.num_heads
+    packing, heads, scale = net.packing, head.num_heads, (width / head.num_heads) ** -0.5
     normed = net.norm(x, f"{name}.norm1", head.layer_norm_eps)
     q, k, v = net.project_parts(
         [normed.take(read) if read else normed, normed, normed],
         net.checkpoint[f"{name}.self_attn.in_proj_weight"],
         net.checkpoint[f"{name}.self_attn.in_proj_bias"],
-        first_scale=(width / heads) ** -0.5,
     )
     k, v = (packing.split_heads(part, heads, width) for part in (k, v))
     if read:
         q = queries_to_heads(q, packing.slots.size(0), heads, width)
         x, context = (
             x.take(read),
-            heads_to_queries(attend(q.dot_rows(k), packing.key_bias, v), width),
+            heads_to_queries(attend(q.dot_rows(k, scale), packing.key_bias, v), width),
         )
     else:
         q = packing.split_heads(q, heads, width)
-        context = packing.merge_heads(attend(q.dot_rows(k), packing.key_bias, v), heads, width)
+        context = packing.merge_heads(
+            attend(q.dot_rows(k, scale), packing.key_bias, v), heads, width
+        )
     x = x + net.linear(context, f"{name}.self_attn.out_proj")
     hidden = net.linear(net.norm(x, f"{name}.norm2", head.layer_norm_eps), f"{name}.linear1")
     return x + net.linear(hidden.op("Relu"), f"{name}.linear2")

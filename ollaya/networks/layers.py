@@ -1,11 +1,16 @@
 """Linear layers and norms over a checkpoint. Precision is decided here and nowhere else."""
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from ollaya.networks.checkpoint import Checkpoint, Floats
 from ollaya.networks.graph import Graph, Value
 from ollaya.networks.int8 import Int8Products
 from ollaya.networks.packing import Packing
+
+_NARROW_TYPES = [
+    helper.tensor_dtype_to_np_dtype(t) for t in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
+]
 
 
 class Layers:
@@ -15,13 +20,12 @@ class Layers:
         self._precision = precision
         self._int8 = Int8Products(graph) if precision == "int8" else None
 
-    def weights(self, name: str, scale: float = 1.0) -> tuple[Floats, Floats | None]:
-        """The [out, in] weight and the bias, if any, of the linear layer `name`."""
-        weight, bias = self.checkpoint[f"{name}.weight"], self.checkpoint.get(f"{name}.bias")
-        return weight * np.float32(scale), None if bias is None else bias * np.float32(scale)
+    def weights(self, name: str) -> tuple[Floats, Floats | None]:
+        """The [out, in] weight and the bias, if any, of the layer `name`."""
+        return self.checkpoint[f"{name}.weight"], self.checkpoint.get(f"{name}.bias")
 
-    def linear(self, x: Value, name: str, scale: float = 1.0, *, exact: bool = False) -> Value:
-        return self.project(x, *self.weights(name, scale), exact=exact)
+    def linear(self, x: Value, name: str, *, exact: bool = False) -> Value:
+        return self.project(x, *self.weights(name), exact=exact)
 
     def project(
         self, x: Value, weight: Floats, bias: Floats | None = None, *, exact: bool = False
@@ -29,26 +33,31 @@ class Layers:
         """`exact` keeps float32 at every precision, for heads: small, and closest to the answer."""
         if self._int8 and not exact:
             product = self._int8.multiply(x, weight)
-        elif self._precision == "fp16" and not exact:
+        elif self.is_fp16 and not exact:
             # Norms, softmax and the residual stream stay in float32, where they cannot overflow.
             product = (x.cast(np.float16) @ weight.T.astype(np.float16)).cast(np.float32)
         else:
-            product = x @ weight.T
+            product = x @ self._stored_narrow(weight.T)
         return product if bias is None else product + bias
 
     def project_parts(
-        self, inputs: list[Value], weight: Floats, bias: Floats | None, first_scale: float = 1.0
+        self, inputs: list[Value], weight: Floats, bias: Floats | None
     ) -> list[Value]:
         """A fused weight as one product per input, which saves splitting the result."""
-        count = len(inputs)
-        scales = [np.float32(first_scale), *[np.float32(1)] * (count - 1)]
-        biases = [None] * count if bias is None else np.split(bias, count)
-        return [
-            self.project(x, part * scale, None if offset is None else offset * scale)
-            for x, part, offset, scale in zip(
-                inputs, np.split(weight, count), biases, scales, strict=True
-            )
-        ]
+        biases = [None] * len(inputs) if bias is None else np.split(bias, len(inputs))
+        return list(map(self.project, inputs, np.split(weight, len(inputs)), biases))
+
+    def _stored_narrow(self, weight: Floats) -> Value:
+        """Weights that 16 bits hold exactly stay that size, and are widened just before each use.
+
+        That halves their memory and costs no time: widening also brings them into the CPU's cache.
+        """
+        for narrow in _NARROW_TYPES:
+            with np.errstate(over="ignore"):
+                stored = weight.astype(narrow)
+            if np.array_equal(stored.astype(np.float32), weight):
+                return self.graph.value(stored).cast(np.float32)
+        return self.graph.value(weight)
 
     def norm(self, x: Value, name: str, eps: float) -> Value:
         return x.op("LayerNormalization", *self.weights(name), epsilon=eps)

@@ -35,15 +35,14 @@ def encoder(net: Layers, arch: ModernBert, max_length: int) -> Value:
     for index, kind in enumerate(arch.layer_types):
         layer = f"{arch.prefix}layers.{index}"
         normed = net.norm(x, f"{layer}.attn_norm", arch.norm_eps) if index else x
-        q, k, v = net.project_parts(
-            [normed] * 3, *net.weights(f"{layer}.attn.Wqkv"), first_scale=(width / heads) ** -0.5
-        )
+        q, k, v = net.project_parts([normed] * 3, *net.weights(f"{layer}.attn.Wqkv"))
         q, k = (
             part.unsqueeze(0).op("RotaryEmbedding", [0], *angles[kind], num_heads=heads)
             for part in (q, k)
         )
         q, k, v = (packing.split_heads(part, heads, width) for part in (q, k, v))
-        context = packing.merge_heads(attend(q.dot_rows(k), biases[kind], v), heads, width)
+        scores = q.dot_rows(k, (width / heads) ** -0.5)
+        context = packing.merge_heads(attend(scores, biases[kind], v), heads, width)
         x = x + net.linear(context, f"{layer}.attn.Wo")
 
         normed = net.norm(x, f"{layer}.mlp_norm", arch.norm_eps)

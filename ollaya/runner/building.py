@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ollaya.errors import StorageError, UnsupportedModel
 from ollaya.networks.build import write_graph
+from ollaya.runner import unigram
 from ollaya.runner.built_graph import open_checkpoint
 from ollaya.store import files, graphs
 from ollaya.store.manifest import Kind
@@ -45,4 +46,7 @@ def _write(store: Store, model: Model, precision: str, folder: Path) -> None:
         raise UnsupportedModel(
             f"the weights of {model.name} do not fit its architecture: {error}"
         ) from error
+    tokenizer = store.verified_path(model, model.manifest.all(Kind.TOKENIZER)[0])
+    if not model.layout.reads_special_tokens and (vocabulary := unigram.condense(tokenizer)):
+        (folder / graphs.VOCABULARY_FILE).write_bytes(vocabulary)
     graphs.seal(folder)

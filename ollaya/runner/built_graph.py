@@ -1,6 +1,5 @@
 """Runs a graph that we built: rows packed into one matrix, their embeddings looked up here."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +13,8 @@ from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.store import Store
 
-CHUNK_TOKENS = int(os.environ.get("CHUNK", 512))
+# Products are at full speed from here, and the activations still fit the cache.
+CHUNK_TOKENS = 512
 _GPU_CHUNK_TOKENS = 8192
 # A row longer than this needs attention buffers that are worth giving back.
 _LONG_ROW = 256

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ollaya.errors import ModelLoadFailed
 from ollaya.limits import MIB
-from ollaya.networks.tensors import BadCheckpoint, index_tensors
+from ollaya.networks.tensors import ITEM_BYTES, BadCheckpoint, index_tensors
 from ollaya.store.graphs import BYTES_PER_WEIGHT
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
@@ -63,8 +63,12 @@ def expected_memory(store: Store, model: Model) -> int:
         if arch:
             tensors.pop(arch.backbone.embedding, None)
         if tensors and model.decision.get("weights_in_memory") != "bf16":
-            width = BYTES_PER_WEIGHT.get(model.pinned_precision or "fp32", 4) if arch else 4
-            weights = width * sum(tensor.count for tensor in tensors.values())
+            # The runtime widens a published graph's weights. Ours stay as narrow as they came.
+            most = BYTES_PER_WEIGHT.get(model.pinned_precision or "fp32", 4)
+            weights = sum(
+                t.count * (min(most, ITEM_BYTES.get(t.dtype, 4)) if arch else 4)
+                for t in tensors.values()
+            )
     return weights + _TOKENIZER_GROWTH * size(Kind.TOKENIZER) + _WORKING_BYTES
 
 

@@ -3,6 +3,7 @@
 import logging
 
 from ollaya.errors import ModelLoadFailed
+from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decider import DeciderVision
 from ollaya.runner import cuda, devices
 from ollaya.runner.built_graph import BuiltGraph
@@ -11,6 +12,7 @@ from ollaya.runner.engine import Engine
 from ollaya.runner.published_graph import PublishedGraph
 from ollaya.runner.session import Session
 from ollaya.runner.tokenizer import FileTokenizer
+from ollaya.runner.unigram import Unigram
 from ollaya.runner.workshop import BUILT, ProcessWorkshop
 from ollaya.store import graphs
 from ollaya.store.manifest import Kind, Layer
@@ -23,22 +25,19 @@ log = logging.getLogger("ollaya")
 
 def open_engine(store: Store, model: Model, progress: Progress) -> tuple[Engine, Placement]:
     setting = store.settings.device
-    tokenizer = FileTokenizer(store.verified_path(model, model.manifest.all(Kind.TOKENIZER)[0]))
     gpu = devices.cuda_name(setting) if setting.startswith("cuda") else devices.onnx_gpu(setting)
     # CUDA has no kernel for our int8 products, and copying each one back is slower than the CPU.
     if gpu and model.pinned_precision != "int8":
         try:
-            return _open(store, model, tokenizer, gpu, progress)
+            return _open(store, model, gpu, progress)
         except ModelLoadFailed as error:
             if setting != "auto":
                 raise
             log.warning("%s runs on the CPU: %s", model.name, error)
-    return _open(store, model, tokenizer, "cpu", progress)
+    return _open(store, model, "cpu", progress)
 
 
-def _open(
-    store: Store, model: Model, tokenizer: FileTokenizer, device: str, progress: Progress
-) -> tuple[Engine, Placement]:
+def _open(store: Store, model: Model, device: str, progress: Progress) -> tuple[Engine, Placement]:
     on_gpu, threads = device != "cpu", store.settings.threads
     if on_gpu and cuda.index_of(device) >= cuda.device_count():
         raise ModelLoadFailed(
@@ -55,10 +54,15 @@ def _open(
             store.verified_path(model, graph), device, threads, ours=False, narrow=narrow
         )
 
+    def file_tokenizer() -> Tokenizer:
+        return FileTokenizer(store.verified_path(model, model.manifest.all(Kind.TOKENIZER)[0]))
+
     engine: Engine
     if model.architecture:
         folder = ProcessWorkshop(store).built_graph(model, precision, progress)
         progress.status(BUILT)
+        vocabulary = folder / graphs.VOCABULARY_FILE
+        tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()
         session = Session(folder / graphs.GRAPH_FILE, device, threads, ours=True)
         engine = BuiltGraph(store, model, session, tokenizer, on_gpu)
     elif isinstance(model.layout, DeciderVision):
@@ -66,9 +70,9 @@ def _open(
 
         tower = model.graph(precision, vision=True) or model.graph("fp32", vision=True)
         engine = VisionGraphs(
-            model.layout, published(model.graph(precision)), published(tower), tokenizer
+            model.layout, published(model.graph(precision)), published(tower), file_tokenizer()
         )
     else:
-        engine = PublishedGraph(model.layout, published(model.graph(precision)), tokenizer)
+        engine = PublishedGraph(model.layout, published(model.graph(precision)), file_tokenizer())
     vram = cuda.used_bytes(cuda.index_of(device)) - vram_before if on_gpu else 0
     return engine, Placement(device, precision, max(0, vram))

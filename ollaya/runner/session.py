@@ -1,6 +1,5 @@
 """An ONNX Runtime session, set up for a small machine."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,7 +31,11 @@ class Session:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             # Every request has new shapes, so remembered layouts would only pile up.
             options.enable_mem_pattern = False
-            entries |= eval(os.environ.get("XCFG", "{}"))
+            # In the order written, so that a weight is widened just before its use.
+            options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+        # A buffer kept for reuse is one that the arena cannot hand out meanwhile. On CUDA, reuse
+        # also breaks the Reshape nodes of published decoder graphs.
+        options.enable_mem_reuse = not ours and device == "cpu"
         if narrow:
             entries["optimization.constant_folding_max_output_size_in_bytes"] = str(1 << 20)
         for key, value in entries.items():
@@ -46,8 +49,6 @@ class Session:
                 "arena_extend_strategy": "kSameAsRequested",
             }
             providers.insert(0, (_CUDA, settings))
-            # Published decoder graphs fail in their Reshape nodes when CUDA buffers are reused.
-            options.enable_mem_reuse = ours
         try:
             # External data must be beside the graph's real file, so links are followed first.
             self._session = onnxruntime.InferenceSession(

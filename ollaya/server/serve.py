@@ -9,7 +9,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, NoReturn, cast
+from typing import Any, cast
 
 import hypercorn.config
 import hypercorn.trio
@@ -106,13 +106,9 @@ def _bind(address: Address) -> list[socket.socket]:
 @contextmanager
 def _pid_file(address: Address) -> Iterator[None]:
     """For `ollaya stop`. The lock shows that the number is still this server's."""
-
-    def give_up() -> NoReturn:
-        raise BlockingIOError
-
     with ExitStack() as stack:
         with suppress(OSError):
-            stack.enter_context(files.locked(address.pid_file, when_busy=give_up))
+            stack.enter_context(files.locked(address.pid_file, when_busy=files.give_up))
             address.pid_file.write_text(str(os.getpid()))
         yield
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 CHUNK = 1 << 20
 
@@ -53,6 +53,11 @@ def file_digest(path: Path, between_chunks: Callable[[], None] = lambda: None) -
             digest.update(chunk)
             between_chunks()
     return f"sha256:{digest.hexdigest()}"
+
+
+def give_up() -> NoReturn:
+    """A `when_busy` for those who will not wait."""
+    raise BlockingIOError
 
 
 @contextmanager

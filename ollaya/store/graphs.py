@@ -13,7 +13,7 @@ from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.store import Store
 
-GRAPH_FILE, WEIGHTS_FILE = "graph.onnx", "weights.bin"
+GRAPH_FILE, WEIGHTS_FILE, VOCABULARY_FILE = "graph.onnx", "weights.bin", "vocabulary.bin"
 BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 _SEAL_FILE = "seal.json"
 
@@ -26,8 +26,9 @@ def folder_name(model: Model, precision: str) -> str:
         BUILDER_VERSION,
         bits,
         model.context_length,
+        model.layout.reads_special_tokens,
         model.documents[Kind.ARCH],
-        [w.hex for w in weights],
+        [layer.hex for layer in (*weights, *model.manifest.all(Kind.TOKENIZER))],
     ]
     return f"graph-{weights[0].hex}-{precision}-{hashlib.sha256(jsontext.compact(inputs)).hexdigest()[:16]}"
 
@@ -42,15 +43,16 @@ def expected_bytes(model: Model, precision: str) -> int:
     size = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([KMB])", model.config.parameter_size)
     stored = sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS))
     count = float(size[1]) * {"K": 1e3, "M": 1e6, "B": 1e9}[size[2]] if size else stored / 2
-    return int(count * BYTES_PER_WEIGHT[precision])
+    expected = int(count * BYTES_PER_WEIGHT[precision])
+    return expected if precision == "fp16" else min(expected, stored)
 
 
 def seal(folder: Path) -> None:
     """Record what was written, so that damage shows as a rebuild and never as a wrong answer."""
     record = {}
-    for name in GRAPH_FILE, WEIGHTS_FILE:
-        files.sync(folder / name)
-        record[name] = [*_stamp(folder / name), _checksum(folder / name)]
+    for path in folder.iterdir():
+        files.sync(path)
+        record[path.name] = [*_stamp(path), _checksum(path)]
     files.write_atomically(folder / _SEAL_FILE, jsontext.compact(record))
 
 
@@ -58,7 +60,7 @@ def is_intact(folder: Path, *, thorough: bool = False) -> bool:
     """A file is read only if `thorough`, or if it was touched or copied since it was sealed."""
     try:
         record = json.loads((folder / _SEAL_FILE).read_bytes())
-        for name in GRAPH_FILE, WEIGHTS_FILE:
+        for name in {GRAPH_FILE, WEIGHTS_FILE, *record}:
             *stamp, checksum = record[name]
             if (thorough or stamp != _stamp(folder / name)) and checksum != _checksum(
                 folder / name

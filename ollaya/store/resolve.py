@@ -31,13 +31,16 @@ class Plan:
         }
 
 
-def plan(store: Store, request: DecideRequest, *, may_truncate: bool = True) -> Plan:
+def plan(
+    store: Store, request: DecideRequest, asked: Model | None = None, *, may_truncate: bool = True
+) -> Plan:
+    """`asked` stands in for the request's model, for a caller that has looked it up already."""
     state = request.state
     assert state is not None
     questions = (
         Presets(store).get(request.preset).questions if request.preset else request.questions
     )
-    model = asked = find(store, request.model)
+    model = asked = asked or find(store, request.model)
     routing = None
     if asked.router:
         route, reason = route_by_script(state)

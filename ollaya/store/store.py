@@ -210,12 +210,16 @@ class Store:
                 name.digest and digest_of(path.read_bytes())[7:] != name.digest
             ):
                 raise not_found(name)
-            self._collection_due.touch()
+            self.collect_later()
             path.unlink()
             self._parsed.pop(name, None)
             with suppress(OSError):
                 for folder in path.parents[:3]:
                     folder.rmdir()
+
+    def collect_later(self) -> None:
+        """Have the last writer to finish remove whatever no manifest names by then."""
+        self._collection_due.touch()
 
     def collect(self) -> bool:
         """Remove the blobs and graphs that no manifest names.
@@ -240,6 +244,10 @@ class Store:
     def exclusively(self) -> Iterator[None]:
         with files.locked(self._locks / "store", when_busy=_store_is_busy):
             yield
+
+    def spent_locks(self) -> list[Path]:
+        """Lock files that nobody holds or waits for while the store is held exclusively."""
+        return [*self._locks.glob("blob-*"), *self._locks.glob("name-*")]
 
     def blob_lock(self, layer: Layer) -> Path:
         return self._locks / f"blob-{layer.hex}"
@@ -276,7 +284,7 @@ class Store:
     def _write_manifest(self, name: ModelName, data: bytes) -> None:
         path = self.manifest_path(name)
         if path.exists() and path.read_bytes() != data:
-            self._collection_due.touch()
+            self.collect_later()
         files.write_atomically(path, data)
 
 

@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 
 import trio
-from attrs import asdict, field, frozen
+from attrs import asdict
 
-from ollaya.decision.requests import model_name
+from ollaya.decision.requests import NamedModel
 from ollaya.durations import timestamp
 from ollaya.errors import ModelNotFound
 from ollaya.jsontext import JsonObject
@@ -16,12 +16,7 @@ from ollaya.store import resolve
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model, precision_label
 from ollaya.store.recreate import license_text, modelfile
-from ollaya.validation import validate, wire
-
-
-@frozen
-class NamedModel:
-    model: str = field(metadata=wire(model_name))
+from ollaya.validation import validate
 
 
 async def tags(server: ServerState, exchange: Exchange) -> None:

@@ -5,10 +5,9 @@ from collections.abc import Callable, Hashable
 import trio
 from attrs import field, frozen
 
-from ollaya.decision.requests import model_name, writable_name
+from ollaya.decision.requests import NamedModel, model_name, writable_name
 from ollaya.jsontext import JsonObject
 from ollaya.server.exchange import Exchange
-from ollaya.server.routes.inspect import NamedModel
 from ollaya.server.state import ServerState
 from ollaya.store import create as creating
 from ollaya.store import pull as pulling

@@ -1,0 +1,171 @@
+"""One target for each parser that we wrote. One rule: a value, or our declared error."""
+
+import base64
+import fnmatch
+import io
+import json
+import math
+import re
+import struct
+import zlib
+from contextlib import suppress
+
+from ollaya import jsontext
+from ollaya.decision.requests import parse_decide, parse_system_one
+from ollaya.decision.routing import route_by_script
+from ollaya.durations import BadDuration, parse_duration
+from ollaya.errors import DigestMismatch, InvalidInput, InvalidRequest, UnsupportedModel
+from ollaya.names import BadName, ModelName
+from ollaya.networks.tensors import BadCheckpoint, read_header
+from ollaya.runner.images import open_images
+from ollaya.server.guards import host_is_local, matches, origin_is_allowed
+from ollaya.server.routes.manage import CreateRequest
+from ollaya.settings import Settings
+from ollaya.store import modelfile as modelfiles
+from ollaya.store.archive import Archive
+from ollaya.store.manifest import BadDocument, Kind, Manifest
+from ollaya.store.recipe import Recipe
+from ollaya.store.store import Store
+from ollaya.tables.delimited import records
+from ollaya.validation import validate
+
+SETTINGS = Settings()
+STORE = Store(SETTINGS)
+
+
+def text_of(data):
+    return data.decode(errors="replace")
+
+
+def request(data):
+    with suppress(jsontext.JsonError):
+        body = jsontext.parse(data)
+        route_by_script(body)
+        for check in (
+            (parse_decide, parse_system_one, lambda raw: validate(raw, CreateRequest))
+            if isinstance(body, dict)
+            else ()
+        ):
+            try:
+                check(body)
+            except InvalidRequest as error:
+                assert json.loads(jsontext.compact(error.to_json()))["detail"]
+
+
+def name(data):
+    with suppress(BadName):
+        parsed = ModelName.parse(text_of(data))
+        path = STORE.manifest_path(parsed).relative_to(STORE.root)
+        assert len(path.parts) == 5
+        assert not any(part.startswith(".") for part in path.parts)
+        assert ModelName.parse(str(parsed)) == parsed
+
+
+def duration(data):
+    with suppress(BadDuration):
+        assert parse_duration(text_of(data)) >= 0
+
+
+def modelfile(data):
+    with suppress(InvalidInput):
+        assert modelfiles.parse(text_of(data))["FROM"].value
+
+
+def manifest(data):
+    with suppress(BadDocument):
+        parsed = Manifest.parse(data)
+        assert Manifest.parse(parsed.to_bytes()) == parsed
+        assert all(STORE.blob_path(layer).parent == STORE.blobs for layer in parsed.blobs)
+
+
+def layers(data):
+    """The JSON layers behind a manifest, given as one object by kind."""
+    with suppress(jsontext.JsonError, BadDocument, UnsupportedModel):
+        given = jsontext.parse(data)
+        if isinstance(given, dict):
+            made = {
+                kind: given[kind.name]
+                for kind in Kind
+                if kind.name in given and kind != Kind.CONFIG
+            }
+            model, _ = Recipe(given.get("CONFIG", {}), [], made).build(SETTINGS.name("m"))
+            assert math.isclose(
+                sum(model.calibration.probabilities("choice", [1.0, 2.0, -9.0], 9)), 1
+            )
+            assert (
+                model.needed_layers()
+                and isinstance(model.quantisation, str)
+                and isinstance(model.capabilities, list)
+            )
+            model.check_runnable()
+
+
+def safetensors(data):
+    with suppress(BadCheckpoint):
+        assert all(
+            0 <= t.offset <= len(data) for t in read_header(io.BytesIO(data), len(data)).values()
+        )
+
+
+def archive(data):
+    with suppress(BadDocument, DigestMismatch):
+        opened = Archive(io.BytesIO(_with_tar_checksums(data)))
+        for model in opened.models(SETTINGS):
+            for layer in model.needed_layers():
+                opened.copy(layer, io.BytesIO())
+
+
+def png(data):
+    with suppress(InvalidRequest):
+        (image,) = open_images([base64.b64encode(_with_png_checksums(data)).decode()])
+        assert image.pixels().shape == (image.height, image.width, 3)
+
+
+def origin(data):
+    pattern, _, text = text_of(data).partition("\n")
+    literal = re.sub(r"[\[?]", r"[\g<0>]", pattern)
+    assert matches(pattern, text) == fnmatch.fnmatchcase(text, literal)
+    assert isinstance(origin_is_allowed(text, [pattern]) | host_is_local(text), bool)
+
+
+def table(data):
+    lines = [row.line for row in records(io.StringIO(text_of(data), newline=None), ",")]
+    assert lines == sorted(set(lines))
+
+
+def _with_png_checksums(data):
+    """A mutation would otherwise never get past the first checksum."""
+    mended, offset = bytearray(data), 8
+    while offset + 12 <= len(data) and (
+        end := offset + 8 + int.from_bytes(data[offset : offset + 4])
+    ) + 4 <= len(data):
+        struct.pack_into(">I", mended, end, zlib.crc32(data[offset + 4 : end]))
+        offset = end + 4
+    return bytes(mended)
+
+
+def _with_tar_checksums(data):
+    mended = bytearray(data)
+    for start in range(0, len(data) - 511, 512):
+        if data[start + 257 : start + 262] == b"ustar":
+            total = sum(data[start : start + 148]) + 8 * 32 + sum(data[start + 156 : start + 512])
+            mended[start + 148 : start + 156] = b"%06o\0 " % total
+    return bytes(mended)
+
+
+TARGETS = {
+    target.__name__: target
+    for target in (
+        request,
+        name,
+        duration,
+        modelfile,
+        manifest,
+        layers,
+        safetensors,
+        archive,
+        png,
+        origin,
+        table,
+    )
+}

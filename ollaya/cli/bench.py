@@ -1,0 +1,76 @@
+"""`bench`: a model's load time, latency and memory on the machine that serves it."""
+
+import math
+import statistics
+import time
+from argparse import Namespace
+
+from ollaya.cli.output import Meter, print_json, print_table, size_text
+from ollaya.cli.run import Asker
+from ollaya.jsontext import JsonObject
+
+_TICKET = "My card was billed two times for the March plan. Send the extra payment back by Friday, or I am leaving."
+_STATES = {"short": _TICKET, "long": " ".join([_TICKET] * 6)}
+
+
+def bench(arguments: Namespace) -> None:
+    asker = Asker(arguments)
+    asker.choose_questions()
+    asker.client.call("POST", "/api/decide", {"model": arguments.model, "keep_alive": 0})
+    first_seconds, first = _timed(asker, _TICKET)
+    with Meter() as meter:
+        states = {name: _latency(asker, name, arguments.runs, meter) for name in _STATES}
+    running = asker.client.call("GET", "/api/ps")["models"]
+    loaded = next((model for model in running if model["name"] == first["model"]), None)
+    result = {
+        "model": first["model"],
+        "questions": len(first["answers"]),
+        "device": loaded and loaded["device"],
+        "precision": loaded and loaded["details"]["quantization_level"],
+        "memory_bytes": loaded and loaded["size"],
+        "load_seconds": first["load_duration"] / 1e9,
+        "first_answer_seconds": first_seconds,
+        "states": states,
+    }
+    if arguments.format == "json":
+        return print_json(result)
+    return print_table(
+        [
+            [
+                "model",
+                f"{result['model']}, {result['questions']} questions, {result['precision']} on {result['device']}",
+            ],
+            ["load", f"{result['load_seconds']:.2f} s; first answer after {first_seconds:.2f} s"],
+            [
+                "memory",
+                size_text(loaded["size"]) if loaded else "unloaded before it could be measured",
+            ],
+            *(
+                [
+                    f"{name} state",
+                    f"{s['median_ms']:.1f} ms median, {s['p95_ms']:.1f} ms p95, {s['input_tokens']} tokens",
+                ]
+                for name, s in states.items()
+            ),
+        ]
+    )
+
+
+def _latency(asker: Asker, name: str, runs: int, meter: Meter) -> JsonObject:
+    times = []
+    for run in range(runs):
+        # A new start each time, or llama.cpp would reuse the last state's prefix.
+        seconds, response = _timed(asker, f"{run}. {_STATES[name]}")
+        times.append(seconds * 1000)
+        meter.show(f"{name} state", run + 1, runs)
+    return {
+        "input_tokens": response["usage"]["input_tokens"],
+        "median_ms": statistics.median(times),
+        "p95_ms": sorted(times)[math.ceil(0.95 * runs) - 1],
+    }
+
+
+def _timed(asker: Asker, state: str) -> tuple[float, JsonObject]:
+    started = time.perf_counter()
+    response = asker.decide(state)
+    return time.perf_counter() - started, response

@@ -1,0 +1,93 @@
+"""The results of `eval`, `calibrate` and `teach` as tables: a measure a line, a question a column."""
+
+from collections.abc import Callable, Mapping
+
+from ollaya.jsontext import JsonObject
+
+Rows = list[list[str]]
+_Measures = dict[str, Callable[[JsonObject], str]]
+
+
+def evaluation(result: JsonObject) -> list[Rows]:
+    measures = _quality("accuracy") | {
+        f"for precision {result['precision']:g}": _threshold,
+        "median latency": lambda figures: f"{figures['median_ms']:.1f} ms",
+    }
+    against = result["against"]
+    tables = [
+        _table(run["model"], run["questions"], measures)
+        for run in (result, against)
+        if run and run["questions"]
+    ]
+    if against:
+        comparison: _Measures = {
+            "rows": _number("rows", "d"),
+            "same answer": _number("same_answer"),
+            "mean change in probability": _number("mean_change", ".4f"),
+            "largest change": _number("largest_change", ".4f"),
+            "median latency": lambda figures: "{:.1f} ms against {:.1f} ms".format(
+                *figures["median_ms"]
+            ),
+        }
+        tables.append(
+            _table(
+                f"{result['model']} against {against['model']}", against["agreement"], comparison
+            )
+        )
+    return tables
+
+
+def calibration(by_type: JsonObject) -> Rows:
+    def change(key: str) -> Callable[[JsonObject], str]:
+        return lambda figures: f"{figures['before'][key]:.3f} to {figures['after'][key]:.3f}"
+
+    measures: _Measures = {
+        "rows": lambda figures: str(figures["before"]["rows"]),
+        "temperature": _number("temperature"),
+        "log loss, held out": change("log_loss"),
+        "calibration error, held out": change("calibration_error"),
+    }
+    return _table("type", by_type, measures)
+
+
+def lessons(questions: JsonObject, word: str) -> Rows:
+    own = {
+        "commonest class": _number("commonest_share"),
+        "penalty": _number("penalty", "g"),
+        "temperature": _number("temperature"),
+    }
+    return _table("question", questions, _quality(word) | own)
+
+
+def _quality(word: str) -> _Measures:
+    return {
+        "rows": _number("rows", "d"),
+        f"{word} (95% interval)": lambda f: "{:.3f} ({:.2f} to {:.2f})".format(
+            f[word], *f[f"{word}_interval"]
+        ),
+        "macro F1": _number("macro_f1"),
+        "mean level error": _number("mean_level_error"),
+        "log loss": _number("log_loss"),
+        "calibration error": _number("calibration_error"),
+    }
+
+
+def _threshold(figures: JsonObject) -> str:
+    if not (cut := figures["threshold"]):
+        return "not reached"
+    confidence = cut["confidence"]
+    rule = (
+        f"|noul - 0.5| >= {confidence / 2:.4f}"
+        if figures["type"] == "noul"
+        else f"confidence >= {confidence:.4f}"
+    )
+    return f"{rule} keeps {cut['coverage']:.0%}"
+
+
+def _number(key: str, style: str = ".3f") -> Callable[[JsonObject], str]:
+    return lambda figures: "" if figures[key] is None else format(figures[key], style)
+
+
+def _table(corner: str, columns: Mapping[str, JsonObject], measures: _Measures) -> Rows:
+    rows = [[name, *map(show, columns.values())] for name, show in measures.items()]
+    return [[corner, *columns], *(row for row in rows if any(row[1:]))]

@@ -1,0 +1,42 @@
+"""`export`, `import`, `verify` and `prune`."""
+
+from argparse import Namespace
+
+from ollaya.cli.local import local_store
+from ollaya.cli.output import Meter, plain, size_text
+from ollaya.errors import StorageError
+from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.store import archive, upkeep
+from ollaya.store.progress import Progress
+
+
+def export(arguments: Namespace) -> None:
+    store = local_store(arguments.model)
+    with Meter() as meter:
+        archive.export(
+            store, store.settings.name(arguments.model), arguments.output, Progress(meter.follow)
+        )
+    print(plain(f"wrote {arguments.output}, {size_text(arguments.output.stat().st_size)}"))
+
+
+def import_archive(arguments: Namespace) -> None:
+    store = local_store()
+    with Meter() as meter:
+        models = archive.import_archive(
+            store, arguments.file, ProcessWorkshop(store), Progress(meter.follow)
+        )
+    for model in models:
+        print(f"imported {model.name}")
+
+
+def verify(arguments: Namespace) -> None:
+    broken = []
+    for name, problem in upkeep.verify(local_store()):
+        print(plain(problem or f"{name} is intact"), flush=True)
+        broken += [str(name)] if problem else []
+    if broken:
+        raise StorageError(f"pull, create or import these again: {', '.join(broken)}")
+
+
+def prune(arguments: Namespace) -> None:
+    print(f"freed {size_text(upkeep.prune(local_store()))}")

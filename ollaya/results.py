@@ -1,0 +1,57 @@
+"""What the Python API returns. The fields are those of `/api/decide`."""
+
+from typing import Any, Self
+
+from attrs import frozen
+
+
+@frozen(kw_only=True)
+class Answer:
+    """A field that the question's type lacks is None."""
+
+    type: str
+    choice: str | None = None
+    score: float | None = None
+    noul: float | None = None
+    confidence: float | None = None
+    probabilities: dict[str, float] | None = None
+    legend: dict[str, Any] | None = None
+    # Present when asked for in `extras`.
+    laya: dict[str, float | None] | None = None
+    logits: list[float] | None = None
+
+
+@frozen(kw_only=True)
+class Routing:
+    router: str
+    model: str
+    route: str
+    reason: str
+
+
+@frozen(kw_only=True)
+class Usage:
+    input_tokens: int
+    output_tokens: int
+
+
+@frozen(kw_only=True)
+class Decision:
+    model: str
+    answers: dict[str, Answer]
+    usage: Usage
+    routing: Routing | None
+    state_truncated: bool
+    # Nanoseconds in the model.
+    eval_duration: int
+
+    @classmethod
+    def from_json(cls, body: dict[str, Any]) -> Self:
+        return cls(
+            model=body["model"],
+            answers={question: Answer(**fields) for question, fields in body["answers"].items()},
+            usage=Usage(**body["usage"]),
+            routing=body["routing"] and Routing(**body["routing"]),
+            state_truncated=body["state_truncated"],
+            eval_duration=body["eval_duration"],
+        )

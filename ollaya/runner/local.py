@@ -1,0 +1,78 @@
+"""A model, or a router with its targets, loaded into this process."""
+
+import threading
+from collections.abc import Sequence
+
+from ollaya import machine
+from ollaya.decision.jobs import Evaluation
+from ollaya.decision.questions import Content
+from ollaya.decision.requests import DecideRequest
+from ollaya.errors import InvalidInput, ModelNotFound
+from ollaya.runner import devices
+from ollaya.runner.engine import Check
+from ollaya.runner.loaded import LoadedModel
+from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.store import resolve
+from ollaya.store.model import Model
+from ollaya.store.progress import Progress
+from ollaya.store.pull import pull
+from ollaya.store.store import Store
+
+
+def pull_into(store: Store, name: str, progress: Progress) -> None:
+    pull(store, store.settings.name(name), ProcessWorkshop(store), progress)
+
+
+def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
+    """With `pulling`, a model that is missing, or missing a target, is pulled."""
+    try:
+        model = resolve.find(store, name)
+        resolve.answering_models(store, model)
+    except ModelNotFound:
+        if not pulling:
+            raise
+        pull_into(store, name, pulling)
+        return resolve.find(store, name)
+    return model
+
+
+class LocalModel:
+    def __init__(self, store: Store, name: str, pulling: Progress | None = None) -> None:
+        self.model = find_or_pull(store, name, pulling)
+        self._store = store
+        self._turn = threading.Lock()
+        self._loaded: dict[str, LoadedModel] | None = {}
+        # A router's target is loaded when it is first chosen: many programs only ever meet one.
+        if not self.model.router:
+            self._load(self.model)
+
+    def decide(
+        self, request: DecideRequest, check: Check = lambda: None
+    ) -> tuple[resolve.Plan, Evaluation]:
+        plan = resolve.plan(self._store, request, self.model)
+        with self._turn:
+            return plan, self._load(plan.model).evaluate(plan.job, check)
+
+    def embed(self, states: Sequence[Content]) -> list[Sequence[float]]:
+        with self._turn:
+            return self._load(self.model).embed(states)
+
+    def close(self) -> None:
+        with self._turn:
+            while self._loaded:
+                self._loaded.popitem()[1].close()
+            self._loaded = None
+        machine.return_freed_memory()
+
+    def _load(self, model: Model) -> LoadedModel:
+        if self._loaded is None:
+            raise InvalidInput(f"{self.model.name} is closed; load it again")
+        if model.digest not in self._loaded:
+            needed, available = (
+                ProcessWorkshop(self._store).memory_needed(model),
+                machine.available_memory(),
+            )
+            if needed > available:
+                raise devices.out_of_memory(model, needed, available)
+            self._loaded[model.digest] = LoadedModel(self._store, model, Progress())
+        return self._loaded[model.digest]

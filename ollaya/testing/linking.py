@@ -1,0 +1,25 @@
+"""Lends a model to a temporary store without copying it."""
+
+from pathlib import Path
+
+from ollaya.store import graphs, resolve
+from ollaya.store.model import PRECISIONS, Model
+from ollaya.store.store import Store
+
+
+def link_model(source: Store, model: Model, destination: Store) -> None:
+    """Deleting it from `destination` then removes only the links."""
+    with destination.adding():
+        for part in *resolve.answering_models(source, model), model:
+            for layer in filter(source.has_blob, part.manifest.blobs):
+                _link(source.blob_path(layer), destination.blob_path(layer))
+            for precision in PRECISIONS if part.architecture else ():
+                if folder := graphs.find(source, part, precision):
+                    _link(folder, destination.graph_folders[-1] / folder.name)
+            destination.write_manifest(part.name, part.manifest_bytes)
+
+
+def _link(target: Path, link: Path) -> None:
+    link.parent.mkdir(exist_ok=True)
+    if not link.exists():
+        link.symlink_to(target)

@@ -1,0 +1,130 @@
+"""A throwaway server in a child process."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from ollaya.errors import OllayaError, error_from_json
+
+# The server stops itself when the tests' end of its input closes, however they ended.
+_PROGRAM = """
+import os, signal, threading
+from ollaya.cli.main import main
+stop = lambda: (os.read(0, 1), os.kill(os.getpid(), signal.SIGTERM))
+threading.Thread(target=stop, daemon=True).start()
+raise SystemExit(main(["serve"]))
+"""
+# Of the user's own settings, only those about this machine and its downloads carry over.
+_INHERITED = (
+    "OLLAYA_DEVICE",
+    "OLLAYA_THREADS",
+    "OLLAYA_REGISTRY",
+    "OLLAYA_HF_ENDPOINT",
+    "OLLAYA_HF_TOKEN",
+)
+
+
+class ScriptedServer:
+    """`settings` are the server's environment variables, such as `OLLAYA_API_KEY="secret"`."""
+
+    def __init__(self, **settings: str) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="ollaya-"))
+        self.models = self._folder / "models"
+        self._key = settings.get("OLLAYA_API_KEY", "")
+        (script := self._folder / "script.json").write_text('{"rules": []}')
+        environment = {
+            k: v for k, v in os.environ.items() if not k.startswith("OLLAYA_") or k in _INHERITED
+        }
+        environment |= {
+            "OLLAYA_HOST": "127.0.0.1:0",
+            "OLLAYA_MODELS": str(self.models),
+            "OLLAYA_SCRIPT": str(script),
+            "OLLAYA_DEFAULT_MODEL": "scripted",
+            **settings,
+        }
+        with (self._folder / "log").open("wb") as log:
+            pipe, command = subprocess.PIPE, [sys.executable, "-P", "-c", _PROGRAM]
+            self._process = subprocess.Popen(
+                command, env=environment, stdin=pipe, stdout=pipe, stderr=log, text=True
+            )
+        assert self._process.stdout
+        self.url: str = self._process.stdout.readline().strip().rpartition(" ")[2]
+        if not self.url:
+            reason = (self._folder / "log").read_text().strip()
+            self.close()
+            raise OllayaError(f"the test server did not start: {reason}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._process.returncode is None:
+            try:
+                self._process.communicate(timeout=2)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.communicate()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def answer(
+        self, answers: Mapping[str, object], *, when: str = "", times: int | None = None
+    ) -> None:
+        """Script answers by question id, for states that contain `when`. A later call wins.
+
+        An answer is a label, a level, True, False or a probability of true, or else the
+        probabilities of all options, as a list or by label.
+        """
+        self._call("POST", {"rules": [{"answers": dict(answers), "when": when, "times": times}]})
+
+    def fail(self, code: str, *, when: str = "", times: int | None = None) -> None:
+        """Script an error by its code, such as "QUEUE_FULL"."""
+        self._call("POST", {"rules": [{"error": code, "when": when, "times": times}]})
+
+    @property
+    def requests(self) -> list[dict[str, Any]]:
+        """The bodies of the valid requests that reached `scripted`, oldest first."""
+        return list(self._call("GET")["requests"])
+
+    def reset(self) -> None:
+        """Forget the script and the requests."""
+        self._call("DELETE")
+
+    def use(self, name: str, *, cache: str | os.PathLike[str] | None = None) -> None:
+        """Serve a real model from the store `cache` (by default the user's), pulling it if need be."""
+        from attrs import evolve
+
+        from ollaya.runner.local import find_or_pull
+        from ollaya.settings import Settings
+        from ollaya.store.progress import Progress
+        from ollaya.store.store import Store
+        from ollaya.testing.linking import link_model
+
+        settings = Settings.from_environment()
+        cached = Store(evolve(settings, models=Path(cache).absolute()) if cache else settings)
+        own = Store(evolve(settings, models=self.models, cache=None))
+        link_model(cached, find_or_pull(cached, name, Progress()), own)
+
+    def _call(self, method: str, body: object = None) -> Any:
+        import http.client
+
+        connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=30)
+        try:
+            headers = {"Authorization": f"Bearer {self._key}"}
+            connection.request(
+                method, "/api/script", json.dumps(body).encode() if body else None, headers
+            )
+            reply = json.loads(connection.getresponse().read() or "{}")
+        finally:
+            connection.close()
+        if "error" in reply:
+            raise error_from_json(reply)
+        return reply

@@ -1,0 +1,1 @@
+"""Measuring a model on labelled rows, calibrating it, and teaching a new one."""

@@ -1,0 +1,143 @@
+"""How good a set of answers is."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from ollaya.jsontext import JsonObject
+from ollaya.tuning.outcomes import Outcome
+
+_Z_95 = 1.959964
+_BINS = 10
+_SMALLEST_PROBABILITY = 1e-15
+
+
+class Bin(NamedTuple):
+    rows: int
+    probability: float
+    accuracy: float
+
+
+class Cut(NamedTuple):
+    """What is left when answers below a confidence are set aside."""
+
+    confidence: float
+    precision: float
+    coverage: float
+
+
+def accuracy(outcomes: Sequence[Outcome]) -> float:
+    return statistics.fmean(outcome.answer == outcome.label for outcome in outcomes)
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    widening = _Z_95**2 / count
+    margin = math.sqrt(widening * share * (1 - share) + widening**2 / 4)
+    low, high = ((share + widening / 2 + side * margin) / (1 + widening) for side in (-1, 1))
+    return max(0.0, low), min(1.0, high)
+
+
+def confusion(outcomes: Sequence[Outcome]) -> Counter[tuple[str, str]]:
+    """Counts by (label, answer)."""
+    return Counter(
+        (outcome.name(outcome.label), outcome.name(outcome.answer)) for outcome in outcomes
+    )
+
+
+def macro_f1(outcomes: Sequence[Outcome]) -> float:
+    """Over the options that occur as a label or as an answer."""
+    counts, mentions = confusion(outcomes), Counter[str]()
+    for pair, count in counts.items():
+        for option in pair:
+            mentions[option] += count
+    return statistics.fmean(
+        2 * counts[option, option] / total for option, total in mentions.items()
+    )
+
+
+def log_loss(outcomes: Sequence[Outcome]) -> float:
+    return statistics.fmean(
+        -math.log(max(o.probabilities[o.label], _SMALLEST_PROBABILITY)) for o in outcomes
+    )
+
+
+def level_error(outcomes: Sequence[Outcome]) -> float:
+    """The mean distance from `score` to the labelled level."""
+    return statistics.fmean(
+        abs(sum(level * p for level, p in enumerate(o.probabilities)) - o.label) for o in outcomes
+    )
+
+
+def reliability(outcomes: Sequence[Outcome]) -> list[Bin]:
+    """Answers grouped into ten equal ranges of their own probability."""
+    bins: dict[int, list[Outcome]] = {}
+    for outcome in outcomes:
+        bins.setdefault(math.ceil(max(outcome.probabilities) * _BINS), []).append(outcome)
+    return [
+        Bin(len(group), statistics.fmean(max(o.probabilities) for o in group), accuracy(group))
+        for _, group in sorted(bins.items())
+    ]
+
+
+def calibration_error(outcomes: Sequence[Outcome]) -> float:
+    return sum(b.rows * abs(b.probability - b.accuracy) for b in reliability(outcomes)) / len(
+        outcomes
+    )
+
+
+def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
+    """From the strictest. Equal confidences stay together, as a threshold cannot part them."""
+    found, kept, right = [], 0, 0
+    for confidence, group in groupby(
+        sorted(outcomes, key=lambda o: -o.confidence), lambda o: o.confidence
+    ):
+        for outcome in group:
+            kept, right = kept + 1, right + (outcome.answer == outcome.label)
+        found.append(Cut(confidence, right / kept, kept / len(outcomes)))
+    return found
+
+
+def quality(outcomes: Sequence[Outcome]) -> JsonObject:
+    share, is_score = accuracy(outcomes), all(o.question.type == "score" for o in outcomes)
+    return {
+        "type": outcomes[0].question.type,
+        "rows": len(outcomes),
+        "accuracy": share,
+        "accuracy_interval": list(wilson_interval(share, len(outcomes))),
+        "macro_f1": macro_f1(outcomes),
+        "mean_level_error": level_error(outcomes) if is_score else None,
+        "log_loss": log_loss(outcomes),
+        "calibration_error": calibration_error(outcomes),
+    }
+
+
+def summary(outcomes: Sequence[Outcome], precision: float) -> JsonObject:
+    widest = next((cut for cut in reversed(cuts(outcomes)) if cut.precision >= precision), None)
+    return quality(outcomes) | {
+        "threshold": widest and widest._asdict(),
+        "median_ms": median_ms(outcomes),
+        "truncated_rows": sum(outcome.state_truncated for outcome in outcomes),
+    }
+
+
+def median_ms(outcomes: Sequence[Outcome]) -> float:
+    return 1000 * statistics.median(outcome.seconds for outcome in outcomes)
+
+
+def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> JsonObject:
+    """A row's change is the largest in any of its options' probabilities."""
+    pairs = list(zip(first, second, strict=True))
+    changes = [
+        max(abs(p - q) for p, q in zip(a.probabilities, b.probabilities, strict=True))
+        for a, b in pairs
+    ]
+    return {
+        "rows": len(pairs),
+        "same_answer": statistics.fmean(a.answer == b.answer for a, b in pairs),
+        "mean_change": statistics.fmean(changes),
+        "largest_change": max(changes),
+        "median_ms": [median_ms(first), median_ms(second)],
+    }

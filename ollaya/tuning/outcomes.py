@@ -1,0 +1,82 @@
+"""A model's answers to a file's rows."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from attrs import frozen
+
+from ollaya.decision.answers import calibrated
+from ollaya.decision.questions import Question
+from ollaya.decision.requests import DecideRequest
+from ollaya.errors import InvalidInput, InvalidRequest
+from ollaya.runner.local import LocalModel
+from ollaya.tuning.examples import Example
+
+# Told how many rows are done, and of how many.
+Tick = Callable[[int, int], None]
+
+
+@frozen
+class Outcome:
+    example: Example
+    question: Question
+    probabilities: Sequence[float]
+    logits: Sequence[float] = ()
+    # Of the whole row, whose questions were asked together.
+    seconds: float = 0.0
+    state_truncated: bool = False
+
+    @property
+    def label(self) -> int:
+        return self.example.labels[self.question.id]
+
+    @property
+    def answer(self) -> int:
+        return max(range(len(self.probabilities)), key=self.probabilities.__getitem__)
+
+    @property
+    def confidence(self) -> float:
+        """As the API rounds it. For a noul it is the distance of `noul` from 0.5, doubled."""
+        count = len(self.probabilities)
+        return round((count * max(self.probabilities) - 1) / (count - 1), 4)
+
+    def name(self, option: int) -> str:
+        return list(self.question.options)[option]
+
+
+def ask(model: LocalModel, examples: Sequence[Example], tick: Tick) -> list[Outcome]:
+    outcomes = []
+    for done, example in enumerate(examples, 1):
+        request = DecideRequest(
+            model=str(model.model.name), state=example.state, questions=example.questions
+        )
+        try:
+            plan, evaluation = model.decide(request)
+        except InvalidRequest as error:
+            raise InvalidInput(f"line {example.line}: {error}") from None
+        shares = calibrated(plan.job, evaluation, plan.model.calibration)
+        outcomes += [
+            Outcome(
+                example,
+                question,
+                probabilities,
+                reading.logits,
+                evaluation.nanoseconds / 1e9,
+                evaluation.state_truncated,
+            )
+            for question, reading, probabilities in zip(
+                example.questions, evaluation.readings, shares, strict=True
+            )
+        ]
+        tick(done, len(examples))
+    return outcomes
+
+
+def by_question(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
+    """By id, with the type added where rows use one id for questions of several types."""
+    groups: dict[tuple[str, str], list[Outcome]] = {}
+    for outcome in outcomes:
+        groups.setdefault((outcome.question.id, outcome.question.type), []).append(outcome)
+    ids = [question for question, _ in groups]
+    return {
+        q if ids.count(q) == 1 else f"{q} ({kind})": group for (q, kind), group in groups.items()
+    }

@@ -1,0 +1,87 @@
+"""Fits a temperature per question type, and judges it on rows that the fit did not see."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import evolve
+from numpy.typing import NDArray
+
+from ollaya.decision.calibration import softmax
+from ollaya.decision.questions import QUESTION_TYPES
+from ollaya.errors import InvalidInput
+from ollaya.jsontext import JsonObject
+from ollaya.store.model import Model
+from ollaya.tuning import metrics
+from ollaya.tuning.outcomes import Outcome
+
+Matrix = NDArray[np.float64]
+
+RANGE = (0.05, 100.0)
+FEWEST_ROWS = 20
+_FOLDS = 5
+
+
+def log_softmax(logits: Matrix) -> Matrix:
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+
+
+def best_temperature(logits: Matrix, labels: NDArray[np.int64]) -> float:
+    """The log loss is convex in 1 / T, so its slope has one zero to bisect for."""
+    low, high = map(math.log, RANGE)
+    labelled = logits[np.arange(len(labels)), labels]
+    for _ in range(40):
+        middle = (low + high) / 2
+        expected = (np.exp(log_softmax(logits / math.exp(middle))) * logits).sum(axis=1)
+        low, high = (middle, high) if (expected - labelled).sum() > 0 else (low, middle)
+    return round(math.exp(middle), 4)
+
+
+def fit(outcomes: Sequence[Outcome]) -> float:
+    logits = np.full((len(outcomes), max(len(o.logits) for o in outcomes)), -1e9)
+    for line, outcome in zip(logits, outcomes, strict=True):
+        line[: len(outcome.logits)] = outcome.logits
+    return best_temperature(logits, np.array([outcome.label for outcome in outcomes]))
+
+
+def held_out(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Each outcome under a temperature that was fitted without its row."""
+    lines = np.random.default_rng(0).permutation(sorted({o.example.line for o in outcomes}))
+    fold_of = {int(line): place % _FOLDS for place, line in enumerate(lines)}
+    temperatures = [
+        fit([o for o in outcomes if fold_of[o.example.line] != fold]) for fold in range(_FOLDS)
+    ]
+    return [
+        evolve(o, probabilities=softmax(o.logits, temperatures[fold_of[o.example.line]]))
+        for o in outcomes
+    ]
+
+
+def calibrate(model: Model, outcomes: Sequence[Outcome]) -> tuple[JsonObject, JsonObject]:
+    """The calibration layer, and the figures by type. A type with too few rows stays as it was."""
+    figures: JsonObject = {}
+    for kind in QUESTION_TYPES:
+        group = [outcome for outcome in outcomes if outcome.question.type == kind]
+        if len({outcome.example.line for outcome in group}) >= FEWEST_ROWS:
+            figures[kind] = {
+                "temperature": fit(group),
+                "before": metrics.quality(group),
+                "after": metrics.quality(held_out(group)),
+            }
+    if not figures:
+        raise InvalidInput(
+            f"a temperature needs at least {FEWEST_ROWS} labelled rows of one question type"
+        )
+    current = model.calibration.for_media(has_images=False).temperatures
+    layer = {
+        "temperature": [
+            figures[k]["temperature"] if k in figures else current.get(k, 1.0)
+            for k in QUESTION_TYPES
+        ],
+        "temperature_by_options": {
+            k: t for k, t in current.items() if ":" in k and k.partition(":")[0] not in figures
+        },
+        "temperature_range": list(RANGE),
+    }
+    return layer, figures

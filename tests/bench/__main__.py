@@ -1,0 +1,12 @@
+"""python -m tests.bench [graphs] [server] [taught] [gguf]"""
+
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+import ollaya.runner  # noqa: F401 - turns telemetry off before onnxruntime is imported
+
+for part in sys.argv[1:] or ("graphs", "server", "taught", "gguf"):
+    with tempfile.TemporaryDirectory() as home:
+        import_module(f"tests.bench.{part}").run(Path(home))

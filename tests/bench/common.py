@@ -1,0 +1,64 @@
+import http.client
+import json
+import statistics
+import time
+
+from tests.support import real
+from tests.support.stores import derive, import_folder, store_at
+
+
+def request_bodies():
+    short = json.loads(real.shared("bench-request.json").read_text())
+    return {"short": short, "long": short | {"state": " ".join([short["state"]] * 6)}}
+
+
+def has(store, name):
+    return store.manifest_path(store.settings.name(name)).exists()
+
+
+def bench_store():
+    """nli:small and Laya's network on ModernBERT-base, each in fp32 and int8."""
+    store = real.library_store("nli:small", "nli:small-int8", "minilm")
+    if not has(store, "bench-laya:int8"):
+        import_folder(store, "bench-laya:fp32", real.laya_on_modernbert_base())
+        derive(store, "bench-laya:int8", "bench-laya:fp32", parameters={"precision": "int8"})
+    return store_at(store.root)
+
+
+class Caller:
+    """One kept-alive connection, as an SDK has."""
+
+    def __init__(self, port):
+        self._connection = http.client.HTTPConnection("127.0.0.1", port)
+
+    def post(self, body, path="/api/decide"):
+        self._connection.request("POST", path, json.dumps(body).encode())
+        response = self._connection.getresponse()
+        data = response.read()
+        assert response.status == 200, data
+        return json.loads(data)
+
+    def close(self):
+        self._connection.close()
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def race(contenders, rounds):
+    """Median seconds. Contenders take turns, so a noisy moment slows them all alike."""
+    samples = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, work in contenders.items():
+            samples[name].append(timed(work))
+    return {name: statistics.median(times[1:]) for name, times in samples.items()}
+
+
+def print_table(header, rows):
+    print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
+    for row in rows:
+        print("| " + " | ".join(row) + " |")
+    print(flush=True)

@@ -1,0 +1,165 @@
+"""Our graphs against a plain torch.onnx export and against PyTorch, through HTTP."""
+
+import statistics
+import time
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+import onnxruntime
+import torch
+import transformers
+from onnx import TensorProto, helper, numpy_helper
+
+from ollaya import machine
+from ollaya.decision.jobs import Job
+from ollaya.decision.questions import Questions
+from ollaya.networks.tensors import index_tensors
+from ollaya.runner.published_graph import padded
+from ollaya.runner.tokenizer import FileTokenizer
+from ollaya.store.manifest import Kind
+from ollaya.validation import validate
+from tests.bench.common import Caller, bench_store, has, print_table, race, request_bodies, timed
+from tests.support import exports, real
+from tests.support.servers import Server
+from tests.support.stores import add_recipe
+
+NETWORKS = {
+    "`nli:small`": {"export": "bench-nli:export", "fp32": "nli:small", "int8": "nli:small-int8"},
+    "Laya, base": {
+        "export": "bench-laya:export",
+        "fp32": "bench-laya:fp32",
+        "int8": "bench-laya:int8",
+    },
+}
+
+
+def run(home):
+    store = bench_store()
+    checkpoints = real.library_checkpoint("nli:small"), real.laya_on_modernbert_base()
+    rows, peak = [], matmul_peak(store.settings.threads)
+    for (label, names), checkpoint in zip(NETWORKS.items(), checkpoints, strict=True):
+        if not has(store, names["export"]):
+            exported = real.made_once(
+                f"export-{checkpoint.name}", partial(exports.export, checkpoint)
+            )
+            add_recipe(
+                store,
+                names["export"],
+                partial(exports.published_recipe, store, names["fp32"], exported),
+            )
+        with (
+            Server(home, models=store.root, log="warning") as server,
+            closing(Caller(server.port)) as caller,
+        ):
+            rows += [
+                [label, *row] for row in _measure(store, server, caller, names, checkpoint, peak)
+            ]
+    print_table(["Network", "Measure", "Export", "fp32", "int8", "PyTorch"], rows)
+    print(
+        f"Matrix-multiply peak: {peak / 1e9:.0f} GFLOP/s in fp32 on {store.settings.threads} threads\n"
+    )
+
+
+def _measure(store, server, caller, names, checkpoint, peak):
+    bodies, runners = request_bodies(), {}
+    for kind, name in names.items():
+        caller.post({"model": name})
+        (runners[kind],) = set(server.runners) - set(runners.values())
+    model = store.model(store.settings.name(names["fp32"]))
+    in_pytorch = _pytorch(store, model, checkpoint)
+    for length, body in bodies.items():
+        contenders = {
+            kind: partial(caller.post, body | {"model": name}) for kind, name in names.items()
+        }
+        # PyTorch's threads spin for a while after its turn, so nobody is timed until they stop.
+        contenders |= {"pytorch": partial(in_pytorch, body), "pause": partial(time.sleep, 0.25)}
+        times = race(contenders, 15 if length == "short" else 7)
+        faster = (
+            f"{times[k] * 1e3:.0f} ms, {times['export'] / times[k]:.2f}×"
+            for k in ("fp32", "int8", "pytorch")
+        )
+        yield [f"{length.title()} state", f"{times['export'] * 1e3:.0f} ms", *faster]
+        work = _linear_flops(store, model, contenders["fp32"]()["usage"]["input_tokens"])
+        yield [
+            f"{length.title()} state, share of peak",
+            "",
+            f"{work / times['fp32'] / peak:.0%}",
+            "",
+            "",
+        ]
+
+    peaks = {kind: machine.process_memory(pid).peak for kind, pid in runners.items()}
+    smaller = (
+        f"{peaks[k] / 1e6:.0f} MB, {peaks[k] / peaks['export']:.2f}" for k in ("fp32", "int8")
+    )
+    yield ["Peak memory", f"{peaks['export'] / 1e6:.0f} MB", *smaller, ""]
+
+    samples = {kind: [] for kind in names}
+    for _ in range(3):
+        for kind, name in names.items():
+            caller.post({"model": name, "keep_alive": 0})
+            samples[kind].append(timed(partial(caller.post, bodies["short"] | {"model": name})))
+    cold = {kind: statistics.median(times) for kind, times in samples.items()}
+    sooner = (f"{cold[k]:.2f} s, {cold[k] / cold['export']:.2f}" for k in ("fp32", "int8"))
+    yield ["Unloaded to first answer", f"{cold['export']:.2f} s", *sooner, ""]
+
+
+def _pytorch(store, model, checkpoint):
+    """In this process, without HTTP: the `laya` package, or transformers on our token rows."""
+    torch.set_num_threads(store.settings.threads)
+    if model.config.family == "laya":
+        import laya
+
+        agent = laya.Agent(str(checkpoint), device="cpu")
+        return lambda body: agent.system_one(body["state"], body["questions"])
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(checkpoint)
+    tokenizer = FileTokenizer(checkpoint / "tokenizer.json")
+
+    def answer(body):
+        job = Job("", body["state"], validate(body["questions"], Questions))
+        lines = [row.ids for rows in model.layout.encode(job, tokenizer).rows for row in rows]
+        ids = torch.from_numpy(padded(lines, max(map(len, lines))))
+        with torch.inference_mode():
+            network(input_ids=ids, attention_mask=ids > 0)
+
+    return answer
+
+
+def _linear_flops(store, model, tokens):
+    """Of the products applied to every token. The last layer applies only keys and values."""
+    tensors = index_tensors([store.blob_path(model.manifest.first(Kind.WEIGHTS))])
+    backbone = model.architecture.backbone
+    last = (
+        "head.layers.1."
+        if model.config.family == "laya"
+        else f".layer.{backbone.num_hidden_layers - 1}."
+    )
+    inner = sum(
+        t.count
+        for name, t in tensors.items()
+        if ".layer" in name and last not in name and len(t.shape) == 2
+    )
+    return 2 * tokens * (inner + 2 * backbone.hidden_size**2)
+
+
+def matmul_peak(threads):
+    """The best of many runs of one large product that stays in the cache."""
+    x, weight = np.ones((1024, 768), np.float32), np.ones((768, 3072), np.float32)
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x", "w"], ["y"])],
+        "peak",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(weight, "w")],
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return (
+        2
+        * x.size
+        * weight.shape[1]
+        / min(timed(lambda: session.run(None, {"x": x})) for _ in range(100))
+    )

@@ -1,0 +1,228 @@
+"""GGUF models on llama.cpp."""
+
+import json
+
+import pytest
+import torch
+import transformers
+
+from ollaya.decision.jobs import Job
+from ollaya.decision.questions import Question, Questions
+from ollaya.errors import InvalidRequest
+from ollaya.layouts import winnow
+from ollaya.runner.llama import library as llama
+from ollaya.runner.llama.vocabulary import Vocabulary
+from ollaya.store import library
+from ollaya.validation import validate
+from tests.support import pictures, real
+from tests.support.servers import Server
+from tests.support.stores import QUESTIONS, store_at
+
+TEXT, VISION = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"
+TICKET = "I was charged twice this month. Please refund the second charge."
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    home = tmp_path_factory.mktemp("gguf")
+    (home / "text").write_text(f"FROM {real.gguf(TEXT, 'f32')}")
+    (home / "vision").write_text(
+        f"FROM {real.gguf(VISION, 'q8_0')}\nPROJECTOR {real.gguf(VISION, 'f16', projector=True)}"
+    )
+    with Server(home) as server:
+        for name in "text", "vision":
+            server.cli("create", name, "-f", home / name)
+        yield server
+
+
+@pytest.fixture(scope="module")
+def gemma():
+    return Vocabulary(
+        llama.load_model(real.llama_source() / "models/ggml-vocab-gemma-4.gguf", header_only=True)
+    )
+
+
+def test_label_probabilities_match_transformers(imported):
+    store = store_at(imported.models)
+    layout, folder = store.model(store.settings.name("text")).layout, real.hub_files(TEXT)
+    vocabulary = Vocabulary(llama.load_model(real.gguf(TEXT, "f32"), header_only=True))
+    oracle = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    for state in TICKET, {"history": [TICKET] * 50}:
+        rows = [
+            row
+            for (row,) in layout.encode(
+                Job("", state, validate(QUESTIONS, Questions)), vocabulary
+            ).rows
+        ]
+        body = imported.decide("text", state, QUESTIONS)
+        assert body["usage"]["input_tokens"] == sum(len(row.ids) for row in rows)
+        for row, answer in zip(rows, body["answers"].values(), strict=True):
+            with torch.no_grad():
+                expected = (
+                    oracle(torch.tensor([row.ids])).logits[0, -1, row.labels].softmax(0).tolist()
+                )
+            ours = (
+                [answer["noul"], 1 - answer["noul"]]
+                if "noul" in answer
+                else list(answer["probabilities"].values())
+            )
+            assert ours == pytest.approx(expected, abs=0.01)
+    text = tokenizer.decode(rows[0].ids)
+    messages = [
+        {"role": "system", "content": layout.system},
+        {"role": "user", "content": text[text.index("State:") : text.rindex("<|im_end|>")]},
+    ]
+    assert text == tokenizer.apply_chat_template(
+        messages, add_generation_prompt=True, tokenize=False
+    )
+
+
+def test_an_answer_is_the_same_whatever_is_cached(imported):
+    together = imported.decide("text", TICKET, QUESTIONS, extras=["logits"])["answers"]
+    for key, question in QUESTIONS.items():
+        imported.decide("text", "something else", QUESTIONS)
+        assert imported.decide("text", TICKET, {key: question}, extras=["logits"])["answers"] == {
+            key: together[key]
+        }
+    assert imported.get("/api/ps").json["models"][0]["details"]["quantization_level"] == "F32"
+    too_long = {"q": {"type": "noul", "instructions": "word " * 9000}}
+    assert imported.post(
+        "/api/decide", {"model": "text", "state": "", "questions": too_long}
+    ).error == (422, "INVALID_REQUEST")
+
+
+def test_the_answer_follows_the_image(imported):
+    asked = {
+        "colour": {
+            "type": "choice",
+            "instructions": "What colour is the image?",
+            "criteria": ["red", "blue"],
+        }
+    }
+    state = "A photo. <__media__> <image> zebra7731"
+    red, blue = (
+        imported.decide("vision", state, asked, images=[pictures.plain(c, 256, 32)])
+        for c in ((255, 0, 0), (0, 0, 255))
+    )
+    assert (
+        red["answers"]["colour"]["probabilities"]["red"]
+        > blue["answers"]["colour"]["probabilities"]["red"] + 0.05
+    )
+    assert (
+        imported.decide("vision", state, asked)["usage"]["input_tokens"]
+        < red["usage"]["input_tokens"] - 64
+    )
+    assert "zebra7731" not in imported.log
+    assert (
+        imported.post(
+            "/api/decide",
+            {"model": "text", "state": "", "questions": asked, "images": [pictures.plain(0)]},
+        ).status
+        == 422
+    )
+
+
+def test_a_gguf_from_the_hub_by_its_quantisation(registry, start_server):
+    registry.publish_on_hub(
+        "Acme/Smol-GGUF",
+        {"Smol-Q8_0.gguf": real.gguf(TEXT, "q8_0").read_bytes(), "Smol-Q4_K_M.gguf": b"x"},
+    )
+    server = start_server(hf_endpoint=registry.url)
+    server.pull("hf.co/Acme/Smol-GGUF:Q8_0")
+    assert (
+        server.decide("hf.co/acme/smol-gguf:q8_0", TICKET, QUESTIONS)["answers"].keys()
+        == QUESTIONS.keys()
+    )
+    assert server.get("/api/tags").json["models"][0]["details"]["quantization_level"] == "Q8_0"
+    assert (
+        "Smol-Q4_K_M.gguf"
+        in server.post("/api/pull", {"model": "hf.co/Acme/Smol-GGUF:Q2_K"}).json["error"]
+    )
+    assert server.post(
+        "/api/pull", {"model": "hf.co/Acme/Smol-GGUF:Q4_K_M", "stream": False}
+    ).error == (501, "UNSUPPORTED_MODEL")
+
+
+def test_winnows_layout_runs_on_the_engine(imported, tmp_path):
+    """With SmolVLM's weights and labels, since Winnow's own are gigabytes."""
+    from ollaya.store.manifest import Kind
+    from ollaya.store.recipe import Recipe
+    from tests.support.stores import add_recipe
+
+    store = store_at(imported.models)
+    base = store.model(store.settings.name("vision"))
+    decision = library.entry("winnow", "e4b")["decision"] | {
+        "labels": base.decision["labels"]["choice"]
+    }
+    add_recipe(
+        store,
+        "winnow",
+        lambda: Recipe(
+            base.documents[Kind.CONFIG], base.manifest.layers[:2], {Kind.DECISION: decision}
+        ),
+    )
+    before = imported.decide("winnow", TICKET, QUESTIONS)
+    seen = imported.decide(
+        "winnow",
+        TICKET,
+        QUESTIONS,
+        images=[pictures.plain(0, 256, 32), pictures.plain(255, 256, 32)],
+    )
+    assert (
+        seen["answers"]
+        != before["answers"]
+        == imported.decide("winnow", TICKET, QUESTIONS)["answers"]
+    )
+
+
+def test_winnow_labels_are_gemmas(gemma):
+    layout = validate(library.entry("winnow", "12b")["decision"], winnow.Winnow)
+    assert layout.matches(gemma)
+    assert layout == validate(
+        json.loads(real.shared("goldens/winnow-decision.json").read_text()), winnow.Winnow
+    )
+
+
+def test_winnow_golden_prompts():
+    layout = validate(library.entry("winnow", "12b")["decision"], winnow.Winnow)
+
+    def unvalidated(key, raw):
+        """The cases address the layout directly, and one has a level that the API refuses."""
+        if raw["type"] == "score" and None in raw["criteria"]:
+            return Question(
+                key,
+                "score",
+                raw["instructions"],
+                {str(i): level for i, level in enumerate(raw["criteria"])},
+            )
+        return validate({key: raw}, Questions)[0]
+
+    for case in real.shared_rows("goldens/winnow-prompts.jsonl"):
+        try:
+            suffixes = [
+                layout.suffix(Job("m", "", []), unvalidated(*item))
+                for item in case["questions"].items()
+            ]
+        except InvalidRequest as error:
+            assert (
+                error.code
+                == {"invalid": "INVALID_REQUEST", "too_many_options": "TOO_MANY_OPTIONS"}[
+                    case["error"]
+                ]
+            )
+            continue
+        assert (winnow.prefix(winnow.safe(case["state"])), suffixes) == (
+            case["prefix"],
+            [q["suffix"] for q in case["expected"]],
+        )
+
+
+def test_users_text_never_becomes_a_control_token(gemma):
+    text, controls = (
+        "a <|turn> <|channel> <channel|> <|image> <bos>\n\nb",
+        {2, 100, 101, 105, 255999},
+    )
+    assert controls <= set(gemma.encode(text))
+    assert not controls & {*gemma.encode_plain(text), *gemma.encode(winnow.safe(text))}
+    assert gemma.decode(gemma.encode_plain(text)) == text

@@ -1,0 +1,85 @@
+"""Our graphs against transformers, on the same token ids."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from ollaya.layouts.base import Row
+from ollaya.runner.engine import Images
+from ollaya.runner.onnx_engines import open_engine
+from ollaya.store import library
+from ollaya.store.progress import Progress
+from tests.support import real, tiny
+from tests.support.stores import import_folder, store_at
+
+LENGTHS = {"short": [9, 9], "longest": [512], "mixed": [3, 17, 64, 65, 130, 300, 512, 40]}
+PROSE = (
+    "The parcel never came, and nobody answers my letters. Is 42 euros a fair price? Ünsure… " * 40
+)
+
+
+def outputs(store, name, lengths, most=512):
+    model = store.model(store.settings.name(name))
+    engine, _ = open_engine(store, model, Progress())
+    words = engine.tokenizer.encode_plain(
+        PROSE if "tiny" not in name else " ".join(tiny.WORDS * 20)
+    )
+    rows = [Row([1, *words[i : i + min(length, most) - 2], 2]) for i, length in enumerate(lengths)]
+    by_row = engine.run(rows, Images(), lambda: None).by_row
+    engine.close()
+    return [(torch.tensor([row.ids]), np.array(by_row[row][0])) for row in rows]
+
+
+def assert_classifies_alike(store, name, folder, lengths):
+    oracle = transformers.AutoModelForSequenceClassification.from_pretrained(
+        folder, dtype=torch.float32
+    )
+    for ids, ours in outputs(store, name, lengths):
+        with torch.no_grad():
+            np.testing.assert_allclose(ours, oracle(input_ids=ids).logits[0], atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("lengths", LENGTHS.values(), ids=LENGTHS)
+def test_nli_small(lengths):
+    assert_classifies_alike(
+        real.library_store("nli:small"), "nli:small", real.library_checkpoint("nli:small"), lengths
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda folder: tiny.modernbert(folder, dtype="BF16", pooling="mean"),
+        lambda folder: tiny.modernbert(folder, dtype="F32", pooling="cls"),
+        lambda folder: tiny.deberta(folder, dtype="F16"),
+    ],
+    ids=["modernbert-mean-bf16", "modernbert-cls", "deberta-f16"],
+)
+def test_tiny_classifiers(make, tmp_path):
+    store, folder = store_at(tmp_path / "models"), make(tmp_path / "checkpoint")
+    import_folder(store, "tiny", folder)
+    assert_classifies_alike(store, "tiny", folder, LENGTHS["mixed"])
+
+
+def test_flan_base():
+    oracle = transformers.T5ForConditionalGeneration.from_pretrained(
+        real.library_checkpoint("flan:base")
+    )
+    labels = library.entry("flan", "base")["arch"]["head"]["token_ids"]
+    for ids, ours in outputs(real.library_store("flan:base"), "flan:base", LENGTHS["mixed"]):
+        with torch.no_grad():
+            expected = oracle(input_ids=ids, decoder_input_ids=torch.tensor([[0]])).logits[
+                0, 0, labels
+            ]
+        np.testing.assert_allclose(ours, expected, atol=1e-3, rtol=0)
+
+
+def test_minilm_against_the_authors_weights():
+    oracle = transformers.AutoModel.from_pretrained(
+        real.hub_files("sentence-transformers/all-MiniLM-L6-v2")
+    )
+    for ids, ours in outputs(real.library_store("minilm"), "minilm", LENGTHS["mixed"], most=256):
+        with torch.no_grad():
+            mean = oracle(input_ids=ids).last_hidden_state[0].mean(0)
+        np.testing.assert_allclose(ours, mean / mean.norm(), atol=1e-4, rtol=0)

@@ -1,0 +1,146 @@
+"""Accuracy on public labelled rows, and the built-in presets on contrasting states."""
+
+import json
+
+import pytest
+from scipy.stats import binomtest
+from sklearn import calibration as sk_calibration
+from sklearn import metrics as sk
+
+from ollaya.decision.routing import route_by_script
+from ollaya.runner.local import LocalModel
+from ollaya.store import library
+from ollaya.tuning import metrics
+from ollaya.tuning.examples import read_examples
+from ollaya.tuning.outcomes import ask
+from tests.full.contrasts import CONTRASTS, DOUBLE_CHARGE
+from tests.support import real
+
+# The questions that docs/models.md says each model cannot answer.
+BEYOND = {"nli:small": set(), "flan:base": set()}
+
+
+@pytest.mark.parametrize("task", ["intent", "topic"])
+def test_nli_small_through_the_server(server, task):
+    rows = real.shared_rows(f"eval/{task}.jsonl")
+    right = [
+        server.decide("nli:small", r["state"], r["questions"])["answers"][task]["choice"]
+        == r["labels"][task]
+        for r in rows
+    ]
+    assert sum(right) / len(right) >= 0.78
+
+
+@pytest.mark.parametrize("model", BEYOND)
+def test_presets_tell_contrasting_states_apart(server, model):
+    def passes(question, contrast):
+        def answer(state):
+            return server.decide(model, state, {"q": question})["answers"]["q"]
+
+        if question["type"] == "choice":
+            return all(answer(state)["choice"] == label for label, state in contrast)
+        high, low = (answer(state)[question["type"]] for state in contrast)
+        return high > 0.5 > low if question["type"] == "noul" else high - low >= 0.75
+
+    failed = set()
+    for preset, contrasts in CONTRASTS.items():
+        questions = server.post("/api/presets/show", {"name": preset}).json["questions"]
+        failed |= {
+            f"{preset}.{key}"
+            for key, question in questions.items()
+            if not passes(question, contrasts[key])
+        }
+    assert failed == BEYOND[model]
+
+
+def test_the_demo_ticket(server):
+    intent, urgent, frustration, refund, churn = server.decide(
+        "nli:small", DOUBLE_CHARGE, preset="triage"
+    )["answers"].values()
+    assert (intent["choice"], frustration["score"] > 1.5) == ("refund", True)
+    assert min(urgent["noul"], refund["noul"], churn["noul"]) > 0.5
+
+
+def test_routing():
+    rows = real.shared_rows("eval/languages.jsonl")
+    english, others = (
+        [
+            route_by_script(r["state"]).key == "multilingual"
+            for r in rows
+            if (r["language"] == "en") == side
+        ]
+        for side in (True, False)
+    )
+    assert sum(english) / len(english) <= 0.01
+    assert sum(others) / len(others) >= 0.95
+
+
+@pytest.mark.parametrize(("task", "floor"), [("intent", 0.93), ("spam", 0.90), ("topic", 0.78)])
+def test_teaching(server, task, floor):
+    result = server.cli("teach", "taught", real.shared(f"eval/{task}.jsonl"), "--format", "json")
+    server.delete("taught")
+    figures = json.loads(result.stdout)["questions"][task]
+    assert figures["accuracy"] >= floor
+    assert figures["calibration_error"] <= 0.08
+
+
+def test_metrics_agree_with_scikit_learn():
+    examples = read_examples(real.shared("eval/sentiment.jsonl"), None, None)[:60]
+    model = LocalModel(real.library_store("nli:small"), "nli:small")
+    outcomes = ask(model, examples, lambda *_: None)
+    model.close()
+    labels, answers, shares = zip(
+        *((o.label, o.answer, o.probabilities) for o in outcomes), strict=True
+    )
+    right, tops = [a == b for a, b in zip(labels, answers, strict=True)], list(map(max, shares))
+    ours = metrics.quality(outcomes)
+    assert ours["accuracy"] == pytest.approx(sk.accuracy_score(labels, answers))
+    assert ours["macro_f1"] == pytest.approx(sk.f1_score(labels, answers, average="macro"))
+    assert ours["log_loss"] == pytest.approx(sk.log_loss(labels, shares, labels=range(5)))
+    assert ours["mean_level_error"] == pytest.approx(
+        sk.mean_absolute_error(labels, [sum(i * p for i, p in enumerate(s)) for s in shares])
+    )
+    accuracies, probabilities = sk_calibration.calibration_curve(right, tops, n_bins=10)
+    assert [(b.accuracy, b.probability) for b in metrics.reliability(outcomes)] == [
+        pytest.approx(pair) for pair in zip(accuracies, probabilities, strict=True)
+    ]
+    precisions, _, _ = sk.precision_recall_curve(right, [o.confidence for o in outcomes])
+    assert [cut.precision for cut in metrics.cuts(outcomes)] == pytest.approx(precisions[-2::-1])
+
+    assert ours["accuracy_interval"] == pytest.approx(
+        tuple(binomtest(sum(right), len(right)).proportion_ci(method="wilson"))
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "laya:en",
+        "laya:multilingual",
+        "laya:typed-decisions",
+        "laya:latest",
+        "nli:deberta-v3-large",
+        "winnow:e4b",
+    ],
+)
+def test_pins_equal_the_published_manifests(name):
+    parsed = real.library_store().settings.name(name)
+    ours = {layer.kind: layer for layer in library.recipe(parsed).build(parsed)[0].manifest.layers}
+    same_bytes = {
+        "laya": ("decision", "calibration", "router"),
+        "nli": ("calibration",),
+        "winnow": (),
+    }[parsed.model]
+    compared = 0
+    for layer in json.loads(real.shared(f"manifests/{name.replace(':', '/')}.json").read_text())[
+        "layers"
+    ]:
+        on_hub = "huggingface.co" in layer["urls"][0]
+        if on_hub or layer["mediaType"].endswith(same_bytes):
+            mine, compared = ours[layer["mediaType"]], compared + 1
+            assert (mine.digest, mine.size, mine.urls) == (
+                layer["digest"],
+                layer["size"],
+                layer["urls"] * on_hub,
+            )
+    assert compared

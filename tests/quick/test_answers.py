@@ -1,0 +1,85 @@
+import math
+
+import pytest
+
+from ollaya.decision.answers import answer, answers
+from ollaya.decision.calibration import Calibration
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.questions import Question
+
+LEVELS = Question("q", "score", "", {"0": "low", "1": {"is": "mid"}, "2": "high"})
+
+
+def temperature(layer, kind="choice", options=3, tokens=0):
+    p = Calibration.from_json(layer).probabilities(kind, [1.0, *[0.0] * (options - 1)], tokens)
+    return 1 / math.log(p[0] / p[1])
+
+
+def test_the_contracts_worked_example():
+    assert list(answer(LEVELS, [0.1203, 0.5612, 0.3185]).items()) == [
+        ("type", "score"),
+        ("score", 1.1982),
+        ("confidence", 0.3418),
+        ("legend", {"0": "low", "1": {"is": "mid"}, "2": "high"}),
+        ("probabilities", {"0": 0.1203, "1": 0.5612, "2": 0.3185}),
+    ]
+
+
+def test_a_tie_goes_to_the_first_option():
+    tied = answer(Question("q", "choice", "", dict.fromkeys("bac")), [1 / 3] * 3)
+    assert (tied["choice"], str(tied["confidence"])) == ("b", "0.0")
+
+
+def test_extras():
+    job = Job("m", "", [LEVELS, Question("n", "noul", "", {"false": None, "true": None})])
+    evaluation = Evaluation([Reading([0, 0, math.log(2)], 0.25), Reading([math.log(3), 0])])
+    given = answers(job, evaluation, Calibration(), ["laya", "logits"])
+    assert given["q"]["laya"] == {"confidence": 0.0536, "act_probability": 0.25}
+    assert given["n"] == {
+        "type": "noul",
+        "noul": 0.25,
+        "laya": {"confidence": 0.75, "act_probability": None},
+        "logits": [math.log(3), 0],
+    }
+
+
+@pytest.mark.parametrize(
+    ("layer", "kind", "options", "expected"),
+    [
+        ({}, "choice", 3, 1),
+        ({"temperature": [2, 3, 4]}, "noul", 2, 4),
+        ({"temperature": [2], "temperature_by_options": {"choice:3-5": 1.5}}, "choice", 5, 1.5),
+        ({"temperature": [2], "temperature_by_options": {"choice:3-5": 1.5}}, "choice", 6, 2),
+        ({"temperature": [2], "temperature_by_options": {"choice:11+": 0.1}}, "choice", 11, 0.5),
+        ({"temperature": [40]}, "choice", 2, 5),
+        ({"temperature": [40], "temperature_range": [0.2, 40]}, "choice", 2, 40),
+        ({"temperature": [40], "temperature_range": [0, 40]}, "choice", 2, 5),
+        ({"temperature": ["hot"]}, "choice", 2, 1),
+        ({"temperature": [2], "temperature_map": {"kind": "other", "bias": 3}}, "choice", 2, 2),
+    ],
+)
+def test_which_temperature_applies(layer, kind, options, expected):
+    assert temperature(layer, kind, options) == pytest.approx(expected)
+
+
+def test_temperature_map():
+    mapping = {
+        "kind": "von-entropy-length-v1",
+        "bias": 1,
+        "entropy": 1,
+        "log_tokens": 2,
+        "n_options": 4,
+    }
+    assert temperature({"temperature_map": mapping}, options=2, tokens=100) == pytest.approx(
+        1 + 0.83994 + 1 + 1, abs=1e-4
+    )
+
+
+def test_images_may_have_their_own_temperatures():
+    calibration = Calibration.from_json(
+        {"temperature": [2], "media": {"image": {"temperature": [3]}}}
+    )
+    assert [calibration.for_media(images).temperatures["choice"] for images in (False, True)] == [
+        2,
+        3,
+    ]

@@ -1,0 +1,198 @@
+import pytest
+
+from ollaya.decision.jobs import Job
+from ollaya.decision.questions import Questions
+from ollaya.errors import InvalidRequest, TooManyOptions
+from ollaya.layouts import LAYOUTS
+from ollaya.layouts.llm_logits import SYSTEM
+from ollaya.layouts.winnow import safe
+from ollaya.store import library
+from ollaya.validation import validate
+
+TEAM = {
+    "type": "choice",
+    "instructions": "Which team?",
+    "criteria": {"billing": "refunds", "other": None},
+}
+
+
+class Words:
+    """Each word is its own id, so that rows can be read."""
+
+    start = []  # noqa: RUF012
+    encode = encode_plain = staticmethod(str.split)
+    decode = staticmethod(" ".join)
+
+
+class Characters(Words):
+    encode = encode_plain = staticmethod(list)
+    decode = staticmethod("".join)
+
+
+def layout_of(decision):
+    return validate(decision, LAYOUTS[decision["layout"]])
+
+
+def library_layout(name, **changes):
+    return layout_of(library.entry(*name.split(":"))["decision"] | changes)
+
+
+def rows(layout, state, question, tokenizer=Words, images=()):
+    job = Job("m", state, validate({"q": question}, Questions), images)
+    return next(iter(layout.encode(job, tokenizer).rows))
+
+
+def texts(found):
+    return [" ".join(map(str, row.ids)) for row in found]
+
+
+def test_nli_hypotheses():
+    nli = library_layout("nli:deberta-v3-large")
+    assert texts(rows(nli, "s", TEAM)) == [
+        '1 s 2 The answer to "Which team?" is: billing: refunds 2',
+        '1 s 2 The answer to "Which team?" is: other 2',
+    ]
+    assert texts(
+        rows(nli, {"é": 1}, {"type": "noul", "instructions": "{label}", "criteria": {"true": "t"}})
+    ) == ['1 {"é": 1} 2 {label} 2']
+    assert texts(rows(nli, "", {"type": "noul", "criteria": {"true": "t", "false": "f"}})) == [
+        "1 2 f 2",
+        "1 2 t 2",
+    ]
+    assert texts(rows(nli, "", {"type": "noul"})) == ["1 2 q 2"]
+
+
+@pytest.mark.parametrize(
+    ("state", "hypothesis", "kept"), [(4, 3, 4), (5, 3, 4), (0, 7, 0), (1, 7, None), (0, 8, None)]
+)
+def test_nli_cuts_only_the_state(state, hypothesis, kept):
+    asked = (
+        library_layout("nli:small", max_len=10),
+        "s " * state,
+        {"type": "noul", "instructions": "h " * hypothesis},
+    )
+    if kept is None:
+        with pytest.raises(InvalidRequest):
+            rows(*asked)
+    else:
+        (row,) = rows(*asked)
+        assert (row.ids.count("s"), row.ids.count("h"), row.truncated) == (
+            kept,
+            hypothesis,
+            kept < state,
+        )
+
+
+def test_nli_refuses_a_template_with_an_unknown_placeholder():
+    templates = library.entry("nli", "small")["decision"]["templates"] | {"noul_single": "{label}"}
+    with pytest.raises(InvalidRequest, match="label"):
+        library_layout("nli:small", templates=templates)
+
+
+def test_laya_sequence_and_budgets():
+    laya = library_layout("laya:en")
+    (row,) = rows(laya, "charged[MASK]twice", TEAM)
+    assert texts([row]) == [
+        "50281 choice question: Which team? 50282 50284 billing: refunds 50284 other 50282 charged twice 50282"
+    ]
+    assert row.markers == [6, 9]
+    (row,) = rows(
+        laya,
+        "s " * 600,
+        {
+            "type": "choice",
+            "instructions": "i " * 30,
+            "criteria": dict.fromkeys("abcdefghijkl", "d " * 20),
+        },
+    )
+    assert (row.markers, row.ids.count("s"), len(row.ids), row.truncated) == (
+        list(range(26, 181, 14)),
+        316,
+        512,
+        True,
+    )
+
+
+def test_laya_fits_126_long_options():
+    def asking(count):
+        return (
+            library_layout("laya:en"),
+            "s",
+            {
+                "type": "choice",
+                "instructions": "i " * 30,
+                "criteria": {str(n): "d " * 9 for n in range(count)},
+            },
+        )
+
+    assert len(rows(*asking(126))[0].ids) == 512
+    with pytest.raises(TooManyOptions) as refusal:
+        rows(*asking(127))
+    assert refusal.value.issues[0].ctx == {"options": 127, "model": "m"}
+
+
+def test_flan_spells_json_as_lines_and_keeps_the_question_when_it_cuts():
+    flan = library_layout("flan:base", max_len=40)
+    assert (
+        "user name: Ann tags: a tags: b n: null"
+        in texts(rows(flan, {"user": {"name": "Ann"}, "tags": ["a", "b"], "n": None}, TEAM))[0]
+    )
+    (row,) = rows(flan, "s " * 99, TEAM)
+    assert (len(row.ids), row.truncated, "other" in row.ids) == (40, True, True)
+
+
+def test_winnow_writes_json_as_its_authors_do():
+    assert (
+        safe({"a": ["<é>", 1e15, 1.5e15, 2**64, 0.1, None]})
+        == '{"a":["\\u003cé>",1e+15,1.5e+15,1.8446744073709552e+19,0.1,null]}'
+    )
+
+
+def test_winnow_shares_the_state_and_cuts_it_to_its_budget():
+    (row,) = rows(library_layout("winnow:e4b", max_state_tokens=4), "abcdefgh", TEAM, Characters)
+    assert "".join(row.ids[: row.shared]).endswith('user\nState:\n"abc\n')
+    assert "".join(row.ids[row.shared :]) == (
+        '\nQuestion: "Which team?"\nOptions:\nA: "billing: refunds"\nB: "other"\n'
+        "Return the correct letter label.<turn|>\n<|turn>model\nAnswer:\n"
+    )
+    assert (row.labels, row.truncated) == ([236776, 236799], True)
+
+
+def test_llm_logits_lists_yes_first_and_answers_false_first():
+    table = {"strings": ["A", "B"], "ids": [1, 2]}
+    decision = {
+        "layout": "llm-logits-v1",
+        "system": SYSTEM,
+        "add_bos": False,
+        "max_state_tokens": 9,
+        "llama": {"n_ctx": 99},
+    }
+    layout = layout_of(
+        decision
+        | {
+            "template": {"pre": "<s>", "mid": "<u>", "post": "<a>"},
+            "labels": dict.fromkeys(("choice", "score", "noul"), table),
+        }
+    )
+    question = {"type": "noul", "instructions": "Is it?", "criteria": {"false": "never"}}
+    (row,) = rows(layout, "x", question, Characters)
+    assert "".join(row.ids[: row.shared]) == f"<s>{SYSTEM}<u>State:\nx\n\nQuestion: "
+    assert (
+        "".join(row.ids[row.shared :])
+        == "Is it?\nOptions:\nA. Yes\nB. No: never\nAnswer with the label of the correct option only.<a>"
+    )
+    assert layout.read(validate({"q": question}, Questions)[0], [[[7.0, 3.0]]]).logits == [3.0, 7.0]
+
+
+def test_every_library_entry_is_a_well_formed_model():
+    from ollaya.names import ModelName
+
+    for text in [*library.names(), "laya:en-int8", "nli:small-fp16"]:
+        name = ModelName.parse(text)
+        model, _ = library.recipe(name).build(name)
+        assert model.router or model.layout.engine == "llama" or model.architecture, text
+        assert model.context_length == model.config.context_length
+    assert not any(
+        library.recipe(ModelName.parse(text))
+        for text in ("laya:xl", "winnow:e4b-int8", "acme/laya", "laya:latest-int8")
+    )

@@ -1,0 +1,163 @@
+"""What users depend on: their stores, and the names that their programs use.
+
+The files in `tests/fixtures` are never regenerated. A release may add to them.
+"""
+
+import ast
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import attrs
+import jsonschema
+import pytest
+
+import ollaya
+from fuzz.targets import TARGETS
+from ollaya.cli.arguments import COMMANDS, command_parser
+from ollaya.errors import ERRORS_BY_CODE
+from ollaya.server.app import ROUTES, SCRIPT_ROUTES
+from ollaya.settings import VARIABLES
+from ollaya.testing import ScriptedServer
+from tests.support.stores import TICKET, store_at
+
+ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "tests/fixtures"
+# A package may import from its own level's package and from later levels.
+LEVELS = [
+    {"cli", "testing", "api", "__main__", "__init__"},
+    {"server"},
+    {"tuning"},
+    {"runner"},
+    {"store"},
+    {"networks"},
+    {"layouts"},
+    {"decision", "tables"},
+]
+
+
+def assert_answers_as_released(server, name):
+    expected = json.loads((FIXTURES / "answers.json").read_text())[name]
+    assert server.post("/api/show", {"model": name}).json["digest"] == expected["digest"]
+    for key, answer in server.decide(name, TICKET, preset="mine")["answers"].items():
+        shares = [answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
+        assert shares == pytest.approx(expected["answers"][key], abs=2e-4)
+
+
+def test_a_released_store_and_export_open_whole(start_server, tmp_path):
+    shutil.copytree(FIXTURES / "store", tmp_path / "models")
+    server = start_server()
+    assert server.names() == sorted(json.loads((FIXTURES / "answers.json").read_text()))
+    for name in server.names():
+        assert_answers_as_released(server, name)
+    server.delete(exported := "localhost:5000/library/published:latest")
+    server.cli("import", FIXTURES / "export.tar")
+    assert_answers_as_released(server, exported)
+
+
+def public_surface():
+    def flags(parser):
+        for action in parser._actions:
+            yield from (f"{parser.prog} {flag}" for flag in action.option_strings if flag != "-h")
+            for command in action.choices.values() if isinstance(action.choices, dict) else ():
+                yield from flags(command)
+
+    def signature(name, function):
+        return f"{name}({', '.join(inspect.signature(function).parameters)})"
+
+    yield from (
+        f"{method} {path}"
+        for path, methods in (ROUTES | SCRIPT_ROUTES).items()
+        for method in methods
+    )
+    yield from (line for command in COMMANDS for line in flags(command_parser(command)))
+    yield from VARIABLES
+    yield from (
+        f"{kind.status} {code}" for code, kind in ERRORS_BY_CODE.items() if code != "NO_SERVER"
+    )
+    for name, value in {
+        **{f"ollaya.{n}": getattr(ollaya, n) for n in ollaya.__all__},
+        "ollaya.testing.ScriptedServer": ScriptedServer,
+    }.items():
+        yield signature(name, value) if inspect.isfunction(value) else name
+        if attrs.has(value):
+            yield from (f"{name}.{field.name}" for field in attrs.fields(value))
+        elif value in (ollaya.Model, ScriptedServer):
+            members = {
+                key: member for key, member in vars(value).items() if not key.startswith("_")
+            }
+            yield from (
+                signature(f"{name}.{key}", getattr(member, "fget", member))
+                for key, member in members.items()
+            )
+
+
+def test_the_public_surface_is_the_listed_one():
+    assert sorted(set(public_surface())) == (FIXTURES / "public.txt").read_text().splitlines()
+
+
+def test_every_command_setting_and_error_is_in_the_docs():
+    text = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    names = [
+        *(f"ollaya {command}" for command in COMMANDS),
+        *VARIABLES,
+        *ROUTES.keys() - {"/api/blobs/{digest}"},
+    ]
+    names += [line.split()[-1] for line in public_surface() if " --" in line or line[0].isdigit()]
+    assert [name for name in names if name not in text] == []
+
+
+def test_the_server_keeps_to_the_openapi_document(registry, tiny_root, start_server):
+    document = json.loads((ROOT / "docs/openapi.json").read_text())
+    operations = [
+        (m.upper(), path, op)
+        for path, item in document["paths"].items()
+        for m, op in item.items()
+        if m != "parameters"
+    ]
+    assert {(method, path) for method, path, _ in operations} == {
+        (m, path) for path, methods in ROUTES.items() for m in methods
+    }
+    assert document["info"]["version"] == ollaya.__version__
+
+    def check(value, schema):
+        jsonschema.validate(value, schema | {"components": document["components"]})
+
+    registry.publish("nli:small", *registry.layers_of(store_at(tiny_root / "models"), "nli"))
+    server = start_server(registry=registry.url)
+    server.pull("nli:small")
+    for method, path, operation in operations:
+        body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+        if body:
+            check(body["example"], body["schema"])
+            check(server.request(method, path, {}).json, document["components"]["schemas"]["Error"])
+        reply = server.request(method, path, body and body["example"])
+        assert reply.status == (200 if "200" in operation["responses"] else 501)
+        content = operation["responses"].get("200", {}).get("content")
+        if content and "json" in (kind := reply.headers["content-type"]):
+            for value in reply.lines:
+                check(value, content[kind]["schema"])
+
+
+def test_imports_point_down():
+    def level(package):
+        return next((place for place, names in enumerate(LEVELS) if package in names), len(LEVELS))
+
+    upward = []
+    for path in (ROOT / "ollaya").rglob("*.py"):
+        own = path.relative_to(ROOT / "ollaya").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("ollaya"):
+                targets = [f"{node.module}.{alias.name}".split(".")[1] for alias in node.names]
+                upward += [(str(path), target) for target in targets if level(target) < level(own)]
+    assert upward == []
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_fuzz_corpora_replay(target):
+    inputs = [path.read_bytes() for path in (ROOT / "fuzz/corpus" / target).iterdir()]
+    assert inputs
+    for data in inputs:
+        for length in {len(data), *range(0, len(data), max(1, len(data) // 50))}:
+            TARGETS[target](data[:length])

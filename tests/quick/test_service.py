@@ -1,0 +1,214 @@
+"""Running unattended: preloading, read-only stores, metrics, faults and privacy."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from ollaya import machine
+from ollaya.store import graphs
+from ollaya.store.manifest import Kind
+from tests.support.servers import finish, is_running, wait_until
+from tests.support.stores import QUESTIONS, TICKET, store_at
+
+ASKED = {"model": "nli", "state": TICKET, "questions": QUESTIONS}
+# Thousands of full-length rows: minutes of work, even for a tiny model.
+ENDLESS = ASKED | {
+    "state": "a " * 500,
+    "questions": {
+        str(n): {"type": "choice", "criteria": list("abcdefghijklmno")} for n in range(256)
+    },
+}
+
+
+@pytest.fixture
+def busy(store, start_server):
+    """A server, its runner, and a connection whose request that runner is working on."""
+    server = start_server()
+    server.decide(**ASKED)
+    (runner,), resting = server.runners, machine.process_memory(server.runners[0]).resident
+    connection = server.begin("POST", "/api/decide", ENDLESS)
+    wait_until(lambda: machine.process_memory(runner).resident > resting + 10e6)
+    yield server, runner, connection
+    connection.close()
+
+
+def test_work_stops_when_its_client_leaves(busy):
+    server, runner, connection = busy
+    connection.close()
+    assert server.decide(**ASKED)["load_duration"] == 0
+    assert server.runners == [runner]
+    assert 'outcome="ok"} 2' in server.get("/metrics").data.decode()
+
+
+def test_a_killed_runner_fails_its_request_alone(busy):
+    server, runner, connection = busy
+    queued = server.begin("POST", "/api/decide", ASKED)
+    wait_until(lambda: server.metric("requests_queued") == 1)
+    os.kill(runner, signal.SIGKILL)
+    assert (finish(connection).error, finish(queued).status) == ((500, "INFERENCE_FAILED"), 200)
+    os.kill(server.runners[0], signal.SIGKILL)
+    wait_until(lambda: not server.names("/api/ps"))
+    assert server.decide(**ASKED)["load_duration"] > 0
+
+
+def test_a_killed_daemon_leaves_no_runner(busy):
+    server, runner, _ = busy
+    server.process.kill()
+    wait_until(lambda: not is_running(runner), 10)
+
+
+def test_sigterm_finishes_running_work_and_a_full_queue_refuses(store, start_server):
+    server = start_server(max_queue=1)
+    server.decide(**ASKED)
+    (runner,) = server.runners
+    os.kill(runner, signal.SIGSTOP)
+    held = server.begin("POST", "/api/decide", ASKED)
+    wait_until(lambda: server.metric("requests_in_flight") == 1)
+    refused = server.post("/api/decide", json.dumps(ASKED).encode().ljust(4 << 20))
+    assert (refused.error, refused.headers["retry-after"]) == ((503, "QUEUE_FULL"), "1")
+    server.process.terminate()
+    wait_until(lambda: "stopping" in server.log)
+    os.kill(runner, signal.SIGCONT)
+    assert (finish(held).status, server.process.wait(10), is_running(runner)) == (200, 0, False)
+
+
+def test_preloading_and_readiness(store, start_server):
+    server = start_server(preload="nli, later", keep_alive=0)
+    wait_until(lambda: "nli" not in server.get("/api/ready").json["error"])
+    assert server.get("/api/ready").error == (503, "NOT_READY")
+    server.post("/api/copy", {"source": "flan", "destination": "later"})
+    wait_until(lambda: server.get("/api/ready").status == 200)
+    server.decide(**ASKED)
+    assert [model["expires_at"] for model in server.get("/api/ps").json["models"]] == [None, None]
+    metrics = server.get("/metrics").data.decode()
+    for sample in (
+        'model_loaded{model="nli:latest"} 1',
+        'decisions_total{model="nli:latest",outcome="ok"} 1',
+        'eval_duration_seconds_bucket{model="nli:latest",le="+Inf"} 1',
+        'load_duration_seconds_count{model="later:latest"} 1',
+    ):
+        assert f"\nollaya_{sample}\n" in metrics
+
+
+def test_read_only_mode_refuses_changes_and_writes_nothing(store, start_server):
+    before = {path: path.stat().st_mtime_ns for path in store.root.rglob("*")}
+    server = start_server(read_only=1)
+    server.decide(**ASKED)
+    assert server.post("/api/show", {"model": "nli"}).status == 200
+    replies = [
+        server.post(f"/api/{path}", {}) for path in ("pull", "create", "copy", "presets/create")
+    ]
+    replies += [server.delete("nli"), server.request("DELETE", "/api/presets/delete", {})]
+    assert {reply.error for reply in replies} == {(403, "FORBIDDEN")}
+    assert {path: path.stat().st_mtime_ns for path in store.root.rglob("*")} == before
+
+
+def test_a_store_that_cannot_be_written_keeps_graphs_in_the_users_cache(
+    store, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert store_at(store.root).graph_folders == [store.root / "cache", tmp_path / "user/ollaya"]
+
+
+def scribble(path):
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(b"\x7f\x7f\x7f\x7f")
+
+
+def test_damage_breaks_one_model_and_a_cache_rebuilds_itself(store, start_server, tiny_server):
+    nli, laya, flan, modern = (
+        store.model(store.settings.name(name)) for name in ("nli", "laya:en", "flan", "modern")
+    )
+    scribble(graphs.find(store, nli, "fp32") / graphs.WEIGHTS_FILE)
+    store.manifest_path(laya.name).write_text("{")
+    scribble(store.blob_path(flan.manifest.first(Kind.DECISION)))
+    scribble(store.blob_path(modern.manifest.first(Kind.WEIGHTS)))
+    (graphs.find(store, modern, "fp32") / graphs.GRAPH_FILE).unlink()
+
+    server = start_server()
+    assert server.decide(**ASKED)["answers"] == tiny_server.decide(**ASKED)["answers"]
+    for name in "laya:en", "flan", "modern":
+        reply = server.post("/api/decide", ASKED | {"model": name})
+        assert (reply.error, "import it again" in reply.json["error"]) == (
+            (500, "MODEL_LOAD_FAILED"),
+            True,
+        )
+    assert "nli:latest" in server.names()
+    verdict = server.cli("verify", check=False)
+    assert (verdict.returncode, verdict.stderr.split(": ")[-1]) == (
+        1,
+        "flan:latest, laya:en, laya:latest, modern:latest\n",
+    )
+    assert server.delete("laya:en").status == 200
+
+
+def test_users_text_reaches_no_log_error_or_metric(store, start_server):
+    server, marker = start_server(), "zebra7731"
+    noul = {"type": "noul", "instructions": marker, "criteria": {"true": marker, "false": marker}}
+    questions = [
+        {"q": noul},
+        {"q": noul | {"criteria": [marker]}},
+        {"q": {"type": "score", "instructions": marker, "criteria": [marker]}},
+        {
+            "q": {
+                "type": "choice",
+                "instructions": f"{marker} " * 600,
+                "criteria": dict.fromkeys(map(str, range(200)), f"{marker} " * 600),
+            }
+        },
+    ]
+    bodies = [
+        {"model": model, "state": marker, "questions": asked}
+        for model in ("nli", "laya", "flan", "none")
+        for asked in questions
+    ]
+    bodies += [ASKED | {"state": f"{marker} " * count} for count in (600, 70_000)]
+    replies = [
+        server.post("/v1/systemone", body)
+        for body in [*bodies, f'{{"state": "{marker}'.encode(), f'{{"state": {marker}}}'.encode()]
+    ]
+    replies += [server.get(f"/{marker}"), server.post("/api/decide", ASKED | {"images": [marker]})]
+    assert {reply.status for reply in replies} == {200, 400, 404, 422}
+    assert "DEBUG request" in server.log
+    assert (
+        marker
+        not in server.log
+        + b"".join(reply.data for reply in [*replies, server.get("/metrics")]).decode()
+    )
+
+
+def test_a_bugs_traceback_leaves_its_message_out():
+    from ollaya.errors import traceback_without_text
+
+    with pytest.raises(KeyError) as bug:
+        {}[TICKET]
+    text = traceback_without_text(ExceptionGroup("", [bug.value]))
+    assert ("KeyError" in text, __file__ in text, TICKET in text) == (True, True, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_deciding_opens_no_outbound_connection(store, start_server, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        f"watched = lambda event: event in ('socket.connect', 'socket.getaddrinfo', 'socket.sendto')\n"
+        f"sys.addaudithook(lambda event, _: watched(event) and open({str(tmp_path / 'calls')!r}, 'a').write(event))\n"
+    )
+    watching = {"PYTHONPATH": str(tmp_path)}
+    server = start_server(**watching)
+    server.decide(**ASKED)
+    assert not (tmp_path / "calls").exists()
+    # Native code passes no audit hook, so the runner must also hold no socket at all.
+    (runner,) = server.runners
+    assert not [link for link in os.scandir(f"/proc/{runner}/fd") if "socket" in os.readlink(link)]  # noqa: PTH115
+    subprocess.run(
+        [sys.executable, "-m", "ollaya", "list"],
+        env=os.environ | watching | {"OLLAYA_HOST": server.url},
+        check=True,
+    )
+    assert "socket.connect" in (tmp_path / "calls").read_text(), "the hook sees a client connect"

@@ -1,0 +1,97 @@
+"""Files as spreadsheets save them."""
+
+import pytest
+
+from ollaya.errors import InvalidInput
+from ollaya.tables.reading import Table
+from ollaya.tables.writing import cell_text
+
+CLEAN = 'id,text\n1,"Hi, it; broke"\n2,"two\nlines"\n3,"a ""quote"""\n'
+STATES = ["Hi, it; broke", "two\nlines", 'a "quote"']
+
+
+def separated(mark):
+    return CLEAN.replace("d,", f"d{mark}").replace(',"', f'{mark}"')
+
+
+SAVED = {
+    "clean": CLEAN,
+    "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons": separated(";"),
+    "tabs": separated("\t"),
+    "separator hint": "sep=;\n" + separated(";"),
+    "empty rows": "\n,\n" + CLEAN.replace("\n2", "\n,\n\n2") + ",\n",
+    "title": "Tickets for May\n\n" + CLEAN,
+    "padded title": "Tickets for May;\n;\n" + separated(";"),
+    "header case": CLEAN.replace("id,text", " ID , Text"),
+    "empty last column": 'id,text,\n1,"Hi, it; broke",\n2,"two\nlines",\n3,"a ""quote""",',
+}
+
+
+def read(tmp_path, text, column=None, name="rows.csv"):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    table = Table(tmp_path / name, [column] if column else [])
+    return [
+        (record.line, record.problem) if record.problem else table.state(record, column)
+        for record in table
+    ]
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_the_clean_files_result(saved, tmp_path):
+    assert read(tmp_path, SAVED[saved], "text") == STATES
+    assert read(tmp_path, SAVED[saved]) == [
+        {"id": str(n), "text": text} for n, text in enumerate(STATES, 1)
+    ]
+
+
+def test_one_column_needs_no_quotes(tmp_path):
+    assert read(tmp_path, "Title\nText\nHi, you\nOh, no; why\n", "text") == [
+        "Hi, you",
+        "Oh, no; why",
+    ]
+
+
+def test_a_bad_row_spoils_only_itself(tmp_path):
+    rows = read(tmp_path, 'id,text\n1,"open\n2,fine\n3,too,many\n4\n5,"last"\n', "text")
+    assert [row[0] if isinstance(row, tuple) else row for row in rows] == [
+        2,
+        "fine",
+        4,
+        None,
+        "last",
+    ]
+    rows = read(
+        tmp_path, '\ufeff{"Text": "a"}\r\n\r\n{oops\n3\n{"text": {"b": 1}}', "text", "rows.jsonl"
+    )
+    assert [row[0] if isinstance(row, tuple) else row for row in rows] == ["a", 3, 4, {"b": 1}]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows"),
+        ("a,A\n1,2\n", "twice"),
+        ("Exported,today,\nid,from,text\n1,a,b\n", "no name for column 3"),
+        ("Title\n\ntext\na\nb\n", "an empty line follows"),
+        ("text\nHello, my card was lost.\nHi, where is my order?\n", "--column"),
+        ("text\né\n".encode("cp1252"), "not UTF-8"),
+        ("text\na\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_an_ambiguous_file_gets_a_message(text, message, tmp_path):
+    with pytest.raises(InvalidInput, match=message):
+        read(tmp_path, text)
+
+
+def test_text_cannot_run_as_a_formula():
+    assert all(
+        cell_text(text) == f"'{text}" for text in ("=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\tx")
+    )
+    assert [cell_text(value) for value in ("-1.5", "a=b", None, True, {"a": 1})] == [
+        "-1.5",
+        "a=b",
+        "",
+        "true",
+        '{"a":1}',
+    ]

@@ -1,0 +1,179 @@
+"""`eval`, `calibrate` and `teach`, on the tiny models."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+
+from ollaya.decision.questions import Questions
+from ollaya.errors import InvalidInput
+from ollaya.tuning import heads, metrics, temperatures
+from ollaya.tuning.examples import Example, read_examples
+from ollaya.tuning.outcomes import Outcome
+from ollaya.validation import validate
+from tests.support.stores import QUESTIONS
+
+PARSED = validate(QUESTIONS, Questions)
+CUES = {"billing": "money charged", "technical": "bug crash", "other": "plan help"}
+
+
+@pytest.fixture
+def tickets(tmp_path):
+    """The team and the refund follow from the words. The anger is noise."""
+    chance, lines = random.Random(0), ["Text,Team,Anger,Refund"]
+    for n in range(60):
+        team = list(CUES)[n % 3]
+        filler = chance.choice(["the", "my", "it", "this", "<img src=x>"])
+        lines.append(
+            f"{CUES[team]} {filler} {CUES[team]} {CUES[team]},{team},{chance.randrange(3)},{team == 'billing'}"
+        )
+    (tmp_path / "tickets.csv").write_text("\n".join(lines))
+    return [tmp_path / "tickets.csv", "--questions", json.dumps(QUESTIONS), "--format", "json"]
+
+
+def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
+    taught = json.loads(tiny_server.cli("teach", "taught", *tickets, "--encoder", "encoder").stdout)
+    assert [taught["questions"][key]["accuracy"] for key in ("team", "refund")] == [1, 1]
+    assert [warning.partition(" the")[0] for warning in taught["warnings"]] == [
+        "anger: no better than guessing"
+    ]
+
+    body = tiny_server.decide("taught", "bug crash bug crash")
+    assert (
+        body["answers"]["team"]["choice"],
+        body["answers"]["refund"]["noul"] < 0.5,
+        body["usage"]["input_tokens"],
+    ) == ("technical", True, 6)
+    reordered = QUESTIONS["team"] | {
+        "criteria": dict(reversed(QUESTIONS["team"]["criteria"].items()))
+    }
+    reply = tiny_server.post(
+        "/v1/systemone",
+        {"model": "taught", "state": "bug crash bug crash", "questions": {"x": reordered}},
+    )
+    assert reply.json["answers"]["x"] == body["answers"]["team"]
+    refused = tiny_server.post("/api/decide", {"model": "taught", "state": "", "preset": "triage"})
+    assert (
+        refused.status,
+        "team (choice), anger (score), refund (noul)" in refused.json["error"],
+    ) == (422, True)
+
+    tiny_server.cli("teach", "retaught", *tickets, "--encoder", "encoder")
+    assert (
+        len(
+            {
+                tiny_server.post("/api/show", {"model": name}).json["digest"]
+                for name in ("taught", "retaught")
+            }
+        )
+        == 1
+    )
+    tiny_server.cli("export", "taught", "-o", tmp_path / "taught.tar")
+
+
+def test_a_teachers_labels_are_called_what_they_are(tiny_server, tickets):
+    result = tiny_server.cli("teach", "pupil", *tickets, "--encoder", "encoder", "--teacher", "nli")
+    assert (
+        "model-labelled by nli" in result.stdout,
+        "agreement" in result.stdout,
+        "accuracy" in result.stdout,
+    ) == (True, True, False)
+
+
+def test_eval_and_its_report(tiny_server, tickets, tmp_path):
+    result = json.loads(
+        tiny_server.cli(
+            "eval", "nli", *tickets, "--against", "nli", "--report", tmp_path / "r.html"
+        ).stdout
+    )
+    examples = read_examples(tickets[0], PARSED, None)
+    right = [
+        tiny_server.decide("nli", e.state, QUESTIONS)["answers"]["team"]["choice"]
+        == list(CUES)[e.labels["team"]]
+        for e in examples
+    ]
+    assert result["questions"]["team"]["accuracy"] == pytest.approx(np.mean(right))
+    assert (
+        result["against"]["agreement"]["anger"]["same_answer"],
+        result["against"]["agreement"]["anger"]["mean_change"],
+    ) == (1, 0)
+    page = (tmp_path / "r.html").read_text()
+    assert (page.count("<svg"), "&lt;img" in page, "<img" in page, "http://" in page) == (
+        6,
+        True,
+        False,
+        False,
+    )
+
+    (tmp_path / "bare.csv").write_text("text\na bug\nmy money\n")
+    assert (
+        "same answer"
+        in tiny_server.cli(
+            "eval", "nli", tmp_path / "bare.csv", "--preset", "triage", "--against", "flan"
+        ).stdout
+    )
+
+
+def test_calibrate_writes_what_a_modelfile_takes(tiny_server, tickets, tmp_path):
+    fitted = json.loads(tiny_server.cli("calibrate", "laya:en", *tickets, cwd=tmp_path).stdout)
+    (tmp_path / "Modelfile").write_text("FROM laya:en\nCALIBRATION calibration.json")
+    tiny_server.cli("create", "calibrated", cwd=tmp_path)
+    after = json.loads(tiny_server.cli("eval", "calibrated", *tickets).stdout)["questions"]
+    assert all(
+        figures["log_loss"] < fitted["types"][figures["type"]]["before"]["log_loss"]
+        for figures in after.values()
+    )
+    assert (
+        "router" in tiny_server.cli("calibrate", "laya", *tickets, cwd=tmp_path, check=False).stderr
+    )
+
+
+def test_labels_as_people_write_them(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("Title\ntext;TEAM;anger;refund\na; Billing ;2,0;YES\nb;bug;Calm;\n")
+    assert [(e.line, e.state, e.labels) for e in read_examples(path, PARSED, None)] == [
+        (3, "a", {"team": 0, "anger": 2, "refund": 1}),
+        (4, "b", {"team": 1, "anger": 0}),
+    ]
+    for row in "c;sales;0;no", "c;other;3;no", "c;other;1.5;no", "c;other;0;perhaps":
+        path.write_text(f"text;team;anger;refund\n\n{row}\n")
+        with pytest.raises(InvalidInput, match=r"line 3 .*the label"):
+            read_examples(path, PARSED, None)
+
+
+def test_a_known_temperature_is_recovered():
+    chance = np.random.default_rng(0)
+    logits = chance.normal(size=(4000, 4)) * 6
+    labels = np.argmax(logits / 3 + chance.gumbel(size=logits.shape), axis=1)
+    assert temperatures.best_temperature(logits, labels) == pytest.approx(3, rel=0.06)
+
+
+def test_the_order_of_levels_helps_a_head():
+    chance = np.random.default_rng(0)
+    x = chance.normal(size=(100, 30)) / 5
+    labels = np.digitize(x[:, :5].sum(axis=1), [-0.4, -0.12, 0.12, 0.4])
+    ordered, unordered = (
+        heads.fit_head(x, labels, 5, ordered=flag, seed=1).held_out for flag in (True, False)
+    )
+    assert (
+        np.abs(ordered @ np.arange(5) - labels).mean()
+        < 0.8 * np.abs(unordered @ np.arange(5) - labels).mean()
+    )
+
+
+def test_the_threshold_keeps_most_rows_at_the_precision_and_never_splits_a_tie():
+    rows = [(0.99, 1), (0.02, 0), (0.9, 1), (0.8, 1), (0.8, 0), (0.6, 0)]
+    outcomes = [
+        Outcome(Example(1, "", PARSED, {"refund": label}), PARSED[2], [1 - p, p])
+        for p, label in rows
+    ]
+    assert metrics.summary(outcomes, 0.95)["threshold"] == {
+        "confidence": 0.8,
+        "precision": 1,
+        "coverage": 0.5,
+    }
+    assert metrics.summary(outcomes[-1:], 0.95)["threshold"] is None
+    assert metrics.calibration_error(outcomes) == pytest.approx(
+        (2 * 0.015 + 0.1 + 2 * 0.3 + 0.6) / 6
+    )

@@ -1,0 +1,105 @@
+import csv
+import json
+
+import pytest
+
+from tests.support.stores import QUESTIONS, TICKET
+
+ROWS = f'Team,Text\nx,{TICKET}\n=1+1,"a bug\nand ""crash"""\ny,too,many\nz,\nw,{"a " * 600}\n'
+
+
+@pytest.fixture
+def run(tiny_server, tmp_path):
+    (tmp_path / "in.csv").write_text(ROWS)
+
+    def answer(
+        *more, model="nli", source="in.csv", output="out.csv", questions=QUESTIONS, check=True
+    ):
+        flags = [
+            "--input",
+            source,
+            "--output",
+            output,
+            "--column",
+            "text",
+            "--questions",
+            json.dumps(questions),
+        ]
+        return tiny_server.cli("run", model, *flags, *more, cwd=tmp_path, check=check)
+
+    return answer
+
+
+def test_csv(run, tiny_server, tmp_path):
+    assert "line 5: it has 3 cells" in run().stderr
+    with (tmp_path / "out.csv").open(newline="") as file:
+        first, second, ragged, empty, long = csv.DictReader(file)
+    team, anger, refund = tiny_server.decide("nli", TICKET, QUESTIONS)["answers"].values()
+    level = max(anger["probabilities"], key=anger["probabilities"].get)
+    assert list(first.items()) == [
+        ("Team", "x"),
+        ("Text", TICKET),
+        ("ollaya_team", team["choice"]),
+        ("team_probability", str(team["probabilities"][team["choice"]])),
+        ("anger", level),
+        ("anger_probability", str(anger["probabilities"][level])),
+        ("anger_score", str(anger["score"])),
+        ("refund", json.dumps(refund["noul"] > 0.5)),
+        ("refund_probability", str(round(0.5 + abs(refund["noul"] - 0.5), 4))),
+        ("state_truncated", "false"),
+        ("error", ""),
+    ]
+    assert (second["Team"], second["Text"], ragged["Text"], ragged["anger"]) == (
+        "'=1+1",
+        'a bug\nand "crash"',
+        "too,many",
+        "",
+    )
+    assert (empty["error"], long["state_truncated"]) == ("line 6: its text is empty", "true")
+
+
+def test_json_lines(run, tiny_server, tmp_path):
+    (tmp_path / "in.jsonl").write_text(f'{{"n": 1, "text": "{TICKET}"}}\nnot json\n')
+    run(source="in.jsonl", output="out.jsonl")
+    good, bad = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert good == {
+        "n": 1,
+        "text": TICKET,
+        "answers": tiny_server.decide("nli", TICKET, QUESTIONS)["answers"],
+        "state_truncated": False,
+        "error": None,
+    }
+    assert (bad["unread"], bad["error"][:7]) == ("not json", "line 2:")
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_a_run_cut_off_anywhere_resumes_to_the_same_file(run, tmp_path, name):
+    output = tmp_path / name
+    run("--limit", "2", output=name)
+    assert "resuming after 2 rows" in run(output=name).stderr
+    whole = output.read_bytes()
+    for length in 5, whole.index(b"a bug") + 6, whole.index(b"too"), len(whole) - 1, len(whole):
+        output.write_bytes(whole[:length])
+        run(output=name)
+        assert output.read_bytes() == whole
+
+
+def test_nothing_is_overwritten_or_mixed(run, tmp_path):
+    assert "score" in run(questions={"q": {"type": "score"}}, check=False).stderr
+    run("--limit", "1")
+    before = (tmp_path / "out.csv").read_bytes()
+    (tmp_path / "other.csv").write_text(ROWS + "v,more\n")
+    refusals = {
+        "the model changed": {"model": "flan"},
+        "the questions changed": {"questions": {"q": {"type": "noul"}}},
+        "the input changed": {"source": "other.csv"},
+        "not from an earlier run": {"output": "other.csv"},
+        "names the input": {"output": "in.csv"},
+    }
+    for message, change in refusals.items():
+        result = run(**change, check=False)
+        assert (result.returncode, message in result.stderr) == (1, True)
+    assert [(tmp_path / name).read_bytes() for name in ("out.csv", "in.csv")] == [
+        before,
+        ROWS.encode(),
+    ]

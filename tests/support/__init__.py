@@ -1,0 +1,1 @@
+"""What the test suites and benchmarks share."""

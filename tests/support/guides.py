@@ -1,0 +1,76 @@
+"""Runs a page's examples, in order, in one folder.
+
+A comment on the line before a code block says what to do with it:
+`<!-- run -->` runs it, `<!-- save NAME -->` writes it to a file, and `<!-- reply -->` holds the
+JSON that the previous example printed to the same shape.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.servers import free_port
+
+ROOT = Path(__file__).parents[2]
+_EXAMPLE = re.compile(r"<!-- (run|save|reply) ?(\S*) -->\n```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def pages():
+    return [
+        page
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        if _EXAMPLE.search(page.read_text())
+    ]
+
+
+def shape(value):
+    if isinstance(value, dict):
+        return [(key, shape(item)) for key, item in value.items()]
+    if isinstance(value, list):
+        return list(map(shape, value[:1]))
+    return "number" if type(value) in (int, float) else type(value).__name__
+
+
+def run_page(page, folder, environment):
+    # The ports that the page names become free ones, so that no other server is ever reached.
+    ports = {"11435": environment["OLLAYA_HOST"].rpartition(":")[2]} | {
+        str(port): str(free_port()) for port in (11501, 11502, 8080)
+    }
+    groups, printed = [], ""
+    try:
+        for action, name, language, text in _EXAMPLE.findall(page.read_text()):
+            code = re.sub(
+                "|".join(f"(?<=:){port}" for port in ports), lambda match: ports[match[0]], text
+            )
+            if action == "save":
+                (folder / name).write_text(code)
+            elif action == "reply":
+                assert shape(json.loads(printed)) == shape(json.loads(code)), printed
+            else:
+                command = (
+                    ["bash", "-euo", "pipefail", "-c", code]
+                    if language == "sh"
+                    else ["python", "-c", code]
+                )
+                with (folder / ".out").open("w") as out, (folder / ".err").open("w") as err:
+                    process = subprocess.Popen(
+                        command,
+                        cwd=folder,
+                        env=environment,
+                        stdin=subprocess.DEVNULL,
+                        stdout=out,
+                        stderr=err,
+                        process_group=0,
+                    )
+                groups.append(process.pid)
+                status, printed = process.wait(600), (folder / ".out").read_text()
+                assert status == 0, f"{code}\n{printed}\n{(folder / '.err').read_text()}"
+    finally:
+        subprocess.run(["ollaya", "stop"], env=environment, check=False)
+        for group in groups:
+            with suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGTERM)

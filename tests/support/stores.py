@@ -1,0 +1,77 @@
+"""Stores for tests, filled through the product's own import."""
+
+import shutil
+
+from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.settings import Settings
+from ollaya.store.create import Changes, create, create_from_files, create_from_recipe
+from ollaya.store.manifest import Kind
+from ollaya.store.progress import Progress
+from ollaya.store.recipe import Recipe
+from ollaya.store.store import Store
+from ollaya.validation import validate
+from tests.support import tiny
+
+TICKET = "i was charged twice and want my money back today"
+QUESTIONS = {
+    "team": {
+        "type": "choice",
+        "instructions": "which team",
+        "criteria": {"billing": "money", "technical": "bug", "other": None},
+    },
+    "anger": {
+        "type": "score",
+        "instructions": "is the customer angry",
+        "criteria": ["calm", "urgent", "angry"],
+    },
+    "refund": {"type": "noul", "instructions": "the customer want a refund"},
+}
+
+
+def store_at(path, **settings):
+    return Store(Settings(models=path, **settings))
+
+
+def import_folder(store, name, folder, projector=None, **changes):
+    changes = validate({"model": name, **changes}, Changes)
+    create_from_files(store, folder, projector, changes, ProcessWorkshop(store), Progress())
+
+
+def derive(store, name, base, **changes):
+    create(
+        store,
+        base,
+        validate({"model": name, **changes}, Changes),
+        ProcessWorkshop(store),
+        Progress(),
+    )
+
+
+def add_recipe(store, name, make_recipe):
+    with store.writing(store.settings.name(name)):
+        create_from_recipe(
+            store, make_recipe(), Changes(model=name), ProcessWorkshop(store), Progress()
+        )
+
+
+def router_recipe(english, multilingual):
+    router = {
+        "strategy": "script",
+        "default": "english",
+        "routes": {"english": english, "multilingual": multilingual},
+    }
+    return Recipe({"model_format": "router", "family": "laya"}, [], {Kind.ROUTER: router})
+
+
+def fill_with_tiny_models(root):
+    store, folders = store_at(root / "models"), root / "checkpoints"
+    import_folder(store, "nli", tiny.deberta(folders / "nli"), license="A licence.")
+    import_folder(store, "laya:en", tiny.laya(folders / "laya"))
+    import_folder(store, "modern", tiny.modernbert(folders / "modern"))
+    import_folder(store, "encoder", tiny.bert(folders / "encoder"))
+    add_recipe(store, "flan", lambda: tiny.flan_recipe(store, tiny.t5(folders / "flan")))
+    add_recipe(store, "laya", lambda: router_recipe("laya:en", "modern"))
+
+
+def copy_store(source, destination):
+    return shutil.copytree(source, destination, ignore=shutil.ignore_patterns("locks"))

@@ -1,0 +1,78 @@
+"""Networks at the published checkpoints' sizes. `make verify` runs this, outside CI."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from ollaya import machine
+from ollaya.store import library
+from tests.full.test_networks import LENGTHS, assert_classifies_alike
+from tests.support import real, tiny
+from tests.support.laya_oracle import CASES, THREE_TYPES, TICKET, assert_matches_authors
+from tests.support.servers import OLLAYA, Server, environment
+
+SIZES = (
+    "vocab_size",
+    "hidden_size",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+)
+
+
+def peak_of(command, **options):
+    """The largest process among a command and its children, in bytes."""
+    program = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    return 1024 * int(
+        subprocess.run(
+            [sys.executable, "-c", program, *command], capture_output=True, check=True, **options
+        ).stdout
+    )
+
+
+@pytest.mark.parametrize("tag", ["en", "multilingual"])
+def test_laya_with_random_weights(tag, tmp_path):
+    import laya
+
+    entry, base = library.entry("laya", tag), real.hub_files("answerdotai/ModernBERT-base")
+    backbone, decision = entry["arch"]["backbone"], entry["decision"]
+    encoder = json.loads((base / "config.json").read_text()) | {key: backbone[key] for key in SIZES}
+    encoder["local_rope_theta"] = backbone["rope_theta"]["sliding_attention"]
+    folder = tiny.laya(
+        tmp_path / "checkpoint",
+        0,
+        encoder,
+        None,
+        base / "tokenizer.json",
+        decision["max_len"],
+        decision["head_max_len"],
+    )
+    with Server(tmp_path) as server:
+        for precision in "int8", "fp32":
+            (tmp_path / "Modelfile").write_text(f"FROM {folder}\nPARAMETER precision {precision}")
+            building = peak_of(
+                [*OLLAYA, "create", precision],
+                cwd=tmp_path,
+                env=environment(tmp_path, models=server.models),
+            )
+            first = server.decide(precision, TICKET, THREE_TYPES)
+            server.decide(precision, TICKET * 90, THREE_TYPES)
+            peak = machine.process_memory(max(server.runners)).peak
+            print(
+                f"\nlaya:{tag} sizes, {precision}: build peak {building / 1e6:.0f} MB, load {first['load_duration'] / 1e9:.2f} s, "
+                f"first answer {first['total_duration'] / 1e9:.2f} s, runner peak {peak / 1e6:.0f} MB"
+            )
+            server.post("/api/decide", {"model": precision, "keep_alive": 0})
+            assert max(building, peak) < 1.5e9
+        agent = laya.Agent(str(folder), device="cpu")
+        for state, questions in CASES.values():
+            assert_matches_authors(server, agent, "fp32", state, questions)
+
+
+def test_deberta_v3_large():
+    name = "nli:deberta-v3-large"
+    assert_classifies_alike(
+        real.library_store(name), name, real.library_checkpoint(name), LENGTHS["mixed"]
+    )
