@@ -10,13 +10,16 @@ from tests.support.servers import Server
 from tests.support.stores import fill_with_tiny_models
 
 DOCUMENT = Path(__file__).parents[1] / "docs/openapi.json"
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,negative_data_rejection"
+CHECKS = (
+    "not_a_server_error,status_code_conformance,content_type_conformance,"
+    "response_schema_conformance,negative_data_rejection"
+)
 
 with tempfile.TemporaryDirectory() as folder, Registry() as registry:
     fill_with_tiny_models(home := Path(folder))
     with Server(home, registry=registry.url, log="warning") as server:
         server.post("/api/copy", {"source": "nli", "destination": "nli:small"})
-        # A generated name could point a pull at any host, and the reserved routes are 501 on purpose.
+        # A generated name could point a pull at any host, and reserved routes are always 501.
         command = [
             Path(sys.executable).with_name("schemathesis"),
             "run",

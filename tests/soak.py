@@ -106,13 +106,14 @@ def main(total):
             finally:
                 done.set()
             print(
-                f"{total} requests in {time.monotonic() - started:.0f} s: {dict(outcomes.most_common())}"
+                f"{total} requests in {time.monotonic() - started:.0f} s: "
+                f"{dict(outcomes.most_common())}"
             )
             after = at_rest(server)
             print(
-                "daemon MB, descriptors, runners: {:.1f}, {}, {} before; {:.1f}, {}, {} after".format(
-                    *before, *after
-                )
+                (
+                    "daemon MB, descriptors, runners: {:.1f}, {}, {} before; {:.1f}, {}, {} after"
+                ).format(*before, *after)
             )
             assert "bug" not in server.log, server.log[-3000:]
             assert after[0] < before[0] + 5

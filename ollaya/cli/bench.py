@@ -9,7 +9,10 @@ from ollaya.cli.output import Meter, print_json, print_table, size_text
 from ollaya.cli.run import Asker
 from ollaya.jsontext import JsonObject
 
-_TICKET = "My card was billed two times for the March plan. Send the extra payment back by Friday, or I am leaving."
+_TICKET = (
+    "My card was billed two times for the March plan. Send the extra payment back by Friday, "
+    "or I am leaving."
+)
 _STATES = {"short": _TICKET, "long": " ".join([_TICKET] * 6)}
 
 
@@ -38,7 +41,8 @@ def bench(arguments: Namespace) -> None:
         [
             [
                 "model",
-                f"{result['model']}, {result['questions']} questions, {result['precision']} on {result['device']}",
+                f"{result['model']}, {result['questions']} questions, "
+                f"{result['precision']} on {result['device']}",
             ],
             ["load", f"{result['load_seconds']:.2f} s; first answer after {first_seconds:.2f} s"],
             [
@@ -48,7 +52,8 @@ def bench(arguments: Namespace) -> None:
             *(
                 [
                     f"{name} state",
-                    f"{s['median_ms']:.1f} ms median, {s['p95_ms']:.1f} ms p95, {s['input_tokens']} tokens",
+                    f"{s['median_ms']:.1f} ms median, {s['p95_ms']:.1f} ms p95, "
+                    f"{s['input_tokens']} tokens",
                 ]
                 for name, s in states.items()
             ),

@@ -92,7 +92,8 @@ class Client:
         except OSError as error:
             if not (self._may_start and address.port and isinstance(error, ConnectionRefusedError)):
                 raise NoServer(
-                    f"no server answers at {address.url}: {error}; check OLLAYA_HOST or run `ollaya serve`"
+                    f"no server answers at {address.url}: {error}; "
+                    "check OLLAYA_HOST or run `ollaya serve`"
                 ) from None
             self._may_start = False
             self._start_server()

@@ -1,4 +1,4 @@
-"""The results of `eval`, `calibrate` and `teach` as tables: a measure a line, a question a column."""
+"""The results of `eval`, `calibrate` and `teach` as tables, with a column per question."""
 
 from collections.abc import Callable, Mapping
 

@@ -62,5 +62,6 @@ def _obey(asker: Asker, line: str) -> None:
             print(_HELP)
         case _:
             note(
-                f"unknown command; /? lists them, and {_QUOTES} goes around a state that starts with /"
+                "unknown command; /? lists them, "
+                f"and {_QUOTES} goes around a state that starts with /"
             )

@@ -61,5 +61,6 @@ def version(arguments: Namespace) -> None:
     print(f"ollaya version is {plain(running)}")
     if running != __version__:
         note(
-            f"Warning: the client's version is {__version__}; `ollaya stop` lets the next command start a new server"
+            f"Warning: the client's version is {__version__}; "
+            "`ollaya stop` lets the next command start a new server"
         )

@@ -85,10 +85,12 @@ def calibrate(arguments: Namespace) -> None:
     )
     for kind in {outcome.question.type for outcome in outcomes} - by_type.keys():
         note(
-            f"{kind} keeps its temperature: it has fewer than {temperatures.FEWEST_ROWS} labelled rows"
+            f"{kind} keeps its temperature: "
+            f"it has fewer than {temperatures.FEWEST_ROWS} labelled rows"
         )
     note(
-        f"wrote {arguments.out}; use it in a Modelfile, under FROM {model.name}, as CALIBRATION {arguments.out}"
+        f"wrote {arguments.out}; use it in a Modelfile, under FROM {model.name}, "
+        f"as CALIBRATION {arguments.out}"
     )
 
 

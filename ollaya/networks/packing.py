@@ -66,7 +66,7 @@ class Packing:
     def split_heads(
         self, tokens: Value, heads: int, width: int, grid: Value | None = None
     ) -> Value:
-        """[tokens, width] to [heads, rows, length, width / heads]: one gather pads and transposes."""
+        """[tokens, width] to [heads, rows, length, width / heads], padded by one gather."""
         grid = grid or self.slots
         if (grid, heads) not in self._head_indices:
             self._head_indices[grid, heads] = grid * heads + np.arange(heads).reshape(-1, 1, 1)

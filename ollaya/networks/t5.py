@@ -69,10 +69,11 @@ def _cross_attention(net: Layers, arch: T5, name: str, x: Value, encoded: Value)
         net.checkpoint[f"{name}.{part}.weight"].reshape(heads, -1, arch.hidden_size)
         for part in "kv"
     )
-    # A product per row: one over all rows would round differently as their number changed, and
-    # int8 would magnify that into an answer that depends on the other questions.
+    # These shapes keep the order of each sum the same whatever the other rows are. int8 would
+    # magnify any difference in rounding into an answer that depends on the other questions.
     q = net.linear(x, f"{name}.q").reshape(0, heads, 1, -1)
-    mixed = attend((q @ k).reshape(0, heads, -1).dot_rows(encoded), net.packing.key_bias, encoded)
+    scores = encoded.dot_rows((q @ k).reshape(0, heads, -1)).transpose(0, 2, 1)
+    mixed = attend(scores, net.packing.key_bias, encoded)
     context = (mixed.unsqueeze(2) @ v.transpose(0, 2, 1)).reshape(0, -1)
     return net.linear(context, f"{name}.o", exact=net.is_fp16)
 

@@ -15,8 +15,8 @@ from ollaya.store.store import Store
 
 # Python, the engine, and the activations of one chunk of rows.
 _WORKING_BYTES = 150 * MIB
-# Parsed, a tokenizer.json takes about this many times its size.
-_TOKENIZER_GROWTH = 12
+# Parsed, a BPE tokenizer.json takes about this many times its size.
+_TOKENIZER_GROWTH = 7
 
 
 class Placement(NamedTuple):

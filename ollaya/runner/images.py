@@ -102,6 +102,9 @@ class Png:
 def open_images(encoded: Sequence[str]) -> list[Png]:
     images = [Png(text, index) for index, text in enumerate(encoded)]
     if (total := sum(image.width * image.height for image in images)) > limits.IMAGE_PIXELS:
-        message = f"the images have {total:,} pixels and the limit is {limits.IMAGE_PIXELS:,}; shrink them"
+        message = (
+            f"the images have {total:,} pixels and the limit is "
+            f"{limits.IMAGE_PIXELS:,}; shrink them"
+        )
         raise InvalidRequest.of(Issue((), message))
     return images

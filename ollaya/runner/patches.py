@@ -30,7 +30,8 @@ def target_size(height: int, width: int, settings: ImageSettings) -> tuple[int, 
         side = settings.patch_size * math.isqrt(MAX_PATCHES)
         raise refuse_image(
             0,
-            f"makes {count:,} patches and the limit is {MAX_PATCHES:,}; shrink it to fit {side} by {side}",
+            f"makes {count:,} patches and the limit is {MAX_PATCHES:,}; "
+            f"shrink it to fit {side} by {side}",
         )
     return tall, wide
 

@@ -23,7 +23,8 @@ class Histogram:
             so_far = 0
             for bound in _BOUNDS:
                 so_far += counts[bound]
-                yield f'_bucket{{model="{model}",le="{"+Inf" if bound == math.inf else bound}"}} {so_far}'
+                edge = "+Inf" if bound == math.inf else bound
+                yield f'_bucket{{model="{model}",le="{edge}"}} {so_far}'
             yield f'_sum{{model="{model}"}} {self._sums[model]}'
             yield f'_count{{model="{model}"}} {so_far}'
 

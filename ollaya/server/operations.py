@@ -46,7 +46,7 @@ class Operations:
         work: Callable[[Progress], None],
         on_line: Callable[[JsonObject], Awaitable[None]],
     ) -> None:
-        """Join the operation under `key`, or start `work`. It stops when its last follower leaves."""
+        """Join the operation under `key`, or start `work`. It stops with its last follower."""
         operation = self._running.get(key)
         if not operation or operation.ended:
             operation = self._running[key] = _Operation()

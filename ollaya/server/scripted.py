@@ -111,7 +111,10 @@ def _probabilities(question: Question, stated: Any) -> list[float]:
         or len(stated) != len(options)
         or not math.isclose(sum(stated), 1, abs_tol=0.01)
     ):
-        message = "the scripted answer is not one of this question's options, nor probabilities for them that sum to 1"
+        message = (
+            "the scripted answer is not one of this question's options, "
+            "nor probabilities for them that sum to 1"
+        )
         raise InvalidRequest.of(Issue(("questions", question.id), message))
     return list(stated)
 

@@ -91,7 +91,8 @@ def _bind(address: Address) -> list[socket.socket]:
     except (OSError, ValueError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise InvalidInput(
-                f"a server is already running at {address.url}; `ollaya stop` it or change OLLAYA_HOST"
+                f"a server is already running at {address.url}; "
+                "`ollaya stop` it or change OLLAYA_HOST"
             ) from None
         raise InvalidInput(
             f"OLLAYA_HOST is not valid: cannot listen on {address.url}: {error}"

@@ -151,7 +151,10 @@ def _check_fit(store: Store, base: Model, changes: Changes) -> None:
     elif precision := changes.parameters.get("precision"):
         graph = base.graph(precision)
         if not base.architecture and not (graph and store.has_blob(graph)):
-            message = f"{base.name} has no {precision} graph in this store, and Ollaya does not build its network"
+            message = (
+                f"{base.name} has no {precision} graph in this store, "
+                "and Ollaya does not build its network"
+            )
             issues = [Issue(("parameters", "precision"), message, "parameter")]
     if issues:
         raise InvalidRequest.of(*issues)

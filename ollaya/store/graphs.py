@@ -30,7 +30,8 @@ def folder_name(model: Model, precision: str) -> str:
         model.documents[Kind.ARCH],
         [layer.hex for layer in (*weights, *model.manifest.all(Kind.TOKENIZER))],
     ]
-    return f"graph-{weights[0].hex}-{precision}-{hashlib.sha256(jsontext.compact(inputs)).hexdigest()[:16]}"
+    key = hashlib.sha256(jsontext.compact(inputs)).hexdigest()[:16]
+    return f"graph-{weights[0].hex}-{precision}-{key}"
 
 
 def find(store: Store, model: Model, precision: str) -> Path | None:

@@ -122,7 +122,8 @@ class HubRepository:
             )
         if re.search(r"-\d{5}-of-\d{5}\.gguf$", chosen):
             raise UnsupportedModel(
-                f"{self.label} is split into several files; join them with llama-gguf-split --merge "
+                f"{self.label} is split into several files; "
+                "join them with llama-gguf-split --merge "
                 "and import the result with a Modelfile"
             )
         projectors.sort(key=lambda path: not _has_tag(path, self._name.tag))

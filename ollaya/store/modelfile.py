@@ -81,7 +81,8 @@ def _directives(text: str) -> Iterator[Directive]:
         if directive.name not in DIRECTIVES:
             shown = f" {word}" if word.isalpha() and len(word) < 20 else ""
             raise directive.refuse(
-                f"unknown directive{shown}; use {', '.join(DIRECTIVES)}, and triple quotes around a value of several lines"
+                f"unknown directive{shown}; use {', '.join(DIRECTIVES)}, "
+                "and triple quotes around a value of several lines"
             )
         if directive.is_block:
             block = [value.removeprefix(_QUOTES)]

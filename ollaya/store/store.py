@@ -45,7 +45,8 @@ def _store_is_busy() -> NoReturn:
 
 def damaged(name: ModelName, reason: object) -> ModelLoadFailed:
     return ModelLoadFailed(
-        f"{name} is damaged: {reason}; pull, create or import it again, or remove it with `ollaya rm`"
+        f"{name} is damaged: {reason}; pull, create or import it again, "
+        "or remove it with `ollaya rm`"
     )
 
 

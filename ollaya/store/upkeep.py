@@ -14,7 +14,7 @@ from ollaya.store.store import Store, damaged, remove_tree
 
 
 def verify(store: Store) -> Iterator[tuple[ModelName, str | None]]:
-    """Each model with what is wrong with it, if anything. A damaged graph is dropped to be rebuilt."""
+    """Each model with what is wrong with it, if anything. A damaged graph is just dropped."""
     digest_of_file = cache(files.file_digest)
     for name in store.names():
         try:
@@ -37,7 +37,7 @@ def verify(store: Store) -> Iterator[tuple[ModelName, str | None]]:
 
 
 def prune(store: Store) -> int:
-    """Returns the bytes freed. It refuses to run beside a pull, whose partial files it would take."""
+    """Returns the bytes freed. Refused beside a pull, whose partial files it would take."""
     folders = {store.root, store.graph_folders[-1]}
     before = _disk_usage(folders)
     with storage_errors("prune the store"):

@@ -120,7 +120,8 @@ def _by_shape(path: Path, readings: dict[str, list[Row]]) -> tuple[str, Row]:
 
     def ambiguous(row: Row, doubt: str) -> InvalidInput:
         return InvalidInput(
-            f"cannot tell if line {row.line} of {path} is the header: {doubt}; name the text's column with --column"
+            f"cannot tell if line {row.line} of {path} is the header: {doubt}; "
+            "name the text's column with --column"
         )
 
     delimiter = max(_DELIMITERS, key=regularity)

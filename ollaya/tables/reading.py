@@ -52,7 +52,8 @@ class Table:
     def require(self, column: str) -> None:
         if self.header and not self.has(column):
             raise InvalidInput(
-                f"{self.path} has no column {column!r}; line {self.header.line} has {', '.join(self.header.names)[:300]}"
+                f"{self.path} has no column {column!r}; "
+                f"line {self.header.line} has {', '.join(self.header.names)[:300]}"
             )
 
     def state(self, record: Record, column: str | None, without: Collection[str] = ()) -> Any:
@@ -83,7 +84,10 @@ class Table:
                 values = dict(zip(names, [*cells, *[""] * len(names)], strict=False))
                 if any(cell.strip() for cell in cells[len(names) :]):
                     values[names[-1]] = self.header.delimiter.join(cells[len(names) - 1 :])
-                    too_many = f"it has {len(cells)} cells and the header has {len(names)}; put quotes around text that holds the separator"
+                    too_many = (
+                        f"it has {len(cells)} cells and the header has {len(names)}; "
+                        "put quotes around text that holds the separator"
+                    )
                     yield Record(line, values, too_many)
                 else:
                     yield Record(line, values, problem)

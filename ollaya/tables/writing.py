@@ -75,14 +75,16 @@ def open_output(
         output = Output(file, path)
         if file.tell() and not marker.exists():
             raise InvalidInput(
-                f"{path} exists and is not from an earlier run; remove it or choose another --output"
+                f"{path} exists and is not from an earlier run; "
+                "remove it or choose another --output"
             )
         output.rows_done, end = output.whole_rows()
         if output.rows_done:
             earlier = marker.read_text().split()
             if changed := [part for part, digest in fingerprint.items() if digest not in earlier]:
                 raise InvalidInput(
-                    f"cannot resume {path}: the {' and the '.join(changed)} changed; remove it or choose another --output"
+                    f"cannot resume {path}: the {' and the '.join(changed)} changed; "
+                    "remove it or choose another --output"
                 )
             file.truncate(end)
         else:

@@ -99,7 +99,7 @@ class ScriptedServer:
         self._call("DELETE")
 
     def use(self, name: str, *, cache: str | os.PathLike[str] | None = None) -> None:
-        """Serve a real model from the store `cache` (by default the user's), pulling it if need be."""
+        """Serve a real model from the store `cache` or the user's, pulling it if need be."""
         from attrs import evolve
 
         from ollaya.runner.local import find_or_pull

@@ -26,7 +26,7 @@ class Example:
 def read_examples(
     path: Path, questions: Questions | None, column: str | None, *, needs_labels: bool = True
 ) -> list[Example]:
-    """`questions` serve the rows that have none. With `needs_labels`, only labelled ones are kept."""
+    """`questions` serve the rows that have none. `needs_labels` keeps only labelled ones."""
     ids = [question.id for question in questions or ()]
     table = Table(path, [*ids, *filter(None, [column])])
     if table.header and not questions:
@@ -97,6 +97,7 @@ def _option(question: Question, text: str) -> int:
     if len(found) != 1:
         expected = {"noul": "true or false", "score": f"a level from 0 to {len(options) - 1}"}
         raise InvalidInput(
-            f"the label {text[:40]!r} for {question.id} is not {expected.get(question.type, 'one of its choices')}"
+            f"the label {text[:40]!r} for {question.id} is not "
+            f"{expected.get(question.type, 'one of its choices')}"
         )
     return found[0]

@@ -1,5 +1,6 @@
 """A logistic head on fixed embeddings, with its regularisation and temperature cross-validated."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ def directions(options: int, ordered: bool) -> Matrix:
     if not ordered:
         return np.eye(options)
     line = np.linspace(-1, 1, options)
-    return np.stack([line, _CURVE * (line**2 - (line**2).mean())]) * np.sqrt(options / 2)
+    return np.stack([line, _CURVE * (line**2 - (line**2).mean())]) * math.sqrt(options / 2)
 
 
 def fit_head(

@@ -17,12 +17,15 @@ body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; 
   margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem; border-bottom: 2px solid #1c2430 }
 .scroll { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .7rem; border-bottom: 1px solid #d8dde4; text-align: left; vertical-align: top }
-.matrix td { text-align: center } .matrix tr:first-child th:not(:first-child) { writing-mode: vertical-rl }
+th, td { padding: .3rem .7rem; border-bottom: 1px solid #d8dde4;
+  text-align: left; vertical-align: top }
+.matrix td { text-align: center }
+.matrix tr:first-child th:not(:first-child) { writing-mode: vertical-rl }
 figure { display: inline-block; margin: 1rem 2rem 0 0; max-width: 24rem; vertical-align: top }
 figcaption { color: #4b5665 } svg { font-size: 12px; max-width: 100% }
 .grid { stroke: #e3e7ec } .guide { stroke: #4b5665; stroke-dasharray: 4 4 }
-polyline { fill: none; stroke: #1f6fc5; stroke-width: 2 } circle { fill: #1f6fc5; fill-opacity: .75 }
+polyline { fill: none; stroke: #1f6fc5; stroke-width: 2 }
+circle { fill: #1f6fc5; fill-opacity: .75 }
 </style>"""
 
 Point = tuple[float, float]
@@ -76,7 +79,10 @@ def _reliability(outcomes: Sequence[Outcome]) -> str:
 def _coverage(outcomes: Sequence[Outcome], precision: float) -> str:
     points = [(cut.coverage, cut.precision) for cut in metrics.cuts(outcomes)]
     marks = [_line((0, precision), (1, precision), "guide"), _curve([(0, points[0][1]), *points])]
-    caption = f"Precision and coverage, keeping the most confident answers first. The dashed line is {precision:g}."
+    caption = (
+        "Precision and coverage, keeping the most confident answers first. The dashed line is "
+        f"{precision:g}."
+    )
     return _chart(marks, "Share of rows kept", "Precision", caption)
 
 
@@ -96,7 +102,11 @@ def _chart(marks: Sequence[str], across: str, up: str, caption: str) -> str:
         f'<text transform="translate(10 {y}) rotate(-90)" text-anchor="middle">{up}</text>',
     ]
     size = f'width="{_SIDE + _MARGIN + 16}" height="{_SIDE + 56}"'
-    return f'<figure><svg {size} role="img" aria-label="{caption}">{"".join([*frame, *marks])}</svg><figcaption>{caption}</figcaption></figure>'
+    return (
+        f'<figure><svg {size} role="img" '
+        f'aria-label="{caption}">{"".join([*frame, *marks])}</svg>'
+        f"<figcaption>{caption}</figcaption></figure>"
+    )
 
 
 def _place(point: Point) -> Point:
@@ -126,14 +136,20 @@ def _confusion(outcomes: Sequence[Outcome]) -> str:
 
     def cell(label: str, answer: str) -> str:
         colour, count = "31 111 197" if label == answer else "214 96 31", counts[label, answer]
-        return f'<td style="background: rgb({colour} / {0.6 * (count / max(counts.values())) ** 0.5:.2f})">{count or ""}</td>'
+        return (
+            f'<td style="background: rgb({colour} / '
+            f'{0.6 * (count / max(counts.values())) ** 0.5:.2f})">{count or ""}</td>'
+        )
 
     lines = ["<th>Label ↓ Answer →</th>" + "".join(f"<th>{escape(name)}</th>" for name in names)]
     lines += [
         f"<th>{escape(label)}</th>" + "".join(cell(label, name) for name in names)
         for label in names
     ]
-    return f'<div class="scroll"><table class="matrix"><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
+    return (
+        '<div class="scroll"><table '
+        f'class="matrix"><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
+    )
 
 
 def _mistakes(outcomes: Sequence[Outcome]) -> str:

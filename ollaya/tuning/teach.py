@@ -74,7 +74,8 @@ def questions_of(examples: Sequence[Example]) -> list[Question]:
             known = first.setdefault(question.id, question)
             if known != question or list(known.options) != list(question.options):
                 raise InvalidInput(
-                    f"line {example.line} asks {question.id} differently from earlier rows; a taught question is the same in all"
+                    f"line {example.line} asks {question.id} differently from earlier rows; "
+                    "a taught question is the same in all"
                 )
     return list(first.values())
 

@@ -30,7 +30,10 @@ def run(home):
             },
             5,
         )
-    result = f"{times['together']:.2f} s / {times['apart']:.2f} s = {times['together'] / times['apart']:.2f}"
+    result = (
+        f"{times['together']:.2f} s / {times['apart']:.2f} s = "
+        f"{times['together'] / times['apart']:.2f}"
+    )
     print_table(
         ["SmolLM2-135M, Q8_0", "Result"],
         [["Five questions on a 400-token state, over five uncached passes", result]],

@@ -57,7 +57,8 @@ def run(home):
             ]
     print_table(["Network", "Measure", "Export", "fp32", "int8", "PyTorch"], rows)
     print(
-        f"Matrix-multiply peak: {peak / 1e9:.0f} GFLOP/s in fp32 on {store.settings.threads} threads\n"
+        f"Matrix-multiply peak: {peak / 1e9:.0f} GFLOP/s in fp32 on "
+        f"{store.settings.threads} threads\n"
     )
 
 

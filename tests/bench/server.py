@@ -77,7 +77,8 @@ def _listing(server):
     )
     return [
         "`ollaya list`, over importing argparse, json, http.client and attrs",
-        f"{times['list'] * 1e3:.0f} ms / {times['imports'] * 1e3:.0f} ms = {times['list'] / times['imports']:.2f}",
+        f"{times['list'] * 1e3:.0f} ms / {times['imports'] * 1e3:.0f} ms = "
+        f"{times['list'] / times['imports']:.2f}",
     ]
 
 

@@ -3,8 +3,14 @@
 For a choice they are (label, state) pairs. The expected answers are model-labelled.
 """
 
-DOUBLE_CHARGE = "I was charged twice this month and I am annoyed. Refund the second charge today or I will move to another provider."
-THANKS = "Thanks for the lovely new dashboard, I plan to stay for years. No rush at all, just saying hello."
+DOUBLE_CHARGE = (
+    "I was charged twice this month and I am annoyed. Refund the second charge today or I will "
+    "move to another provider."
+)
+THANKS = (
+    "Thanks for the lovely new dashboard, I plan to stay for years. No rush at all, "
+    "just saying hello."
+)
 PRIZE = "WIN a FREE cruise! Limited offer, buy now and get 90% off at our online store!"
 MINUTES = "Hi Dana, the notes from Tuesday's meeting are attached. No need to answer."
 RECIPE = "What is a good recipe for banana bread?"

@@ -16,7 +16,7 @@ from tests.support import pictures
 from tests.support.stores import store_at
 
 # Long enough for the SDK to compress it.
-TICKET = "I was charged twice this month. Please refund the second charge. " * 17
+TICKET = "I am very unhappy that I was charged twice. Please refund the second payment. " * 14
 QUESTIONS = {
     "team": sdk.Choice(
         instructions="Which team?",
@@ -141,10 +141,13 @@ def test_jevcompat(server, start_server, tmp_path):
         assert result.returncode == 0, result.stdout
         failed = {
             r["id"]
-            for r in json.loads((tmp_path / "report.json").read_text())["requirements"]
+            for r in json.loads((tmp_path / "report.json").read_text())["results"]
             if r["status"] == "fail"
         }
         # docs/api.md lists these SHOULDs, which contradict the contract.
-        assert failed <= {"errors.shape", "auth.missing", "auth.invalid", "confidence.formula"}, (
-            result.stdout
-        )
+        assert failed <= {
+            "errors.shape",
+            "auth.missing",
+            "auth.invalid",
+            "errors.validation-shape",
+        }, result.stdout

@@ -51,10 +51,10 @@ def at_disk_call(number, fault):
             if writes or event in ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.truncate"):
                 count()
 
-        for name in "fsync", "pwrite":
-            setattr(
-                os, name, lambda *arguments, real=getattr(os, name): (count(), real(*arguments))[1]
-            )
+        def counted(call):
+            return lambda *arguments: (count(), call(*arguments))[1]
+
+        os.fsync, os.pwrite = counted(os.fsync), counted(os.pwrite)
         sys.addaudithook(audit)
         return lambda: next(calls) > number
 
@@ -129,7 +129,8 @@ def attempt(request, registry, tiny_root, tmp_path):
         shutil.rmtree(root)
         shutil.copytree(seed.root, root)
         status = in_child(arm, change)
-        assert (left := state()) in (before, after)
+        left = state()
+        assert left in (before, after)
         if request.param == "delete" and left == after:
             with pytest.raises(ModelNotFound):
                 change()

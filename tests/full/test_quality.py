@@ -17,7 +17,30 @@ from tests.full.contrasts import CONTRASTS, DOUBLE_CHARGE
 from tests.support import real
 
 # The questions that docs/models.md says each model cannot answer.
-BEYOND = {"nli:small": set(), "flan:base": set()}
+BEYOND = {
+    "nli:small": {
+        "email.category",
+        "guard.prompt_injection",
+        "guard.topic",
+        "agent.action",
+        "agent.on_task",
+        "agent.risk",
+        "agent.destructive",
+    },
+    "flan:base": {
+        "triage.intent",
+        "triage.churn_risk",
+        "email.is_phishing",
+        "guard.jailbreak",
+        "moderation.severity",
+        "router.difficulty",
+        "router.needs_tools",
+        "router.is_sensitive",
+        "agent.action",
+        "agent.risk",
+        "agent.destructive",
+    },
+}
 
 
 @pytest.mark.parametrize("task", ["intent", "topic"])

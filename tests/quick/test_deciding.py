@@ -14,9 +14,9 @@ def test_the_native_response(tiny_server):
     body = tiny_server.decide(
         "NLI", TICKET, QUESTIONS, unknown=1, stream=False, images=[], preset=None
     )
-    assert (
-        " ".join(body)
-        == "model answers usage routing state_truncated done_reason created_at total_duration load_duration eval_duration"
+    assert " ".join(body) == (
+        "model answers usage routing state_truncated done_reason created_at total_duration "
+        "load_duration eval_duration"
     )
     assert (body["model"], body["routing"], body["state_truncated"], body["done_reason"]) == (
         "nli:latest",
@@ -53,7 +53,8 @@ def test_the_contracts_reference_error(tiny_server):
     too_short = "List should have at least 2 items after validation, not 1"
     assert reply.status == 422
     assert reply.data.decode() == (
-        f'{{"error":"state: Field required; questions.urgency.score.criteria: {too_short}","code":"INVALID_REQUEST","detail":['
+        f'{{"error":"state: Field required; questions.urgency.score.criteria: {too_short}",'
+        '"code":"INVALID_REQUEST","detail":['
         '{"loc":["body","state"],"msg":"Field required","type":"missing"},'
         f'{{"loc":["body","questions","urgency","score","criteria"],"msg":"{too_short}","type":"too_short",'
         '"ctx":{"field_type":"List","min_length":2,"actual_length":1}}]}'

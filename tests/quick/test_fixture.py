@@ -84,7 +84,8 @@ def test_under_xdist_each_test_has_its_own_server_and_leaves_nothing(pytester):
         @pytest.mark.parametrize("n", range(3))
         def test_it(ollaya_server, n):
             assert ollaya_server.requests == []
-            pathlib.Path(f"seen-{n}").write_text(f"{ollaya_server.url} {ollaya_server.models.parent}")
+            seen = f"{ollaya_server.url} {ollaya_server.models.parent}"
+            pathlib.Path(f"seen-{n}").write_text(seen)
     """)
     pytester.runpytest_subprocess("-n2", "-p", "no:schemathesis").assert_outcomes(passed=3)
     seen = [path.read_text().split() for path in pytester.path.glob("seen-*")]

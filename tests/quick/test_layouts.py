@@ -93,7 +93,8 @@ def test_laya_sequence_and_budgets():
     laya = library_layout("laya:en")
     (row,) = rows(laya, "charged[MASK]twice", TEAM)
     assert texts([row]) == [
-        "50281 choice question: Which team? 50282 50284 billing: refunds 50284 other 50282 charged twice 50282"
+        "50281 choice question: Which team? 50282 50284 billing: "
+        "refunds 50284 other 50282 charged twice 50282"
     ]
     assert row.markers == [6, 9]
     (row,) = rows(
@@ -177,9 +178,9 @@ def test_llm_logits_lists_yes_first_and_answers_false_first():
     question = {"type": "noul", "instructions": "Is it?", "criteria": {"false": "never"}}
     (row,) = rows(layout, "x", question, Characters)
     assert "".join(row.ids[: row.shared]) == f"<s>{SYSTEM}<u>State:\nx\n\nQuestion: "
-    assert (
-        "".join(row.ids[row.shared :])
-        == "Is it?\nOptions:\nA. Yes\nB. No: never\nAnswer with the label of the correct option only.<a>"
+    assert "".join(row.ids[row.shared :]) == (
+        "Is it?\nOptions:\nA. Yes\nB. No: "
+        "never\nAnswer with the label of the correct option only.<a>"
     )
     assert layout.read(validate({"q": question}, Questions)[0], [[[7.0, 3.0]]]).logits == [3.0, 7.0]
 

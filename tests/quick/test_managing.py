@@ -27,9 +27,9 @@ def test_create_show_and_recreate(tiny_server, tmp_path):
         "success",
     ]
     shown = tiny_server.post("/api/show", {"model": "mine"}).json
-    assert (
-        " ".join(shown)
-        == "license modelfile parameters questions router details model_info capabilities modified_at digest"
+    assert " ".join(shown) == (
+        "license modelfile parameters questions router details model_info capabilities "
+        "modified_at digest"
     )
     assert (shown["license"], shown["parameters"], shown["questions"]) == (
         "One.\n\nTwo.",
@@ -192,7 +192,10 @@ def test_presets(store, start_server):
 )
 def test_modelfiles(saved, tmp_path):
     (tmp_path / "my questions.json").write_text(saved(json.dumps(QUESTIONS, indent=1)))
-    text = '# mine\nFROM old\nFROM nli\nQUESTIONS my questions.json\nCALIBRATION {"temperature": [2]}\nLICENSE """\nA # b\n\nFROM c\n"""\nPARAMETER precision INT8\n'
+    text = (
+        '# mine\nFROM old\nFROM nli\nQUESTIONS my questions.json\nCALIBRATION {"temperature": '
+        '[2]}\nLICENSE """\nA # b\n\nFROM c\n"""\nPARAMETER precision INT8\n'
+    )
     (tmp_path / "Modelfile").write_text(saved(text))
     parsed = modelfile.read(tmp_path / "Modelfile")
     assert parsed.changes.pop("license").startswith("A # b\n\n")

@@ -1,4 +1,4 @@
-"""Real graphs from tiny checkpoints. `tests/full` holds the same networks to their authors' code."""
+"""Real graphs from tiny checkpoints. `tests/full` holds the networks to their authors' code."""
 
 import pytest
 

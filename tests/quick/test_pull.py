@@ -106,7 +106,10 @@ def test_the_stream_and_the_stored_layout(model, start_server, tiny_server):
         len(model.ranges),
     ) == (1, 1)
     assert server.post("/api/pull", {"model": f"{model.name}:xl"}).json == {
-        "error": f'model "{model.registry.host}/library/m:xl" not found in registry {model.registry.host}',
+        "error": (
+            f'model "{model.registry.host}/library/m:xl" not found in registry '
+            f"{model.registry.host}"
+        ),
         "code": "MODEL_NOT_FOUND",
     }
     assert server.post("/api/pull", {"model": "nli:small"}).error == (502, "REGISTRY_ERROR")
@@ -278,9 +281,13 @@ def test_graphs_that_will_not_load_are_skipped(model):
         for p in ("fp32", "fp16")
     )
     model.layers += [fp32, fp16]
-    fetched = lambda: [
-        bool(model.registry.requests_for(model.registry.path_of(graph))) for graph in (fp32, fp16)
-    ]
+
+    def fetched():
+        return [
+            bool(model.registry.requests_for(model.registry.path_of(graph)))
+            for graph in (fp32, fp16)
+        ]
+
     model.pull(model.publish())
     assert fetched() == [False, False]
     model.layers = [layer for layer in model.layers if not layer["mediaType"].endswith("arch")]

@@ -86,7 +86,8 @@ ENGINES = {"numpy", "onnxruntime", "onnx", "tokenizers", "llama_cpp"}
     [
         ("ollaya, ollaya.testing", ENGINES | {"attrs", "trio"}),
         (
-            "ollaya.cli.main, ollaya.cli.run, ollaya.cli.inspect, ollaya.cli.create, ollaya.cli.service",
+            "ollaya.cli.main, ollaya.cli.run, ollaya.cli.inspect, ollaya.cli.create, "
+            "ollaya.cli.service",
             ENGINES | {"cattrs", "trio", "hypercorn"},
         ),
         ("ollaya.server.serve", ENGINES),

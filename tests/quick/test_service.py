@@ -196,8 +196,10 @@ def test_a_bugs_traceback_leaves_its_message_out():
 def test_deciding_opens_no_outbound_connection(store, start_server, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\n"
-        f"watched = lambda event: event in ('socket.connect', 'socket.getaddrinfo', 'socket.sendto')\n"
-        f"sys.addaudithook(lambda event, _: watched(event) and open({str(tmp_path / 'calls')!r}, 'a').write(event))\n"
+        "watched = lambda event: event in ('socket.connect', 'socket.getaddrinfo', "
+        "'socket.sendto')\n"
+        "sys.addaudithook(lambda event, _: "
+        f"watched(event) and open({str(tmp_path / 'calls')!r}, 'a').write(event))\n"
     )
     watching = {"PYTHONPATH": str(tmp_path)}
     server = start_server(**watching)

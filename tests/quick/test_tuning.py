@@ -26,7 +26,8 @@ def tickets(tmp_path):
         team = list(CUES)[n % 3]
         filler = chance.choice(["the", "my", "it", "this", "<img src=x>"])
         lines.append(
-            f"{CUES[team]} {filler} {CUES[team]} {CUES[team]},{team},{chance.randrange(3)},{team == 'billing'}"
+            f"{CUES[team]} {filler} {CUES[team]} {CUES[team]},{team},{chance.randrange(3)},"
+            f"{team == 'billing'}"
         )
     (tmp_path / "tickets.csv").write_text("\n".join(lines))
     return [tmp_path / "tickets.csv", "--questions", json.dumps(QUESTIONS), "--format", "json"]

@@ -12,7 +12,8 @@ from ollaya.store.recipe import Recipe
 
 SPECIAL = ["[PAD]", "[CLS]", "[SEP]", "[UNK]", "[MASK]"]
 WORDS = (  # noqa: SIM905
-    "the a is it to of and my i was this text about what which team does customer want refund money "
+    "the a is it to of and my i was this text about what which team does customer want "
+    "refund money "
     "back charged twice billing other technical help bug crash cancel plan urgent today calm angry "
     "choice score noul question level false true no yes statement holds not hold word"
 ).split()

@@ -74,18 +74,21 @@ def of_type(name, kind, rows=slice(None)):
 def test_temperatures_come_from_one_half_and_figures_from_the_other(name):
     for task, group in outcomes(name).items():
         print(
-            f"\n{name} {task}: accuracy {metrics.accuracy(group[1::2]):.2f}, calibration error {metrics.calibration_error(group[1::2]):.2f}",
+            f"\n{name} {task}: accuracy {metrics.accuracy(group[1::2]):.2f}, "
+            f"calibration error {metrics.calibration_error(group[1::2]):.2f}",
             end="",
         )
     fitted = [temperatures.fit(of_type(name, kind, slice(0, None, 2))) for kind in QUESTION_TYPES]
     if name == "nli:small":
         print(
-            f"\nOn yes/no questions, which it cannot read, its noul temperature would be {fitted[2]}"
+            "\nOn yes/no questions, which it cannot read, "
+            f"its noul temperature would be {fitted[2]}"
         )
         fitted[2] = temperatures.fit(statements(name, slice(0, None, 2)))
     held_out = statements(name, slice(1, None, 2))
     print(
-        f"\n{name} statements: accuracy {metrics.accuracy(held_out):.2f}, calibration error {metrics.calibration_error(held_out):.2f}"
+        f"\n{name} statements: accuracy {metrics.accuracy(held_out):.2f}, "
+        f"calibration error {metrics.calibration_error(held_out):.2f}"
     )
     assert library.entry(*name.split(":"))["calibration"]["temperature"] == pytest.approx(
         fitted, rel=0.01

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from ollaya import machine
+from ollaya.runner.devices import expected_memory
 from ollaya.store import library
 from tests.full.test_networks import LENGTHS, assert_classifies_alike
 from tests.support import real, tiny
@@ -24,7 +25,10 @@ SIZES = (
 
 def peak_of(command, **options):
     """The largest process among a command and its children, in bytes."""
-    program = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    program = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     return 1024 * int(
         subprocess.run(
             [sys.executable, "-c", program, *command], capture_output=True, check=True, **options
@@ -61,14 +65,28 @@ def test_laya_with_random_weights(tag, tmp_path):
             server.decide(precision, TICKET * 90, THREE_TYPES)
             peak = machine.process_memory(max(server.runners)).peak
             print(
-                f"\nlaya:{tag} sizes, {precision}: build peak {building / 1e6:.0f} MB, load {first['load_duration'] / 1e9:.2f} s, "
-                f"first answer {first['total_duration'] / 1e9:.2f} s, runner peak {peak / 1e6:.0f} MB"
+                f"\nlaya:{tag} sizes, {precision}: build peak {building / 1e6:.0f} MB, "
+                f"load {first['load_duration'] / 1e9:.2f} s, "
+                f"first answer {first['total_duration'] / 1e9:.2f} s, "
+                f"runner peak {peak / 1e6:.0f} MB"
             )
             server.post("/api/decide", {"model": precision, "keep_alive": 0})
             assert max(building, peak) < 1.5e9
         agent = laya.Agent(str(folder), device="cpu")
         for state, questions in CASES.values():
             assert_matches_authors(server, agent, "fp32", state, questions)
+
+
+@pytest.mark.parametrize("suffix", ["", "-int8"])
+@pytest.mark.parametrize("name", ["nli:small", "flan:base", "nli:deberta-v3-large"])
+def test_memory_stays_near_what_the_scheduler_expects(name, suffix, tmp_path):
+    store = real.library_store(name + suffix)
+    with Server(tmp_path, models=store.root) as server:
+        server.decide(name + suffix, TICKET * 90, {"refund": THREE_TYPES["refund"]})
+        peak = machine.process_memory(server.runners[0]).peak
+    expected = expected_memory(store, store.model(store.settings.name(name + suffix)))
+    print(f"\n{name}{suffix}: runner peak {peak / 1e6:.0f} MB, expected {expected / 1e6:.0f} MB")
+    assert 0.5 < peak / expected < 1.25
 
 
 def test_deberta_v3_large():

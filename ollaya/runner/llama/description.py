@@ -73,7 +73,7 @@ def chat_template(model: Any, vocabulary: Vocabulary) -> dict[str, str]:
             mid, found, post = rest.partition(_USER_MARK)
             if found and text.count(_SYSTEM_MARK) == text.count(_USER_MARK) == 1:
                 return {"pre": pre, "mid": mid, "post": post}
-    _refuse("its chat template does not show a system and a user message once each")
+    return _refuse("its chat template does not show a system and a user message once each")
 
 
 def _render(

@@ -90,7 +90,10 @@ class LlamaEngine:
             images, bool(self.tokenizer.start), _MICRO_BATCH, check
         ) as prompt:
             if prompt.positions + max(len(row.ids) for row in rows) >= self._settings.n_ctx:
-                message = f"the images take {prompt.positions:,} tokens and the text no longer fits; send fewer or smaller ones"
+                message = (
+                    f"the images take {prompt.positions:,} tokens and the text no longer fits; "
+                    "send fewer or smaller ones"
+                )
                 raise InvalidRequest.of(Issue((), message))
             try:
                 by_row = {}
