@@ -1,17 +1,18 @@
 """`OLLAYA_HOST`: where the server listens and where the CLI finds it."""
 
 import ipaddress
-import os
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+from ollaya.textfiles import user_path
 
 DEFAULT_PORT = 11435
 
 
 def home_folder() -> Path:
     """Where the default store, the background server's log and its process id live."""
-    return Path(os.path.expanduser("~/.ollaya"))  # noqa: PTH111 - Path's raises for a user without a home
+    return user_path("~/.ollaya")
 
 
 class Address(NamedTuple):

@@ -13,6 +13,7 @@ from ollaya.address import Address, home_folder
 from ollaya.durations import FOREVER, parse_duration
 from ollaya.errors import InvalidInput
 from ollaya.names import DEFAULT_REGISTRY, ModelName, Registry
+from ollaya.textfiles import user_path
 
 HUB_URL = "https://huggingface.co"
 
@@ -81,7 +82,7 @@ def _flag(text: str) -> bool:
 
 
 def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path's raises for ~nobody
+    return user_path(text).absolute()
 
 
 def _list(text: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Text that users save or pipe in. It is UTF-8, with or without a byte order mark."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,11 @@ from pathlib import Path
 from typing import TextIO
 
 from ollaya.errors import InvalidInput
+
+
+def user_path(text: str) -> Path:
+    """`~` is expanded. `Path.expanduser` would raise for a name such as `~draft.json`."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 @contextmanager

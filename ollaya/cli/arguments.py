@@ -216,7 +216,10 @@ def _teach(parser: Parser) -> None:
     _labelled_data(parser)
     parser.add_argument("--teacher", metavar="MODEL", help="label the rows with this model")
     parser.add_argument(
-        "--encoder", default="minilm", metavar="MODEL", help="default: minilm, which is for English"
+        "--encoder",
+        default="minilm:l6-int8",
+        metavar="MODEL",
+        help="default: minilm:l6-int8, which is for English",
     )
     parser.add_argument(
         "--seed", type=_count, default=1, metavar="N", help="for the cross-validation folds"

@@ -1,13 +1,12 @@
 """States and questions as they are given on a command line."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ollaya import jsontext
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
-from ollaya.textfiles import read_text
+from ollaya.textfiles import read_text, user_path
 
 
 def read_questions(given: str) -> Any:
@@ -18,13 +17,15 @@ def read_questions(given: str) -> Any:
         source, text = "standard input", read_text(None)
     else:
         source = given.removeprefix("@")
-        text = read_text(Path(source).expanduser())
+        text = read_text(user_path(source))
     try:
         questions = jsontext.parse(text)
     except jsontext.JsonError as error:
         raise InvalidInput(f"{source} is not valid JSON: {error}") from None
+    if not isinstance(questions, dict):
+        raise InvalidInput(f"{source} must be a JSON object of questions by id")
     # A saved request or preset wraps its questions. A question itself has a string as its type.
-    inner = questions.get("questions") if isinstance(questions, dict) else None
+    inner = questions.get("questions")
     return (
         inner if isinstance(inner, dict) and not isinstance(inner.get("type"), str) else questions
     )

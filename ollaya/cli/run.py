@@ -3,13 +3,12 @@
 import base64
 import sys
 from argparse import Namespace
-from contextlib import suppress
 from typing import Any
 
 from ollaya.cli.asking import asked_questions, parse_state, read_questions
 from ollaya.cli.client import Client
 from ollaya.cli.output import bar, note, print_json, print_table
-from ollaya.errors import InvalidInput, ModelNotFound
+from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
 from ollaya.textfiles import read_text
 
@@ -24,7 +23,8 @@ class Asker:
             ]
         # None leaves the questions to a router's targets, which may each have their own.
         self.questions: JsonObject | None = None
-        self.shown: JsonObject = {}
+        # What `/api/show` says of the model, then of any targets.
+        self.shown: list[JsonObject] = []
 
     def choose_questions(self) -> None:
         """A mistake in the flags is reported before a model is downloaded."""
@@ -35,20 +35,12 @@ class Asker:
             self.questions = read_questions(arguments.questions)
         elif arguments.preset:
             self.use_preset(arguments.preset)
-        self.shown = self.client.show_or_pull(arguments.model)
+        own, *targets = self.shown = self._show_with_targets(arguments.model)
         if self.questions is None:
-            self.questions = self.shown["questions"]
-        if self.questions is None and not self._targets_have_questions():
+            self.questions = own["questions"]
+        if self.questions is None and not (targets and all(t["questions"] for t in targets)):
             note("no questions given, so using --preset triage")
             self.use_preset("triage")
-
-    def shown_targets(self) -> list[JsonObject]:
-        """Those of a router's targets that are here."""
-        found = []
-        for target in self.shown["router"]["routes"].values() if self.shown["router"] else ():
-            with suppress(ModelNotFound):
-                found.append(self.client.call("POST", "/api/show", {"model": target}))
-        return found
 
     def use_preset(self, name: str) -> None:
         self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]
@@ -67,16 +59,25 @@ class Asker:
             _print_answers(response, self._arguments.verbose)
 
     def _call(self, request: JsonObject) -> JsonObject:
-        try:
-            return dict(self.client.call("POST", "/api/decide", request))
-        except ModelNotFound:
-            # A router that is here may have lost a target.
-            self.client.follow("/api/pull", {"model": request["model"]})
         return dict(self.client.call("POST", "/api/decide", request))
 
-    def _targets_have_questions(self) -> bool:
-        targets = self.shown_targets()
-        return bool(targets) and all(target["questions"] for target in targets)
+    def _show_with_targets(self, name: str) -> list[JsonObject]:
+        """Whatever is missing is pulled, by its own name: a router may have been made here."""
+        shown = self.client.show_or_pull(name)
+        targets = shown["router"]["routes"].values() if shown["router"] else ()
+        # Names come back without their scheme.
+        host = (
+            name.lower().removeprefix("http://").partition("/")[0]
+            if name.lower().startswith("http://")
+            else None
+        )
+        return [
+            shown,
+            *(
+                self.client.show_or_pull(f"http://{t}" if t.startswith(f"{host}/") else t)
+                for t in targets
+            ),
+        ]
 
 
 def run(arguments: Namespace) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, plain, size_text
-from ollaya.errors import StorageError
+from ollaya.errors import InvalidInput, StorageError
 from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.store import archive, upkeep
 from ollaya.store.progress import Progress
@@ -12,6 +12,8 @@ from ollaya.store.progress import Progress
 
 def export(arguments: Namespace) -> None:
     store = local_store(arguments.model)
+    if arguments.output.is_dir():
+        raise InvalidInput("--output names a folder; give it a file's name")
     with Meter() as meter:
         archive.export(
             store, store.settings.name(arguments.model), arguments.output, Progress(meter.follow)

@@ -27,6 +27,8 @@ _MOST_COLUMNS = 2000
 def answer_file(asker: Asker, arguments: Namespace) -> None:
     column: str | None = arguments.column
     table = Table(arguments.input, [column] if column else [])
+    if arguments.output.is_dir():
+        raise InvalidInput("--output names a folder; give it a file's name")
     if arguments.output.exists() and arguments.output.samefile(table.path):
         raise InvalidInput("--output names the input file; choose another")
     if column:
@@ -159,6 +161,6 @@ def _fingerprint(asker: Asker, path: Path, column: str | None) -> dict[str, str]
         content = hashlib.file_digest(file, "sha256").hexdigest()
     return {
         "input": digest(content, column and fold(column), asker.request.get("images")),
-        "model": digest([shown["digest"] for shown in (asker.shown, *asker.shown_targets())]),
+        "model": digest([shown["digest"] for shown in asker.shown]),
         "questions": digest(asker.questions),
     }

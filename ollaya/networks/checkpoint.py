@@ -31,6 +31,9 @@ class Checkpoint:
     def get(self, name: str) -> Floats | None:
         return self[name] if name in self._tensors else None
 
+    def is_narrow(self, name: str) -> bool:
+        return self._tensor(name).dtype != "F32"
+
     def rows(self, name: str, indices: Iterable[int]) -> Floats:
         tensor = self._tensor(name)
         count, width = tensor.shape

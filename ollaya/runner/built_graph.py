@@ -1,5 +1,6 @@
 """Runs a graph that we built: rows packed into one matrix, their embeddings looked up here."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ollaya.layouts.base import Row, RowOutput, Tokenizer
 from ollaya.networks.checkpoint import Checkpoint
 from ollaya.networks.tensors import index_tensors
+from ollaya.runner.devices import Placement
 from ollaya.runner.engine import Check, Images, Outputs, chunks
 from ollaya.runner.session import Feeds, Session, split_by_row
 from ollaya.store.manifest import Kind
@@ -15,7 +17,10 @@ from ollaya.store.store import Store
 
 # Products are at full speed from here, and the activations still fit the cache.
 CHUNK_TOKENS = 512
+# 16-bit weights are widened once for every chunk, so those graphs take fewer, larger ones.
+_WIDENING_CHUNK_TOKENS = 1280
 _GPU_CHUNK_TOKENS = 8192
+_CHUNK_PAIRS = 512**2
 # A row longer than this needs attention buffers that are worth giving back.
 _LONG_ROW = 256
 
@@ -28,19 +33,28 @@ def open_checkpoint(store: Store, model: Model) -> Checkpoint:
 
 class BuiltGraph:
     def __init__(
-        self, store: Store, model: Model, session: Session, tokenizer: Tokenizer, on_gpu: bool
+        self,
+        store: Store,
+        model: Model,
+        session: Session,
+        tokenizer: Tokenizer,
+        placement: Placement,
     ) -> None:
         assert model.architecture
         self.tokenizer, self._session = tokenizer, session
         self._checkpoint = open_checkpoint(store, model)
         self._embedding = model.architecture.backbone.embedding
         self._outputs = model.layout.outputs
-        self._chunk_tokens = _GPU_CHUNK_TOKENS if on_gpu else CHUNK_TOKENS
+        widens = placement.precision == "fp32" and self._checkpoint.is_narrow(self._embedding)
+        self._chunk_tokens = _WIDENING_CHUNK_TOKENS if widens else CHUNK_TOKENS
+        self._chunk_pairs: float = _CHUNK_PAIRS
+        if placement.device != "cpu":
+            self._chunk_tokens, self._chunk_pairs = _GPU_CHUNK_TOKENS, math.inf
 
     def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
         by_row: dict[Row, RowOutput] = {}
         has_long_row = any(len(row.ids) > _LONG_ROW for row in rows)
-        for chunk in chunks(rows, self._chunk_tokens):
+        for chunk in chunks(rows, self._chunk_tokens, most_pairs=self._chunk_pairs):
             check()
             is_last = len(by_row) + len(chunk) == len(rows)
             results = self._session.run(

@@ -30,12 +30,18 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-def chunks(rows: Sequence[Row], most_tokens: int, extra_tokens: int = 0) -> Iterator[list[Row]]:
-    """Rows of like length, at most `most_tokens` when padded. A longer row runs alone."""
+def chunks(
+    rows: Sequence[Row], most_tokens: int, extra_tokens: int = 0, most_pairs: float = math.inf
+) -> Iterator[list[Row]]:
+    """Rows of like length, at most `most_tokens` when padded. A longer row runs alone.
+
+    `most_pairs` bounds the attention scores, which grow with the square of the length.
+    """
     waiting = sorted(rows, key=lambda row: len(row.ids), reverse=True)
     start = 0
     while left := len(waiting) - start:
-        fit = max(1, most_tokens // (len(waiting[start].ids) + extra_tokens))
+        length = len(waiting[start].ids) + extra_tokens
+        fit = max(1, int(min(most_tokens / length, most_pairs / length**2)))
         # Even shares, since a chunk of a few rows costs nearly as much as a full one.
         count = math.ceil(left / math.ceil(left / fit))
         yield waiting[start : start + count]

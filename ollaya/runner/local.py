@@ -27,12 +27,15 @@ def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
     """With `pulling`, a model that is missing, or missing a target, is pulled."""
     try:
         model = resolve.find(store, name)
-        resolve.answering_models(store, model)
     except ModelNotFound:
         if not pulling:
             raise
         pull_into(store, name, pulling)
         return resolve.find(store, name)
+    if pulling:
+        for target in resolve.missing_targets(store, model):
+            pull(store, target, ProcessWorkshop(store), pulling)
+    resolve.answering_models(store, model)
     return model
 
 

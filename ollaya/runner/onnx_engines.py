@@ -64,7 +64,7 @@ def _open(store: Store, model: Model, device: str, progress: Progress) -> tuple[
         vocabulary = folder / graphs.VOCABULARY_FILE
         tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()
         session = Session(folder / graphs.GRAPH_FILE, device, threads, ours=True)
-        engine = BuiltGraph(store, model, session, tokenizer, on_gpu)
+        engine = BuiltGraph(store, model, session, tokenizer, Placement(device, precision))
     elif isinstance(model.layout, DeciderVision):
         from ollaya.runner.vision_graphs import VisionGraphs
 

@@ -18,6 +18,7 @@ from ollaya import machine
 from ollaya.decision.jobs import Evaluation, Job
 from ollaya.durations import FOREVER
 from ollaya.errors import OllayaError, QueueFull, traceback_without_text
+from ollaya.names import ModelName
 from ollaya.runner.devices import out_of_memory
 from ollaya.server.runner_process import Runner
 from ollaya.settings import Settings
@@ -89,7 +90,7 @@ class Scheduler:
         # Digests that stay loaded unless a request says otherwise.
         self.pinned: set[str] = set()
         self._one_load = trio.CapacityLimiter(1)
-        self._room_changed = trio.Event()
+        self._changed = trio.Event()
 
     async def run(self, model: Model, job: Job | None, keep_alive: float | None) -> Served:
         """If this is cancelled its job is dropped, but a load that it started goes on."""
@@ -128,7 +129,12 @@ class Scheduler:
             if resident.idle:
                 resident.idle.cancel()
             while resident.is_leaving and not resident.queued:
-                await self._room_changed.wait()
+                await self._changed.wait()
+
+    async def wait_for_load(self, name: ModelName) -> None:
+        """Until no accepted request still needs that model's files opened."""
+        while any(r.model.name == name and not r.runner for r in self.residents.values()):
+            await self._changed.wait()
 
     async def _own(self, resident: Resident) -> None:
         while resident.queued:
@@ -156,6 +162,7 @@ class Scheduler:
             loaded = trio.current_time()
             self._on_load(resident.model, loaded - started)
             resident.runner, resident.has_process = runner, True
+            self._announce()
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._notice_exit, resident, runner)
                 try:
@@ -195,11 +202,13 @@ class Scheduler:
             loaded = [resident for resident in self.residents.values() if resident.has_process]
             has_slot = len(loaded) < self._settings.max_loaded_models
             # The kernel calls mapped weights available, but taking them would stall their model.
-            mapped = sum(resident.runner.memory().mapped for resident in loaded if resident.runner)
-            available = max(0, machine.available_memory() - mapped)
+            usage = [resident.runner.memory() for resident in loaded if resident.runner]
+            available = max(0, machine.available_memory() - sum(use.mapped for use in usage))
             if has_slot and needed <= available:
                 return
             if not any(resident.is_leaving for resident in loaded):
+                if needed > (at_best := available + sum(use.resident for use in usage)):
+                    raise out_of_memory(model, needed, at_best)
                 idle = [resident for resident in loaded if resident.idle]
                 victim = min(
                     idle, key=lambda r: (r.model.digest in self.pinned, r.last_used), default=None
@@ -208,11 +217,11 @@ class Scheduler:
                     victim.idle.cancel()
                 elif has_slot:
                     raise out_of_memory(model, needed, available)
-            await self._room_changed.wait()
+            await self._changed.wait()
 
     def _announce(self) -> None:
-        self._room_changed.set()
-        self._room_changed = trio.Event()
+        self._changed.set()
+        self._changed = trio.Event()
 
 
 async def _attempt(

@@ -11,7 +11,7 @@ from attrs import Factory, define, evolve, field
 from ollaya import jsontext
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question, as_text
-from ollaya.errors import ERRORS_BY_CODE, InvalidInput, InvalidRequest, Issue
+from ollaya.errors import ERRORS_BY_CODE, Forbidden, InvalidInput, InvalidRequest, Issue
 from ollaya.jsontext import JsonObject
 from ollaya.names import ModelName
 from ollaya.settings import Settings
@@ -135,6 +135,13 @@ class StoreWithScripted(Store):
 
     def model(self, name: ModelName) -> Model:
         return self._scripted if name == self._scripted.name else super().model(name)
+
+    def copy(self, source: ModelName, destination: ModelName) -> None:
+        if self._scripted.name in (source, destination):
+            raise Forbidden(
+                "the test double cannot be copied or replaced; OLLAYA_DEFAULT_MODEL can name it"
+            )
+        super().copy(source, destination)
 
     def names(self) -> list[ModelName]:
         return list(dict.fromkeys([*super().names(), self._scripted.name]))

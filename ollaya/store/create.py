@@ -96,7 +96,6 @@ def create_from_recipe(
         base = store.add_recipe(name, recipe)
     except BadDocument as error:
         raise UnsupportedModel(f"{name} cannot be made: {error}") from None
-    base.check_runnable()
     _derive(store, base, {}, changes, workshop, progress)
 
 
@@ -109,6 +108,7 @@ def _derive(
     progress: Progress,
 ) -> None:
     name = store.settings.name(changes.model)
+    base.check_runnable()
     _check_fit(store, base, changes)
     if changes.description is not None:
         config = {**config, "description": changes.description}

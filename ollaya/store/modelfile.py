@@ -1,6 +1,5 @@
 """Modelfiles: one `DIRECTIVE value` a line, where a value may be a block in triple quotes."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple
 from ollaya import jsontext
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
-from ollaya.textfiles import read_text
+from ollaya.textfiles import read_text, user_path
 
 DIRECTIVES = (
     "FROM",
@@ -118,7 +117,7 @@ def _base(directive: Directive, folder: Path) -> str | Path:
 
 
 def _path(directive: Directive, folder: Path) -> Path:
-    path = folder / os.path.expanduser(directive.value.strip("\"'"))  # noqa: PTH111 - Path's raises for ~nobody
+    path = folder / user_path(directive.value.strip("\"'"))
     if not path.exists():
         hint = (
             f"; for text, write {directive.name} {_QUOTES}...{_QUOTES}"

@@ -24,6 +24,8 @@ def modelfile(store: Store, model: Model) -> str:
         parent = store.model(store.settings.name(model.config.parent_model))
     except (BadName, OllayaError):
         parent = None
+    if parent and parent.digest == model.digest:
+        parent = None
 
     def is_own(kind: Kind) -> bool:
         layer = model.manifest.first(kind)

@@ -8,6 +8,7 @@ from ollaya.decision.requests import DecideRequest
 from ollaya.decision.routing import route_by_script
 from ollaya.errors import InvalidRequest, Issue, ModelNotFound
 from ollaya.jsontext import JsonObject
+from ollaya.names import ModelName
 from ollaya.store.model import Model
 from ollaya.store.presets import Presets
 from ollaya.store.store import Store, damaged
@@ -88,6 +89,19 @@ def target(store: Store, router: Model, route: str) -> Model:
     return model
 
 
-def answering_models(store: Store, model: Model) -> list[Model]:
+def answering_models(store: Store, model: Model, *, skip_missing: bool = False) -> list[Model]:
     """The model itself, or a router's targets."""
-    return [target(store, model, route) for route in model.targets] or [model]
+    if not model.router:
+        return [model]
+    missing = missing_targets(store, model) if skip_missing else []
+    return [
+        target(store, model, route) for route, name in model.targets.items() if name not in missing
+    ]
+
+
+def missing_targets(store: Store, model: Model) -> list[ModelName]:
+    return [
+        name
+        for name in dict.fromkeys(model.targets.values())
+        if not store.manifest_path(name).exists()
+    ]

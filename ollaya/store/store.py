@@ -33,6 +33,7 @@ from ollaya.store import files
 from ollaya.store.manifest import DIGEST, BadDocument, Kind, Layer, digest_of
 from ollaya.store.model import Model
 from ollaya.store.recipe import Recipe
+from ollaya.textfiles import user_path
 
 log = logging.getLogger("ollaya")
 
@@ -67,8 +68,8 @@ class Store:
             return [self.settings.cache]
         if os.access(self.root, os.W_OK) or not self.root.exists():
             return [self.root / "cache"]
-        user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-        return [self.root / "cache", Path(user_cache) / "ollaya"]
+        user_cache = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+        return [self.root / "cache", user_cache / "ollaya"]
 
     def blob_path(self, layer: Layer) -> Path:
         return self.blobs / f"sha256-{layer.hex}"
@@ -254,12 +255,18 @@ class Store:
         return self._locks / f"blob-{layer.hex}"
 
     def _named_digests(self) -> set[str]:
-        # Searched for, not parsed, so that a damaged manifest still protects what it can.
+        def unless_absent(error: OSError) -> None:
+            # A folder that cannot be read may name any blob, so nothing is collected.
+            if not isinstance(error, FileNotFoundError):
+                raise error
+
+        folders = os.walk(self._manifests, onerror=unless_absent, followlinks=True)
         texts = (
-            path.read_text(errors="replace")
-            for path in self._manifests.rglob("*")
-            if path.is_file()
+            Path(folder, name).read_text(errors="replace")
+            for folder, _, names in folders
+            for name in names
         )
+        # Searched for, not parsed, so that a damaged manifest still protects what it can.
         return {digest.removeprefix("sha256:") for text in texts for digest in DIGEST.findall(text)}
 
     @contextmanager

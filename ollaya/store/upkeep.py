@@ -60,7 +60,7 @@ def _graphs(store: Store, model: Model) -> list[Path]:
     precisions = [model.pinned_precision] if model.pinned_precision else PRECISIONS[:2]
     names = (
         [graphs.folder_name(model, precision) for precision in precisions]
-        if model.architecture
+        if model.architecture and model.known_layout
         else []
     )
     return [folder / name for folder in store.graph_folders for name in names]

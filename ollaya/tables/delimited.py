@@ -82,9 +82,15 @@ def find_header(path: Path, expected: Collection[str]) -> Header:
         d: [row for row in records(sample, d) if not row.problem]
         for d in _DELIMITERS + _NO_DELIMITER
     }
-    if not any(readings.values()):
+    if not any(
+        any(cell.strip(_DELIMITERS + ' "') for cell in row.cells)
+        for rows in readings.values()
+        for row in rows
+    ):
         raise InvalidInput(f"{path} has no rows")
-    delimiter, row = _by_names(readings, set(map(fold, expected))) or _by_shape(path, readings)
+    delimiter, row = _by_names(path, readings, set(map(fold, expected))) or _by_shape(
+        path, readings
+    )
     used = max(
         max(r.filled)
         for r in readings[delimiter]
@@ -100,15 +106,32 @@ def find_header(path: Path, expected: Collection[str]) -> Header:
     return Header(row.line, names, _NO_DELIMITER if len(row.cells) == 1 else delimiter)
 
 
-def _by_names(readings: dict[str, list[Row]], expected: set[str]) -> tuple[str, Row] | None:
-    """The row with most of the expected names. Of equals the widest, since a title is narrow."""
+def _by_names(
+    path: Path, readings: dict[str, list[Row]], expected: set[str]
+) -> tuple[str, Row] | None:
+    """The first row with most of the expected names, under the separator that makes it widest."""
+
+    def matches(row: Row) -> int:
+        return len(expected & set(map(fold, row.cells)))
+
     candidates = [
-        ((len(expected & set(map(fold, row.cells))), len(row.filled), -row.line), delimiter, row)
-        for delimiter, rows in readings.items()
+        (d, row)
+        for d, rows in readings.items()
         for row in rows[: _MOST_TITLE_ROWS + 1]
+        if matches(row)
     ]
-    rank, delimiter, row = max(candidates, key=lambda candidate: candidate[0])
-    return (delimiter, row) if rank[0] else None
+    if not candidates:
+        return None
+    delimiter, header = max(candidates, key=lambda c: (matches(c[1]), -c[1].line, len(c[1].filled)))
+    following = min((row.line for row in readings[delimiter] if row.line > header.line), default=0)
+    if len(header.filled) == 1 and any(
+        row.line == following and len(row.filled) > 1 for _, row in candidates
+    ):
+        raise InvalidInput(
+            f"cannot tell if line {header.line} of {path} is the header or a title: "
+            f"line {following} has the same column name; remove the title, or quote that line"
+        )
+    return delimiter, header
 
 
 def _by_shape(path: Path, readings: dict[str, list[Row]]) -> tuple[str, Row]:
@@ -126,6 +149,8 @@ def _by_shape(path: Path, readings: dict[str, list[Row]]) -> tuple[str, Row]:
 
     delimiter = max(_DELIMITERS, key=regularity)
     (count, width), rows = regularity(delimiter), readings[delimiter]
+    if not rows:
+        raise InvalidInput(f"no row of {path} can be read; check its quotes")
     place = next(
         (i for i, row in enumerate(rows) if len(row.cells) == width and len(row.filled) > 1), None
     )

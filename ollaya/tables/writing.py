@@ -2,6 +2,7 @@
 
 import csv
 import fcntl
+import hashlib
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,66 +31,71 @@ def cell_text(value: object) -> str:
 
 
 class Output:
-    def __init__(self, file: BinaryIO, path: Path) -> None:
-        self._file, self.is_json = file, is_json_lines(path)
-        self._delimiter = "\t" if path.suffix.lower() == ".tsv" else ","
-        self.rows_done = 0
+    """Continues an earlier run whose `fingerprint` was the same, and overwrites no other file.
+
+    The output itself shows how far that run got, so there is no second count to fall out of step.
+    A marker beside it holds the fingerprint, and the hash of the first row, which shows that the
+    file is still that run's.
+    """
+
+    def __init__(
+        self, file: BinaryIO, path: Path, columns: Sequence[str], fingerprint: dict[str, str]
+    ) -> None:
+        self._file, self._path, self._fingerprint = file, path, fingerprint
+        self._marker = path.with_name(f".{path.name}.ollaya")
+        self.is_json = is_json_lines(path)
+        self._header = b"" if self.is_json else self._line(columns)
+        self._is_empty = not file.seek(0, io.SEEK_END)
+        self.rows_done = 0 if self._is_empty else self._resume()
 
     def write_cells(self, cells: Iterable[object]) -> None:
-        text = io.StringIO()
-        csv.writer(text, delimiter=self._delimiter).writerow(map(cell_text, cells))
-        self._write(text.getvalue().encode())
+        self._write(self._line(cells))
 
     def write_object(self, value: object) -> None:
         self._write(jsontext.compact(value) + b"\n")
 
-    def whole_rows(self) -> tuple[int, int]:
-        """How many rows are complete, the header aside, and where the last of them ends."""
-        self._file.seek(0)
-        rows = end = quotes = 0
+    def _line(self, cells: Iterable[object]) -> bytes:
+        text, delimiter = io.StringIO(), "\t" if self._path.suffix.lower() == ".tsv" else ","
+        csv.writer(text, delimiter=delimiter).writerow(map(cell_text, cells))
+        return text.getvalue().encode()
+
+    def _write(self, data: bytes) -> None:
+        if self._is_empty:
+            data, self._is_empty = self._header + data, False
+            self._marker.write_text(
+                " ".join([hashlib.sha256(data).hexdigest(), *self._fingerprint.values()])
+            )
+        self._file.write(data)
+        self._file.flush()
+
+    def _resume(self) -> int:
+        earlier = self._marker.read_text(errors="replace").split() if self._marker.exists() else []
+        rows, quotes, start = -(not self.is_json), 0, hashlib.sha256()
+        end = self._file.seek(0)
         while line := self._file.readline():
+            if rows < 1:
+                start.update(line)
             quotes += 0 if self.is_json else line.count(b'"')
             if line.endswith(b"\n") and quotes % 2 == 0:
                 rows, end = rows + 1, self._file.tell()
-        return max(0, rows - (not self.is_json)), end
-
-    def _write(self, data: bytes) -> None:
-        self._file.write(data)
-        self._file.flush()
+        remedy = "remove it or choose another --output"
+        if start.hexdigest() not in earlier:
+            raise InvalidInput(f"{self._path} exists and is not from an earlier run; {remedy}")
+        if changed := [part for part, digest in self._fingerprint.items() if digest not in earlier]:
+            raise InvalidInput(
+                f"cannot resume {self._path}: the {' and the '.join(changed)} changed; {remedy}"
+            )
+        self._file.truncate(end)
+        return rows
 
 
 @contextmanager
 def open_output(
     path: Path, columns: Sequence[str], fingerprint: dict[str, str]
 ) -> Iterator[Output]:
-    """Continues an earlier run whose `fingerprint` was the same, and overwrites no other file.
-
-    The output itself shows how far that run got, so there is no second record to fall out of step.
-    """
-    marker = path.with_name(f".{path.name}.ollaya")
     with path.open("a+b") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InvalidInput(f"another run is writing {path}") from None
-        output = Output(file, path)
-        if file.tell() and not marker.exists():
-            raise InvalidInput(
-                f"{path} exists and is not from an earlier run; "
-                "remove it or choose another --output"
-            )
-        output.rows_done, end = output.whole_rows()
-        if output.rows_done:
-            earlier = marker.read_text().split()
-            if changed := [part for part, digest in fingerprint.items() if digest not in earlier]:
-                raise InvalidInput(
-                    f"cannot resume {path}: the {' and the '.join(changed)} changed; "
-                    "remove it or choose another --output"
-                )
-            file.truncate(end)
-        else:
-            file.truncate(0)
-            marker.write_text("\n".join(fingerprint.values()))
-            if not output.is_json:
-                output.write_cells(columns)
-        yield output
+        yield Output(file, path, columns, fingerprint)

@@ -98,6 +98,13 @@ def test_stray_members_are_never_written(importing, tmp_path):
     assert (len(store.names()), list(tmp_path.rglob("escaped"))) == (1, [])
 
 
+def test_manifests_behind_a_link_keep_their_blobs(store, tmp_path):
+    folder = store.manifest_path(store.settings.name("encoder")).parent
+    folder.symlink_to(folder.rename(tmp_path / "elsewhere"))
+    store.delete(store.settings.name("flan"))
+    assert {problem for _, problem in upkeep.verify(store)} == {None}
+
+
 def test_prune(store):
     kept = set(store.root.glob("[bc]*/*"))
     (store.root / "cache/graph-ab-fp32-old").mkdir()

@@ -7,7 +7,7 @@ import pytest
 
 from ollaya import __version__
 from tests.support.servers import OLLAYA, environment, free_port, run_cli
-from tests.support.stores import QUESTIONS, TICKET, store_at
+from tests.support.stores import QUESTIONS, TICKET, router_recipe, store_at
 
 INLINE = json.dumps(QUESTIONS)
 
@@ -137,6 +137,8 @@ def test_ask(tiny_server):
         (["run", "nli", "x", "--questions", "gone.json"], "cannot read gone.json"),
         (["run", "nli", "x", "--state-json"], "not valid JSON"),
         (["run", "nli", "x", "--ask", "q", "--keepalive", "soon"], "5m"),
+        (["run", "nli", "x", "--questions", "~gone.json"], "cannot read ~gone.json"),
+        (["export", "nli", "-o", "."], "names a folder"),
         (["rm", "none"], "try pulling"),
         (["create", "x", "-f", "gone"], "cannot read gone"),
         (["export", "a b", "-o", "x"], "invalid model name"),
@@ -193,6 +195,22 @@ def test_managing_models_and_presets(tiny_server, tiny_root, tmp_path):
     assert json.loads(tiny_server.cli("preset", "show", "own").stdout) == QUESTIONS
     tiny_server.cli("preset", "rm", "own")
     assert tiny_server.cli("preset", "show", "own", check=False).returncode == 1
+
+
+def test_run_pulls_a_lost_target_and_never_a_router_made_here(registry, tiny_root, start_server):
+    config, layers = registry.layers_of(store_at(tiny_root / "models"), "nli")
+    registry.publish("en", config, [*layers, registry.blob("questions", QUESTIONS)])
+    recipe = router_recipe("en", "en")
+    registry.publish("router", recipe.config, [registry.blob("router", *recipe.made.values())])
+    server = start_server(registry=registry.url)
+    server.pull("router")
+    server.post("/api/create", {"model": "acme/mine", "from": "router"})
+    server.delete("en")
+    assert server.cli("stop", "acme/mine").returncode == 0
+    assert list(answers(server.cli("run", "acme/mine", TICKET, "--format", "json"))) == list(
+        QUESTIONS
+    )
+    assert not [seen for seen in registry.seen if "mine" in seen.path]
 
 
 def test_the_prompt(tiny_server):

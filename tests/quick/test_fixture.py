@@ -75,6 +75,7 @@ def test_a_script_from_a_file(start_server, tmp_path):
     (tmp_path / "script.json").write_text(json.dumps({"rules": [{"answers": {"q1": True}}]}))
     server = start_server(script=tmp_path / "script.json")
     assert server.cli("run", "scripted", "x", "--ask", "?").stdout.split()[:2] == ["q1", "yes"]
+    assert server.post("/api/copy", {"source": "scripted", "destination": "x"}).status == 403
     assert (server.names(), server.models.exists()) == (["scripted:latest"], False)
 
 

@@ -59,7 +59,7 @@ def test_a_released_store_and_export_open_whole(start_server, tmp_path):
 def public_surface():
     def flags(parser):
         for action in parser._actions:
-            yield from (f"{parser.prog} {flag}" for flag in action.option_strings if flag != "-h")
+            yield from (f"{parser.prog} {flag}" for flag in action.option_strings)
             for command in action.choices.values() if isinstance(action.choices, dict) else ():
                 yield from flags(command)
 

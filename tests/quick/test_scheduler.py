@@ -23,7 +23,7 @@ class FakeRunner:
         return not self.exited.is_set()
 
     def memory(self):
-        return machine.ProcessMemory()
+        return machine.ProcessMemory(600e6)
 
     async def wait_for_exit(self):
         await self.exited.wait()
@@ -180,6 +180,7 @@ async def test_a_load_that_cannot_fit_evicts_then_fails_with_both_numbers(
     assert set(world.scheduler.residents) == {"b"}
     with pytest.raises(ModelLoadFailed, match=r"2,000 MB .* 1,000 MB"):
         await world.ask("huge", 1)
+    assert set(world.scheduler.residents) == {"b"}, "nothing is evicted in vain"
 
 
 async def test_a_failed_load_fails_its_waiters_and_the_next_request_tries_again(
@@ -220,6 +221,15 @@ async def test_unloading_waits_for_running_work(nursery, autojump_clock):
     await world.scheduler.unload("a")
     await trio.sleep(1000)
     assert world.events[1:] == [("answer a 100", 110), ("unload a", 110)]
+
+
+async def test_a_delete_can_wait_for_an_accepted_requests_load(nursery, autojump_clock):
+    world = World(nursery)
+    await world.send("a", 100)
+    await world.scheduler.wait_for_load("b")
+    assert trio.current_time() == 0
+    await world.scheduler.wait_for_load("a")
+    assert trio.current_time() == 10
 
 
 async def test_a_pinned_model_stays_until_a_request_says_otherwise(nursery, autojump_clock):

@@ -80,7 +80,7 @@ def test_preloading_and_readiness(store, start_server):
     server = start_server(preload="nli, later", keep_alive=0)
     wait_until(lambda: "nli" not in server.get("/api/ready").json["error"])
     assert server.get("/api/ready").error == (503, "NOT_READY")
-    server.post("/api/copy", {"source": "flan", "destination": "later"})
+    store.copy(store.settings.name("flan"), store.settings.name("later"))
     wait_until(lambda: server.get("/api/ready").status == 200)
     server.decide(**ASKED)
     assert [model["expires_at"] for model in server.get("/api/ps").json["models"]] == [None, None]
@@ -92,6 +92,20 @@ def test_preloading_and_readiness(store, start_server):
         'load_duration_seconds_count{model="later:latest"} 1',
     ):
         assert f"\nollaya_{sample}\n" in metrics
+
+
+def test_a_preloaded_model_outlives_an_alias_and_follows_its_name(store, start_server):
+    server = start_server(preload="nli")
+    server.post("/api/copy", {"source": "nli", "destination": "alias"})
+    server.decide("alias", TICKET, QUESTIONS)
+    runners = server.runners
+    server.delete("alias")
+    assert (server.names("/api/ps"), server.runners) == (["nli:latest"], runners)
+    server.post("/api/create", {"model": "nli", "from": "nli", "questions": QUESTIONS})
+    wait_until(lambda: server.get("/api/ready").status == 200)
+    (loaded,), shown = server.get("/api/ps").json["models"], server.post("/api/show", ASKED).json
+    assert (loaded["digest"], loaded["expires_at"]) == (shown["digest"], None)
+    assert "QUESTIONS" in shown["modelfile"]
 
 
 def test_read_only_mode_refuses_changes_and_writes_nothing(store, start_server):

@@ -52,6 +52,13 @@ def test_one_column_needs_no_quotes(tmp_path):
     ]
 
 
+def test_a_row_that_holds_the_columns_name_is_not_the_header(tmp_path):
+    assert len(read(tmp_path, "text\nhello\nText, call or mail me\nbye\n", "text")) == 3
+    assert read(tmp_path, ",via,message\n0,mail,a\n1,message,b\n", "message") == ["a", "b"]
+    with pytest.raises(InvalidInput, match="header or a title"):
+        read(tmp_path, "Text\nid,text\n1,a\n", "text")
+
+
 def test_a_bad_row_spoils_only_itself(tmp_path):
     rows = read(tmp_path, 'id,text\n1,"open\n2,fine\n3,too,many\n4\n5,"last"\n', "text")
     assert [row[0] if isinstance(row, tuple) else row for row in rows] == [
@@ -71,6 +78,7 @@ def test_a_bad_row_spoils_only_itself(tmp_path):
     ("text", "message"),
     [
         ("", "no rows"),
+        (",,\n;;\n", "no rows"),
         ("a,A\n1,2\n", "twice"),
         ("Exported,today,\nid,from,text\n1,a,b\n", "no name for column 3"),
         ("Title\n\ntext\na\nb\n", "an empty line follows"),

@@ -78,10 +78,17 @@ def test_a_run_cut_off_anywhere_resumes_to_the_same_file(run, tmp_path, name):
     run("--limit", "2", output=name)
     assert "resuming after 2 rows" in run(output=name).stderr
     whole = output.read_bytes()
-    for length in 5, whole.index(b"a bug") + 6, whole.index(b"too"), len(whole) - 1, len(whole):
+    for length in 0, whole.index(b"a bug") + 6, whole.index(b"too"), len(whole) - 1, len(whole):
         output.write_bytes(whole[:length])
         run(output=name)
         assert output.read_bytes() == whole
+
+
+def test_a_marker_does_not_outlive_its_output(run, tmp_path):
+    run("--limit", "1")
+    (tmp_path / "out.csv").write_text("precious")
+    assert "not from an earlier run" in run(check=False).stderr
+    assert (tmp_path / "out.csv").read_text() == "precious"
 
 
 def test_nothing_is_overwritten_or_mixed(run, tmp_path):

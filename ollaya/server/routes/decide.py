@@ -87,7 +87,8 @@ async def _load_or_unload(
     server: ServerState, exchange: Exchange, request: DecideRequest
 ) -> JsonObject:
     asked, load_seconds = resolve.find(server.store, request.model), 0.0
-    models = [m for m in resolve.answering_models(server.store, asked) if not server.script_of(m)]
+    found = resolve.answering_models(server.store, asked, skip_missing=request.keep_alive == 0)
+    models = [model for model in found if not server.script_of(model)]
     async with exchange.while_connected():
         for model in models:
             if request.keep_alive == 0:

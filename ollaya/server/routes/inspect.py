@@ -81,7 +81,9 @@ async def show(server: ServerState, exchange: Exchange) -> None:
                 f"{k} {v}" for k, v in model.documents.get(Kind.PARAMS, {}).items()
             ),
             "questions": model.documents.get(Kind.QUESTIONS),
-            "router": asdict(model.router) if model.router else None,
+            "router": model.router
+            and asdict(model.router)
+            | {"routes": {key: str(model.targets[key]) for key in model.router.routes}},
             "details": _details(model),
             "model_info": {
                 "general.architecture": config.family,

@@ -68,7 +68,9 @@ async def copy(server: ServerState, exchange: Exchange) -> None:
 
 async def delete(server: ServerState, exchange: Exchange) -> None:
     request = await exchange.parse(lambda body: validate(body, NamedModel))
-    await trio.to_thread.run_sync(server.store.delete, server.settings.name(request.model))
+    name = server.settings.name(request.model)
+    await server.scheduler.wait_for_load(name)
+    await trio.to_thread.run_sync(server.store.delete, name)
     await server.store_changed()
     await exchange.reply()
 

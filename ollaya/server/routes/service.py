@@ -15,8 +15,9 @@ async def version(server: ServerState, exchange: Exchange) -> None:
 
 
 async def ready(server: ServerState, exchange: Exchange) -> None:
-    if server.unready:
-        raise NotReady("; ".join(f"{name}: {reason}" for name, reason in server.unready.items()))
+    server.preloads.refresh()
+    if unready := server.preloads.unready:
+        raise NotReady("; ".join(f"{name}: {reason}" for name, reason in unready.items()))
     await exchange.reply_json({"status": "ready"})
 
 
