@@ -8,9 +8,10 @@ from ollaya.networks.build import write_graph
 from ollaya.runner import unigram
 from ollaya.runner.built_graph import open_checkpoint
 from ollaya.store import files, graphs
+from ollaya.store.files import remove_tree
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
-from ollaya.store.store import Store, remove_tree
+from ollaya.store.store import Store
 
 
 def build_graph(store: Store, model: Model, precision: str) -> Path:

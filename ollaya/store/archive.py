@@ -19,10 +19,11 @@ from ollaya.errors import DigestMismatch, InvalidInput, storage_errors
 from ollaya.names import ModelName
 from ollaya.settings import Settings
 from ollaya.store import files, resolve
+from ollaya.store.files import require_space
 from ollaya.store.manifest import BadDocument, Layer, digest_of, parse_document, structure
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress, Workshop
-from ollaya.store.store import Store, require_space
+from ollaya.store.store import Store
 from ollaya.validation import wire
 
 _INDEX, _FORMAT = "ollaya.json", 1

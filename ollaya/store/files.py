@@ -3,11 +3,14 @@
 import fcntl
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NoReturn
+
+from ollaya.errors import StorageError
 
 CHUNK = 1 << 20
 
@@ -80,3 +83,25 @@ def locked(
         yield
     finally:
         os.close(descriptor)
+
+
+def remove_tree(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def require_space(action: str, needs: list[tuple[Path, int]]) -> None:
+    """`needs` gives the bytes to be written under each folder. Folders may share a disk."""
+    by_disk: dict[int, tuple[Path, int]] = {}
+    for folder, size in needs:
+        existing = next(path for path in (folder, *folder.parents) if path.exists())
+        disk = existing.stat().st_dev
+        by_disk[disk] = existing, size + by_disk.get(disk, (existing, 0))[1]
+    for folder, needed in by_disk.values():
+        if needed > (free := shutil.disk_usage(folder).free):
+            raise StorageError(
+                f"cannot {action}: it needs {needed / 1e6:,.0f} MB and {folder} has "
+                f"{free / 1e6:,.0f} MB free; remove a model with `ollaya rm` or move OLLAYA_MODELS"
+            )

@@ -9,6 +9,7 @@ from ollaya.errors import DigestMismatch, ModelNotFound, RegistryError
 from ollaya.names import HUB_HOST, ModelName
 from ollaya.store import gguf, library
 from ollaya.store.download import Download, resumable_bytes
+from ollaya.store.files import require_space
 from ollaya.store.hub import HubRepository
 from ollaya.store.manifest import (
     BadDocument,
@@ -23,7 +24,7 @@ from ollaya.store.manifest import (
 from ollaya.store.model import Model, check_config
 from ollaya.store.progress import Progress, Workshop
 from ollaya.store.recipe import Recipe
-from ollaya.store.store import Store, require_space
+from ollaya.store.store import Store
 from ollaya.store.web import FetchFailed, Web
 
 

@@ -12,7 +12,6 @@ Writers in any process keep apart by three kinds of file lock:
 import hashlib
 import logging
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -180,7 +179,7 @@ class Store:
     def add_file(self, kind: Kind, source: Path) -> Layer:
         layer = Layer(kind, files.file_digest(source), source.stat().st_size)
         if not (self.has_blob(layer) and files.file_digest(self.blob_path(layer)) == layer.digest):
-            require_space(f"import {source.name}", [(self.root, layer.size)])
+            files.require_space(f"import {source.name}", [(self.root, layer.size)])
             with source.open("rb") as original, files.replacing(self.blob_path(layer)) as copy:
                 digest = hashlib.sha256()
                 while chunk := original.read(files.CHUNK):
@@ -235,7 +234,7 @@ class Store:
             for path in self.graph_folders[-1].glob("graph-*"):
                 # Stores can share a cache, so only graphs of weights that were just here go.
                 if path.name.split("-")[1] in removed:
-                    remove_tree(path)
+                    files.remove_tree(path)
             for digest in removed:
                 (self.blobs / f"sha256-{digest}").unlink()
             self._collection_due.unlink(missing_ok=True)
@@ -298,25 +297,3 @@ class Store:
 
 def not_found(name: ModelName) -> ModelNotFound:
     return ModelNotFound(f'model "{name}" not found, try pulling it first')
-
-
-def remove_tree(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def require_space(action: str, needs: list[tuple[Path, int]]) -> None:
-    """`needs` gives the bytes to be written under each folder. Folders may share a disk."""
-    by_disk: dict[int, tuple[Path, int]] = {}
-    for folder, size in needs:
-        existing = next(path for path in (folder, *folder.parents) if path.exists())
-        disk = existing.stat().st_dev
-        by_disk[disk] = existing, size + by_disk.get(disk, (existing, 0))[1]
-    for folder, needed in by_disk.values():
-        if needed > (free := shutil.disk_usage(folder).free):
-            raise StorageError(
-                f"cannot {action}: it needs {needed / 1e6:,.0f} MB and {folder} has "
-                f"{free / 1e6:,.0f} MB free; remove a model with `ollaya rm` or move OLLAYA_MODELS"
-            )

@@ -9,8 +9,9 @@ from pathlib import Path
 from ollaya.errors import OllayaError, storage_errors
 from ollaya.names import ModelName
 from ollaya.store import files, graphs, resolve
+from ollaya.store.files import remove_tree
 from ollaya.store.model import PRECISIONS, Model
-from ollaya.store.store import Store, damaged, remove_tree
+from ollaya.store.store import Store, damaged
 
 
 def verify(store: Store) -> Iterator[tuple[ModelName, str | None]]:

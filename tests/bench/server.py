@@ -1,5 +1,6 @@
 """What the daemon and the CLI cost, and how the work scales."""
 
+import json
 import socket
 import statistics
 import subprocess
@@ -30,7 +31,7 @@ def run(home):
             *_scaling(server, caller, body),
             _two_busy(server, body),
         ]
-        rows.append(_idle(server))
+        rows += [_idle(server), _beside_large_bodies(server)]
     print_table(["Measure", "Result"], rows)
 
 
@@ -128,6 +129,23 @@ def _two_busy(server, body):
     return [
         "Two busy models at once, over the same work in turn",
         f"{times['at once'] / times['in turn']:.2f}",
+    ]
+
+
+def _beside_large_bodies(server):
+    # Many small values are the slowest kind of body to parse.
+    body = json.dumps({"model": "none", "state": [[0.5, "x" * 125]] * 60_000}).encode()
+    with ThreadPoolExecutor(1) as pool:
+        sending, times = (
+            pool.submit(lambda: [server.post("/api/decide", body).status for _ in range(20)]),
+            [],
+        )
+        while not sending.done():
+            times.append(timed(partial(server.get, "/")) * 1000)
+    assert set(sending.result()) == {404}
+    return [
+        "`GET /` while another client sends 8 MiB bodies: median; worst",
+        f"{statistics.median(times):.0f} ms; {max(times):.0f} ms",
     ]
 
 

@@ -3,6 +3,9 @@
 import pytest
 
 import ollaya
+from ollaya import machine
+from ollaya.runner import devices
+from ollaya.runner.building import build_graph
 from ollaya.store import graphs
 from tests.support.stores import QUESTIONS, TICKET, derive
 
@@ -54,6 +57,23 @@ def test_rows_in_many_chunks_keep_their_own_answers(name, tiny_root):
             for logit in logits(model, TICKET, {key: question})
         ]
         assert logits(model, TICKET, questions) == pytest.approx(apart, abs=1e-4)
+
+
+def test_int8_with_the_seven_bit_weights_of_cpus_without_vnni(store, monkeypatch):
+    monkeypatch.setattr(machine, "int8_weight_bits", lambda: 7)
+    derive(store, "small", "nli", parameters={"precision": "int8"})
+    build_graph(store, store.model(store.settings.name("small")), "int8")
+    with ollaya.load("small", models=store.root) as model:
+        assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=0.2)
+
+
+def test_auto_falls_back_to_the_cpu_and_a_named_device_does_not(tiny_root, monkeypatch, caplog):
+    monkeypatch.setattr(devices, "onnx_gpu", lambda _: "cuda:99")
+    with ollaya.load("nli", models=tiny_root / "models") as model:
+        assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=1e-3)
+    assert "runs on the CPU: there is no cuda:99" in caplog.text
+    with pytest.raises(ollaya.OllayaError, match="no cuda:99"):
+        ollaya.load("nli", models=tiny_root / "models", device="cuda:99")
 
 
 def test_a_typed_separator_stays_text(tiny_root):

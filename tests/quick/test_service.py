@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,8 +12,8 @@ import pytest
 from ollaya import machine
 from ollaya.store import graphs
 from ollaya.store.manifest import Kind
-from tests.support.servers import finish, is_running, wait_until
-from tests.support.stores import QUESTIONS, TICKET, store_at
+from tests.support.servers import OLLAYA, finish, is_running, wait_until
+from tests.support.stores import QUESTIONS, TICKET
 
 ASKED = {"model": "nli", "state": TICKET, "questions": QUESTIONS}
 # Thousands of full-length rows: minutes of work, even for a tiny model.
@@ -121,12 +122,17 @@ def test_read_only_mode_refuses_changes_and_writes_nothing(store, start_server):
     assert {path: path.stat().st_mtime_ns for path in store.root.rglob("*")} == before
 
 
-def test_a_store_that_cannot_be_written_keeps_graphs_in_the_users_cache(
-    store, tmp_path, monkeypatch
-):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
-    monkeypatch.setattr(os, "access", lambda *_: False)
-    assert store_at(store.root).graph_folders == [store.root / "cache", tmp_path / "user/ollaya"]
+def test_a_store_that_cannot_be_written_still_serves(store, start_server, tmp_path):
+    shutil.rmtree(graphs.find(store, store.model(store.settings.name("flan")), "fp32"))
+    subprocess.run(["chmod", "-R", "a-w", store.root], check=True)
+    # Root ignores permissions until it gives that capability up.
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    server = start_server(command=[*as_user, *OLLAYA], XDG_CACHE_HOME=tmp_path / "user")
+    for name in "nli", "flan":
+        server.decide(name, TICKET, QUESTIONS)
+    assert len(list(tmp_path.glob("user/ollaya/*/graph.onnx"))) == 1
+    assert server.delete("nli").error == (500, "STORAGE_ERROR")
+    subprocess.run(["chmod", "-R", "u+w", store.root], check=True)
 
 
 def scribble(path):

@@ -58,6 +58,19 @@ def children_of(pid):
     return [int(child) for child, parent in pairs if int(parent) == pid]
 
 
+def peak_memory(command, **options):
+    """The largest process among a command and its children, in bytes on Linux."""
+    program = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return 1024 * int(
+        subprocess.run(
+            [sys.executable, "-c", program, *command], capture_output=True, check=True, **options
+        ).stdout
+    )
+
+
 class Reply(NamedTuple):
     status: int
     headers: Any

@@ -1,8 +1,6 @@
 """Networks at the published checkpoints' sizes. `make verify` runs this, outside CI."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -12,7 +10,7 @@ from ollaya.store import library
 from tests.full.test_networks import LENGTHS, assert_classifies_alike
 from tests.support import real, tiny
 from tests.support.laya_oracle import CASES, THREE_TYPES, TICKET, assert_matches_authors
-from tests.support.servers import OLLAYA, Server, environment
+from tests.support.servers import OLLAYA, Server, environment, peak_memory
 
 SIZES = (
     "vocab_size",
@@ -21,19 +19,6 @@ SIZES = (
     "num_hidden_layers",
     "num_attention_heads",
 )
-
-
-def peak_of(command, **options):
-    """The largest process among a command and its children, in bytes."""
-    program = (
-        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
-        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    return 1024 * int(
-        subprocess.run(
-            [sys.executable, "-c", program, *command], capture_output=True, check=True, **options
-        ).stdout
-    )
 
 
 @pytest.mark.parametrize("tag", ["en", "multilingual"])
@@ -56,7 +41,7 @@ def test_laya_with_random_weights(tag, tmp_path):
     with Server(tmp_path) as server:
         for precision in "int8", "fp32":
             (tmp_path / "Modelfile").write_text(f"FROM {folder}\nPARAMETER precision {precision}")
-            building = peak_of(
+            building = peak_memory(
                 [*OLLAYA, "create", precision],
                 cwd=tmp_path,
                 env=environment(tmp_path, models=server.models),
