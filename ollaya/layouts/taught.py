@@ -83,13 +83,7 @@ class TaughtHeads(Embedding):
         return [kind for kind in ("choice", "score", "noul") if kind in taught]
 
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
-        known = ", ".join(f"{question.id} ({question.type})" for question in self.questions)
-        message = (
-            f"{job.model} was not taught this question. It knows {known}; leave out questions to "
-            f"ask those, or copy them from `ollaya show {job.model} --questions`"
-        )
-        if unknown := [q for q in job.questions if not self._taught_as(q)]:
-            raise InvalidRequest.of(*(Issue(("questions", q.id), message) for q in unknown))
+        self.check_questions(job.model, job.questions)
         row, state_tokens = self.row(job.state, tokenizer)
         return Encoding(state_tokens, [[row]] * len(job.questions))
 
@@ -102,6 +96,16 @@ class TaughtHeads(Embedding):
             for option, weights, bias in zip(taught.options, head.weights, head.bias, strict=True)
         }
         return Reading([logits[option] for option in question.options])
+
+    def check_questions(self, model: str, questions: Sequence[Question]) -> None:
+        if unknown := [question.id for question in questions if not self._taught_as(question)]:
+            known = ", ".join(f"{question.id} ({question.type})" for question in self.questions)
+            others = f", nor {len(unknown) - 1} more" if unknown[1:] else ""
+            message = (
+                f"{model} was not taught this question{others}. It knows {known}; leave out "
+                f"questions to ask those, or copy them from `ollaya show {model} --questions`"
+            )
+            raise InvalidRequest.of(Issue(("questions", unknown[0]), message))
 
     def _taught_as(self, asked: Question) -> list[Question]:
         """The same question may come under another id, or with its labels in another order."""

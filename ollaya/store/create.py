@@ -12,6 +12,7 @@ from ollaya.decision.questions import Questions
 from ollaya.decision.requests import writable_name
 from ollaya.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
 from ollaya.jsontext import JsonObject
+from ollaya.layouts.taught import TaughtHeads
 from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.store import checkpoints, gguf
 from ollaya.store.manifest import BadDocument, Kind, Layer
@@ -137,6 +138,8 @@ def _derive(
 
 
 def _check_fit(store: Store, base: Model, changes: Changes) -> None:
+    if changes.questions and isinstance(base.known_layout, TaughtHeads):
+        base.known_layout.check_questions(str(base.name), changes.questions)
     issues = []
     if base.router:
         given = {

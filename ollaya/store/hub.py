@@ -4,7 +4,7 @@ import io
 import re
 from urllib.parse import quote
 
-from attrs import Factory, evolve, frozen
+from attrs import evolve, frozen
 
 from ollaya import limits
 from ollaya.errors import ModelNotFound, UnsupportedModel
@@ -12,7 +12,15 @@ from ollaya.names import DEFAULT_TAG, ModelName
 from ollaya.networks.tensors import Tensor, read_header
 from ollaya.settings import HUB_URL
 from ollaya.store import checkpoints, gguf
-from ollaya.store.manifest import BadDocument, Kind, Layer, digest_of, parse_document, structure
+from ollaya.store.manifest import (
+    BadDocument,
+    Kind,
+    Layer,
+    digest_of,
+    parse_document,
+    parse_json,
+    structure,
+)
 from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.web import FetchFailed, Web, ended_early, read_some
@@ -22,13 +30,14 @@ _PREFERRED_QUANTISATIONS = ("q8_0", "q4_k_m")
 
 @frozen
 class _LargeFile:
-    sha256: str
+    oid: str
     size: int
 
 
 @frozen
 class _File:
-    rfilename: str
+    path: str
+    type: str
     lfs: _LargeFile | None = None
 
 
@@ -36,7 +45,6 @@ class _File:
 class _Listing:
     id: str
     sha: str
-    siblings: list[_File] = Factory(list)
 
 
 class HubRepository:
@@ -45,7 +53,7 @@ class HubRepository:
     def __init__(self, name: ModelName, web: Web, progress: Progress) -> None:
         self.label = str(name)
         self._name, self._web, self._progress = name, web, progress
-        url = f"{HUB_URL}/api/models/{name.spelling}/revision/main?blobs=true"
+        url = f"{HUB_URL}/api/models/{name.spelling}/revision/main"
         try:
             body = web.read(url, limits.DOCUMENT_BYTES, progress.pause)
         except FetchFailed as error:
@@ -54,12 +62,19 @@ class HubRepository:
                 raise self._not_found("; a private repository needs HF_TOKEN") from None
             raise
         self._listing: _Listing = structure(parse_document(body, "listing"), _Listing, "listing")
-        folders = {file.rfilename.rpartition("/")[0] for file in self._listing.siblings}
+        # The tree has each large file's hash on mirrors too, where the revision's list may not.
+        commit = quote(f"{self._listing.id}/tree/{self._listing.sha}")
+        url = f"{HUB_URL}/api/models/{commit}?recursive=true"
+        tree = parse_json(web.read(url, limits.DOCUMENT_BYTES, progress.pause), "listing")
+        listed = [
+            entry for entry in structure(tree, list[_File], "listing") if entry.type == "file"
+        ]
+        folders = {file.path.rpartition("/")[0] for file in listed}
         self._folder = next((f"{f}/" for f in sorted(folders) if f.lower() == name.tag), "")
         self._files = {
-            file.rfilename.removeprefix(self._folder): file
-            for file in self._listing.siblings
-            if file.rfilename.startswith(self._folder)
+            file.path.removeprefix(self._folder): file
+            for file in listed
+            if file.path.startswith(self._folder)
         }
         self.paths = list(self._files)
         self._small_files: dict[str, bytes] = {}
@@ -105,7 +120,7 @@ class HubRepository:
 
     def layer(self, kind: Kind, path: str) -> Layer:
         if large := self._files[path].lfs:
-            digest, size = f"sha256:{large.sha256}", large.size
+            digest, size = f"sha256:{large.oid}", large.size
         else:
             digest, size = digest_of(self.read(path)), len(self.read(path))
         return Layer(kind, digest, size, [self._url(path)])

@@ -53,11 +53,15 @@ def digest_of(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
 
 
-def parse_document(data: bytes, what: str) -> JsonObject:
+def parse_json(data: bytes, what: str) -> object:
     try:
-        document = jsontext.parse(data)
+        return jsontext.parse(data)
     except jsontext.JsonError as error:
         raise BadDocument(f"its {what} is not JSON: {error}") from None
+
+
+def parse_document(data: bytes, what: str) -> JsonObject:
+    document = parse_json(data, what)
     if not isinstance(document, dict):
         raise BadDocument(f"its {what} is not a JSON object")
     return document

@@ -54,7 +54,7 @@ def read(path: Path) -> Modelfile:
     for name, directive in directives.items():
         if name in ("QUESTIONS", "CALIBRATION"):
             try:
-                changes[name.lower()] = jsontext.parse(_text(directive, folder))
+                changes[name.lower()] = jsontext.parse_typed(_text(directive, folder))
             except jsontext.JsonError as error:
                 raise directive.refuse(f"{name} is not valid JSON: {error}") from None
         elif name == "LICENSE":

@@ -84,6 +84,19 @@ def test_the_demo_ticket(server):
     assert min(urgent["noul"], refund["noul"], churn["noul"]) > 0.5
 
 
+def test_a_checkpoint_straight_from_the_hub(server):
+    name = "hf.co/cross-encoder/nli-deberta-v3-small"
+    server.pull(name)
+    pulled, pinned = (
+        server.decide(model, DOUBLE_CHARGE, preset="triage", extras=["logits"])["answers"]
+        for model in (name, "nli:small")
+    )
+    server.delete(name)
+    assert [answer["logits"] for answer in pulled.values()] == [
+        answer["logits"] for answer in pinned.values()
+    ]
+
+
 def test_routing():
     rows = real.shared_rows("eval/languages.jsonl")
     english, others = (

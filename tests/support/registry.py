@@ -85,19 +85,19 @@ class Registry:
 
     def publish_on_hub(self, repository, files):
         """`files` maps paths to bytes. As on the hub, only large files have their hash listed."""
-        siblings = []
+        commit, tree = "c" * 40, [{"type": "directory", "path": "empty"}]
         for path, data in files.items():
-            self.files[f"/{repository}/resolve/{'c' * 40}/{path}"] = data
+            self.files[f"/{repository}/resolve/{commit}/{path}"] = data
             large = (
-                {"lfs": {"sha256": digest(data)[7:], "size": len(data)}}
-                if len(data) > 50_000
-                else {}
+                {"lfs": {"oid": digest(data)[7:], "size": len(data)}} if len(data) > 50_000 else {}
             )
-            siblings.append({"rfilename": path, "size": len(data), **large})
-        listing = {"id": repository, "sha": "c" * 40, "siblings": siblings}
-        self.files[f"/api/models/{repository}/revision/main?blobs=true"] = json.dumps(
-            listing
-        ).encode()
+            tree.append({"type": "file", "path": path, "size": len(data), **large})
+        listings = {
+            "revision/main": {"id": repository, "sha": commit},
+            f"tree/{commit}?recursive=true": tree,
+        }
+        for path, listing in listings.items():
+            self.files[f"/api/models/{repository}/{path}"] = json.dumps(listing).encode()
 
 
 class _Handler(BaseHTTPRequestHandler):
