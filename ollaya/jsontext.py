@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections import Counter
 from typing import Any, NoReturn
 
 from ollaya import limits
@@ -15,7 +16,7 @@ _TOO_DEEP = f"it is nested more than {limits.JSON_DEPTH} levels deep"
 
 
 class JsonError(ValueError):
-    """The text is refused. The message gives a position and never quotes the text."""
+    """The text is refused. The message gives a position or a key, and never quotes a value."""
 
 
 def parse(data: bytes | str, max_values: int = limits.JSON_VALUES) -> Any:
@@ -40,6 +41,12 @@ def parse(data: bytes | str, max_values: int = limits.JSON_VALUES) -> Any:
     except ValueError:
         raise JsonError("an integer has too many digits") from None
     return value
+
+
+def parse_typed(text: str) -> Any:
+    """For what a person wrote, where a repeated key is a slip that would lose the first value."""
+    parse(text)
+    return json.loads(text, object_pairs_hook=_without_repeats)
 
 
 def compact(value: Any) -> bytes:
@@ -75,6 +82,13 @@ def _check_depth(value: Any) -> None:
             child for item in level for child in (item.values() if isinstance(item, dict) else item)
         ]
     raise JsonError(_TOO_DEEP)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> JsonObject:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise JsonError(f"an object has the key {key[:40]!r} twice")
+    return dict(pairs)
 
 
 def _refuse_number(_: str) -> NoReturn:

@@ -1,12 +1,15 @@
 """States and questions as they are given on a command line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ollaya import jsontext
+from ollaya.cli.output import note
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
 from ollaya.textfiles import read_text, user_path
+
+_QUESTION_FIELDS = ("type", "instructions", "criteria")
 
 
 def read_questions(given: str) -> Any:
@@ -19,16 +22,23 @@ def read_questions(given: str) -> Any:
         source = given.removeprefix("@")
         text = read_text(user_path(source))
     try:
-        questions = jsontext.parse(text)
+        questions = jsontext.parse_typed(text)
     except jsontext.JsonError as error:
         raise InvalidInput(f"{source} is not valid JSON: {error}") from None
     if not isinstance(questions, dict):
         raise InvalidInput(f"{source} must be a JSON object of questions by id")
     # A saved request or preset wraps its questions. A question itself has a string as its type.
     inner = questions.get("questions")
-    return (
-        inner if isinstance(inner, dict) and not isinstance(inner.get("type"), str) else questions
-    )
+    if isinstance(inner, dict) and not isinstance(inner.get("type"), str):
+        questions = inner
+    # The API ignores unknown fields, which would hide a misspelt one.
+    for key, question in questions.items():
+        if isinstance(question, dict) and (unknown := question.keys() - _QUESTION_FIELDS):
+            note(
+                f"Warning: {min(unknown)[:40]!r} in the question {key} is ignored; "
+                f"the fields are {', '.join(_QUESTION_FIELDS)}"
+            )
+    return questions
 
 
 def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
@@ -48,7 +58,13 @@ def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
         else:
             label, _, description = text.partition("=")
             question.setdefault("criteria", {})[label.strip()] = description.strip() or None
+    if any(len(question.get("criteria", ())) == 1 for question in questions):
+        raise InvalidInput("an --ask needs at least two options; repeat --choice or --level")
     return {f"q{number}": question for number, question in enumerate(questions, 1)}
+
+
+def note_state_columns(columns: Iterable[str]) -> None:
+    note(f"the state is the columns {', '.join(columns)[:200]} together; --column picks one")
 
 
 def parse_state(text: str, *, must_be_json: bool = False) -> Any:

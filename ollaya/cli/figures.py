@@ -75,13 +75,9 @@ def _quality(word: str) -> _Measures:
 def _threshold(figures: JsonObject) -> str:
     if not (cut := figures["threshold"]):
         return "not reached"
-    confidence = cut["confidence"]
-    rule = (
-        f"|noul - 0.5| >= {confidence / 2:.4f}"
-        if figures["type"] == "noul"
-        else f"confidence >= {confidence:.4f}"
-    )
-    return f"{rule} keeps {cut['coverage']:.0%}"
+    # A noul has no `confidence` on the wire, and a file of answers has only probabilities.
+    also = "" if figures["type"] == "noul" else f" (confidence {cut['confidence']:.4f})"
+    return f"probability >= {cut['probability']:.4f}{also} keeps {cut['coverage']:.0%}"
 
 
 def _number(key: str, style: str = ".3f") -> Callable[[JsonObject], str]:

@@ -102,8 +102,10 @@ def run(arguments: Namespace) -> None:
 
 
 def _check_flags(arguments: Namespace) -> None:
-    if arguments.input and (arguments.state or not arguments.output):
-        raise InvalidInput("--input takes the place of a state, and needs --output")
+    if arguments.input and arguments.state:
+        raise InvalidInput("give either a state or --input, not both")
+    if arguments.input and not arguments.output:
+        raise InvalidInput("--input needs --output, the file to write the answers to")
     if not arguments.input and (arguments.output or arguments.column or arguments.limit):
         raise InvalidInput("--output, --column and --limit go with --input")
     if arguments.questions == "@-" and not (arguments.state or arguments.input):

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ollaya import jsontext
 from ollaya.cli import figures
-from ollaya.cli.asking import read_questions
+from ollaya.cli.asking import note_state_columns, read_questions
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, note, print_json, print_table
 from ollaya.decision.questions import Questions
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
+from ollaya.layouts.taught import TaughtHeads
 from ollaya.runner.local import LocalModel, find_or_pull
 from ollaya.store import files
 from ollaya.store.create import Changes
@@ -22,6 +23,7 @@ from ollaya.store.model import Model
 from ollaya.store.presets import Presets
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store
+from ollaya.tables.reading import is_json_lines
 from ollaya.tuning import metrics, report, temperatures
 from ollaya.tuning import teach as teaching
 from ollaya.tuning.examples import Example, read_examples
@@ -109,9 +111,11 @@ def teach(arguments: Namespace) -> None:
     changes = Changes(
         model=arguments.name, description=f"Taught on {origin}, with the encoder {encoder.name}"
     )
+    name = store.settings.name(arguments.name)
+    verb = "replaced" if store.manifest_path(name).exists() else "made"
     teaching.save(store, changes, encoder, lessons, Progress())
 
-    word, name = "agreement" if teacher else "accuracy", store.settings.name(arguments.name)
+    word = "agreement" if teacher else "accuracy"
     result: JsonObject = {
         "model": str(name),
         "encoder": str(encoder.name),
@@ -131,7 +135,7 @@ def teach(arguments: Namespace) -> None:
         },
         "warnings": [warning for lesson in lessons for warning in lesson.warnings],
     }
-    note(f"taught {name} on {origin}; the figures are cross-validated")
+    note(f"{verb} {name}, taught on {origin}; the figures are cross-validated")
     _show(arguments, result, figures.lessons(result["questions"], word))
     for warning in result["warnings"]:
         note(f"Warning: {warning}")
@@ -143,6 +147,8 @@ def _find(store: Store, name: str) -> Model:
 
 
 def _ask(store: Store, model: Model, examples: Sequence[Example]) -> list[Outcome]:
+    if isinstance(model.known_layout, TaughtHeads):
+        note(f"{model.name} is a taught model: its figures on the rows it learnt are far too good")
     with closing(LocalModel(store, str(model.name))) as loaded, Meter() as meter:
         return ask(loaded, examples, partial(meter.show, str(model.name)))
 
@@ -161,6 +167,9 @@ def _examples(
     examples = read_examples(
         arguments.data, questions or own, arguments.column, needs_labels=needs_labels
     )
+    state = examples[0].state
+    if isinstance(state, dict) and not (arguments.column or is_json_lines(arguments.data)):
+        note_state_columns(state)
     asked = {question.id for example in examples for question in example.questions}
     if skipped := [question.id for question in questions or () if question.id not in asked]:
         note(f"left out, as no row has a label for them: {', '.join(skipped)}")

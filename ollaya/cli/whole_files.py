@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from ollaya import jsontext
+from ollaya.cli.asking import note_state_columns
 from ollaya.cli.output import Meter, note
 from ollaya.cli.run import Asker
 from ollaya.errors import (
@@ -18,7 +19,7 @@ from ollaya.errors import (
 )
 from ollaya.jsontext import JsonObject
 from ollaya.tables.delimited import fold
-from ollaya.tables.reading import Record, Table
+from ollaya.tables.reading import Record, Table, is_workbook
 from ollaya.tables.writing import open_output
 
 _MOST_COLUMNS = 2000
@@ -29,6 +30,8 @@ def answer_file(asker: Asker, arguments: Namespace) -> None:
     table = Table(arguments.input, [column] if column else [])
     if arguments.output.is_dir():
         raise InvalidInput("--output names a folder; give it a file's name")
+    if is_workbook(arguments.output):
+        raise InvalidInput("--output cannot be a workbook; name a .csv, .tsv or .jsonl file")
     if arguments.output.exists() and arguments.output.samefile(table.path):
         raise InvalidInput("--output names the input file; choose another")
     if column:
@@ -36,6 +39,8 @@ def answer_file(asker: Asker, arguments: Namespace) -> None:
     columns, total = _survey(table, column)
     if table.header and table.header.line > 1:
         note(f"the header is line {table.header.line} of {table.path}")
+    if not column and len(columns) > 1:
+        note_state_columns(columns)
     asker.choose_questions()
     if not asker.questions:
         raise InvalidInput("a file needs one set of questions; give --questions or --preset")
@@ -160,7 +165,8 @@ def _fingerprint(asker: Asker, path: Path, column: str | None) -> dict[str, str]
     with path.open("rb") as file:
         content = hashlib.file_digest(file, "sha256").hexdigest()
     return {
-        "input": digest(content, column and fold(column), asker.request.get("images")),
+        "input": digest(content, asker.request.get("images")),
+        "column": digest("column", column and fold(column)),
         "model": digest([shown["digest"] for shown in asker.shown]),
         "questions": digest(asker.questions),
     }

@@ -160,6 +160,8 @@ def _by_shape(path: Path, readings: dict[str, list[Row]]) -> tuple[str, Row]:
             return delimiter, rows[0]
         if len(rest) > 1 and rest[0].line > first.line + 1 and rest[1].line == rest[0].line + 1:
             raise ambiguous(first, "an empty line follows it, as one follows a title")
+        if len(first.cells[0].split()) > 3:
+            raise ambiguous(first, "it reads like a title or a row")
         return delimiter, rows[0]
     header, below = rows[place], rows[place + 1 :]
     if place and any(

@@ -29,11 +29,15 @@ def is_json_lines(path: Path) -> bool:
     return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
 
 
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers")
+
+
 class Table:
     """`expected` are names that the header should have some of, which tells it from a title."""
 
     def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
-        if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        if is_workbook(path):
             raise InvalidInput(f"{path} is a workbook; save its sheet as CSV UTF-8")
         if path.exists() and not path.is_file():
             raise InvalidInput(

@@ -25,6 +25,8 @@ class Cut(NamedTuple):
     """What is left when answers below a confidence are set aside."""
 
     confidence: float
+    # Of the least likely answer that is kept, rounded down.
+    probability: float
     precision: float
     coverage: float
 
@@ -90,13 +92,16 @@ def calibration_error(outcomes: Sequence[Outcome]) -> float:
 
 def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
     """From the strictest. Equal confidences stay together, as a threshold cannot part them."""
-    found, kept, right = [], 0, 0
+    found, kept, right, lowest = [], 0, 0, 1.0
     for confidence, group in groupby(
         sorted(outcomes, key=lambda o: -o.confidence), lambda o: o.confidence
     ):
         for outcome in group:
             kept, right = kept + 1, right + (outcome.answer == outcome.label)
-        found.append(Cut(confidence, right / kept, kept / len(outcomes)))
+            lowest = min(lowest, max(outcome.probabilities))
+        found.append(
+            Cut(confidence, math.floor(lowest * 1e4) / 1e4, right / kept, kept / len(outcomes))
+        )
     return found
 
 

@@ -90,6 +90,12 @@ def test_every_way_to_give_a_state_and_questions(tiny_server, tmp_path):
     assert answers(as_json) == tiny_server.decide("nli", {"a": "bug"}, QUESTIONS)["answers"]
 
 
+def test_a_misspelt_field_is_pointed_out(tiny_server):
+    questions = json.dumps({"q": {"type": "noul", "instruction": "urgent"}})
+    result = tiny_server.cli("run", "nli", TICKET, "--questions", questions)
+    assert "'instruction' in the question q is ignored" in result.stderr
+
+
 def test_ask(tiny_server):
     flags = [
         "--ask",
@@ -131,6 +137,9 @@ def test_ask(tiny_server):
     [
         (["run", "nli", "x", "--choice", "a"], "must follow"),
         (["run", "nli", "x", "--ask", "q", "--choice", "a", "--level", "b"], "not both"),
+        (["run", "nli", "x", "--ask", "q", "--choice", "a"], "repeat --choice"),
+        (["run", "nli", "x", "--questions", '{"q": {}, "q": {}}'], "'q' twice"),
+        (["run", "nli", "--input", "in.csv"], "needs --output"),
         (["run", "nli", "x", "--ask", "q", "--preset", "triage"], "not allowed"),
         (["run", "nli", "x", "--preset", "none"], "ollaya preset list"),
         (["run", "nli", "x", "--questions", "{x"], "not valid JSON"),

@@ -83,6 +83,7 @@ def test_a_bad_row_spoils_only_itself(tmp_path):
         ("Exported,today,\nid,from,text\n1,a,b\n", "no name for column 3"),
         ("Title\n\ntext\na\nb\n", "an empty line follows"),
         ("text\nHello, my card was lost.\nHi, where is my order?\n", "--column"),
+        ("My card was lost today\nWhere is my order\n", "like a title or a row"),
         ("text\né\n".encode("cp1252"), "not UTF-8"),
         ("text\na\n".encode("utf-16"), "not UTF-8"),
     ],

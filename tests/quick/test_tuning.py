@@ -60,6 +60,10 @@ def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
         "team (choice), anger (score), refund (noul)" in refused.json["error"],
     ) == (422, True)
 
+    other = {"model": "other", "from": "taught", "questions": {"q": {"type": "noul"}}}
+    assert tiny_server.post("/api/create", other).status == 422
+    assert "far too good" in tiny_server.cli("eval", "taught", *tickets).stderr
+
     tiny_server.cli("teach", "retaught", *tickets, "--encoder", "encoder")
     assert (
         len(
@@ -171,6 +175,7 @@ def test_the_threshold_keeps_most_rows_at_the_precision_and_never_splits_a_tie()
     ]
     assert metrics.summary(outcomes, 0.95)["threshold"] == {
         "confidence": 0.8,
+        "probability": 0.9,
         "precision": 1,
         "coverage": 0.5,
     }

@@ -101,11 +101,13 @@ def test_nothing_is_overwritten_or_mixed(run, tmp_path):
         "the questions changed": {"questions": {"q": {"type": "noul"}}},
         "the input changed": {"source": "other.csv"},
         "not from an earlier run": {"output": "other.csv"},
+        "cannot be a workbook": {"output": "out.xlsx"},
         "names the input": {"output": "in.csv"},
     }
     for message, change in refusals.items():
         result = run(**change, check=False)
         assert (result.returncode, message in result.stderr) == (1, True)
+    assert "the column changed" in run("--column", "team", check=False).stderr
     assert [(tmp_path / name).read_bytes() for name in ("out.csv", "in.csv")] == [
         before,
         ROWS.encode(),
