@@ -5,4 +5,4 @@ run only in the process that builds a graph.
 """
 
 # Part of every cached graph's key: raise it with any change to what the builder writes.
-BUILDER_VERSION = 1
+BUILDER_VERSION = 2

@@ -11,7 +11,7 @@ def mean_embedding(net: Layers, arch: Bert) -> dict[str, Value]:
     prefix = f"{arch.prefix}embeddings"
     places = net.checkpoint[f"{prefix}.position_embeddings.weight"]
     places = places + net.checkpoint[f"{prefix}.token_type_embeddings.weight"][0]
-    x = packing.embeddings + net.graph.value(places).take(packing.positions)
+    x = packing.per_token(packing.embeddings) + net.graph.value(places).take(packing.positions)
     x = net.norm(x, f"{prefix}.LayerNorm", arch.norm_eps)
     for index in range(arch.num_hidden_layers):
         layer = f"{arch.prefix}encoder.layer.{index}"

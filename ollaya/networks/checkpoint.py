@@ -1,7 +1,7 @@
 """Reads tensors as float32, one at a time, so that no more than one is ever in memory."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,14 +34,13 @@ class Checkpoint:
     def is_narrow(self, name: str) -> bool:
         return self._tensor(name).dtype != "F32"
 
-    def rows(self, name: str, indices: Iterable[int]) -> Floats:
+    def rows(self, name: str, indices: Sequence[int]) -> Floats:
         tensor = self._tensor(name)
         count, width = tensor.shape
-        wanted = list(indices)
-        if not 0 <= min(wanted) <= max(wanted) < count:
+        if not 0 <= min(indices) <= max(indices) < count:
             raise BadCheckpoint(f"the tokenizer has ids beyond the {count} rows of {name}")
-        found = {index: self._read(tensor, index * width, width) for index in set(wanted)}
-        return _widen(b"".join(found[index] for index in wanted), tensor.dtype).reshape(-1, width)
+        data = b"".join(self._read(tensor, index * width, width) for index in indices)
+        return _widen(data, tensor.dtype).reshape(-1, width)
 
     def _tensor(self, name: str) -> Tensor:
         if name not in self._tensors:

@@ -14,14 +14,19 @@ from ollaya.networks.graph import Value
 from ollaya.networks.layers import Layers
 from ollaya.networks.packing import attend, heads_to_queries, queries_to_heads
 
+_PARTS = "query", "key", "value"
+
 
 def classifier(net: Layers, arch: Deberta, max_length: int) -> dict[str, Value]:
-    attention = _Attention(net, arch, max_length)
-    x = net.norm(net.packing.embeddings, f"{arch.prefix}embeddings.LayerNorm", arch.norm_eps)
+    packing, attention = net.packing, _Attention(net, arch, max_length)
+    per_id = net.norm(packing.embeddings, f"{arch.prefix}embeddings.LayerNorm", arch.norm_eps)
+    x = packing.per_token(per_id)
     *inner, last = (f"{arch.prefix}encoder.layer.{i}" for i in range(arch.num_hidden_layers))
-    for layer in inner:
-        x = after_attention(net, arch, layer, x, attention.everywhere(layer, x))
-    first = x.take(net.packing.first.reshape(-1))
+    for index, layer in enumerate(inner):
+        parts = (attention.project(layer, part, x if index else per_id) for part in _PARTS)
+        q, k, v = parts if index else map(packing.per_token, parts)
+        x = after_attention(net, arch, layer, x, attention.everywhere(layer, q, k, v))
+    first = x.take(packing.first.reshape(-1))
     first = after_attention(net, arch, last, first, attention.at_first(last, x, first))
     pooled = net.linear(first, "pooler.dense", exact=True).op("Gelu")
     return {"scores": net.linear(pooled, "classifier", exact=True)}
@@ -56,8 +61,11 @@ class _Attention:
         self._by_distance = net.graph.integers([self._heads, -1, length, length * 2])
         self._shifted = net.graph.integers([0, 0, length, -1])
 
-    def everywhere(self, layer: str, x: Value) -> Value:
-        q, k, v = (self._per_head(layer, part, x) for part in ("query", "key", "value"))
+    def project(self, layer: str, part: str, x: Value) -> Value:
+        return self._net.project(x, *self._weights(layer, part))
+
+    def everywhere(self, layer: str, q: Value, k: Value, v: Value) -> Value:
+        q, k, v = map(self._per_head, (q, k, v))
         to_positions = self._skewed(q, self._positions(layer, "key", self._descending))
         from_positions = self._skewed(k, self._positions(layer, "query", self._ascending))
         scores = q.dot_rows(k, self._scale) + to_positions + from_positions.transpose(0, 1, 3, 2)
@@ -66,9 +74,9 @@ class _Attention:
 
     def at_first(self, layer: str, x: Value, first: Value) -> Value:
         """The last layer, where only the first token's result is read."""
-        q = self._net.project(first, *self._weights(layer, "query"))
+        q = self.project(layer, "query", first)
         q = queries_to_heads(q, first.size(0), self._heads, self._width)
-        k, v = (self._per_head(layer, part, x) for part in ("key", "value"))
+        k, v = (self._per_head(self.project(layer, part, x)) for part in ("key", "value"))
         rows = self._descending.slice(0, self._packing.length)
         position_keys, position_queries = (
             self._positions(layer, part, rows).unsqueeze(1) for part in ("key", "query")
@@ -80,8 +88,7 @@ class _Attention:
     def _weights(self, layer: str, part: str) -> tuple[Floats, Floats | None]:
         return self._net.weights(f"{layer}.attention.self.{part}_proj")
 
-    def _per_head(self, layer: str, part: str, x: Value) -> Value:
-        tokens = self._net.project(x, *self._weights(layer, part))
+    def _per_head(self, tokens: Value) -> Value:
         return self._packing.split_heads(tokens, self._heads, self._width)
 
     def _positions(self, layer: str, part: str, rows: Value) -> Value:

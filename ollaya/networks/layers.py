@@ -50,7 +50,7 @@ class Layers:
     def _stored_narrow(self, weight: Floats) -> Value:
         """Weights that 16 bits hold exactly stay that size, and are widened just before each use.
 
-        That halves their memory and costs no time: widening also brings them into the CPU's cache.
+        That halves their memory for a few percent of the time.
         """
         for narrow in _NARROW_TYPES:
             with np.errstate(over="ignore"):

@@ -36,6 +36,8 @@ def encoder(net: Layers, arch: ModernBert, max_length: int) -> Value:
         layer = f"{arch.prefix}layers.{index}"
         normed = net.norm(x, f"{layer}.attn_norm", arch.norm_eps) if index else x
         q, k, v = net.project_parts([normed] * 3, *net.weights(f"{layer}.attn.Wqkv"))
+        if index == 0:
+            x, q, k, v = map(packing.per_token, (x, q, k, v))
         q, k = (
             part.unsqueeze(0).op("RotaryEmbedding", [0], *angles[kind], num_heads=heads)
             for part in (q, k)

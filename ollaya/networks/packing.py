@@ -17,7 +17,9 @@ class Packing:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self.embeddings = graph.input("embeddings", np.float32, "tokens", "width")
+        # One for each token id, however often it occurs: every row repeats the state.
+        self.embeddings = graph.input("embeddings", np.float32, "ids", "width")
+        self._embedding_of_token = graph.input("embedding_of_token", np.int64, "tokens")
         # For each place of the padded [rows, length] grid, the token there; any token if none.
         self.slots = graph.input("slots", np.int64, "rows", "length")
         self.mask = graph.input("mask", np.float32, "rows", "length")
@@ -63,14 +65,16 @@ class Packing:
         places = self._graph.op("Range", 0, self.length.op("Squeeze"), 1)
         return places.unsqueeze(0) - places.unsqueeze(1)
 
-    def split_heads(
-        self, tokens: Value, heads: int, width: int, grid: Value | None = None
-    ) -> Value:
+    def per_token(self, per_id: Value) -> Value:
+        """[ids, width] to [tokens, width]. What precedes the first attention needs only the ids."""
+        return per_id.take(self._embedding_of_token)
+
+    def split_heads(self, tokens: Value, heads: int, width: int) -> Value:
         """[tokens, width] to [heads, rows, length, width / heads], padded by one gather."""
-        grid = grid or self.slots
-        if (grid, heads) not in self._head_indices:
-            self._head_indices[grid, heads] = grid * heads + np.arange(heads).reshape(-1, 1, 1)
-        return tokens.reshape(-1, width // heads).take(self._head_indices[grid, heads])
+        if (self.slots, heads) not in self._head_indices:
+            offsets = np.arange(heads).reshape(-1, 1, 1)
+            self._head_indices[self.slots, heads] = self.slots * heads + offsets
+        return tokens.reshape(-1, width // heads).take(self._head_indices[self.slots, heads])
 
     def merge_heads(self, padded: Value, heads: int, width: int) -> Value:
         """The inverse of `split_heads`, which drops the padding again."""

@@ -36,10 +36,10 @@ def _encoder(net: Layers, arch: T5, max_length: int) -> Value:
     for index in range(arch.num_hidden_layers):
         layer = f"{prefix}.block.{index}.layer"
         normed = net.rms_norm(x, f"{layer}.0.layer_norm", arch.norm_eps)
-        q, k, v = (
-            packing.split_heads(net.linear(normed, f"{layer}.0.SelfAttention.{part}"), heads, width)
-            for part in "qkv"
-        )
+        q, k, v = (net.linear(normed, f"{layer}.0.SelfAttention.{part}") for part in "qkv")
+        if index == 0:
+            x, q, k, v = map(packing.per_token, (x, q, k, v))
+        q, k, v = (packing.split_heads(part, heads, width) for part in (q, k, v))
         context = packing.merge_heads(attend(q.dot_rows(k), bias, v), heads, width)
         x = x + net.linear(context, f"{layer}.0.SelfAttention.o", exact=net.is_fp16)
         x = _feed_forward(net, arch, f"{layer}.1", x)

@@ -73,13 +73,15 @@ class BuiltGraph:
         places = np.arange(lengths.max())
         mask = places < lengths[:, None]
         row_of_token, positions = np.nonzero(mask)
+        ids, embedding_of_token = np.unique(
+            [i for row in rows for i in row.ids], return_inverse=True
+        )
         markers = np.zeros((len(rows), max(len(row.markers) for row in rows)), np.int64)
         for line, row in zip(markers, rows, strict=True):
             line[: len(row.markers)] = row.markers
         return {
-            "embeddings": self._checkpoint.rows(
-                self._embedding, (i for row in rows for i in row.ids)
-            ),
+            "embeddings": self._checkpoint.rows(self._embedding, ids.tolist()),
+            "embedding_of_token": embedding_of_token,
             "slots": starts + places * mask,
             "mask": mask.astype(np.float32),
             "positions": positions,

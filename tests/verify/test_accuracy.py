@@ -2,11 +2,14 @@
 
 from contextlib import closing
 from functools import cache
+from unittest import mock
 
 import pytest
 from attrs import evolve
 
+from ollaya import machine
 from ollaya.decision.questions import QUESTION_TYPES, Questions
+from ollaya.runner.building import build_graph
 from ollaya.runner.local import LocalModel
 from ollaya.store import library
 from ollaya.tuning import metrics, temperatures
@@ -28,9 +31,20 @@ TASKS = [
 STARTERS = ["nli:small", "flan:base"]
 
 
+def open_model(name, bits):
+    """With `bits`, in int8 as a CPU that takes weights of that width would build it."""
+    store = real.library_store(name)
+    if not bits:
+        return LocalModel(store, name)
+    with mock.patch.object(machine, "int8_weight_bits", return_value=bits):
+        store = real.library_store(name := f"{name}-int8")
+        build_graph(store, store.model(store.settings.name(name)), "int8")
+        return LocalModel(store, name)
+
+
 @cache
-def outcomes(name):
-    with closing(LocalModel(real.library_store(name), name)) as model:
+def outcomes(name, bits):
+    with closing(open_model(name, bits)) as model:
         return {
             task: ask(
                 model, read_examples(real.shared(f"eval/{task}.jsonl"), None, None), lambda *_: None
@@ -61,10 +75,10 @@ def statements(name, rows):
         return ask(model, examples, lambda *_: None)
 
 
-def of_type(name, kind, rows=slice(None)):
+def of_type(name, kind, rows=slice(None), bits=None):
     return [
         outcome
-        for group in outcomes(name).values()
+        for group in outcomes(name, bits).values()
         for outcome in group[rows]
         if outcome.question.type == kind
     ]
@@ -72,7 +86,7 @@ def of_type(name, kind, rows=slice(None)):
 
 @pytest.mark.parametrize("name", STARTERS)
 def test_temperatures_come_from_one_half_and_figures_from_the_other(name):
-    for task, group in outcomes(name).items():
+    for task, group in outcomes(name, None).items():
         print(
             f"\n{name} {task}: accuracy {metrics.accuracy(group[1::2]):.2f}, "
             f"calibration error {metrics.calibration_error(group[1::2]):.2f}",
@@ -96,9 +110,10 @@ def test_temperatures_come_from_one_half_and_figures_from_the_other(name):
 
 
 @pytest.mark.parametrize("kind", QUESTION_TYPES)
+@pytest.mark.parametrize("bits", range(7, machine.int8_weight_bits() + 1))
 @pytest.mark.parametrize("name", STARTERS)
-def test_int8_keeps_the_answers(name, kind):
-    figures = metrics.agreement(of_type(name, kind), of_type(f"{name}-int8", kind))
-    print(f"\n{name}-int8 {kind}: {figures}")
+def test_int8_keeps_the_answers(name, bits, kind):
+    figures = metrics.agreement(of_type(name, kind), of_type(name, kind, bits=bits))
+    print(f"\n{name}-int8, {bits} bits, {kind}: {figures}")
     assert figures["same_answer"] >= 0.98
     assert figures["mean_change"] <= 0.02
