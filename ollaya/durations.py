@@ -33,7 +33,7 @@ def parse_duration(value: object) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool):
         seconds = value
     elif isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
-        seconds = float(value)
+        seconds = float(value.strip())
     elif isinstance(value, str) and _TERMS.fullmatch(value.strip()):
         total = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in _TERM.findall(value))
         seconds = -total if "-" in value else total

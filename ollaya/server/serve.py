@@ -20,6 +20,7 @@ from ollaya import __version__
 from ollaya.address import Address
 from ollaya.errors import InvalidInput
 from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.server import connections
 from ollaya.server.app import App
 from ollaya.server.scripted import Script
 from ollaya.server.state import ServerState
@@ -39,6 +40,7 @@ def serve(settings: Settings) -> None:
         raise InvalidInput("OLLAYA_PRELOAD names more models than OLLAYA_MAX_LOADED_MODELS allows")
     script = Script(settings.script) if settings.script else None
     ProcessWorkshop(Store(settings)).require_device()
+    connections.prepare_process()
     sockets = _bind(settings.address)
     address = settings.address._replace(port=sockets[0].getsockname()[1], scheme="http", path="")
     if not address.is_loopback and not settings.api_key:

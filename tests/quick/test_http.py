@@ -1,6 +1,11 @@
 """What holds for every request: routing, bodies, headers, guards and limits."""
 
 import json
+import socket
+import struct
+import sys
+from contextlib import ExitStack
+from pathlib import Path
 
 import h11
 import pytest
@@ -10,7 +15,7 @@ from ollaya import __version__, limits
 from ollaya.errors import QueueFull, RequestTimeout
 from ollaya.server.exchange import BodyBudget, Exchange, zstd
 from ollaya.server.guards import matches
-from tests.support.servers import Wire, wait_until
+from tests.support.servers import OLLAYA, Wire, wait_until
 from tests.support.stores import QUESTIONS, TICKET
 
 BODY = json.dumps({"model": "nli", "state": TICKET, "questions": QUESTIONS}).encode()
@@ -166,6 +171,40 @@ def test_early_refusals_of_large_bodies_leave_no_stuck_task(start_server):
     wait_until(lambda: server.log.count("DEBUG request") == 3)
     server.process.terminate()
     assert server.process.wait(10) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("is_reset", [False, True], ids=["closed", "reset"])
+def test_a_connection_is_released_as_soon_as_its_client_leaves(start_server, is_reset):
+    server = start_server()
+    descriptors = Path(f"/proc/{server.process.pid}/fd")
+    with Wire(server.port) as staying:
+        ask_for_root(staying)
+        staying.reply()
+        before = len(list(descriptors.iterdir()))
+        for steps in [(), (ask_for_root,), (ask_for_root, Wire.reply)] * 30:
+            with Wire(server.port) as wire:
+                linger = struct.pack("ii", is_reset, 0)
+                wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+                for step in steps:
+                    step(wire)
+        wait_until(lambda: len(list(descriptors.iterdir())) == before)
+        staying.http.start_next_cycle()
+        ask_for_root(staying)
+        assert staying.reply().status == 200
+
+
+def ask_for_root(wire):
+    wire.start("GET", "/", 0)
+    wire.send(h11.EndOfMessage())
+
+
+def test_open_connections_may_outnumber_a_low_soft_limit_on_descriptors(start_server):
+    server = start_server(command=["sh", "-c", 'ulimit -Sn 64 && exec "$@"', "sh", *OLLAYA])
+    with ExitStack() as stack:
+        for _ in range(100):
+            ask_for_root(wire := stack.enter_context(Wire(server.port)))
+            assert wire.reply().status == 200
 
 
 def exchange_on(messages, budget):

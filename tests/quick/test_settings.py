@@ -23,6 +23,7 @@ from ollaya.settings import Settings
         ("2μs", 2e-6),
         (0, 0),
         ("0s", 0),
+        ("\x1f3\u2003", 3),
         (-1, math.inf),
         ("-5m", math.inf),
     ],
