@@ -31,6 +31,14 @@ def open_checkpoint(store: Store, model: Model) -> Checkpoint:
     return Checkpoint(files, index_tensors(files, model.architecture.tensors))
 
 
+def grid_length(longest_row: int, context_length: int) -> int:
+    """A multiple of four, as ARM's softmax sums the last few scores in another order otherwise.
+
+    int8 would magnify that rounding into an answer that depends on the other rows' lengths.
+    """
+    return min(longest_row + -longest_row % 4, context_length)
+
+
 class BuiltGraph:
     def __init__(
         self,
@@ -44,7 +52,7 @@ class BuiltGraph:
         self.tokenizer, self._session = tokenizer, session
         self._checkpoint = open_checkpoint(store, model)
         self._embedding = model.architecture.backbone.embedding
-        self._outputs = model.layout.outputs
+        self._outputs, self._context_length = model.layout.outputs, model.context_length
         widens = placement.precision == "fp32" and self._checkpoint.is_narrow(self._embedding)
         self._chunk_tokens = _WIDENING_CHUNK_TOKENS if widens else CHUNK_TOKENS
         self._chunk_pairs: float = _CHUNK_PAIRS
@@ -70,7 +78,7 @@ class BuiltGraph:
         """The inputs that `networks.packing` declares."""
         lengths = np.array([len(row.ids) for row in rows])
         starts = (np.cumsum(lengths) - lengths)[:, None]
-        places = np.arange(lengths.max())
+        places = np.arange(grid_length(lengths.max(), self._context_length))
         mask = places < lengths[:, None]
         row_of_token, positions = np.nonzero(mask)
         ids, embedding_of_token = np.unique(
