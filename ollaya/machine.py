@@ -65,13 +65,13 @@ def process_memory(pid: int) -> ProcessMemory:
     return ProcessMemory(*(status.get(key, 0) * 1024 for key in ("VmRSS", "VmHWM", "RssFile")))
 
 
-def int8_weight_bits(root: Path = ROOT) -> int:
-    """x86 without VNNI sums pairs of products in 16 bits, which 8-bit weights would overflow."""
+def sums_int8_pairs_narrowly(root: Path = ROOT) -> bool:
+    """x86 without VNNI adds each two neighbouring products in 16 bits, which can overflow."""
     if os.uname().machine not in ("x86_64", "amd64"):
-        return 8
+        return False
     flags = set(_words(root / "proc/cpuinfo"))
     # With AVX-512, ONNX Runtime takes that kernel, whatever the narrower units can do.
-    return 8 if ("avx512_vnni" if "avx512f" in flags else "avx_vnni") in flags else 7
+    return ("avx512_vnni" if "avx512f" in flags else "avx_vnni") not in flags
 
 
 def return_freed_memory() -> None:

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ollaya import machine
@@ -17,6 +18,7 @@ from tests.support.servers import Server, wait_until
 from tests.support.stores import QUESTIONS, TICKET, fill_with_tiny_models
 
 CLIENTS = 64
+WARM_UP = 3000
 STATES = [f"{TICKET} {word}" for word in ("bug", "crash", "plan", "help", "urgent", "calm")]
 # "twin" is a copy of "modern" that comes and goes.
 MODELS = {"nli": 40, "laya": 40, "twin": 4, "modern": 4, "flan": 1}
@@ -69,6 +71,15 @@ def kill_runners(server, done):
             os.kill(chance.choice(server.runners), signal.SIGKILL)
 
 
+def burst(server, pool, expected, numbers):
+    done = threading.Event()
+    pool.submit(kill_runners, server, done)
+    try:
+        return collections.Counter(pool.map(partial(one_request, server, expected), numbers))
+    finally:
+        done.set()
+
+
 def at_rest(server):
     wait_until(lambda: server.metric("requests_in_flight") == server.metric("requests_queued") == 0)
     for model in MODELS:
@@ -96,15 +107,9 @@ def main(total):
                 for s in STATES
             }
             # The first burst grows the heap to its working size.
-            list(pool.map(lambda number: one_request(server, expected, number), range(-500, 0)))
-            before, done, started = at_rest(server), threading.Event(), time.monotonic()
-            pool.submit(kill_runners, server, done)
-            try:
-                outcomes = collections.Counter(
-                    pool.map(lambda number: one_request(server, expected, number), range(total))
-                )
-            finally:
-                done.set()
+            burst(server, pool, expected, range(-WARM_UP, 0))
+            before, started = at_rest(server), time.monotonic()
+            outcomes = burst(server, pool, expected, range(total))
             print(
                 f"{total} requests in {time.monotonic() - started:.0f} s: "
                 f"{dict(outcomes.most_common())}"

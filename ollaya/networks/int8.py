@@ -8,6 +8,7 @@ output channel gets its own scale. No scale depends on another row.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ollaya import machine
 from ollaya.networks.checkpoint import Floats
@@ -24,10 +25,24 @@ def hadamard(width: int) -> Floats:
     return (matrix / math.sqrt(width)).astype(np.float32)
 
 
+def quantise_weight(weight: Floats, *, limits_pairs: bool) -> tuple[NDArray[np.int8], Floats]:
+    """The integers of an [out, in] weight, and a scale for each output.
+
+    `limits_pairs` keeps the sum of each two neighbours within 128, so that their products with
+    inputs of up to 255 fit in 16 bits. That costs half a bit, where halving them all costs one.
+    """
+    largest = np.abs(weight).max(axis=1)
+    if limits_pairs:
+        pairs = np.add.reduceat(weight, np.arange(0, weight.shape[1], 2), axis=1)
+        largest = np.maximum(largest, np.abs(pairs).max(axis=1))
+    scales = np.maximum(largest, 1e-30) / np.float32(127)
+    return np.rint(weight / scales[:, None]).astype(np.int8), scales
+
+
 class Int8Products:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._largest_weight = 2 ** (machine.int8_weight_bits() - 1) - 1
+        self._limits_pairs = machine.sums_int8_pairs_narrowly()
         self._quantised: dict[Value, tuple[Value, Value]] = {}
 
     def multiply(self, x: Value, weight: Floats) -> Value:
@@ -38,9 +53,8 @@ class Int8Products:
             self._quantised[x] = self._quantise_tokens(rotated)
         tokens, token_scales = self._quantised[x]
         weight = (weight.reshape(-1, len(rotation)) @ rotation).reshape(weight.shape)
-        scales = np.maximum(np.abs(weight).max(axis=1), 1e-30) / np.float32(self._largest_weight)
-        integers = np.rint(weight / scales[:, None]).astype(np.int8).T
-        return tokens.op("MatMulIntegerToFloat", integers, 1.0, scales, _ZERO) * token_scales
+        integers, scales = quantise_weight(weight, limits_pairs=self._limits_pairs)
+        return tokens.op("MatMulIntegerToFloat", integers.T, 1.0, scales, _ZERO) * token_scales
 
     def _quantise_tokens(self, x: Value) -> tuple[Value, Value]:
         largest = x.op("ReduceMax", [1]).op("Max", x.op("ReduceMin", [1]).op("Neg"), 1e-20)

@@ -21,10 +21,9 @@ _SEAL_FILE = "seal.json"
 def folder_name(model: Model, precision: str) -> str:
     """Models that differ only in questions, calibration or heads share a graph."""
     weights = model.manifest.all(Kind.WEIGHTS)
-    bits = machine.int8_weight_bits() if precision == "int8" else None
     inputs = [
         BUILDER_VERSION,
-        bits,
+        precision == "int8" and machine.sums_int8_pairs_narrowly(),
         model.context_length,
         model.layout.reads_special_tokens,
         model.documents[Kind.ARCH],

@@ -1,11 +1,16 @@
 """Real graphs from tiny checkpoints. `tests/full` holds the networks to their authors' code."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 import ollaya
 from ollaya import machine
+from ollaya.networks.int8 import quantise_weight
 from ollaya.runner import devices
 from ollaya.runner.building import build_graph
+from ollaya.runner.built_graph import grid_length
 from ollaya.store import graphs
 from tests.support.stores import QUESTIONS, TICKET, derive
 
@@ -59,8 +64,38 @@ def test_rows_in_many_chunks_keep_their_own_answers(name, tiny_root):
         assert logits(model, TICKET, questions) == pytest.approx(apart, abs=1e-4)
 
 
-def test_int8_with_the_seven_bit_weights_of_cpus_without_vnni(store, monkeypatch):
-    monkeypatch.setattr(machine, "int8_weight_bits", lambda: 7)
+def test_attention_is_padded_to_whole_arm_vectors_within_the_context():
+    assert [grid_length(longest, 14) for longest in (3, 4, 5, 12, 13, 14)] == [4, 4, 8, 12, 14, 14]
+
+
+@pytest.mark.parametrize("width", [64, 7])
+def test_limited_pairs_of_int8_products_fit_in_sixteen_bits(width):
+    weight = np.random.default_rng(0).normal(size=(500, width)).astype(np.float32)
+    integers, scales = quantise_weight(weight, limits_pairs=True)
+    pairs = integers[:, :-1:2].astype(int) + integers[:, 1::2]
+    assert 255 * np.abs(pairs).max() < 2**15
+    assert np.abs(integers * scales[:, None] - weight).max() < np.abs(weight).max() / 150
+
+
+@pytest.mark.parametrize(
+    ("processor", "flags", "is_narrow"),
+    [
+        ("x86_64", "avx2", True),
+        ("x86_64", "avx2 avx_vnni", False),
+        ("x86_64", "avx2 avx512f avx_vnni", True),
+        ("x86_64", "avx2 avx512f avx512_vnni", False),
+        ("aarch64", "asimd", False),
+    ],
+)
+def test_which_cpus_sum_int8_pairs_narrowly(processor, flags, is_narrow, tmp_path, monkeypatch):
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/cpuinfo").write_text(f"flags : {flags}\n")
+    monkeypatch.setattr("os.uname", lambda: SimpleNamespace(machine=processor))
+    assert machine.sums_int8_pairs_narrowly(tmp_path) == is_narrow
+
+
+def test_int8_as_built_for_cpus_without_vnni(store, monkeypatch):
+    monkeypatch.setattr(machine, "sums_int8_pairs_narrowly", lambda: True)
     derive(store, "small", "nli", parameters={"precision": "int8"})
     build_graph(store, store.model(store.settings.name("small")), "int8")
     with ollaya.load("small", models=store.root) as model:

@@ -29,22 +29,23 @@ TASKS = [
     "jevbench-original",
 ]
 STARTERS = ["nli:small", "flan:base"]
+NARROW, WIDE = "x86 without VNNI", "ARM or VNNI"
 
 
-def open_model(name, bits):
-    """With `bits`, in int8 as a CPU that takes weights of that width would build it."""
+def open_model(name, int8):
+    """With `int8`, as it is built for a CPU of that kind."""
     store = real.library_store(name)
-    if not bits:
+    if not int8:
         return LocalModel(store, name)
-    with mock.patch.object(machine, "int8_weight_bits", return_value=bits):
+    with mock.patch.object(machine, "sums_int8_pairs_narrowly", return_value=int8 == NARROW):
         store = real.library_store(name := f"{name}-int8")
         build_graph(store, store.model(store.settings.name(name)), "int8")
         return LocalModel(store, name)
 
 
 @cache
-def outcomes(name, bits):
-    with closing(open_model(name, bits)) as model:
+def outcomes(name, int8):
+    with closing(open_model(name, int8)) as model:
         return {
             task: ask(
                 model, read_examples(real.shared(f"eval/{task}.jsonl"), None, None), lambda *_: None
@@ -75,10 +76,10 @@ def statements(name, rows):
         return ask(model, examples, lambda *_: None)
 
 
-def of_type(name, kind, rows=slice(None), bits=None):
+def of_type(name, kind, rows=slice(None), int8=None):
     return [
         outcome
-        for group in outcomes(name, bits).values()
+        for group in outcomes(name, int8).values()
         for outcome in group[rows]
         if outcome.question.type == kind
     ]
@@ -110,10 +111,10 @@ def test_temperatures_come_from_one_half_and_figures_from_the_other(name):
 
 
 @pytest.mark.parametrize("kind", QUESTION_TYPES)
-@pytest.mark.parametrize("bits", range(7, machine.int8_weight_bits() + 1))
+@pytest.mark.parametrize("int8", [NARROW] if machine.sums_int8_pairs_narrowly() else [NARROW, WIDE])
 @pytest.mark.parametrize("name", STARTERS)
-def test_int8_keeps_the_answers(name, bits, kind):
-    figures = metrics.agreement(of_type(name, kind), of_type(name, kind, bits=bits))
-    print(f"\n{name}-int8, {bits} bits, {kind}: {figures}")
+def test_int8_keeps_the_answers(name, int8, kind):
+    figures = metrics.agreement(of_type(name, kind), of_type(name, kind, int8=int8))
+    print(f"\n{name}-int8, {int8}, {kind}: {figures}")
     assert figures["same_answer"] >= 0.98
     assert figures["mean_change"] <= 0.02
