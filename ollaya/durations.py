@@ -30,13 +30,14 @@ class BadDuration(ValueError):
 def parse_duration(value: object) -> float:
     """Seconds from a number, a numeric string or a Go duration. Negative is `FOREVER`."""
     seconds: float
+    text = value.strip() if isinstance(value, str) else ""
     if isinstance(value, int | float) and not isinstance(value, bool):
         seconds = value
-    elif isinstance(value, str) and _NUMBER.fullmatch(value.strip()):
-        seconds = float(value.strip())
-    elif isinstance(value, str) and _TERMS.fullmatch(value.strip()):
-        total = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in _TERM.findall(value))
-        seconds = -total if "-" in value else total
+    elif _NUMBER.fullmatch(text):
+        seconds = float(text)
+    elif _TERMS.fullmatch(text):
+        total = sum(float(count) * _UNIT_SECONDS[unit] for count, unit in _TERM.findall(text))
+        seconds = -total if "-" in text else total
     else:
         raise BadDuration('expected seconds or a duration such as "5m" or "1h30m"')
     if not -math.inf < seconds <= _LONGEST_SECONDS:

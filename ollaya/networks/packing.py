@@ -24,7 +24,9 @@ class Packing:
         self.slots = graph.input("slots", np.int64, "rows", "length")
         self.mask = graph.input("mask", np.float32, "rows", "length")
         self.length = self.slots.size(1)
-        self._head_indices: dict[tuple[Value, int], Value] = {}
+        # By number of heads, so that the layers share them.
+        self._split_indices: dict[int, Value] = {}
+        self._merge_indices: dict[int, Value] = {}
 
     @cached_property
     def positions(self) -> Value:
@@ -71,18 +73,17 @@ class Packing:
 
     def split_heads(self, tokens: Value, heads: int, width: int) -> Value:
         """[tokens, width] to [heads, rows, length, width / heads], padded by one gather."""
-        if (self.slots, heads) not in self._head_indices:
-            offsets = np.arange(heads).reshape(-1, 1, 1)
-            self._head_indices[self.slots, heads] = self.slots * heads + offsets
-        return tokens.reshape(-1, width // heads).take(self._head_indices[self.slots, heads])
+        if heads not in self._split_indices:
+            self._split_indices[heads] = self.slots * heads + np.arange(heads).reshape(-1, 1, 1)
+        return tokens.reshape(-1, width // heads).take(self._split_indices[heads])
 
     def merge_heads(self, padded: Value, heads: int, width: int) -> Value:
         """The inverse of `split_heads`, which drops the padding again."""
-        if (self.row_of_token, heads) not in self._head_indices:
+        if heads not in self._merge_indices:
             places = (self.row_of_token * self.length + self.positions).unsqueeze(1)
             offsets = self.slots.op("Size") * np.arange(heads)
-            self._head_indices[self.row_of_token, heads] = places + offsets
-        indices = self._head_indices[self.row_of_token, heads]
+            self._merge_indices[heads] = places + offsets
+        indices = self._merge_indices[heads]
         return padded.reshape(-1, width // heads).take(indices).reshape(-1, width)
 
     def mean(self, tokens: Value) -> Value:
