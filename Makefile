@@ -36,6 +36,7 @@ fuzz: $(VENV)/.test
 	$(INSTALL) atheris schemathesis
 	for target in $$(ls fuzz/corpus); do $(BIN)/python -m fuzz $$target $(FUZZ_SECONDS) || exit; done
 	$(BIN)/python -m fuzz.api
+	$(BIN)/python -m fuzz.sockets $$((5 * $(FUZZ_SECONDS)))
 
 $(VENV)/.base: pyproject.toml requirements.lock
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Ollaya needs Python 3.11 or later; name one with PYTHON=")'

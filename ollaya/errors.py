@@ -175,3 +175,10 @@ def traceback_without_text(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "\n".join(map(traceback_without_text, error.exceptions))
     return "".join(traceback.format_tb(error.__traceback__)) + type(error).__qualname__
+
+
+def type_names(error: BaseException) -> str:
+    """What went wrong, in one line that cannot quote a request."""
+    if isinstance(error, BaseExceptionGroup):
+        return ", ".join(dict.fromkeys(map(type_names, error.exceptions)))
+    return type(error).__qualname__

@@ -111,16 +111,14 @@ class App:
         elif failure:
             exchange.reply_headers |= _ERROR_HEADERS.get(failure[0], {})
             await exchange.reply_json(failure[1], failure[0])
-        # An unknown path is the client's own text, so it stays out of the log.
-        path = exchange.path if exchange.path in self._routes else "(other path)"
-        milliseconds = (trio.current_time() - exchange.arrived) * 1000
+        # An unknown path or method is the client's own text, so it stays out of the log.
+        is_known = exchange.method in self._routes.get(exchange.path, ())
         log.debug(
-            "request %s: %s %s: %s in %.1f ms",
+            "request %s: %s: %s in %.1f ms",
             exchange.id,
-            exchange.method,
-            path,
+            f"{exchange.method} {exchange.path}" if is_known else "(no route)",
             exchange.status,
-            milliseconds,
+            (trio.current_time() - exchange.arrived) * 1000,
         )
 
     def _route(self, exchange: Exchange) -> Handler:

@@ -117,7 +117,8 @@ class Exchange:
         )
         if self._body_pending and not has_body:
             # Until hypercorn has seen the request's end, it would not keep the connection.
-            self._body_pending = (await self._receive()).get("more_body", False)
+            with trio.move_on_after(_LINGER_SECONDS):
+                self._body_pending = (await self._receive()).get("more_body", False)
         if self._body_pending:
             self.reply_headers["connection"] = "close"
         if status != 204:

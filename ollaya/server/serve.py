@@ -65,7 +65,7 @@ async def _serve(settings: Settings, script: Script | None, sockets: list[socket
         async def until_signalled() -> None:
             await anext(signals)
             log.info("stopping: running requests get %d s to finish", SHUTDOWN_SECONDS)
-            # hypercorn cannot cancel a write to a client that has stopped reading.
+            # A thread that is stuck on a disk cannot be cancelled.
             signal.alarm(SHUTDOWN_SECONDS + 5)
 
         async with trio.open_nursery() as nursery:
@@ -76,7 +76,8 @@ async def _serve(settings: Settings, script: Script | None, sockets: list[socket
                 settings.models,
                 settings.threads,
             )
-            print(f"Ollaya is listening on {settings.address.url}", flush=True)
+            with suppress(OSError):
+                print(f"Ollaya is listening on {settings.address.url}", flush=True)
             await hypercorn.trio.serve(app, config, shutdown_trigger=until_signalled, mode="asgi")
             nursery.cancel_scope.cancel()
 

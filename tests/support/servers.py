@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,6 +119,7 @@ class Server:
         assert announcement, self.log
         self.url = announcement.split()[-1]
         self.port = int(self.url.rpartition(":")[2])
+        self._at_start = set(self.descriptors) if sys.platform == "linux" else set()
 
     def __enter__(self):
         return self
@@ -133,6 +135,20 @@ class Server:
     @property
     def runners(self):
         return children_of(self.process.pid)
+
+    @property
+    def descriptors(self):
+        """What each one is open on. Linux only."""
+        links = []
+        for link in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                links.append(str(link.readlink()))
+        return links
+
+    @property
+    def connections(self):
+        """The sockets that it has opened since it started, and still holds. Linux only."""
+        return sum(link.startswith("socket:") for link in {*self.descriptors} - self._at_start)
 
     def begin(self, method, path, body=None, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=600)
