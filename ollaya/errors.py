@@ -155,6 +155,10 @@ class NotReady(OllayaError, code="NOT_READY", status=503):
     """The preloaded models are not loaded yet."""
 
 
+class DecideTimeout(OllayaError, code="DECIDE_TIMEOUT", status=504):
+    """The model worked on this request for longer than `OLLAYA_DECIDE_TIMEOUT`."""
+
+
 class Abandoned(Exception):
     """Nobody waits for this work any more, so it stopped."""
 

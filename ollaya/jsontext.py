@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ollaya import limits
@@ -12,6 +13,7 @@ JsonObject = dict[str, Any]
 
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"it is nested more than {limits.JSON_DEPTH} levels deep"
 
 
@@ -19,14 +21,22 @@ class JsonError(ValueError):
     """The text is refused. The message gives a position or a key, and never quotes a value."""
 
 
-def parse(data: bytes | str, max_values: int = limits.JSON_VALUES) -> Any:
+def parse(
+    data: bytes | str,
+    max_values: int = limits.JSON_VALUES,
+    mend: Callable[[Any], Any] = lambda value: value,
+) -> Any:
+    """`mend` may replace halves of surrogate pairs. Any that it leaves are refused."""
     try:
         text = data if isinstance(data, str) else data.decode("utf-8-sig")
         _check_value_count(text, max_values)
         value = _DECODER.decode(text)
         if text.count("[") + text.count("{") > limits.JSON_DEPTH:
             _check_depth(value)
-        if isinstance(data, str) or _ESCAPED_SURROGATE.search(text):
+        has_escaped_half = _ESCAPED_SURROGATE.search(text)
+        if has_escaped_half:
+            value = mend(value)
+        if isinstance(data, str) or has_escaped_half:
             json.dumps(value, ensure_ascii=False).encode()
     except JsonError:
         raise
@@ -41,6 +51,19 @@ def parse(data: bytes | str, max_values: int = limits.JSON_VALUES) -> Any:
     except ValueError:
         raise JsonError("an integer has too many digits") from None
     return value
+
+
+def whole_characters(value: Any) -> Any:
+    """With U+FFFD for each half of a surrogate pair, as is left where JavaScript cuts an emoji."""
+    text, halves = _SURROGATE.subn("\ufffd", _COMPACT.encode(value))
+    return json.loads(text) if halves else value
+
+
+def with_whole_state(body: Any) -> Any:
+    """Only a state is mended: an id or a label has to come back as it was sent."""
+    if isinstance(body, dict) and "state" in body:
+        return body | {"state": whole_characters(body["state"])}
+    return body
 
 
 def parse_typed(text: str) -> Any:

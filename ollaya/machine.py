@@ -82,6 +82,15 @@ def return_freed_memory() -> None:
         trim(0)
 
 
+def map_large_blocks() -> None:
+    """glibc otherwise moves ever larger blocks into its heaps, from which they never all return."""
+    import ctypes
+
+    m_mmap_threshold = -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(m_mmap_threshold, 128 * 1024)
+
+
 def _cgroups(controller: str, root: Path) -> Iterator[Path]:
     """This process's cgroup and its ancestors, in either hierarchy. The tightest limit binds."""
     for line in _words(root / "proc/self/cgroup"):

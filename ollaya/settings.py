@@ -27,6 +27,7 @@ class Settings:
     registry: Registry | None = None
     keep_alive: float = 300.0
     load_timeout: float = 300.0
+    decide_timeout: float = FOREVER
     max_loaded_models: int = 3
     max_queue: int = 512
     device: str = "auto"
@@ -77,6 +78,10 @@ def _count(text: str) -> int:
     return int(_matching(r"0*[1-9][0-9]{0,8}", "a whole number from 1")(text))
 
 
+def _time_limit(text: str) -> float:
+    return parse_duration(text) or FOREVER
+
+
 def _flag(text: str) -> bool:
     return _one_of("1|true|yes|on|0|false|no|off", "1 or 0")(text) in ("1", "true", "yes", "on")
 
@@ -109,7 +114,8 @@ VARIABLES: dict[str, tuple[str, Callable[[str], object]]] = {
     "OLLAYA_CACHE": ("cache", _path),
     "OLLAYA_REGISTRY": ("registry", Registry.parse),
     "OLLAYA_KEEP_ALIVE": ("keep_alive", parse_duration),
-    "OLLAYA_LOAD_TIMEOUT": ("load_timeout", lambda text: parse_duration(text) or FOREVER),
+    "OLLAYA_LOAD_TIMEOUT": ("load_timeout", _time_limit),
+    "OLLAYA_DECIDE_TIMEOUT": ("decide_timeout", _time_limit),
     "OLLAYA_MAX_LOADED_MODELS": ("max_loaded_models", _count),
     "OLLAYA_MAX_QUEUE": ("max_queue", _count),
     "OLLAYA_DEVICE": (

@@ -4,6 +4,8 @@ import math
 import statistics
 import time
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ollaya.cli.output import Meter, print_json, print_table, size_text
 from ollaya.cli.run import Asker
@@ -19,11 +21,10 @@ _STATES = {"short": _TICKET, "long": " ".join([_TICKET] * 6)}
 def bench(arguments: Namespace) -> None:
     asker = Asker(arguments)
     asker.choose_questions()
-    asker.client.call("POST", "/api/decide", {"model": arguments.model, "keep_alive": 0})
-    first_seconds, first = _timed(asker, _TICKET)
-    with Meter() as meter:
+    with _unloaded_first(asker), Meter() as meter:
+        first_seconds, first = _timed(asker, _TICKET)
         states = {name: _latency(asker, name, arguments.runs, meter) for name in _STATES}
-    running = asker.client.call("GET", "/api/ps")["models"]
+        running = asker.client.call("GET", "/api/ps")["models"]
     loaded = next((model for model in running if model["name"] == first["model"]), None)
     result = {
         "model": first["model"],
@@ -59,6 +60,23 @@ def bench(arguments: Namespace) -> None:
             ),
         ]
     )
+
+
+@contextmanager
+def _unloaded_first(asker: Asker) -> Iterator[None]:
+    """So that the load can be timed. What the server was keeping for good is kept again after."""
+    client, digests = asker.client, {shown["digest"] for shown in asker.shown}
+    kept = [
+        model["name"]
+        for model in client.call("GET", "/api/ps")["models"]
+        if model["digest"] in digests and model["expires_at"] is None
+    ]
+    try:
+        client.call("POST", "/api/decide", {"model": asker.request["model"], "keep_alive": 0})
+        yield
+    finally:
+        for name in kept:
+            client.call("POST", "/api/decide", {"model": name, "keep_alive": -1})
 
 
 def _latency(asker: Asker, name: str, runs: int, meter: Meter) -> JsonObject:

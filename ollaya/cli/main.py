@@ -11,14 +11,16 @@ from ollaya.errors import OllayaError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _open_closed_streams()
     arguments = parse_arguments(sys.argv[1:] if argv is None else list(argv))
+    if argv is None and arguments.command == "service:serve":
+        _restart_on_the_system_allocator()
     module, _, function = arguments.command.partition(":")
     try:
         getattr(import_module(f"ollaya.cli.{module}"), function)(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has what it wanted, and Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has what it wanted.
         return 141
     except (OllayaError, OSError) as error:
         note(f"Error: {error}")
@@ -26,4 +28,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         note("")
         return 130
+    finally:
+        _drop_unwritable_output()
     return 0
+
+
+def _open_closed_streams() -> None:
+    """Python leaves a closed one as None, and the next file to be opened would take its number."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode))
+
+
+def _drop_unwritable_output() -> None:
+    """Python would complain again when it flushes at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _restart_on_the_system_allocator() -> None:
+    """With Python's own, one small object pins a megabyte, so a server never shrinks again."""
+    if "PYTHONMALLOC" not in os.environ:
+        command = [sys.executable, *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, {**os.environ, "PYTHONMALLOC": "malloc"})

@@ -11,6 +11,7 @@ from ollaya.cli.asking import note_state_columns
 from ollaya.cli.output import Meter, note
 from ollaya.cli.run import Asker
 from ollaya.errors import (
+    DecideTimeout,
     InferenceFailed,
     InvalidInput,
     InvalidJson,
@@ -107,7 +108,13 @@ def _result(asker: Asker, table: Table, record: Record, column: str | None) -> J
                 "state_truncated": response["state_truncated"],
                 "error": None,
             }
-        except (InvalidRequest, InvalidJson, RequestTooLarge, InferenceFailed) as error:
+        except (
+            InvalidRequest,
+            InvalidJson,
+            RequestTooLarge,
+            InferenceFailed,
+            DecideTimeout,
+        ) as error:
             # A fault in the questions would fail every row alike.
             if any(issue.loc[:1] != ("state",) for issue in error.issues):
                 raise

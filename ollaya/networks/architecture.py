@@ -36,6 +36,11 @@ class Backbone:
         """The token table, which stays in the checkpoint and out of the graph."""
         return self.prefix + self.embedding_suffix
 
+    @property
+    def derived_bytes(self) -> int:
+        """The size of the tables that its graph holds beside the checkpoint's weights."""
+        return 0
+
 
 @frozen(kw_only=True)
 class Bert(Backbone):
@@ -48,6 +53,11 @@ class Bert(Backbone):
 class Deberta(Bert):
     position_buckets: int
     max_relative_positions: int
+
+    @property
+    def derived_bytes(self) -> int:
+        # Each layer has a key and a query, in float32, for every bucket in both directions.
+        return self.num_hidden_layers * 2 * (2 * self.position_buckets) * self.hidden_size * 4
 
 
 @frozen(kw_only=True)

@@ -7,6 +7,7 @@ import queue
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +24,9 @@ from ollaya.jsontext import JsonObject
 from ollaya.runner import children
 from ollaya.store.manifest import BadDocument
 from ollaya.store.progress import Progress
+
+# Work advances if it uses the CPU, and also reaches its next chunk of rows in this time.
+_LEAST_WORK_SECONDS, _LONGEST_STEP_SECONDS = 0.001, 900
 
 
 class Parent(logging.Handler):
@@ -67,10 +71,15 @@ class Parent(logging.Handler):
         self._replies.flush()
 
     def _listen(self) -> None:
-        progress = Progress()
+        progress, worked = Progress(), 0.0
         for text in sys.stdin.buffer:
             if text == children.CANCEL:
                 progress.abandon()
+            elif text == children.PING:
+                before, worked = worked, time.process_time() - time.thread_time()
+                is_stepping = time.monotonic() - progress.checked_at < _LONGEST_STEP_SECONDS
+                if worked > before + _LEAST_WORK_SECONDS and is_stepping:
+                    self._send({"note": None})
             else:
                 progress = Progress(lambda line: self._send({"note": line["status"]}))
                 self._requests.put((text, progress))

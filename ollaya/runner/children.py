@@ -23,12 +23,16 @@ from ollaya.store.store import Store
 # -P keeps the working folder off the child's path, where a stray numpy.py would be imported.
 COMMAND = [sys.executable, "-P", "-m", "ollaya.runner"]
 CANCEL = b'"cancel"\n'
+# Answered with a note, but only by a child whose work has advanced since the last one.
+PING = b'"ping"\n'
 
 log = logging.getLogger("ollaya")
 
 
 def environment() -> dict[str, str]:
     variables = {**os.environ, "TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"}
+    # The daemon's choice. A child is faster on Python's own allocator.
+    variables.pop("PYTHONMALLOC", None)
     # llama.cpp's idle OpenMP threads would otherwise spin on cores that another model needs.
     variables.setdefault("GOMP_SPINCOUNT", "10000")
     home = Path(ollaya.__file__).parent.parent

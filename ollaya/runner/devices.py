@@ -15,6 +15,8 @@ from ollaya.store.store import Store
 
 # Python, the engine, and the activations of one chunk of rows.
 _WORKING_BYTES = 150 * MIB
+# Beyond that, for each attention score of a full-length row: two float32 tensors at a time.
+_BYTES_PER_SCORE = 8
 # Parsed, a BPE tokenizer.json takes about this many times its size.
 _TOKENIZER_GROWTH = 7
 
@@ -69,6 +71,9 @@ def expected_memory(store: Store, model: Model) -> int:
                 t.count * (min(most, ITEM_BYTES.get(t.dtype, 4)) if arch else 4)
                 for t in tensors.values()
             )
+    if arch:
+        scores = arch.backbone.num_attention_heads * model.context_length**2
+        weights += arch.backbone.derived_bytes + _BYTES_PER_SCORE * scores
     return weights + _TOKENIZER_GROWTH * size(Kind.TOKENIZER) + _WORKING_BYTES
 
 

@@ -15,7 +15,7 @@ from ollaya.errors import (
     OllayaError,
     traceback_without_text,
 )
-from ollaya.server.exchange import BodyBudget, Exchange, Receive, Send
+from ollaya.server.exchange import Exchange, Receive, Send
 from ollaya.server.guards import Guards
 from ollaya.server.routes import decide, inspect, manage, presets, service
 from ollaya.server.state import ServerState
@@ -72,12 +72,11 @@ class App:
     def __init__(self, server: ServerState) -> None:
         self._server = server
         self._guards = Guards(server.settings)
-        self._budget = BodyBudget()
         self._routes = ROUTES | SCRIPT_ROUTES if server.script else ROUTES
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            await self._serve(Exchange(scope, receive, send, self._budget))
+            await self._serve(Exchange(scope, receive, send, self._server.budget))
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close"})
         else:

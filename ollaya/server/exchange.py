@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from ollaya import jsontext, limits
+from ollaya import jsontext, limits, machine
 from ollaya.errors import (
     Abandoned,
     InvalidJson,
@@ -22,6 +22,7 @@ from ollaya.errors import (
     UnsupportedEncoding,
 )
 from ollaya.jsontext import JsonObject
+from ollaya.server.budget import BodyBudget
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -35,14 +36,6 @@ Send = Callable[[Any], Awaitable[None]]
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _INLINE_BYTES = 65_536
 _LINGER_SECONDS = 10
-
-
-class BodyBudget:
-    """What the bodies of all open requests share: memory, and one thread to be parsed in."""
-
-    def __init__(self) -> None:
-        self.held = 0
-        self.parser = trio.CapacityLimiter(1)
 
 
 class Exchange:
@@ -83,12 +76,20 @@ class Exchange:
             )
         if len(body) <= _INLINE_BYTES:
             return check(_json_object(body))
-        return await trio.to_thread.run_sync(
-            lambda: check(_json_object(body)), limiter=self._budget.parser
-        )
+
+        def check_large() -> T:
+            checked = check(_json_object(body))
+            machine.return_freed_memory()
+            return checked
+
+        return await trio.to_thread.run_sync(check_large, limiter=self._budget.parser)
+
+    def hold_only(self, size: int) -> None:
+        """The request has let go of its body, and keeps `size` bytes while it waits."""
+        self._hold(size - self._held)
 
     def release(self) -> None:
-        self._budget.held -= self._held
+        self._budget.add(-self._held)
         self._held = 0
 
     @asynccontextmanager
@@ -193,9 +194,10 @@ class Exchange:
 
     def _hold(self, size: int) -> None:
         self._held += size
-        self._budget.held += size
-        # Small requests still get in, so that large ones cannot lock everybody out.
-        if self._budget.held > limits.HELD_BODY_BYTES and self._held > _INLINE_BYTES:
+        self._budget.add(size)
+        # Small requests have a reserve, so that large ones cannot lock everybody out.
+        reserve = limits.RESERVED_BODY_BYTES if self._held <= _INLINE_BYTES else 0
+        if size > 0 and self._budget.held > limits.HELD_BODY_BYTES + reserve:
             self.release()
             raise QueueFull("the requests that are waiting hold too many bytes; try again")
 
@@ -219,7 +221,7 @@ def _json_object(body: bytes) -> JsonObject:
     if not body:
         raise InvalidJson("the request has no body; send a JSON object")
     try:
-        value = jsontext.parse(body)
+        value = jsontext.parse(body, mend=jsontext.with_whole_state)
     except jsontext.JsonError as error:
         raise InvalidJson(f"the body is not valid JSON: {error}") from None
     if not isinstance(value, dict):

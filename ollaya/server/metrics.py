@@ -35,12 +35,13 @@ class Metrics:
         self.evaluations = Histogram()
         self.loads = Histogram()
 
-    def render(self, scheduler: Scheduler) -> str:
-        residents = scheduler.residents.values()
+    async def render(self, scheduler: Scheduler) -> str:
+        residents = list(scheduler.residents.values())
         memory: Counter[str] = Counter()
         for resident in residents:
             if runner := resident.runner:
-                memory[str(resident.model.name)] += runner.memory().resident + runner.placement.vram
+                used = await runner.memory()
+                memory[str(resident.model.name)] += used.resident + runner.placement.vram
         decisions = (f'{{model="{m}",outcome="{o}"}} {n}' for (m, o), n in self.decisions.items())
         families: list[tuple[str, str, str, Iterable[str]]] = [
             (

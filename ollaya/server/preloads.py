@@ -1,6 +1,7 @@
 """`OLLAYA_PRELOAD`: models that are loaded ahead of any request, and kept."""
 
 import logging
+from collections.abc import Collection
 
 import trio
 
@@ -16,36 +17,63 @@ log = logging.getLogger("ollaya")
 class Preloads:
     def __init__(self, store: Store, scheduler: Scheduler, nursery: trio.Nursery) -> None:
         self._store, self._scheduler, self._nursery = store, scheduler, nursery
-        # Why each name is not loaded yet.
-        self.unready: dict[str, str] = {}
-        # The digests that each name stood for when its last load began. A failure forgets them.
-        self._begun: dict[str, list[str]] = {}
+        # What each name stood for when the store was last read.
+        self._models: dict[str, list[Model]] = {}
+        self._failures: dict[str, str] = {}
+        # Digests that a task of ours waits for.
+        self._loading: set[str] = set()
 
-    def refresh(self) -> None:
-        """Load whatever the names stand for now, which any process may have changed."""
+    def follow_store(self, leave_unloaded: Collection[str] = ()) -> None:
+        """Load what the names have come to stand for, which any process may have changed."""
         for name in self._store.settings.preload:
             try:
                 models = resolve.answering_models(self._store, resolve.find(self._store, name))
             except OllayaError as error:
-                self._fail(name, error)
+                self._models.pop(name, None)
+                self._fail(name, str(error))
                 continue
-            if self._begun.get(name) != (digests := [model.digest for model in models]):
-                self._begun[name] = digests
-                self.unready.setdefault(name, "loading")
-                self._nursery.start_soon(self._load, name, models)
-
-    async def _load(self, name: str, models: list[Model]) -> None:
-        try:
+            known = {model.digest for model in self._models.get(name, ())}
+            self._models[name] = models
             for model in models:
-                self._scheduler.pinned.add(model.digest)
-                await self._scheduler.run(model, None, None)
-        except OllayaError as error:
-            self._fail(name, error)
-        else:
-            self.unready.pop(name, None)
+                if model.digest not in known and model.digest not in leave_unloaded:
+                    self._failures.pop(name, None)
+                    self._start(name, model)
+        self._scheduler.preloaded = {m.digest for models in self._models.values() for m in models}
 
-    def _fail(self, name: str, error: OllayaError) -> None:
-        if self.unready.get(name) != str(error):
-            log.error("OLLAYA_PRELOAD: %s", error)
-        self.unready[name] = str(error)
-        self._begun.pop(name, None)
+    def check(self) -> dict[str, str]:
+        """Why each name that is not loaded is not. Those are loaded again."""
+        count, slots = len(self._scheduler.preloaded), self._store.settings.max_loaded_models
+        if count > slots:
+            reason = (
+                f"with routers' targets it names {count} models; raise OLLAYA_MAX_LOADED_MODELS"
+            )
+            return {"OLLAYA_PRELOAD": reason}
+        unready = {}
+        for name in self._store.settings.preload:
+            models = self._models.get(name, [])
+            absent = [model for model in models if not self._scheduler.is_loaded(model.digest)]
+            for model in absent:
+                self._start(name, model)
+            if absent or not models:
+                unready[name] = self._failures.get(name, "loading")
+        return unready
+
+    def _start(self, name: str, model: Model) -> None:
+        if model.digest not in self._loading:
+            self._loading.add(model.digest)
+            self._nursery.start_soon(self._load, name, model)
+
+    async def _load(self, name: str, model: Model) -> None:
+        try:
+            await self._scheduler.run(model, None, None)
+        except Exception as error:
+            self._fail(name, str(error) if isinstance(error, OllayaError) else "see the log")
+        else:
+            self._failures.pop(name, None)
+        finally:
+            self._loading.discard(model.digest)
+
+    def _fail(self, name: str, reason: str) -> None:
+        if self._failures.get(name) != reason:
+            log.error("OLLAYA_PRELOAD: %s", reason)
+        self._failures[name] = reason

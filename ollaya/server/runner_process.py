@@ -9,7 +9,7 @@ from typing import Protocol
 import trio
 
 from ollaya import machine
-from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.jobs import Evaluation
 from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
 from ollaya.jsontext import JsonObject
 from ollaya.runner import children
@@ -20,6 +20,9 @@ from ollaya.store.store import Store
 
 # How long a runner may take to notice that its client has left, before it is replaced.
 STOP_SECONDS = 30
+# One that shows no progress is replaced too. Pings are counted rather than timed, so that a pause
+# of the whole machine is not held against it.
+PING_SECONDS, MISSED_PINGS = 5, 6
 
 
 class Runner(Protocol):
@@ -28,9 +31,9 @@ class Runner(Protocol):
     @property
     def is_alive(self) -> bool: ...
 
-    def memory(self) -> machine.ProcessMemory: ...
+    async def memory(self) -> machine.ProcessMemory: ...
 
-    async def evaluate(self, job: Job, wanted: trio.CancelScope) -> Evaluation:
+    async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> Evaluation:
         """Raises `Abandoned` if `wanted` is cancelled first."""
 
     async def wait_for_exit(self) -> None: ...
@@ -40,19 +43,24 @@ class _Ended(Exception):
     pass
 
 
+class _Stalled(Exception):
+    pass
+
+
 class RunnerProcess:
     placement: Placement
 
-    def __init__(self, process: trio.Process) -> None:
-        self._process = process
+    def __init__(self, process: trio.Process, name: str) -> None:
+        self._process, self._name = process, name
         self._received = bytearray()
 
     @property
     def is_alive(self) -> bool:
         return self._process.returncode is None
 
-    def memory(self) -> machine.ProcessMemory:
-        return machine.process_memory(self._process.pid)
+    async def memory(self) -> machine.ProcessMemory:
+        # On macOS this runs another program.
+        return await trio.to_thread.run_sync(machine.process_memory, self._process.pid)
 
     async def wait_for_exit(self) -> None:
         await self._process.wait()
@@ -70,7 +78,7 @@ class RunnerProcess:
                         loading.deadline = min(loading.deadline, trio.current_time() + remaining)
                 self.placement = Placement(**reply["result"])
                 return
-        except _Ended:
+        except (_Ended, _Stalled):
             raise ModelLoadFailed(
                 f"the process of {model.name} {await self._ending()} while loading"
             ) from None
@@ -78,9 +86,9 @@ class RunnerProcess:
             f"{model.name} did not load within {timeout:g} s; raise OLLAYA_LOAD_TIMEOUT"
         )
 
-    async def evaluate(self, job: Job, wanted: trio.CancelScope) -> Evaluation:
+    async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> Evaluation:
         try:
-            await self._send(children.line(job.to_json()))
+            await self._send(job)
             with wanted:
                 return Evaluation.from_json(await self._result())
             with trio.move_on_after(STOP_SECONDS) as stopping, suppress(OllayaError, Abandoned):
@@ -90,22 +98,35 @@ class RunnerProcess:
                 await self._ending()
             raise Abandoned
         except _Ended:
-            raise InferenceFailed(
-                f"the process of {job.model} {await self._ending()}; try again"
-            ) from None
+            problem = await self._ending()
+        except _Stalled:
+            await self._ending()
+            problem = f"made no progress for {PING_SECONDS * MISSED_PINGS} s and was replaced"
+        raise InferenceFailed(f"the process of {self._name} {problem}; try again")
 
     async def _result(self) -> JsonObject:
-        while "result" not in (reply := await self._reply()):
-            pass
-        result: JsonObject = reply["result"]
-        return result
+        missed = 0
+        while True:
+            with trio.move_on_after(PING_SECONDS) as silence:
+                if "result" in (reply := await self._reply()):
+                    result: JsonObject = reply["result"]
+                    return result
+            missed = missed + 1 if silence.cancelled_caught else 0
+            if missed == MISSED_PINGS:
+                raise _Stalled
+            if missed:
+                await self._send(children.PING)
 
     async def _send(self, data: bytes) -> None:
+        """A thread of the child does nothing but read, so a full pipe means that it is stopped."""
         assert self._process.stdin
         try:
-            await self._process.stdin.send_all(data)
+            with trio.fail_after(PING_SECONDS * MISSED_PINGS):
+                await self._process.stdin.send_all(data)
         except trio.BrokenResourceError:
             raise _Ended from None
+        except trio.TooSlowError:
+            raise _Stalled from None
 
     async def _reply(self) -> JsonObject:
         """Safe to cancel: what has arrived of a line stays for the next call."""
@@ -135,7 +156,7 @@ async def open_runner(store: Store, model: Model) -> AsyncIterator[Runner]:
     except OSError as error:
         raise ModelLoadFailed(f"cannot start a process for {model.name}: {error}") from error
     try:
-        runner = RunnerProcess(process)
+        runner = RunnerProcess(process, str(model.name))
         await runner.load(store, model)
         yield runner
     finally:

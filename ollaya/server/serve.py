@@ -16,7 +16,7 @@ import hypercorn.trio
 import trio
 from attrs import evolve
 
-from ollaya import __version__
+from ollaya import __version__, machine
 from ollaya.address import Address
 from ollaya.errors import InvalidInput
 from ollaya.runner.workshop import ProcessWorkshop
@@ -41,6 +41,7 @@ def serve(settings: Settings) -> None:
     script = Script(settings.script) if settings.script else None
     ProcessWorkshop(Store(settings)).require_device()
     connections.prepare_process()
+    machine.map_large_blocks()
     sockets = _bind(settings.address)
     address = settings.address._replace(port=sockets[0].getsockname()[1], scheme="http", path="")
     if not address.is_loopback and not settings.api_key:

@@ -1,11 +1,14 @@
 """What the routes share for as long as the server runs."""
 
 import logging
+from collections.abc import Collection
 from functools import partial
 
 import trio
 
+from ollaya.errors import OllayaError
 from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.server.budget import BodyBudget
 from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
 from ollaya.server.preloads import Preloads
@@ -29,6 +32,8 @@ class ServerState:
         self.presets = Presets(self.store)
         self.workshop = ProcessWorkshop(self.store)
         self.metrics = Metrics()
+        self.budget = BodyBudget()
+        nursery.start_soon(self.budget.tidy_after_bursts)
         self.operations = Operations(nursery)
         self.scheduler = Scheduler(
             settings,
@@ -38,22 +43,30 @@ class ServerState:
             self._loaded,
         )
         self.preloads = Preloads(self.store, self.scheduler, nursery)
-        self.preloads.refresh()
+        self.preloads.follow_store()
 
     def script_of(self, model: Model) -> Script | None:
         return self.script if model.config.family == FAMILY else None
 
-    async def store_changed(self) -> None:
-        """Unload what no name stands for any more, and preload what has arrived."""
-        if self.scheduler.residents:
-            stored = await trio.to_thread.run_sync(self.store.models)
-            for digest, resident in list(self.scheduler.residents.items()):
-                twins = [model for model in stored if model.digest == digest]
-                if not twins:
-                    await self.scheduler.unload(digest)
-                elif resident.model.name not in (twin.name for twin in twins):
-                    resident.model = twins[0]
-        self.preloads.refresh()
+    async def follow_store(self, leave_unloaded: Collection[str] = ()) -> None:
+        """Unload what no name stands for any more, and preload what has arrived.
+
+        Other processes write to the store too, so this runs before each load and each report.
+        """
+        if stale := [r for r in self.scheduler.residents.values() if self._was_replaced(r.model)]:
+            stored = {m.digest: m for m in await trio.to_thread.run_sync(self.store.models)}
+            for resident in stale:
+                if twin := stored.get(resident.model.digest):
+                    resident.model = twin
+                else:
+                    await self.scheduler.unload(resident.model.digest)
+        self.preloads.follow_store(leave_unloaded)
+
+    def _was_replaced(self, model: Model) -> bool:
+        try:
+            return self.store.model(model.name).digest != model.digest
+        except OllayaError:
+            return True
 
     def _loaded(self, model: Model, seconds: float) -> None:
         log.info("loaded %s in %.2f s", model.name, seconds)

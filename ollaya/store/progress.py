@@ -1,6 +1,7 @@
 """How a long change to the store reports itself, learns that it should stop, and gets help."""
 
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +18,7 @@ class Progress:
     def __init__(self, report: Callable[[JsonObject], None] = lambda _: None) -> None:
         self._report = report
         self._abandoned = threading.Event()
+        self.checked_at = time.monotonic()
 
     def status(self, text: str) -> None:
         self.check()
@@ -33,6 +35,7 @@ class Progress:
         self._abandoned.set()
 
     def check(self) -> None:
+        self.checked_at = time.monotonic()
         if self._abandoned.is_set():
             raise Abandoned
 

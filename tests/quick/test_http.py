@@ -1,6 +1,7 @@
 """What holds for every request: routing, bodies, headers, guards and limits."""
 
 import json
+import re
 import socket
 import struct
 import sys
@@ -13,7 +14,8 @@ import trio
 
 from ollaya import __version__, limits
 from ollaya.errors import QueueFull, RequestTimeout
-from ollaya.server.exchange import BodyBudget, Exchange, zstd
+from ollaya.server.budget import BodyBudget
+from ollaya.server.exchange import Exchange, zstd
 from ollaya.server.guards import matches
 from tests.support.servers import OLLAYA, Wire, wait_until
 from tests.support.stores import QUESTIONS, TICKET
@@ -69,7 +71,7 @@ BAD_JSON = {
     "NaN": with_state(b"[NaN]"),
     "overflow": with_state(b"[1e999]"),
     "huge integer": with_state(b"[" + b"9" * 5000 + b"]"),
-    "lone surrogate": with_state(rb'"\ud800"'),
+    "lone surrogate outside the state": BODY[:-1] + rb',"note":"\ud800"}',
     "not UTF-8": with_state(b'"\xff"'),
     "just too deep": with_state(b"[" * 64 + b"]" * 64),
     "very deep": with_state(b"[" * 100_000),
@@ -95,6 +97,14 @@ def test_odd_json(tiny_server, case):
         tiny_server.post("/api/decide", ODD_JSON[case], {"Content-Type": "text/plain"}).status
         == 200
     )
+
+
+@pytest.mark.parametrize("path", ["/api/decide", "/v1/systemone"])
+@pytest.mark.parametrize("state", [rb'"my money \ud83d"', rb'{"\udc00": ["\ude00\ud83d back"]}'])
+def test_half_an_emoji_in_a_state_is_read_as_the_replacement_character(tiny_server, path, state):
+    mended = re.sub(rb"\\ud...", "\ufffd".encode(), state)
+    cut, whole = (tiny_server.post(path, with_state(text)).json for text in (state, mended))
+    assert cut["answers"] == whole["answers"]
 
 
 def test_encodings(tiny_server):

@@ -1,17 +1,23 @@
 """The daemon's deadlines for a runner, on a mock clock."""
 
+import select
+import subprocess
+
 import pytest
 import trio
 import trio.testing
 
-from ollaya.decision.jobs import Job
-from ollaya.errors import Abandoned, ModelLoadFailed
+from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.questions import Question
+from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed
 from ollaya.runner import children
 from ollaya.runner.workshop import BUILDING, BUILT
 from ollaya.server.runner_process import STOP_SECONDS, RunnerProcess
+from tests.support.servers import wait_until
 from tests.support.stores import store_at
 
 LOADED = {"result": {"device": "cpu", "precision": "fp32"}}
+PULSE = {"note": None}
 
 
 class Child:
@@ -45,7 +51,7 @@ async def test_building_a_graph_stops_the_load_clock(
     store = store_at(tiny_root / "models", load_timeout=300)
     lines = (100, {"note": BUILDING}), (10_000, {"note": BUILT}), (after_building, LOADED)
     try:
-        await RunnerProcess(Child(nursery, *lines)).load(
+        await RunnerProcess(Child(nursery, *lines), "nli").load(
             store, store.model(store.settings.name("nli"))
         )
     except ModelLoadFailed:
@@ -59,11 +65,52 @@ async def test_building_a_graph_stops_the_load_clock(
 async def test_a_runner_that_ignores_a_cancel_is_replaced(
     nursery, autojump_clock, stops_after, is_kept
 ):
-    child = Child(nursery, (5 + stops_after, {"abandoned": True}))
-    runner = RunnerProcess(child)
+    pulses = [(5, PULSE)] * 6
+    child = Child(nursery, *pulses, (stops_after - 25, {"abandoned": True}))
+    runner = RunnerProcess(child, "m")
     with pytest.raises(Abandoned):
-        await runner.evaluate(Job("m", "", []), trio.move_on_after(5))
-    assert (child.stdin.get_data_nowait().endswith(children.CANCEL), runner.is_alive) == (
-        True,
-        is_kept,
-    )
+        await runner.evaluate(b"job", trio.move_on_after(5))
+    assert children.CANCEL in child.stdin.get_data_nowait()
+    assert runner.is_alive == is_kept
+
+
+@pytest.mark.parametrize("reads", [True, False])
+async def test_a_runner_without_progress_is_replaced_while_its_client_waits(
+    nursery, autojump_clock, reads
+):
+    child = Child(nursery)
+    if not reads:
+        child.stdin, _ = trio.testing.lockstep_stream_one_way_pair()
+    runner = RunnerProcess(child, "m")
+    with pytest.raises(InferenceFailed, match="no progress"):
+        await runner.evaluate(b"job", trio.CancelScope())
+    assert trio.current_time() == 30
+    assert not runner.is_alive
+
+
+async def test_a_slow_runner_that_advances_is_kept(nursery, autojump_clock):
+    child = Child(nursery, *[(29, PULSE)] * 100, (1, {"result": Evaluation([], 7).to_json()}))
+    evaluation = await RunnerProcess(child, "m").evaluate(b"job", trio.CancelScope())
+    assert evaluation.input_tokens == 7
+
+
+def test_a_real_runner_answers_a_ping_only_while_it_works(tiny_root):
+    store = store_at(tiny_root / "models")
+    order = children.order("load", store, store.model(store.settings.name("nli")))
+    questions = [Question(str(n), "choice", "a", dict.fromkeys("abcdefgh")) for n in range(256)]
+    with subprocess.Popen(
+        children.COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as child:
+
+        def says_something(after, within):
+            child.stdin.write(after)
+            ready, _, _ = select.select([child.stdout], [], [], within)
+            return ready and child.stdout.readline()
+
+        child.stdin.write(children.line(order))
+        while b"result" not in child.stdout.readline():
+            pass
+        wait_until(lambda: not says_something(children.PING, 0.2))
+        child.stdin.write(children.line(Job("nli", "a " * 500, questions).to_json()))
+        wait_until(lambda: says_something(children.PING, 0.2))
+        child.kill()

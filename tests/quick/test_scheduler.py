@@ -7,9 +7,10 @@ import pytest
 import trio
 
 from ollaya import machine
-from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.jobs import Evaluation
 from ollaya.durations import FOREVER
-from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed, QueueFull
+from ollaya.errors import Abandoned, DecideTimeout, InferenceFailed, ModelLoadFailed, QueueFull
+from ollaya.server.eviction import Evict, Load, Occupant, Phase, Refuse, Wait, find_room
 from ollaya.server.scheduler import Scheduler
 from ollaya.settings import Settings
 
@@ -22,20 +23,20 @@ class FakeRunner:
     def is_alive(self):
         return not self.exited.is_set()
 
-    def memory(self):
+    async def memory(self):
         return machine.ProcessMemory(600e6)
 
     async def wait_for_exit(self):
         await self.exited.wait()
 
     async def evaluate(self, job, wanted):
-        if job.state == "crash":
+        if job == b"crash":
             self.exited.set()
             raise InferenceFailed("died")
         with wanted:
-            await trio.sleep(job.state)
-            self.events.append((f"answer {self.name} {job.state}", trio.current_time()))
-            return Evaluation([], input_tokens=job.state)
+            await trio.sleep(seconds := int(job))
+            self.events.append((f"answer {self.name} {seconds}", trio.current_time()))
+            return Evaluation([], input_tokens=seconds)
         raise Abandoned
 
 
@@ -56,7 +57,7 @@ class World:
 
     async def ask(self, name, seconds, keep_alive=None):
         model = SimpleNamespace(name=name, digest=name, architecture=None)
-        return await self.scheduler.run(model, Job(name, seconds, []), keep_alive)
+        return await self.scheduler.run(model, str(seconds).encode(), keep_alive)
 
     async def send(self, *request):
         """Queues a request now and returns a list that will hold its outcome."""
@@ -173,7 +174,7 @@ async def test_a_load_that_cannot_fit_evicts_then_fails_with_both_numbers(
     world = World(
         nursery, memory=lambda model: {"a": 600e6, "b": 600e6, "huge": 2000e6}[model.name]
     )
-    loaded = lambda: sum(r.has_process for r in world.scheduler.residents.values())  # noqa: E731
+    loaded = lambda: sum(r.phase.has_process for r in world.scheduler.residents.values())  # noqa: E731
     monkeypatch.setattr(machine, "available_memory", lambda: 1000e6 - 600e6 * loaded())
     await world.ask("a", 1)
     await world.ask("b", 1)
@@ -234,7 +235,7 @@ async def test_a_delete_can_wait_for_an_accepted_requests_load(nursery, autojump
 
 async def test_a_pinned_model_stays_until_a_request_says_otherwise(nursery, autojump_clock):
     world = World(nursery)
-    world.scheduler.pinned.add("a")
+    world.scheduler.preloaded.add("a")
     await world.ask("a", 1)
     await trio.sleep(10**6)
     await world.ask("a", 1, 5)
@@ -245,3 +246,111 @@ async def test_a_pinned_model_stays_until_a_request_says_otherwise(nursery, auto
         "answer a 1",
         "unload a",
     ]
+    await world.ask("a", 1)
+    await trio.sleep(10**6)
+    assert world.scheduler.is_loaded("a"), "one request's keep_alive does not end the preload"
+
+
+async def keep_asking(world, name):
+    while True:
+        await world.ask(name, 7)
+
+
+async def test_a_model_that_is_never_idle_drains_and_gives_way(nursery, autojump_clock):
+    world = World(nursery, max_loaded_models=1)
+    for _ in range(2):
+        nursery.start_soon(keep_asking, world, "a")
+    await trio.sleep(20)
+    await world.ask("b", 1)
+    await trio.sleep(18)
+    assert world.events[2:] == [
+        ("answer a 7", 24),
+        ("answer a 7", 31),
+        ("unload a", 31),
+        ("load b", 41),
+        ("answer b 1", 42),
+        ("unload b", 42),
+        ("load a", 52),
+        ("answer a 7", 59),
+    ]
+
+
+async def test_every_model_gets_its_turn_at_one_slot(nursery, autojump_clock):
+    world = World(nursery, max_loaded_models=1)
+    for name in "aabbcc":
+        nursery.start_soon(keep_asking, world, name)
+    await trio.sleep(720.5)
+    answers = [event for event, _ in world.events if event.startswith("answer")]
+    assert [answers.count(f"answer {name} 7") for name in "abc"] == [20, 20, 20]
+
+
+async def test_a_drain_is_called_off_when_the_waiting_client_leaves(nursery, autojump_clock):
+    world = World(nursery, max_loaded_models=1)
+    await world.send("a", 100)
+    with trio.move_on_after(20):
+        await world.ask("b", 1)
+    await world.ask("a", 1)
+    assert world.events == [("load a", 10), ("answer a 100", 110), ("answer a 1", 111)]
+
+
+async def test_a_model_that_fits_alone_waits_for_a_busy_ones_memory(
+    nursery, autojump_clock, monkeypatch
+):
+    world = World(nursery, memory=lambda _: 600e6)
+    residents = world.scheduler.residents.values()
+    monkeypatch.setattr(
+        machine,
+        "available_memory",
+        lambda: 1000e6 - 600e6 * sum(resident.phase.has_process for resident in residents),
+    )
+    await world.send("a", 100)
+    await world.ask("b", 1)
+    assert world.events[2:] == [("unload a", 110), ("load b", 120), ("answer b 1", 121)]
+
+
+async def test_clients_that_leave_take_their_place_in_the_queue_along(nursery, autojump_clock):
+    world = World(nursery)
+    await world.send("a", 1000)
+    await trio.sleep(11)
+    for _ in range(50):
+        with trio.move_on_after(1):
+            await world.ask("a", 1)
+    assert world.scheduler.residents["a"].queued == 0
+
+
+async def test_the_decide_timeout_counts_only_the_time_in_the_model(nursery, autojump_clock):
+    world = World(nursery, decide_timeout=8)
+    first, endless = await world.send("a", 7), await world.send("a", 3000)
+    await world.ask("a", 7)
+    assert first[0].evaluation.input_tokens == 7
+    assert isinstance(endless[0], DecideTimeout)
+    assert trio.current_time() == 10 + 7 + 8 + 7
+
+
+def occupant(digest, phase, is_preloaded=False, last_used=0):
+    return Occupant(
+        digest=digest, phase=phase, is_preloaded=is_preloaded, last_used=last_used, memory=100
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        ((Phase.IDLE, False, 2), (Phase.IDLE, False, 1), Evict("b")),
+        ((Phase.IDLE, True, 1), (Phase.IDLE, False, 2), Evict("b")),
+        ((Phase.BUSY, False, 1), (Phase.IDLE, True, 2), Evict("b")),
+        ((Phase.BUSY, True, 1), (Phase.BUSY, False, 2), Evict("b")),
+        ((Phase.BUSY, False, 1), (Phase.DRAINING, False, 2), Evict("b")),
+        ((Phase.DRAINING, False, 1), (Phase.IDLE, False, 2), Evict("b")),
+        ((Phase.IDLE,), (Phase.LEAVING,), Wait()),
+    ],
+)
+def test_the_choice_of_a_victim(first, second, verdict):
+    occupants = [occupant("a", *first), occupant("b", *second)]
+    assert find_room(occupants, slots=2, needed=10, available=50) == verdict
+    assert find_room(occupants, slots=3, needed=250, available=50) == verdict
+    assert find_room(occupants, slots=3, needed=50, available=50) == Load()
+
+
+def test_nothing_is_evicted_for_a_model_that_cannot_fit():
+    assert find_room([occupant("a", Phase.IDLE)], slots=3, needed=151, available=50) == Refuse(150)

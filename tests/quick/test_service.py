@@ -13,7 +13,7 @@ from ollaya import machine
 from ollaya.store import graphs
 from ollaya.store.manifest import Kind
 from tests.support.servers import OLLAYA, finish, is_running, wait_until
-from tests.support.stores import QUESTIONS, TICKET
+from tests.support.stores import QUESTIONS, TICKET, derive
 
 ASKED = {"model": "nli", "state": TICKET, "questions": QUESTIONS}
 # Thousands of full-length rows: minutes of work, even for a tiny model.
@@ -107,6 +107,65 @@ def test_a_preloaded_model_outlives_an_alias_and_follows_its_name(store, start_s
     (loaded,), shown = server.get("/api/ps").json["models"], server.post("/api/show", ASKED).json
     assert (loaded["digest"], loaded["expires_at"]) == (shown["digest"], None)
     assert "QUESTIONS" in shown["modelfile"]
+
+
+@pytest.mark.parametrize("noticed_by", ["ps", "decide", "stop"])
+def test_a_preloaded_model_that_another_process_replaces(store, start_server, noticed_by):
+    server = start_server(preload="nli")
+    wait_until(lambda: server.get("/api/ready").status == 200)
+    (old,) = server.runners
+    derive(store, "nli", "nli", questions=QUESTIONS)
+    if noticed_by == "stop":
+        server.cli("stop", "nli")
+        assert server.names("/api/ps") == []
+        assert server.runners == []
+        return
+    server.get("/api/ps") if noticed_by == "ps" else server.decide("nli", TICKET)
+    assert not is_running(old)
+    (loaded,) = wait_until(lambda: server.get("/api/ps").json["models"])
+    assert loaded["digest"] == store.model(store.settings.name("nli")).digest
+    assert loaded["expires_at"] is None
+
+
+def test_ready_means_loaded_and_bench_leaves_a_preload_as_it_was(store, start_server):
+    server = start_server(preload="nli")
+    wait_until(lambda: server.get("/api/ready").status == 200)
+    server.cli("bench", "nli", "--runs", 1)
+    assert [model["expires_at"] for model in server.get("/api/ps").json["models"]] == [None]
+    server.cli("stop", "nli")
+    assert server.get("/api/ready").error == (503, "NOT_READY")
+    wait_until(lambda: server.get("/api/ready").status == 200)
+    assert [model["expires_at"] for model in server.get("/api/ps").json["models"]] == [None]
+
+
+def test_the_decide_timeout_frees_the_model(store, start_server):
+    server = start_server(decide_timeout="2s")
+    assert server.post("/api/decide", ENDLESS).error == (504, "DECIDE_TIMEOUT")
+    assert server.decide(**ASKED)["load_duration"] == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS has no malloc_trim")
+@pytest.mark.parametrize("place", ["state", "instructions"])
+def test_queued_work_holds_little_more_than_its_bytes_and_gives_them_back(
+    store, start_server, place
+):
+    server, bulk = start_server(), [{"a": {}}] * 80_000
+    server.decide(**ASKED)
+    question = {"type": "noul", "instructions": bulk}
+    asked = ASKED | ({"state": bulk} if place == "state" else {"questions": {"q": question}})
+    body = json.dumps(asked, separators=(",", ":")).encode()
+
+    def growth(idle=machine.process_memory(server.process.pid).resident):  # noqa: B008
+        return machine.process_memory(server.process.pid).resident - idle
+
+    connections = [server.begin("POST", "/api/decide", ENDLESS)]
+    wait_until(lambda: server.metric("requests_in_flight") == 1)
+    connections += [server.begin("POST", "/api/decide", body) for _ in range(50)]
+    wait_until(lambda: server.metric("requests_queued") == 50)
+    assert growth() < 3 * 50 * len(body)
+    for connection in connections[::-1]:
+        connection.close()
+    wait_until(lambda: growth() < 20e6)
 
 
 def test_read_only_mode_refuses_changes_and_writes_nothing(store, start_server):

@@ -64,14 +64,14 @@ def test_laya_with_random_weights(tag, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["", "-int8"])
 @pytest.mark.parametrize("name", ["nli:small", "flan:base", "nli:deberta-v3-large"])
-def test_memory_stays_near_what_the_scheduler_expects(name, suffix, tmp_path):
+def test_memory_stays_within_what_the_scheduler_expects(name, suffix, tmp_path):
     store = real.library_store(name + suffix)
     with Server(tmp_path, models=store.root) as server:
         server.decide(name + suffix, TICKET * 90, {"refund": THREE_TYPES["refund"]})
         peak = machine.process_memory(server.runners[0]).peak
     expected = expected_memory(store, store.model(store.settings.name(name + suffix)))
     print(f"\n{name}{suffix}: runner peak {peak / 1e6:.0f} MB, expected {expected / 1e6:.0f} MB")
-    assert 0.5 < peak / expected < 1.25
+    assert 0.5 < peak / expected <= 1
 
 
 def test_deberta_v3_large():

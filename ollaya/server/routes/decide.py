@@ -1,15 +1,18 @@
 """Deciding, loading and unloading."""
 
+import json
 import time
-from collections.abc import Callable
+from typing import NamedTuple
 
 import trio
 
+from ollaya.decision.jobs import Job
 from ollaya.decision.requests import DecideRequest, parse_decide, parse_system_one
 from ollaya.durations import timestamp
 from ollaya.errors import OllayaError
 from ollaya.jsontext import JsonObject
 from ollaya.server.exchange import Exchange
+from ollaya.server.parking import Parked, park
 from ollaya.server.scheduler import Served
 from ollaya.server.scripted import Rules
 from ollaya.server.state import ServerState
@@ -18,19 +21,22 @@ from ollaya.validation import validate
 
 
 async def native(server: ServerState, exchange: Exchange) -> None:
-    body, request = await _parse(exchange, parse_decide)
-    if request.state is None:
+    request = await exchange.parse(lambda body: _prepare(server, body, parse_decide(body), True))
+    if isinstance(request, DecideRequest):
         response = await _load_or_unload(server, exchange, request)
     else:
-        plan, served = await _decide(server, exchange, request, body, may_truncate=True)
+        plan, served = await _decide(server, exchange, request)
         response = plan.response(served.evaluation)
         response |= _ending(exchange, "decide", served.load_seconds, served.evaluation.nanoseconds)
     await exchange.reply_json(response)
 
 
 async def system_one(server: ServerState, exchange: Exchange) -> None:
-    body, request = await _parse(exchange, parse_system_one)
-    plan, served = await _decide(server, exchange, request, body, may_truncate=False)
+    request = await exchange.parse(
+        lambda body: _prepare(server, body, parse_system_one(body), False)
+    )
+    assert isinstance(request, _Asked)
+    plan, served = await _decide(server, exchange, request)
     response = plan.response(served.evaluation)
     await exchange.reply_json({key: response[key] for key in ("model", "answers", "usage")})
 
@@ -53,34 +59,42 @@ async def reset_script(server: ServerState, exchange: Exchange) -> None:
     await exchange.reply()
 
 
-async def _parse(
-    exchange: Exchange, check: Callable[[JsonObject], DecideRequest]
-) -> tuple[JsonObject, DecideRequest]:
-    return await exchange.parse(lambda body: (body, check(body)))
+class _Asked(NamedTuple):
+    parked: Parked
+    keep_alive: float | None
+
+
+def _prepare(
+    server: ServerState, body: JsonObject, request: DecideRequest, may_truncate: bool
+) -> _Asked | DecideRequest:
+    """Runs where the body is parsed, so that the parsed form is gone before any wait."""
+    if request.state is None:
+        return request
+    plan = resolve.plan(server.store, request, may_truncate=may_truncate)
+    if script := server.script_of(plan.model):
+        script.requests.append(body)
+    return _Asked(park(plan), request.keep_alive)
 
 
 async def _decide(
-    server: ServerState,
-    exchange: Exchange,
-    request: DecideRequest,
-    body: JsonObject,
-    *,
-    may_truncate: bool,
+    server: ServerState, exchange: Exchange, request: _Asked
 ) -> tuple[resolve.Plan, Served]:
-    plan = resolve.plan(server.store, request, may_truncate=may_truncate)
+    parked, model = request.parked, request.parked.outline.model
     try:
-        if script := server.script_of(plan.model):
-            script.requests.append(body)
-            served = Served(script.evaluate(plan.job))
+        exchange.hold_only(parked.size)
+        if script := server.script_of(model):
+            served = Served(script.evaluate(Job.from_json(json.loads(parked.job))))
         else:
+            if not server.scheduler.is_loaded(model.digest):
+                await server.follow_store()
             async with exchange.while_connected():
-                served = await server.scheduler.run(plan.model, plan.job, request.keep_alive)
+                served = await server.scheduler.run(model, parked.job, request.keep_alive)
     except OllayaError as error:
-        server.metrics.decisions[plan.job.model, error.code] += 1
+        server.metrics.decisions[str(model.name), error.code] += 1
         raise
-    server.metrics.decisions[plan.job.model, "ok"] += 1
-    server.metrics.evaluations.observe(plan.job.model, served.evaluation.nanoseconds / 1e9)
-    return plan, served
+    server.metrics.decisions[str(model.name), "ok"] += 1
+    server.metrics.evaluations.observe(str(model.name), served.evaluation.nanoseconds / 1e9)
+    return parked.resume(), served
 
 
 async def _load_or_unload(
@@ -89,6 +103,7 @@ async def _load_or_unload(
     asked, load_seconds = resolve.find(server.store, request.model), 0.0
     found = resolve.answering_models(server.store, asked, skip_missing=request.keep_alive == 0)
     models = [model for model in found if not server.script_of(model)]
+    await server.follow_store(leave_unloaded=[model.digest for model in models])
     async with exchange.while_connected():
         for model in models:
             if request.keep_alive == 0:

@@ -49,6 +49,7 @@ async def typesafe_models(server: ServerState, exchange: Exchange) -> None:
 
 
 async def running(server: ServerState, exchange: Exchange) -> None:
+    await server.follow_store()
     listed = []
     for resident in sorted(server.scheduler.residents.values(), key=lambda r: str(r.model.name)):
         model, runner, expiry = resident.model, resident.runner, resident.expires_at
@@ -57,7 +58,7 @@ async def running(server: ServerState, exchange: Exchange) -> None:
             listed.append(
                 _identity(model)
                 | {
-                    "size": runner.memory().resident + vram,
+                    "size": (await runner.memory()).resident + vram,
                     "digest": model.digest,
                     "details": _details(model) | {"quantization_level": precision_label(precision)},
                     "expires_at": None if expiry is None else timestamp(expiry),

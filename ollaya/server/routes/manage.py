@@ -62,7 +62,7 @@ async def copy(server: ServerState, exchange: Exchange) -> None:
     request = await exchange.parse(lambda body: validate(body, CopyRequest))
     source, destination = map(server.settings.name, (request.source, request.destination))
     await trio.to_thread.run_sync(server.store.copy, source, destination)
-    await server.store_changed()
+    await server.follow_store()
     await exchange.reply()
 
 
@@ -71,7 +71,7 @@ async def delete(server: ServerState, exchange: Exchange) -> None:
     name = server.settings.name(request.model)
     await server.scheduler.wait_for_load(name)
     await trio.to_thread.run_sync(server.store.delete, name)
-    await server.store_changed()
+    await server.follow_store()
     await exchange.reply()
 
 
@@ -88,5 +88,5 @@ async def _follow(
 
     async with exchange.while_connected():
         await server.operations.follow(key, work, relay)
-    await server.store_changed()
+    await server.follow_store()
     await (exchange.end_stream if stream else exchange.reply_json)({"status": "success"})

@@ -15,12 +15,13 @@ async def version(server: ServerState, exchange: Exchange) -> None:
 
 
 async def ready(server: ServerState, exchange: Exchange) -> None:
-    server.preloads.refresh()
-    if unready := server.preloads.unready:
+    await server.follow_store()
+    if unready := server.preloads.check():
         raise NotReady("; ".join(f"{name}: {reason}" for name, reason in unready.items()))
     await exchange.reply_json({"status": "ready"})
 
 
 async def metrics(server: ServerState, exchange: Exchange) -> None:
-    text = server.metrics.render(server.scheduler)
+    await server.follow_store()
+    text = await server.metrics.render(server.scheduler)
     await exchange.reply(text.encode(), "text/plain; version=0.0.4; charset=utf-8")
