@@ -139,6 +139,8 @@ def _as_json(body: object) -> jsontext.JsonObject:
         raise TypeError(f"it holds a {type(value).__name__}")
 
     try:
-        return dict(jsontext.parse(json.dumps(body, default=as_dict)))
+        return dict(
+            jsontext.parse(json.dumps(body, default=as_dict), mend=jsontext.with_whole_state)
+        )
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidJson(f"the request is not JSON: {error}") from None

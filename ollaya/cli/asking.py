@@ -69,9 +69,12 @@ def note_state_columns(columns: Iterable[str]) -> None:
 
 def parse_state(text: str, *, must_be_json: bool = False) -> Any:
     """An object or an array is recognised. Text that only looks like one stays text."""
+    if text != jsontext.whole_characters(text):
+        # Python hands over an argument's bad bytes as halves of surrogate pairs.
+        raise InvalidInput("the state is not UTF-8 text; check the terminal's encoding")
     if must_be_json or text.lstrip().startswith(("{", "[")):
         try:
-            return jsontext.parse(text)
+            return jsontext.parse(text, mend=jsontext.whole_characters)
         except jsontext.JsonError as error:
             if must_be_json:
                 raise InvalidInput(f"the state is not valid JSON: {error}") from None

@@ -14,6 +14,7 @@ from ollaya.cli.output import Meter, note
 from ollaya.errors import InvalidInput, ModelNotFound, OllayaError, error_from_json
 
 _CONNECT_SECONDS, _START_SECONDS = 10, 60
+_LONGEST_VERSION_REPLY = 4096
 
 
 class NoServer(OllayaError, code="NO_SERVER", status=503):
@@ -27,6 +28,7 @@ class Client:
         except ValueError as error:
             raise InvalidInput(f"OLLAYA_HOST is not valid: {error}") from None
         self._may_start = may_start and self.address.is_loopback and self.address.scheme == "http"
+        self._is_identified = False
         self._headers = {"Content-Type": "application/json"}
         if key := os.environ.get("OLLAYA_API_KEY", "").strip():
             self._headers["Authorization"] = f"Bearer {key}"
@@ -56,6 +58,12 @@ class Client:
     def _request(self, method: str, path: str, body: object) -> Iterator[http.client.HTTPResponse]:
         connection = self._connect()
         try:
+            if not self._is_identified:
+                self._identify(connection)
+            # Inference has no timeout.
+            connection.timeout = None
+            if connection.sock:
+                connection.sock.settimeout(None)
             data = None if body is None else json.dumps(body).encode()
             connection.request(method, self.address.path + path, data, self._headers)
             response = connection.getresponse()
@@ -70,16 +78,31 @@ class Client:
         finally:
             connection.close()
 
+    def _identify(self, connection: http.client.HTTPConnection) -> None:
+        """Another program on the port may answer anything, or nothing. It is sent no state."""
+        try:
+            connection.request("GET", f"{self.address.path}/api/version", None, self._headers)
+            response = connection.getresponse()
+            data = response.read(_LONGEST_VERSION_REPLY)
+        except (OSError, http.client.HTTPException):
+            raise self._stranger() from None
+        body = self._parsed(data) if response.getheader("x-request-id") else None
+        if not (isinstance(body, dict) and isinstance(body.get("version"), str)):
+            raise self._stranger()
+        self._is_identified = True
+
     def _parsed(self, data: bytes) -> Any:
         try:
             body = json.loads(data)
-        except ValueError:
-            raise NoServer(
-                f"{self.address.url} does not answer as Ollaya does; is OLLAYA_HOST right?"
-            ) from None
-        if isinstance(body, dict) and "error" in body:
-            raise error_from_json(body)
+            error = error_from_json(body) if isinstance(body, dict) and "error" in body else None
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise self._stranger() from None
+        if error:
+            raise error
         return body
+
+    def _stranger(self) -> NoServer:
+        return NoServer(f"{self.address.url} does not answer as Ollaya does; is OLLAYA_HOST right?")
 
     def _connect(self) -> http.client.HTTPConnection:
         address = self.address
@@ -98,8 +121,6 @@ class Client:
             self._may_start = False
             self._start_server()
             return self._connect()
-        # Inference has no timeout.
-        connection.sock.settimeout(None)
         return connection
 
     def _start_server(self) -> None:

@@ -112,7 +112,7 @@ class Table:
 
 def _json_record(line: int, text: str) -> Record:
     try:
-        value = jsontext.parse(text)
+        value = jsontext.parse(text, mend=jsontext.whole_characters)
     except jsontext.JsonError as error:
         return Record(
             line,

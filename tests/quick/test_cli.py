@@ -1,11 +1,15 @@
 import json
 import os
 import pty
+import socketserver
 import subprocess
+import threading
 
 import pytest
 
 from ollaya import __version__
+from ollaya.cli import client
+from ollaya.cli.main import main
 from tests.support.servers import OLLAYA, environment, free_port, run_cli
 from tests.support.stores import QUESTIONS, TICKET, router_recipe, store_at
 
@@ -248,3 +252,48 @@ def test_the_prompt(tiny_server):
         True,
         True,
     )
+
+
+STRANGERS = {
+    "silent": None,
+    "not HTTP": b"SSH-2.0-OpenSSH\r\n",
+    "a page": b"HTTP/1.1 200 OK\r\n\r\n<html>",
+    "other JSON": b'HTTP/1.1 200 OK\r\n\r\n{"version": "0.5.1", "models": 3}',
+    "a list": b"HTTP/1.1 200 OK\r\nX-Request-Id: 1\r\n\r\n[]",
+    "another error": b'HTTP/1.1 404 No\r\nX-Request-Id: 1\r\n\r\n{"error": 1, "detail": "x"}',
+}
+
+
+@pytest.mark.parametrize("stranger", STRANGERS)
+def test_another_program_on_the_port_is_named_as_such(stranger, monkeypatch, capsys):
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            while self.rfile.readline().strip():
+                pass
+            self.wfile.write(STRANGERS[stranger] or self.rfile.read())
+
+    monkeypatch.setattr(client, "_CONNECT_SECONDS", 0.5)
+    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as other:
+        threading.Thread(target=other.handle_request).start()
+        monkeypatch.setenv("OLLAYA_HOST", f"127.0.0.1:{other.server_address[1]}")
+        assert main(["list"]) == 1
+    assert "does not answer as Ollaya does" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("redirection", "status"), [(">&-", 0), ("<&- >&- 2>&-", 0), ("1</dev/null", 1)]
+)
+def test_closed_streams_give_no_traceback(tiny_server, redirection, status):
+    result = subprocess.run(
+        ["sh", "-c", f'"$@" {redirection}', "sh", *OLLAYA, "run", "nli", "--preset=triage", "a"],
+        env=environment(tiny_server.home, host=tiny_server.url),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == status
+    assert len(result.stderr.splitlines()) == status
+
+
+def test_an_argument_in_another_encoding_is_refused(tiny_server):
+    assert "not UTF-8" in tiny_server.cli("run", "nli", "caf\udce9", check=False).stderr
