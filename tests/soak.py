@@ -1,4 +1,4 @@
-"""`make soak`: mixed requests from many clients, while models are evicted, deleted and killed."""
+"""`make soak`: mixed requests from many clients, some unruly, while models come and go."""
 
 import collections
 import os
@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from fuzz.conversations import hold, invent
 from ollaya import machine
 from tests.support.servers import Server, wait_until
 from tests.support.stores import QUESTIONS, TICKET, fill_with_tiny_models
@@ -32,6 +33,9 @@ def one_request(server, expected, number):
         chance.random(),
     )
     body = {"model": model, "state": state, "questions": QUESTIONS}
+    if roll > 0.9:
+        hold(server.port, invent(number))
+        return "unruly"
     if roll < 0.03:
         server.begin("POST", "/api/decide", body).close()
         return "left early"
@@ -84,11 +88,12 @@ def at_rest(server):
     wait_until(lambda: server.metric("requests_in_flight") == server.metric("requests_queued") == 0)
     for model in MODELS:
         server.post("/api/decide", {"model": model, "keep_alive": 0})
+    wait_until(lambda: server.connections == 0)
     time.sleep(2)
     pid = server.process.pid
     return (
         machine.process_memory(pid).resident / 1e6,
-        len(list(Path(f"/proc/{pid}/fd").iterdir())),
+        len(server.descriptors),
         len(server.runners),
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import astuple, frozen
 
+from ollaya import limits
 from ollaya.decision.jobs import Job, Reading
 from ollaya.decision.questions import Content, Question, as_text
 from ollaya.layouts.base import (
@@ -23,7 +24,15 @@ from ollaya.validation import Fault
 
 def as_lines(content: Content | None) -> str:
     """JSON as `key: value` lines, because the vocabulary has no braces."""
-    return "\n".join(_lines(content, "")) if isinstance(content, dict | list) else content or ""
+    if not isinstance(content, dict | list):
+        return content or ""
+    lines, length = [], 0
+    for line in _lines(content, ""):
+        lines.append(line)
+        # A key is repeated for each value under it, so the text can be far larger than the JSON.
+        if (length := length + len(line)) > limits.TEXT_CHARACTERS:
+            break
+    return "\n".join(lines)
 
 
 def _lines(value: Content, key: str) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """`nli-pairs-v1`: each option is a hypothesis, and each (state, hypothesis) pair a row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import frozen
 
@@ -57,12 +57,13 @@ class Templates:
         check_template(self.noul_pair, "instructions", "description")
         check_template(self.noul_single, "instructions")
 
-    def hypotheses(self, question: Question) -> list[str]:
+    def hypotheses(self, question: Question) -> Iterable[str]:
+        """Lazy, as each may repeat instructions that are far too long."""
         instructions = as_text(question.instructions)
         described = {key: as_text(value) for key, value in question.options.items()}
         if question.type == "noul" and not all(described.values()):
             return [fill(self.noul_single, {"instructions": instructions})]
-        return [
+        return (
             fill(
                 self._template(question, description),
                 {
@@ -74,7 +75,7 @@ class Templates:
                 },
             )
             for key, description in described.items()
-        ]
+        )
 
     def _template(self, question: Question, description: str) -> str:
         if question.type == "choice":

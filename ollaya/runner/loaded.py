@@ -11,6 +11,7 @@ from ollaya.errors import InferenceFailed, InputTooLong, InvalidRequest, Issue, 
 from ollaya.layouts.base import Encoding, Row
 from ollaya.layouts.taught import Embedding
 from ollaya.runner.engine import Check, Images
+from ollaya.runner.piecewise import Piecewise
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress
@@ -41,7 +42,7 @@ class LoadedModel:
 
     def evaluate(self, job: Job, check: Check = lambda: None) -> Evaluation:
         started = time.perf_counter_ns()
-        encoding = self._layout.encode(job, self._engine.tokenizer)
+        encoding = self._layout.encode(job, Piecewise(self._engine.tokenizer, check))
         by_question = self._within_limits(job, encoding, check)
         rows = list(dict.fromkeys(row for group in by_question for row in group))
         truncated = any(row.truncated for row in rows)
@@ -73,7 +74,8 @@ class LoadedModel:
     def embed(self, states: Sequence[Content]) -> list[Sequence[float]]:
         """What a taught model's heads are fitted on."""
         assert isinstance(self._layout, Embedding)
-        rows = [self._layout.row(state, self._engine.tokenizer)[0] for state in states]
+        tokenizer = Piecewise(self._engine.tokenizer, lambda: None)
+        rows = [self._layout.row(state, tokenizer)[0] for state in states]
         by_row = self._engine.run(rows, Images(), lambda: None).by_row
         return [by_row[row][0] for row in rows]
 

@@ -1,28 +1,9 @@
 """A Hugging Face `tokenizer.json`, without the padding and truncation that the file may set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import tokenizers
-
-from ollaya import limits
-
-_WHOLE_CHARACTERS = 500_000
-_PIECE_CHARACTERS = 50_000
-
-
-def bounded(encode: Callable[[str], list[int]], text: str) -> list[int]:
-    """Tokenizing takes a hundred times a text's size, so a huge one stops once past any limit."""
-    if len(text) <= _WHOLE_CHARACTERS:
-        return encode(text)
-    ids: list[int] = []
-    start = 0
-    while start < len(text) and len(ids) <= limits.STATE_TOKENS:
-        space = text.find(" ", start + _PIECE_CHARACTERS, start + 2 * _PIECE_CHARACTERS)
-        stop = space if space > 0 else start + _PIECE_CHARACTERS
-        ids += encode(text[start:stop])
-        start = stop
-    return ids
 
 
 class FileTokenizer:
@@ -42,7 +23,7 @@ class FileTokenizer:
         return []
 
     def encode(self, text: str) -> list[int]:
-        return bounded(self._encode, text)
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
     def encode_plain(self, text: str) -> list[int]:
         ids = self.encode(text)
@@ -54,9 +35,6 @@ class FileTokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=False))
 
-    def _encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
-
     def _spelled(self, token_id: int) -> list[int]:
         text = self._control_texts.get(token_id)
-        return self._encode(f"{text[0]} {text[1:]}") if text else [token_id]
+        return self.encode(f"{text[0]} {text[1:]}") if text else [token_id]

@@ -9,18 +9,19 @@ import json
 import math
 import zlib
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
 import tokenizers
 
-from ollaya.runner.tokenizer import bounded
+from ollaya.runner.substrings import occurring
 
 _UNKNOWN_PENALTY = 10.0
 _EMPTY = -1
 _REMEMBERED_WORDS, _REMEMBERED_LENGTH = 4096, 40
+_FEW_CHARACTERS, _MOST_LOOKUPS = 2000, 100_000
 
 
 def condense(tokenizer_file: Path) -> bytes | None:
@@ -74,7 +75,14 @@ class Unigram:
         return []
 
     def encode_plain(self, text: str) -> list[int]:
-        return bounded(self._encode, text)
+        normalised = self._normalizer.normalize_str(text)
+        words = [word for word, _ in self._pre_tokenizer.pre_tokenize_str(normalised)]
+        if len(normalised) > _FEW_CHARACTERS and self._lookups(set(words)) > _MOST_LOOKUPS:
+            return self._by_the_library(words)
+        ids: list[int] = []
+        for word in words:
+            ids += self._remembered(word) if len(word) <= _REMEMBERED_LENGTH else self._pieces(word)
+        return ids
 
     def encode(self, text: str) -> list[int]:
         raise AssertionError("a layout that reads special tokens is never given this tokenizer")
@@ -82,11 +90,20 @@ class Unigram:
     def decode(self, ids: Sequence[int]) -> str:
         raise AssertionError("a layout that reads special tokens is never given this tokenizer")
 
-    def _encode(self, text: str) -> list[int]:
-        ids: list[int] = []
-        for word, _ in self._pre_tokenizer.pre_tokenize_str(self._normalizer.normalize_str(text)):
-            ids += self._remembered(word) if len(word) <= _REMEMBERED_LENGTH else self._pieces(word)
-        return ids
+    def _lookups(self, words: Iterable[str]) -> int:
+        return sum(len(word) * min(len(word), self._longest) for word in words)
+
+    def _by_the_library(self, words: list[str]) -> list[int]:
+        """For text that `_pieces` would take seconds over: a model of just the pieces in it."""
+        found = occurring(self._text, self._edges, " ".join(set(words)))
+        # The library scores an unknown character from its least likely piece.
+        vocabulary = [("", self._unknown_score + _UNKNOWN_PENALTY)]
+        vocabulary += [
+            (self._text[self._edges[i] : self._edges[i + 1]].decode(), self._scores[i])
+            for i in found
+        ]
+        model, ids = tokenizers.models.Unigram(vocabulary, 0, False), [self._unknown, *found]
+        return [ids[token.id] for word in words for token in model.tokenize(word)]
 
     def _pieces(self, word: str) -> list[int]:
         """Viterbi, with the library's order of trials, so that ties fall the same way."""

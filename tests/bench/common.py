@@ -16,6 +16,12 @@ def has(store, name):
     return store.manifest_path(store.settings.name(name)).exists()
 
 
+def gguf_model(store):
+    if not has(store, "bench-gguf"):
+        import_folder(store, "bench-gguf", real.gguf("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0"))
+    return "bench-gguf"
+
+
 def bench_store():
     """nli:small and Laya's network on ModernBERT-base, each in fp32 and int8."""
     store = real.library_store("nli:small", "nli:small-int8", "minilm")

@@ -3,16 +3,20 @@
 import itertools
 from contextlib import closing
 
-from tests.bench.common import Caller, bench_store, has, print_table, race, request_bodies
-from tests.support import real
+from tests.bench.common import (
+    Caller,
+    bench_store,
+    gguf_model,
+    print_table,
+    race,
+    request_bodies,
+)
 from tests.support.servers import Server
-from tests.support.stores import import_folder
 
 
 def run(home):
     store, body, serial = bench_store(), request_bodies()["short"], itertools.count(100)
-    if not has(store, "bench-gguf"):
-        import_folder(store, "bench-gguf", real.gguf("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0"))
+    gguf_model(store)
     with (
         Server(home, models=store.root, log="warning") as server,
         closing(Caller(server.port)) as caller,

@@ -2,12 +2,9 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import llama_cpp
-
-from ollaya.runner.tokenizer import bounded
 
 _NOT_TEXT = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
 
@@ -19,10 +16,10 @@ class Vocabulary:
         self.start = [bos] if self._tokenize("x", bos=True)[:1] == [bos] else []
 
     def encode(self, text: str) -> list[int]:
-        return bounded(partial(self._tokenize, special=True), text)
+        return self._tokenize(text, special=True)
 
     def encode_plain(self, text: str) -> list[int]:
-        ids = bounded(self._tokenize, text)
+        ids = self._tokenize(text)
         # Even without special parsing, llama.cpp matches "user-defined" tokens such as <think>.
         spelled = {token: self._spelled(token) for token in set(ids) if self._is_markup(token)}
         return [plain for token in ids for plain in spelled.get(token, [token])] if spelled else ids
