@@ -14,15 +14,15 @@ from ollaya import jsontext
 from ollaya.decision.requests import parse_decide, parse_system_one
 from ollaya.decision.routing import route_by_script
 from ollaya.durations import BadDuration, parse_duration
+from ollaya.engines.images import open_images
 from ollaya.errors import DigestMismatch, InvalidInput, InvalidRequest, UnsupportedModel
 from ollaya.names import BadName, ModelName
 from ollaya.networks.tensors import BadCheckpoint, read_header
-from ollaya.runner.images import open_images
 from ollaya.server.guards import host_is_local, matches, origin_is_allowed
 from ollaya.server.routes.manage import CreateRequest
 from ollaya.settings import Settings
-from ollaya.store import modelfile as modelfiles
-from ollaya.store.archive import Archive
+from ollaya.sources import modelfile as modelfiles
+from ollaya.sources.archive import Archive
 from ollaya.store.manifest import BadDocument, Kind, Manifest
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from ollaya import jsontext
+from ollaya.deciding.local import LocalModel, pull_into
 from ollaya.decision.requests import NamedModel, parse_decide
 from ollaya.errors import InvalidInput, InvalidJson, InvalidRequest, Issue
 from ollaya.results import Decision
-from ollaya.runner.local import LocalModel, pull_into
 from ollaya.settings import Settings
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store

@@ -6,7 +6,7 @@ from pathlib import Path
 from ollaya.cli.client import Client
 from ollaya.cli.output import Meter
 from ollaya.errors import InvalidInput
-from ollaya.store import modelfile
+from ollaya.sources import modelfile
 
 
 def create(arguments: Namespace) -> None:
@@ -23,7 +23,7 @@ def create(arguments: Namespace) -> None:
         )
     from ollaya.cli.local import local_store
     from ollaya.runner.workshop import ProcessWorkshop
-    from ollaya.store.create import Changes, create_from_files
+    from ollaya.sources.create import Changes, create_from_files
     from ollaya.store.progress import Progress
     from ollaya.validation import validate
 

@@ -11,14 +11,14 @@ from ollaya.cli import figures
 from ollaya.cli.asking import note_state_columns, read_questions
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, note, print_json, print_table
+from ollaya.deciding.local import LocalModel, find_or_pull
 from ollaya.decision.questions import Questions
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.taught import TaughtHeads
-from ollaya.runner.local import LocalModel, find_or_pull
+from ollaya.sources.create import Changes
 from ollaya.store import files
-from ollaya.store.create import Changes
 from ollaya.store.model import Model
 from ollaya.store.presets import Presets
 from ollaya.store.progress import Progress

@@ -6,7 +6,8 @@ from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, plain, size_text
 from ollaya.errors import InvalidInput, StorageError
 from ollaya.runner.workshop import ProcessWorkshop
-from ollaya.store import archive, upkeep
+from ollaya.sources import archive
+from ollaya.store import upkeep
 from ollaya.store.progress import Progress
 
 

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from ollaya.networks import architecture as known
-from ollaya.networks import bert, deberta, laya, modernbert, t5
 from ollaya.networks.checkpoint import Checkpoint
+from ollaya.networks.families import bert, deberta, modernbert, t5
 from ollaya.networks.graph import Graph, Value
+from ollaya.networks.heads import laya
 from ollaya.networks.layers import Layers
 
 

@@ -91,22 +91,22 @@ class Tasks:
         return getattr(self, order["task"])(order, progress)
 
     def build(self, order: JsonObject, progress: Progress) -> object:
-        from ollaya.runner.building import build_graph
+        from ollaya.engines.building import build_graph
 
         return str(build_graph(*children.ordered_model(order), order["precision"]))
 
     def describe_gguf(self, order: JsonObject, progress: Progress) -> object:
-        from ollaya.runner.llama.description import describe
+        from ollaya.engines.llama.description import describe
 
         return describe(Path(order["path"]))
 
     def probe(self, order: JsonObject, progress: Progress) -> object:
-        from ollaya.runner.probe import why_unusable
+        from ollaya.engines.probe import why_unusable
 
         return why_unusable(order["device"], order["engine"])
 
     def load(self, order: JsonObject, progress: Progress) -> object:
-        from ollaya.runner.loaded import LoadedModel
+        from ollaya.engines.loaded import LoadedModel
 
         self._model = LoadedModel(*children.ordered_model(order), progress)
         return self._model.placement._asdict()

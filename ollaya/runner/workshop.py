@@ -8,9 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+from ollaya.engines import devices
 from ollaya.errors import InvalidInput, ModelLoadFailed
 from ollaya.jsontext import JsonObject
-from ollaya.runner import children, devices
+from ollaya.runner import children
 from ollaya.store import graphs
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress

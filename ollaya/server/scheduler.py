@@ -18,11 +18,11 @@ from attrs import Factory, define
 from ollaya import machine
 from ollaya.decision.jobs import Evaluation
 from ollaya.durations import FOREVER
+from ollaya.engines.devices import out_of_memory
 from ollaya.errors import DecideTimeout, OllayaError, QueueFull, traceback_without_text
 from ollaya.names import ModelName
-from ollaya.runner.devices import out_of_memory
+from ollaya.runner.process import Runner
 from ollaya.server.eviction import Evict, Load, Occupant, Phase, Refuse, Wait, find_room
-from ollaya.server.runner_process import Runner
 from ollaya.settings import Settings
 from ollaya.store.model import Model
 

@@ -7,12 +7,12 @@ from functools import partial
 import trio
 
 from ollaya.errors import OllayaError
+from ollaya.runner.process import open_runner
 from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.server.budget import BodyBudget
 from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
 from ollaya.server.preloads import Preloads
-from ollaya.server.runner_process import open_runner
 from ollaya.server.scheduler import Scheduler
 from ollaya.server.scripted import FAMILY, Script, StoreWithScripted
 from ollaya.settings import Settings

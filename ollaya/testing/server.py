@@ -102,7 +102,7 @@ class ScriptedServer:
         """Serve a real model from the store `cache` or the user's, pulling it if need be."""
         from attrs import evolve
 
-        from ollaya.runner.local import find_or_pull
+        from ollaya.deciding.local import find_or_pull
         from ollaya.settings import Settings
         from ollaya.store.progress import Progress
         from ollaya.store.store import Store

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import frozen
 
+from ollaya.deciding.local import LocalModel
 from ollaya.decision.answers import calibrated
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput, InvalidRequest
-from ollaya.runner.local import LocalModel
 from ollaya.tuning.examples import Example
 
 # Told how many rows are done, and of how many.

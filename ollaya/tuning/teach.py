@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve, frozen
 
+from ollaya.deciding.local import LocalModel
 from ollaya.decision.questions import Question, Questions, to_json
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.taught import Embedding, pack_floats
-from ollaya.runner.local import LocalModel
 from ollaya.runner.workshop import ProcessWorkshop
-from ollaya.store.create import Changes, create_from_recipe
+from ollaya.sources.create import Changes, create_from_recipe
 from ollaya.store.manifest import DOCUMENTS, Kind
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress

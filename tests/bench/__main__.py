@@ -5,7 +5,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-import ollaya.runner  # noqa: F401 - turns telemetry off before onnxruntime is imported
+import ollaya.engines  # noqa: F401 - turns telemetry off before onnxruntime is imported
 
 for part in sys.argv[1:] or ("graphs", "server", "taught", "gguf", "hostile"):
     with tempfile.TemporaryDirectory() as home:

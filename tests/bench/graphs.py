@@ -14,9 +14,9 @@ from onnx import TensorProto, helper, numpy_helper
 from ollaya import machine
 from ollaya.decision.jobs import Job
 from ollaya.decision.questions import Questions
+from ollaya.engines.published_graph import padded
+from ollaya.engines.tokenizer import FileTokenizer
 from ollaya.networks.tensors import index_tensors
-from ollaya.runner.published_graph import padded
-from ollaya.runner.tokenizer import FileTokenizer
 from ollaya.store.manifest import Kind
 from ollaya.validation import validate
 from tests.bench.common import Caller, bench_store, has, print_table, race, request_bodies, timed

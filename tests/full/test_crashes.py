@@ -11,13 +11,14 @@ import sys
 import pytest
 
 import ollaya
+from ollaya.engines.building import build_graph
 from ollaya.errors import ModelNotFound, StorageError
-from ollaya.runner.building import build_graph
 from ollaya.runner.workshop import ProcessWorkshop
-from ollaya.store import archive, upkeep
-from ollaya.store.create import Changes, create, create_from_files
+from ollaya.sources import archive
+from ollaya.sources.create import Changes, create, create_from_files
+from ollaya.sources.pull import pull
+from ollaya.store import upkeep
 from ollaya.store.progress import Progress
-from ollaya.store.pull import pull
 from tests.support.stores import QUESTIONS, TICKET, import_folder, store_at
 
 FINISHED, REFUSED, UNDISTURBED = 10, 11, 12

@@ -11,10 +11,10 @@ from PIL import Image
 from ollaya.decision.calibration import softmax
 from ollaya.decision.jobs import Job
 from ollaya.decision.questions import Questions
+from ollaya.engines import patches
+from ollaya.engines.images import Png
+from ollaya.engines.tokenizer import FileTokenizer
 from ollaya.layouts.decider import DeciderSlots, ImageSettings
-from ollaya.runner import patches
-from ollaya.runner.images import Png
-from ollaya.runner.tokenizer import FileTokenizer
 from ollaya.validation import validate
 from tests.support import pictures, real
 

@@ -8,11 +8,11 @@ import transformers
 
 from ollaya.decision.jobs import Job
 from ollaya.decision.questions import Question, Questions
+from ollaya.engines.llama import library as llama
+from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.errors import InvalidRequest
 from ollaya.layouts import winnow
-from ollaya.runner.llama import library as llama
-from ollaya.runner.llama.vocabulary import Vocabulary
-from ollaya.store import library
+from ollaya.sources import library
 from ollaya.validation import validate
 from tests.support import pictures, real
 from tests.support.servers import Server

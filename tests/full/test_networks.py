@@ -5,10 +5,10 @@ import pytest
 import torch
 import transformers
 
+from ollaya.engines.engine import Images
+from ollaya.engines.onnx_engines import open_engine
 from ollaya.layouts.base import Row
-from ollaya.runner.engine import Images
-from ollaya.runner.onnx_engines import open_engine
-from ollaya.store import library
+from ollaya.sources import library
 from ollaya.store.progress import Progress
 from tests.support import real, tiny
 from tests.support.stores import import_folder, store_at

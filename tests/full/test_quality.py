@@ -7,9 +7,9 @@ from scipy.stats import binomtest
 from sklearn import calibration as sk_calibration
 from sklearn import metrics as sk
 
+from ollaya.deciding.local import LocalModel
 from ollaya.decision.routing import route_by_script
-from ollaya.runner.local import LocalModel
-from ollaya.store import library
+from ollaya.sources import library
 from ollaya.tuning import metrics
 from ollaya.tuning.examples import read_examples
 from ollaya.tuning.outcomes import ask

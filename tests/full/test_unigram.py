@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ollaya.decision.questions import as_text
-from ollaya.runner.tokenizer import FileTokenizer
-from ollaya.runner.unigram import Unigram, condense
+from ollaya.engines.tokenizer import FileTokenizer
+from ollaya.engines.unigram import Unigram, condense
 from tests.bench.hostile import measure
 from tests.support import real
 from tests.support.hostile import STATES

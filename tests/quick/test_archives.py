@@ -8,7 +8,8 @@ import pytest
 
 from ollaya.errors import OllayaError, OperationInProgress
 from ollaya.runner.workshop import ProcessWorkshop
-from ollaya.store import archive, upkeep
+from ollaya.sources import archive
+from ollaya.store import upkeep
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
 from tests.support.stores import QUESTIONS, TICKET, store_at

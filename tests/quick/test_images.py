@@ -8,11 +8,11 @@ import png
 import pytest
 
 import ollaya
+from ollaya.engines import patches
+from ollaya.engines.images import Png, open_images
+from ollaya.engines.vision_graphs import positions
 from ollaya.errors import InvalidRequest
 from ollaya.layouts.decider import ImageSettings
-from ollaya.runner import patches
-from ollaya.runner.images import Png, open_images
-from ollaya.runner.vision_graphs import positions
 from tests.support import pictures
 
 COLOUR = {

@@ -6,7 +6,7 @@ from ollaya.errors import InvalidRequest, TooManyOptions
 from ollaya.layouts import LAYOUTS
 from ollaya.layouts.llm_logits import SYSTEM
 from ollaya.layouts.winnow import safe
-from ollaya.store import library
+from ollaya.sources import library
 from ollaya.validation import validate
 
 TEAM = {

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ollaya.errors import InvalidInput, UnsupportedModel
-from ollaya.store import modelfile
+from ollaya.sources import modelfile
 from tests.support.stores import QUESTIONS, TICKET, import_folder, store_at
 
 CHANGES = {

@@ -7,10 +7,10 @@ import pytest
 
 import ollaya
 from ollaya import machine
+from ollaya.engines import devices
+from ollaya.engines.building import build_graph
+from ollaya.engines.built_graph import grid_length
 from ollaya.networks.int8 import quantise_weight
-from ollaya.runner import devices
-from ollaya.runner.building import build_graph
-from ollaya.runner.built_graph import grid_length
 from ollaya.store import graphs
 from tests.support.stores import QUESTIONS, TICKET, derive
 

@@ -6,10 +6,10 @@ from itertools import accumulate
 import pytest
 
 from ollaya import limits
+from ollaya.engines.piecewise import Piecewise
+from ollaya.engines.substrings import occurring
 from ollaya.errors import Abandoned, InputTooLong
 from ollaya.layouts.flan import as_lines
-from ollaya.runner.piecewise import Piecewise
-from ollaya.runner.substrings import occurring
 from ollaya.store.progress import Progress
 
 

@@ -15,11 +15,11 @@ from ollaya.errors import (
 )
 from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.settings import HUB_URL
-from ollaya.store import download, library
+from ollaya.sources import download, library
+from ollaya.sources.pull import pull
+from ollaya.sources.web import Patience, Web
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.progress import Progress
-from ollaya.store.pull import pull
-from ollaya.store.web import Patience, Web
 from tests.support.registry import Registry, digest
 from tests.support.servers import finish, free_port, wait_until
 from tests.support.stores import QUESTIONS, TICKET, router_recipe, store_at

@@ -91,7 +91,7 @@ ENGINES = {"numpy", "onnxruntime", "onnx", "tokenizers", "llama_cpp"}
             ENGINES | {"cattrs", "trio", "hypercorn"},
         ),
         ("ollaya.server.serve", ENGINES),
-        ("ollaya.runner.loaded, ollaya.runner.onnx_engines", {"onnx", "trio"}),
+        ("ollaya.engines.loaded, ollaya.engines.onnx_engines", {"onnx", "trio"}),
     ],
 )
 def test_what_is_never_imported(modules, absent):

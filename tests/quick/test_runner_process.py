@@ -11,8 +11,8 @@ from ollaya.decision.jobs import Evaluation, Job
 from ollaya.decision.questions import Question
 from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed
 from ollaya.runner import children
+from ollaya.runner.process import STOP_SECONDS, RunnerProcess
 from ollaya.runner.workshop import BUILDING, BUILT
-from ollaya.server.runner_process import STOP_SECONDS, RunnerProcess
 from tests.support.servers import wait_until
 from tests.support.stores import store_at
 

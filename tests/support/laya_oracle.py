@@ -4,7 +4,7 @@ import pytest
 
 from ollaya.decision.jobs import Job
 from ollaya.decision.questions import Questions
-from ollaya.runner.tokenizer import FileTokenizer
+from ollaya.engines.tokenizer import FileTokenizer
 from ollaya.store.manifest import Kind
 from ollaya.validation import validate
 from tests.support.stores import store_at

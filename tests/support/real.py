@@ -12,9 +12,9 @@ import pytest
 
 from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.settings import HUB_URL
+from ollaya.sources.pull import pull
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
-from ollaya.store.pull import pull
 from tests.support import tiny
 from tests.support.stores import store_at
 

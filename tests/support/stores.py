@@ -4,7 +4,7 @@ import shutil
 
 from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.settings import Settings
-from ollaya.store.create import Changes, create, create_from_files, create_from_recipe
+from ollaya.sources.create import Changes, create, create_from_files, create_from_recipe
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe

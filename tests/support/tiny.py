@@ -265,7 +265,7 @@ def t5(folder, seed=0):
 
 def flan_recipe(store, folder):
     """`flan:base`'s entry, on the tiny T5."""
-    from ollaya.store import library
+    from ollaya.sources import library
 
     entry = library.entry("flan", "base")
     sizes = {

@@ -8,10 +8,10 @@ import pytest
 from attrs import evolve
 
 from ollaya import machine
+from ollaya.deciding.local import LocalModel
 from ollaya.decision.questions import QUESTION_TYPES, Questions
-from ollaya.runner.building import build_graph
-from ollaya.runner.local import LocalModel
-from ollaya.store import library
+from ollaya.engines.building import build_graph
+from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.examples import read_examples
 from ollaya.tuning.outcomes import ask

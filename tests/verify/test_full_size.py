@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ollaya import machine
-from ollaya.runner.devices import expected_memory
-from ollaya.store import library
+from ollaya.engines.devices import expected_memory
+from ollaya.sources import library
 from tests.full.test_networks import LENGTHS, assert_classifies_alike
 from tests.support import real, tiny
 from tests.support.laya_oracle import CASES, THREE_TYPES, TICKET, assert_matches_authors

@@ -12,10 +12,10 @@ from ollaya.errors import ModelNotFound
 from ollaya.jsontext import JsonObject
 from ollaya.server.exchange import Exchange
 from ollaya.server.state import ServerState
+from ollaya.sources.recreate import license_text, modelfile
 from ollaya.store import resolve
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model, precision_label
-from ollaya.store.recreate import license_text, modelfile
 from ollaya.validation import validate
 
 

@@ -9,8 +9,8 @@ from ollaya.decision.requests import NamedModel, model_name, writable_name
 from ollaya.jsontext import JsonObject
 from ollaya.server.exchange import Exchange
 from ollaya.server.state import ServerState
-from ollaya.store import create as creating
-from ollaya.store import pull as pulling
+from ollaya.sources import create as creating
+from ollaya.sources import pull as pulling
 from ollaya.store.progress import Progress
 from ollaya.validation import validate, wire
 

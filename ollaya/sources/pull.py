@@ -7,10 +7,11 @@ from attrs import Factory, frozen
 from ollaya import limits
 from ollaya.errors import DigestMismatch, ModelNotFound, RegistryError
 from ollaya.names import HUB_HOST, ModelName
-from ollaya.store import gguf, library
-from ollaya.store.download import Download, resumable_bytes
+from ollaya.sources import gguf, library
+from ollaya.sources.download import Download, resumable_bytes
+from ollaya.sources.hub import HubRepository
+from ollaya.sources.web import FetchFailed, Web
 from ollaya.store.files import require_space
-from ollaya.store.hub import HubRepository
 from ollaya.store.manifest import (
     BadDocument,
     Config,
@@ -25,7 +26,6 @@ from ollaya.store.model import Model, check_config
 from ollaya.store.progress import Progress, Workshop
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
-from ollaya.store.web import FetchFailed, Web
 
 
 @frozen

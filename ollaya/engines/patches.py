@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ollaya.engines.images import Pixels, refuse_image
+from ollaya.engines.session import Feeds
 from ollaya.layouts.decider import ImageSettings
-from ollaya.runner.images import Pixels, refuse_image
-from ollaya.runner.session import Feeds
 
 MAX_PATCHES = 4096
 _MAX_ASPECT = 200

@@ -2,17 +2,17 @@
 
 import logging
 
+from ollaya.engines import cuda, devices
+from ollaya.engines.built_graph import BuiltGraph
+from ollaya.engines.devices import Placement
+from ollaya.engines.engine import Engine
+from ollaya.engines.published_graph import PublishedGraph
+from ollaya.engines.session import Session
+from ollaya.engines.tokenizer import FileTokenizer
+from ollaya.engines.unigram import Unigram
 from ollaya.errors import ModelLoadFailed
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decider import DeciderVision
-from ollaya.runner import cuda, devices
-from ollaya.runner.built_graph import BuiltGraph
-from ollaya.runner.devices import Placement
-from ollaya.runner.engine import Engine
-from ollaya.runner.published_graph import PublishedGraph
-from ollaya.runner.session import Session
-from ollaya.runner.tokenizer import FileTokenizer
-from ollaya.runner.unigram import Unigram
 from ollaya.runner.workshop import BUILT, ProcessWorkshop
 from ollaya.store import graphs
 from ollaya.store.manifest import Kind, Layer
@@ -66,7 +66,7 @@ def _open(store: Store, model: Model, device: str, progress: Progress) -> tuple[
         session = Session(folder / graphs.GRAPH_FILE, device, threads, ours=True)
         engine = BuiltGraph(store, model, session, tokenizer, Placement(device, precision))
     elif isinstance(model.layout, DeciderVision):
-        from ollaya.runner.vision_graphs import VisionGraphs
+        from ollaya.engines.vision_graphs import VisionGraphs
 
         tower = model.graph(precision, vision=True) or model.graph("fp32", vision=True)
         engine = VisionGraphs(

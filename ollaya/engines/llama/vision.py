@@ -9,10 +9,10 @@ from typing import Any
 import llama_cpp
 from llama_cpp import mtmd_cpp
 
+from ollaya.engines.engine import Check, Images
+from ollaya.engines.images import open_images
+from ollaya.engines.llama import library
 from ollaya.errors import InferenceFailed, InvalidRequest, Issue
-from ollaya.runner.engine import Check, Images
-from ollaya.runner.images import open_images
-from ollaya.runner.llama import library
 
 
 class ImagePrompt:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from ollaya import limits, machine
 from ollaya.decision.jobs import Evaluation, Job
 from ollaya.decision.questions import Content
+from ollaya.engines.engine import Check, Images
+from ollaya.engines.piecewise import Piecewise
 from ollaya.errors import InferenceFailed, InputTooLong, InvalidRequest, Issue, StateTruncated
 from ollaya.layouts.base import Encoding, Row
 from ollaya.layouts.taught import Embedding
-from ollaya.runner.engine import Check, Images
-from ollaya.runner.piecewise import Piecewise
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress
@@ -31,9 +31,9 @@ class LoadedModel:
                 raise damaged(model.name, f"blob {layer.hex[:12]} is missing or cut short")
         self._layout = model.layout
         if self._layout.engine == "llama":
-            from ollaya.runner.llama.engine import open_engine
+            from ollaya.engines.llama.engine import open_engine
         else:
-            from ollaya.runner.onnx_engines import open_engine
+            from ollaya.engines.onnx_engines import open_engine
         self._engine, self.placement = open_engine(store, model, progress)
         machine.return_freed_memory()
 

@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
 from ollaya import limits
+from ollaya.engines.engine import Check
 from ollaya.errors import InputTooLong, Issue
 from ollaya.layouts.base import Tokenizer
-from ollaya.runner.engine import Check
 
 # Tokenizing takes a few hundred times a text's size. This is more than most models read, so the
 # part that they do read is tokenized whole.

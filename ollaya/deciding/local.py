@@ -7,15 +7,15 @@ from ollaya import machine
 from ollaya.decision.jobs import Evaluation
 from ollaya.decision.questions import Content
 from ollaya.decision.requests import DecideRequest
+from ollaya.engines import devices
+from ollaya.engines.engine import Check
+from ollaya.engines.loaded import LoadedModel
 from ollaya.errors import InvalidInput, ModelNotFound
-from ollaya.runner import devices
-from ollaya.runner.engine import Check
-from ollaya.runner.loaded import LoadedModel
 from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.sources.pull import pull
 from ollaya.store import resolve
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress
-from ollaya.store.pull import pull
 from ollaya.store.store import Store
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ollaya.engines import patches
+from ollaya.engines.engine import Check, Images, Outputs, chunks
+from ollaya.engines.images import open_images
+from ollaya.engines.published_graph import BATCH_TOKENS, padded, padded_length
+from ollaya.engines.session import Feeds, Session, split_by_row
 from ollaya.layouts.base import Row, RowOutput, Tokenizer
 from ollaya.layouts.decider import DeciderVision
-from ollaya.runner import patches
-from ollaya.runner.engine import Check, Images, Outputs, chunks
-from ollaya.runner.images import open_images
-from ollaya.runner.published_graph import BATCH_TOKENS, padded, padded_length
-from ollaya.runner.session import Feeds, Session, split_by_row
 
 
 def positions(text_length: int, cells: tuple[int, int] | None) -> NDArray[np.int64]:

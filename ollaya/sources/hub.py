@@ -11,7 +11,8 @@ from ollaya.errors import ModelNotFound, UnsupportedModel
 from ollaya.names import DEFAULT_TAG, ModelName
 from ollaya.networks.tensors import Tensor, read_header
 from ollaya.settings import HUB_URL
-from ollaya.store import checkpoints, gguf
+from ollaya.sources import checkpoints, gguf
+from ollaya.sources.web import FetchFailed, Web, ended_early, read_some
 from ollaya.store.manifest import (
     BadDocument,
     Kind,
@@ -23,7 +24,6 @@ from ollaya.store.manifest import (
 )
 from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
-from ollaya.store.web import FetchFailed, Web, ended_early, read_some
 
 _PREFERRED_QUANTISATIONS = ("q8_0", "q4_k_m")
 

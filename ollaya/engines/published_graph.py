@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from ollaya.engines.engine import Check, Images, Outputs, chunks
+from ollaya.engines.session import Feeds, Session, split_by_row
 from ollaya.layouts.base import Layout, Padding, Row, RowOutput, Tokenizer
-from ollaya.runner.engine import Check, Images, Outputs, chunks
-from ollaya.runner.session import Feeds, Session, split_by_row
 
 BATCH_TOKENS = 8192
 # Laya's graphs were exported for at most 512 rows.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ollaya.networks.architecture import Deberta
-from ollaya.networks.bert import after_attention
 from ollaya.networks.checkpoint import Floats
+from ollaya.networks.families.bert import after_attention
 from ollaya.networks.graph import Value
 from ollaya.networks.layers import Layers
 from ollaya.networks.packing import attend, heads_to_queries, queries_to_heads

@@ -1,7 +1,7 @@
 """Laya's head: two transformer layers, a scorer at each option's marker, and the act head."""
 
-from ollaya.networks import modernbert
 from ollaya.networks.architecture import LayaHead, ModernBert
+from ollaya.networks.families import modernbert
 from ollaya.networks.graph import Value
 from ollaya.networks.layers import Layers
 from ollaya.networks.packing import attend, heads_to_queries, queries_to_heads

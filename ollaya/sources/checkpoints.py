@@ -9,7 +9,7 @@ from ollaya import limits
 from ollaya.errors import UnsupportedModel
 from ollaya.jsontext import JsonObject
 from ollaya.networks.tensors import Tensor
-from ollaya.store import library
+from ollaya.sources import library
 from ollaya.store.manifest import BadDocument, Kind, Layer, parse_document
 from ollaya.store.recipe import Recipe
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import tokenizers
 
-from ollaya.runner.substrings import occurring
+from ollaya.engines.substrings import occurring
 
 _UNKNOWN_PENALTY = 10.0
 _EMPTY = -1

@@ -3,10 +3,10 @@
 from contextlib import closing
 from pathlib import Path
 
+from ollaya.engines import unigram
+from ollaya.engines.built_graph import open_checkpoint
 from ollaya.errors import StorageError, UnsupportedModel
 from ollaya.networks.build import write_graph
-from ollaya.runner import unigram
-from ollaya.runner.built_graph import open_checkpoint
 from ollaya.store import files, graphs
 from ollaya.store.files import remove_tree
 from ollaya.store.manifest import Kind

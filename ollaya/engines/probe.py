@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from ollaya.runner import cuda
+from ollaya.engines import cuda
 
 
 def why_unusable(device: str, engine: str) -> str | None:
@@ -25,7 +25,7 @@ def _onnx(device: str) -> str | None:
 def _llama(device: str) -> str | None:
     if not find_spec("llama_cpp"):
         return "llama-cpp-python is not installed"
-    from ollaya.runner.llama.library import gpu_backend
+    from ollaya.engines.llama.library import gpu_backend
 
     wanted = device.partition(":")[0]
     return None if gpu_backend() == wanted else f"llama-cpp-python has no {wanted} device"

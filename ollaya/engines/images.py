@@ -12,8 +12,8 @@ import png
 from numpy.typing import NDArray
 
 from ollaya import limits
+from ollaya.engines.engine import Check
 from ollaya.errors import InvalidRequest, Issue
-from ollaya.runner.engine import Check
 
 Pixels = NDArray[np.uint8]
 

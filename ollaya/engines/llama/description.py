@@ -12,11 +12,11 @@ import jinja2.sandbox
 import llama_cpp
 
 from ollaya import limits
+from ollaya.engines.llama import library
+from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.errors import UnsupportedModel
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.llm_logits import SYSTEM
-from ollaya.runner.llama import library
-from ollaya.runner.llama.vocabulary import Vocabulary
 
 _CONTEXT, _STATE_SHARE = 8192, 0.75
 _SYSTEM_MARK, _USER_MARK = "\ue000SYSTEM\ue001", "\ue000USER\ue001"

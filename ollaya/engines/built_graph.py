@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ollaya.engines.devices import Placement
+from ollaya.engines.engine import Check, Images, Outputs, chunks
+from ollaya.engines.session import Feeds, Session, split_by_row
 from ollaya.layouts.base import Row, RowOutput, Tokenizer
 from ollaya.networks.checkpoint import Checkpoint
 from ollaya.networks.tensors import index_tensors
-from ollaya.runner.devices import Placement
-from ollaya.runner.engine import Check, Images, Outputs, chunks
-from ollaya.runner.session import Feeds, Session, split_by_row
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.store import Store

@@ -7,9 +7,9 @@ from typing import Any
 import onnxruntime
 from numpy.typing import NDArray
 
+from ollaya.engines import cuda
 from ollaya.errors import ModelLoadFailed, UnsupportedModel
 from ollaya.layouts.base import Row, RowOutput
-from ollaya.runner import cuda
 
 Feeds = Mapping[str, NDArray[Any]]
 

@@ -14,7 +14,7 @@ from ollaya.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.taught import TaughtHeads
 from ollaya.networks.tensors import Tensor, index_tensors
-from ollaya.store import checkpoints, gguf
+from ollaya.sources import checkpoints, gguf
 from ollaya.store.manifest import BadDocument, Kind, Layer
 from ollaya.store.model import PRECISIONS, Model, require_llama
 from ollaya.store.progress import Progress, Workshop

@@ -10,10 +10,10 @@ import trio
 
 from ollaya import machine
 from ollaya.decision.jobs import Evaluation
+from ollaya.engines.devices import Placement
 from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
 from ollaya.jsontext import JsonObject
 from ollaya.runner import children
-from ollaya.runner.devices import Placement
 from ollaya.runner.workshop import BUILDING, BUILT
 from ollaya.store.model import Model
 from ollaya.store.store import Store

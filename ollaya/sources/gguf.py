@@ -2,7 +2,7 @@
 
 from attrs import evolve
 
-from ollaya.store.checkpoints import parameter_size
+from ollaya.sources.checkpoints import parameter_size
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.progress import Progress, Workshop
 from ollaya.store.recipe import Recipe

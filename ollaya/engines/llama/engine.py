@@ -6,15 +6,15 @@ from typing import Any
 
 import llama_cpp
 
+from ollaya.engines import cuda, devices
+from ollaya.engines.devices import Placement
+from ollaya.engines.engine import Check, Engine, Images, Outputs
+from ollaya.engines.llama import library
+from ollaya.engines.llama.vision import Projector
+from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
 from ollaya.layouts.base import Row, RowOutput
 from ollaya.layouts.prompted import Prompted
-from ollaya.runner import cuda, devices
-from ollaya.runner.devices import Placement
-from ollaya.runner.engine import Check, Engine, Images, Outputs
-from ollaya.runner.llama import library
-from ollaya.runner.llama.vision import Projector
-from ollaya.runner.llama.vocabulary import Vocabulary
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress

@@ -1,0 +1,9 @@
+"""What runs a model's networks: the driver, ONNX Runtime, llama.cpp, tokenizers and images.
+
+The daemon imports only `devices`. The other modules bring in numpy or an engine.
+"""
+
+import os
+
+# ONNX Runtime reads this when it is imported, and otherwise reports usage to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

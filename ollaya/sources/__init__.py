@@ -1,0 +1,1 @@
+"""Where models come from: the library, the hub, registries, archives and Modelfiles."""
