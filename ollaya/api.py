@@ -74,10 +74,7 @@ class Model:
         body = {"model": self.name, "state": state, "questions": questions, **options}
         if "images" in options:
             body["images"] = [_encoded(image) for image in options["images"]]
-        plan, evaluation = self._local.decide(parse_decide(_as_json(body)), progress.check)
-        return Decision.from_json(
-            plan.response(evaluation) | {"eval_duration": evaluation.nanoseconds}
-        )
+        return self._local.decide(parse_decide(_as_json(body)), progress.check).decision
 
 
 def load(

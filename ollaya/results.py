@@ -1,4 +1,4 @@
-"""What the Python API returns. The fields are those of `/api/decide`."""
+"""A decision, as every door gets it. The fields are those of `/api/decide`."""
 
 from typing import Any, Self
 
@@ -47,6 +47,7 @@ class Decision:
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
+        """For a program that has called `/api/decide` itself."""
         return cls(
             model=body["model"],
             answers={question: Answer(**fields) for question, fields in body["answers"].items()},

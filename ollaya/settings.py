@@ -12,6 +12,7 @@ from ollaya import machine
 from ollaya.address import Address, home_folder
 from ollaya.durations import FOREVER, parse_duration
 from ollaya.errors import InvalidInput
+from ollaya.hardware import AUTO, Device
 from ollaya.names import DEFAULT_REGISTRY, ModelName, Registry
 from ollaya.textfiles import user_path
 
@@ -30,7 +31,7 @@ class Settings:
     decide_timeout: float = FOREVER
     max_loaded_models: int = 3
     max_queue: int = 512
-    device: str = "auto"
+    device: Device = AUTO
     threads: int = Factory(machine.usable_cpus)
     api_key: str | None = field(default=None, repr=False)
     origins: tuple[str, ...] = ()
@@ -118,10 +119,7 @@ VARIABLES: dict[str, tuple[str, Callable[[str], object]]] = {
     "OLLAYA_DECIDE_TIMEOUT": ("decide_timeout", _time_limit),
     "OLLAYA_MAX_LOADED_MODELS": ("max_loaded_models", _count),
     "OLLAYA_MAX_QUEUE": ("max_queue", _count),
-    "OLLAYA_DEVICE": (
-        "device",
-        _one_of(r"auto|cpu|metal|cuda(:[0-9]{1,3})?", "auto, cpu, cuda, cuda:<n> or metal"),
-    ),
+    "OLLAYA_DEVICE": ("device", Device.parse),
     "OLLAYA_THREADS": ("threads", _count),
     "OLLAYA_API_KEY": ("api_key", _token),
     "OLLAYA_ORIGINS": ("origins", _list),

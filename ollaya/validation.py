@@ -59,6 +59,17 @@ def wire(check: Callable[[Any], object] | None = None, name: str | None = None) 
     return {"check": check, "name": name}
 
 
+def only(*allowed: object) -> dict[str, Any]:
+    """Metadata for a field of which only these values are implemented."""
+
+    def check(raw: object) -> object:
+        if raw not in allowed:
+            raise Fault(f"only {' or '.join(map(str, allowed))} is supported")
+        return raw
+
+    return wire(check)
+
+
 def expect(kind: type[T], raw: Any) -> T:
     if kind is float and type(raw) is int and abs(raw) < 1e308:
         raw = float(raw)

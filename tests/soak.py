@@ -48,7 +48,8 @@ def one_request(server, expected, number):
         assert reply.status in (200, 404), reply.data
         return "deleted or copied"
     if roll < 0.10:
-        assert server.get(chance.choice(["/api/ps", "/api/tags", "/metrics"])).status == 200
+        reply = server.get(chance.choice(["/api/ps", "/api/tags", "/metrics"]))
+        assert reply.status == 200, server.log[-3000:]
         return "inspected"
     if roll < 0.13:
         assert server.post("/api/decide", body | {"state": 1}).status == 422

@@ -22,7 +22,6 @@ def create(arguments: Namespace) -> None:
             "create the model there, or create it here and carry it over with `ollaya export`"
         )
     from ollaya.cli.local import local_store
-    from ollaya.runner.workshop import ProcessWorkshop
     from ollaya.sources.create import Changes, create_from_files
     from ollaya.store.progress import Progress
     from ollaya.validation import validate
@@ -34,7 +33,6 @@ def create(arguments: Namespace) -> None:
             given.base,
             given.projector,
             changes,
-            ProcessWorkshop(store),
             Progress(meter.follow),
         )
         meter.say("success")

@@ -16,7 +16,6 @@ from ollaya.decision.questions import Questions
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
-from ollaya.layouts.taught import TaughtHeads
 from ollaya.sources.create import Changes
 from ollaya.store import files
 from ollaya.store.model import Model
@@ -147,7 +146,7 @@ def _find(store: Store, name: str) -> Model:
 
 
 def _ask(store: Store, model: Model, examples: Sequence[Example]) -> list[Outcome]:
-    if isinstance(model.known_layout, TaughtHeads):
+    if model.config.family == "taught":
         note(f"{model.name} is a taught model: its figures on the rows it learnt are far too good")
     with closing(LocalModel(store, str(model.name))) as loaded, Meter() as meter:
         return ask(loaded, examples, partial(meter.show, str(model.name)))

@@ -5,7 +5,6 @@ from argparse import Namespace
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, plain, size_text
 from ollaya.errors import InvalidInput, StorageError
-from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.sources import archive
 from ollaya.store import upkeep
 from ollaya.store.progress import Progress
@@ -25,9 +24,7 @@ def export(arguments: Namespace) -> None:
 def import_archive(arguments: Namespace) -> None:
     store = local_store()
     with Meter() as meter:
-        models = archive.import_archive(
-            store, arguments.file, ProcessWorkshop(store), Progress(meter.follow)
-        )
+        models = archive.import_archive(store, arguments.file, Progress(meter.follow))
     for model in models:
         print(f"imported {model.name}")
 

@@ -2,16 +2,17 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from ollaya import machine
-from ollaya.decision.jobs import Evaluation
-from ollaya.decision.questions import Content
+from ollaya.deciding.plan import Decided, plan
+from ollaya.decision.jobs import Evaluation, Job
 from ollaya.decision.requests import DecideRequest
 from ollaya.engines import devices
 from ollaya.engines.engine import Check
 from ollaya.engines.loaded import LoadedModel
-from ollaya.errors import InvalidInput, ModelNotFound
-from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
+from ollaya.runner import preparing
 from ollaya.sources.pull import pull
 from ollaya.store import resolve
 from ollaya.store.model import Model
@@ -20,7 +21,7 @@ from ollaya.store.store import Store
 
 
 def pull_into(store: Store, name: str, progress: Progress) -> None:
-    pull(store, store.settings.name(name), ProcessWorkshop(store), progress)
+    pull(store, store.settings.name(name), progress)
 
 
 def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
@@ -34,7 +35,7 @@ def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
         return resolve.find(store, name)
     if pulling:
         for target in resolve.missing_targets(store, model):
-            pull(store, target, ProcessWorkshop(store), pulling)
+            pull(store, target, pulling)
     resolve.answering_models(store, model)
     return model
 
@@ -49,16 +50,15 @@ class LocalModel:
         if not self.model.router:
             self._load(self.model)
 
-    def decide(
-        self, request: DecideRequest, check: Check = lambda: None
-    ) -> tuple[resolve.Plan, Evaluation]:
-        plan = resolve.plan(self._store, request, self.model)
+    def decide(self, request: DecideRequest, check: Check = lambda: None) -> Decided:
+        planned = plan(self._store, request, self.model)
         with self._turn:
-            return plan, self._load(plan.model).evaluate(plan.job, check)
+            return planned.conclude(self._load(planned.model).evaluate(planned.job, check))
 
-    def embed(self, states: Sequence[Content]) -> list[Sequence[float]]:
+    def evaluate_many(self, jobs: Sequence[Job]) -> list[Evaluation | OllayaError]:
+        """Raw results, from a model that is not a router."""
         with self._turn:
-            return self._load(self.model).embed(states)
+            return self._load(self.model).evaluate_many(jobs)
 
     def close(self) -> None:
         with self._turn:
@@ -72,10 +72,11 @@ class LocalModel:
             raise InvalidInput(f"{self.model.name} is closed; load it again")
         if model.digest not in self._loaded:
             needed, available = (
-                ProcessWorkshop(self._store).memory_needed(model),
+                preparing.memory_needed(self._store, model),
                 machine.available_memory(),
             )
             if needed > available:
                 raise devices.out_of_memory(model, needed, available)
-            self._loaded[model.digest] = LoadedModel(self._store, model, Progress())
+            graph_folder = partial(preparing.built_graph, self._store, model, progress=Progress())
+            self._loaded[model.digest] = LoadedModel(self._store, model, graph_folder)
         return self._loaded[model.digest]

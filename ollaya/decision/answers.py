@@ -2,12 +2,26 @@
 
 from collections.abc import Collection, Sequence
 
+from attrs import asdict
+
 from ollaya.decision.calibration import Calibration, normalised_entropy
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question
 from ollaya.jsontext import JsonObject
+from ollaya.results import Answer, Decision
 
 _DECIMALS = 4
+_WIRE_ORDER = (
+    "type",
+    "choice",
+    "score",
+    "noul",
+    "confidence",
+    "legend",
+    "probabilities",
+    "laya",
+    "logits",
+)
 
 
 def calibrated(job: Job, evaluation: Evaluation, calibration: Calibration) -> list[list[float]]:
@@ -19,41 +33,43 @@ def calibrated(job: Job, evaluation: Evaluation, calibration: Calibration) -> li
     ]
 
 
-def answers(
-    job: Job, evaluation: Evaluation, calibration: Calibration, extras: Collection[str] = ()
-) -> JsonObject:
-    return {
-        question.id: answer(question, probabilities)
-        | _extras(question, reading, probabilities, extras)
-        for question, reading, probabilities in zip(
-            job.questions,
-            evaluation.readings,
-            calibrated(job, evaluation, calibration),
-            strict=True,
-        )
-    }
-
-
-def answer(question: Question, probabilities: Sequence[float]) -> JsonObject:
+def answer(
+    question: Question,
+    probabilities: Sequence[float],
+    reading: Reading | None = None,
+    extras: Collection[str] = (),
+) -> Answer:
+    more = _extras(question, reading, probabilities, extras) if reading else {}
     if question.type == "noul":
-        return {"type": "noul", "noul": _rounded(probabilities[1])}
-    count, top = len(probabilities), max(probabilities)
-    confidence = _rounded(max(0.0, (count * top - 1) / (count - 1)))
-    by_option = dict(zip(question.options, map(_rounded, probabilities), strict=True))
+        return Answer(type="noul", noul=_rounded(probabilities[1]), **more)
+    more["confidence"] = confidence(probabilities)
+    more["probabilities"] = dict(zip(question.options, map(_rounded, probabilities), strict=True))
     if question.type == "choice":
-        return {
-            "type": "choice",
-            "choice": list(question.options)[probabilities.index(top)],
-            "confidence": confidence,
-            "probabilities": by_option,
-        }
+        best = probabilities.index(max(probabilities))
+        return Answer(type="choice", choice=list(question.options)[best], **more)
+    score = _rounded(sum(level * p for level, p in enumerate(probabilities)))
+    return Answer(type="score", score=score, legend=dict(question.options), **more)
+
+
+def confidence(probabilities: Sequence[float]) -> float:
+    """0 when all options are equally likely, and 1 when one is certain."""
+    count = len(probabilities)
+    return _rounded(max(0.0, (count * max(probabilities) - 1) / (count - 1)))
+
+
+def decision_json(decision: Decision) -> JsonObject:
+    """The fields of `/api/decide` before its timings."""
     return {
-        "type": "score",
-        "score": _rounded(sum(level * p for level, p in enumerate(probabilities))),
-        "confidence": confidence,
-        "legend": question.options,
-        "probabilities": by_option,
+        "model": decision.model,
+        "answers": {key: answer_json(answer) for key, answer in decision.answers.items()},
+        "usage": asdict(decision.usage),
+        "routing": decision.routing and asdict(decision.routing),
+        "state_truncated": decision.state_truncated,
     }
+
+
+def answer_json(answer: Answer) -> JsonObject:
+    return {key: value for key in _WIRE_ORDER if (value := getattr(answer, key)) is not None}
 
 
 def _extras(
@@ -62,10 +78,10 @@ def _extras(
     fields: JsonObject = {}
     if "laya" in extras:
         is_noul = question.type == "noul"
-        confidence = max(probabilities) if is_noul else 1 - normalised_entropy(probabilities)
+        sureness = max(probabilities) if is_noul else 1 - normalised_entropy(probabilities)
         act = reading.act_probability
         fields["laya"] = {
-            "confidence": _rounded(max(0.0, confidence)),
+            "confidence": _rounded(max(0.0, sureness)),
             "act_probability": None if act is None else _rounded(act),
         }
     if "logits" in extras:

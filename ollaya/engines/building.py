@@ -1,4 +1,4 @@
-"""Builds a model's graph into the cache."""
+"""Builds a network's graph into the cache."""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,25 +6,26 @@ from pathlib import Path
 from ollaya.engines import unigram
 from ollaya.engines.built_graph import open_checkpoint
 from ollaya.errors import StorageError, UnsupportedModel
+from ollaya.hardware import Precision
 from ollaya.networks.build import write_graph
 from ollaya.store import files, graphs
 from ollaya.store.files import remove_tree
-from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
+from ollaya.store.network import Network
 from ollaya.store.store import Store
 
 
-def build_graph(store: Store, model: Model, precision: str) -> Path:
-    final = store.graph_folders[-1] / graphs.folder_name(model, precision)
+def build_graph(store: Store, model: Model, network: Network, precision: Precision) -> Path:
+    final = store.graph_folders[-1] / graphs.folder_name(network, precision)
     draft = final.with_name(f"{final.name}-partial")
     try:
         with files.locked(final.with_name(f"{final.name}.lock")):
             if not graphs.is_intact(final):
-                for layer in model.manifest.all(Kind.WEIGHTS):
+                for layer in network.weights:
                     store.verified_path(model, layer)
                 remove_tree(draft)
                 try:
-                    _write(store, model, precision, draft)
+                    _write(store, model, network, precision, draft)
                     remove_tree(final)
                     draft.rename(final)
                 finally:
@@ -36,18 +37,21 @@ def build_graph(store: Store, model: Model, precision: str) -> Path:
     return final
 
 
-def _write(store: Store, model: Model, precision: str, folder: Path) -> None:
-    assert model.architecture
+def _write(
+    store: Store, model: Model, network: Network, precision: Precision, folder: Path
+) -> None:
+    arch, layout = network.architecture, network.layout
+    assert arch
     folder.mkdir()
     paths = folder / graphs.GRAPH_FILE, folder / graphs.WEIGHTS_FILE
     try:
-        with closing(open_checkpoint(store, model)) as checkpoint:
-            write_graph(model.architecture, checkpoint, precision, model.context_length, *paths)
+        with closing(open_checkpoint(store, network)) as checkpoint:
+            write_graph(arch, checkpoint, precision, layout.context_length, *paths)
     except (ValueError, KeyError, IndexError, ZeroDivisionError) as error:
         raise UnsupportedModel(
             f"the weights of {model.name} do not fit its architecture: {error}"
         ) from error
-    tokenizer = store.verified_path(model, model.manifest.all(Kind.TOKENIZER)[0])
-    if not model.layout.reads_special_tokens and (vocabulary := unigram.condense(tokenizer)):
+    tokenizer = store.verified_path(model, network.tokenizers[0])
+    if not layout.reads_special_tokens and (vocabulary := unigram.condense(tokenizer)):
         (folder / graphs.VOCABULARY_FILE).write_bytes(vocabulary)
     graphs.seal(folder)

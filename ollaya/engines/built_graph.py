@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ollaya.engines.devices import Placement
-from ollaya.engines.engine import Check, Images, Outputs, chunks
-from ollaya.engines.session import Feeds, Session, split_by_row
-from ollaya.layouts.base import Row, RowOutput, Tokenizer
+from ollaya.engines.engine import Check, chunks
+from ollaya.engines.session import Feeds, Session, padded, split_by_row
+from ollaya.hardware import Device, Precision
+from ollaya.layouts.base import Tokenizer
+from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput
 from ollaya.networks.checkpoint import Checkpoint
 from ollaya.networks.tensors import index_tensors
-from ollaya.store.manifest import Kind
-from ollaya.store.model import Model
+from ollaya.store.network import Network
 from ollaya.store.store import Store
 
 # Products are at full speed from here, and the activations still fit the cache.
@@ -25,10 +25,10 @@ _CHUNK_PAIRS = 512**2
 _LONG_ROW = 256
 
 
-def open_checkpoint(store: Store, model: Model) -> Checkpoint:
-    assert model.architecture
-    files = [store.blob_path(layer) for layer in model.manifest.all(Kind.WEIGHTS)]
-    return Checkpoint(files, index_tensors(files, model.architecture.tensors))
+def open_checkpoint(store: Store, network: Network) -> Checkpoint:
+    assert network.architecture
+    files = [store.blob_path(layer) for layer in network.weights]
+    return Checkpoint(files, index_tensors(files, network.architecture.tensors))
 
 
 def grid_length(longest_row: int, context_length: int) -> int:
@@ -43,20 +43,21 @@ class BuiltGraph:
     def __init__(
         self,
         store: Store,
-        model: Model,
+        network: Network,
         session: Session,
         tokenizer: Tokenizer,
-        placement: Placement,
+        device: Device,
+        precision: Precision,
     ) -> None:
-        assert model.architecture
+        assert network.architecture
         self.tokenizer, self._session = tokenizer, session
-        self._checkpoint = open_checkpoint(store, model)
-        self._embedding = model.architecture.backbone.embedding
-        self._outputs, self._context_length = model.layout.outputs, model.context_length
-        widens = placement.precision == "fp32" and self._checkpoint.is_narrow(self._embedding)
+        self._checkpoint = open_checkpoint(store, network)
+        self._embedding = network.architecture.backbone.embedding
+        self._outputs, self._context_length = network.layout.outputs, network.layout.context_length
+        widens = precision is Precision.FP32 and self._checkpoint.is_narrow(self._embedding)
         self._chunk_tokens = _WIDENING_CHUNK_TOKENS if widens else CHUNK_TOKENS
         self._chunk_pairs: float = _CHUNK_PAIRS
-        if placement.device != "cpu":
+        if device.is_gpu:
             self._chunk_tokens, self._chunk_pairs = _GPU_CHUNK_TOKENS, math.inf
 
     def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
@@ -84,18 +85,20 @@ class BuiltGraph:
         ids, embedding_of_token = np.unique(
             [i for row in rows for i in row.ids], return_inverse=True
         )
-        markers = np.zeros((len(rows), max(len(row.markers) for row in rows)), np.int64)
-        for line, row in zip(markers, rows, strict=True):
-            line[: len(row.markers)] = row.markers
-        return {
+        feeds = {
             "embeddings": self._checkpoint.rows(self._embedding, ids.tolist()),
             "embedding_of_token": embedding_of_token,
             "slots": starts + places * mask,
             "mask": mask.astype(np.float32),
             "positions": positions,
             "row_of_token": row_of_token,
-            "markers": starts + markers,
-            # Position 0 is the row's first token and never a marker.
-            "marker_mask": (markers > 0).astype(np.float32),
-            "kinds": np.array([row.kind for row in rows]),
         }
+        if "token_types" in self._session.inputs:
+            feeds["token_types"] = np.array([kind for row in rows for kind in row.token_types])
+        if marked := [row for row in rows if isinstance(row, MarkedRow)]:
+            markers = padded([row.markers for row in marked], max(len(r.markers) for r in marked))
+            feeds["markers"] = starts + markers
+            # Position 0 is the row's first token and never a marker.
+            feeds["marker_mask"] = (markers > 0).astype(np.float32)
+            feeds["kinds"] = np.array([row.kind for row in marked])
+        return feeds

@@ -3,6 +3,9 @@
 import ctypes
 from contextlib import suppress
 
+from ollaya.errors import ModelLoadFailed
+from ollaya.hardware import Backend, Device
+
 
 def device_count() -> int:
     count = ctypes.c_int()
@@ -13,18 +16,19 @@ def device_count() -> int:
     return count.value
 
 
-def used_bytes(index: int) -> int:
+def require(device: Device) -> None:
+    if device.backend is Backend.CUDA and device.index >= device_count():
+        raise ModelLoadFailed(f"there is no {device}: the CUDA driver finds {device_count()} GPUs")
+
+
+def used_bytes(gpu: Device) -> int:
     """The whole GPU's memory in use. Loads take turns, so a rise across one is that model's."""
-    if index >= device_count():
+    if gpu.backend is not Backend.CUDA or gpu.index >= device_count():
         return 0
     driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    driver.cuDeviceGet(ctypes.byref(device), index)
+    driver.cuDeviceGet(ctypes.byref(device), gpu.index)
     driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
     driver.cuCtxSetCurrent(context)
     driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
     return total.value - free.value
-
-
-def index_of(device: str) -> int:
-    return int(device.partition(":")[2] or 0)

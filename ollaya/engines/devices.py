@@ -1,16 +1,17 @@
 """Where a model runs, at which precision, and how much memory that takes. Imports no engine."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
 from ollaya.errors import ModelLoadFailed
+from ollaya.hardware import CPU, Backend, Device, Precision
 from ollaya.limits import MIB
 from ollaya.networks.tensors import ITEM_BYTES, BadCheckpoint, index_tensors
-from ollaya.store.graphs import BYTES_PER_WEIGHT
-from ollaya.store.manifest import Kind
+from ollaya.store.manifest import Kind, Layer
 from ollaya.store.model import Model
+from ollaya.store.network import Network
 from ollaya.store.store import Store
 
 # Python, the engine, and the activations of one chunk of rows.
@@ -21,66 +22,69 @@ _BYTES_PER_SCORE = 8
 _TOKENIZER_GROWTH = 7
 
 
-class Placement(NamedTuple):
-    device: str
-    precision: str
-    vram: int = 0
-
-
-def onnx_gpu(setting: str) -> str | None:
+def onnx_gpu(setting: Device) -> Device | None:
     """The GPU to try for ONNX models, if the installed runtime was built for one."""
     spec = find_spec("onnxruntime")
     capi = Path(spec.origin).with_name("capi") if spec and spec.origin else None
-    if setting in ("cpu", "metal") or not capi or not any(capi.glob("*providers_cuda*")):
-        return None
-    return cuda_name(setting)
+    wants_cuda = setting.backend in (Backend.AUTO, Backend.CUDA)
+    if wants_cuda and capi and any(capi.glob("*providers_cuda*")):
+        return Device(Backend.CUDA, setting.index)
+    return None
 
 
-def cuda_name(setting: str) -> str:
-    return f"cuda:{int(setting.partition(':')[2] or 0)}"
+def preferred_onnx_device(model: Model, setting: Device) -> Device:
+    # CUDA has no kernel for our int8 products, and copying each one back is slower than the CPU.
+    if model.pinned_precision is Precision.INT8:
+        return CPU
+    return setting if setting.backend is Backend.CUDA else onnx_gpu(setting) or CPU
 
 
-def precision(store: Store, model: Model, *, on_gpu: bool) -> str:
+def precision(store: Store, model: Model, *, on_gpu: bool) -> Precision:
     if model.pinned_precision:
         return model.pinned_precision
-    preferred = ["fp16", "fp32"] if on_gpu else ["fp32", "fp16"]
-    if model.architecture:
+    preferred = [Precision.FP16, Precision.FP32] if on_gpu else [Precision.FP32, Precision.FP16]
+    if model.is_built_here:
         return preferred[0]
     here = (p for p in preferred if (graph := model.graph(p)) and store.has_blob(graph))
-    return next(here, "fp32")
+    return next(here, Precision.FP32)
 
 
 def expected_memory(store: Store, model: Model) -> int:
     """What loading on the CPU will take, judged from the files."""
+    own = sum(_network_bytes(store, model, network) for network in model.networks.values())
+    return own + _TOKENIZER_GROWTH * _size(model.manifest.all(Kind.TOKENIZER)) + _WORKING_BYTES
 
-    def size(*kinds: Kind) -> int:
-        return sum(layer.size for kind in kinds for layer in model.manifest.all(kind))
 
-    weights = size(Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR, Kind.GRAPH)
-    arch = model.architecture
+def _network_bytes(store: Store, model: Model, network: Network) -> int:
+    arch, others = network.architecture, (Kind.GGUF, Kind.PROJECTOR, Kind.GRAPH)
+    weights = _size(network.weights) + sum(_size(model.manifest.all(kind)) for kind in others)
     # Weights that cannot be read are the load's to report.
     with suppress(OSError, BadCheckpoint):
-        files = [store.blob_path(layer) for layer in model.manifest.all(Kind.WEIGHTS)]
+        files = [store.blob_path(layer) for layer in network.weights]
         tensors = index_tensors(files, arch.tensors if arch else None)
         if arch:
             tensors.pop(arch.backbone.embedding, None)
         if tensors and model.decision.get("weights_in_memory") != "bf16":
             # The runtime widens a published graph's weights. Ours stay as narrow as they came.
-            most = BYTES_PER_WEIGHT.get(model.pinned_precision or "fp32", 4)
+            most = (model.pinned_precision or Precision.FP32).bytes_per_weight
             weights = sum(
                 t.count * (min(most, ITEM_BYTES.get(t.dtype, 4)) if arch else 4)
                 for t in tensors.values()
             )
     if arch:
-        scores = arch.backbone.num_attention_heads * model.context_length**2
+        scores = arch.backbone.num_attention_heads * network.layout.context_length**2
         weights += arch.backbone.derived_bytes + _BYTES_PER_SCORE * scores
-    return weights + _TOKENIZER_GROWTH * size(Kind.TOKENIZER) + _WORKING_BYTES
+    return weights
+
+
+def _size(layers: Iterable[Layer]) -> int:
+    return sum(layer.size for layer in layers)
 
 
 def out_of_memory(model: Model, needed: int, available: int) -> ModelLoadFailed:
     smaller = (
         "its -int8 form"
-        if model.architecture and model.pinned_precision != "int8"
+        if model.is_built_here and model.pinned_precision is not Precision.INT8
         else "a smaller model"
     )
     return ModelLoadFailed(

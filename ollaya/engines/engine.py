@@ -2,23 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from ollaya.layouts.base import Row, RowOutput, Tokenizer
+from ollaya.layouts.base import Tokenizer
+from ollaya.layouts.passes import Images, Outputs, Row
 
 # Raises `Abandoned` once nobody waits for the result.
 Check = Callable[[], None]
-
-
-class Images(NamedTuple):
-    encoded: Sequence[str] = ()
-    prompt: str = ""
-
-
-class Outputs(NamedTuple):
-    by_row: dict[Row, RowOutput]
-    # What the images added to each row.
-    image_tokens: int = 0
 
 
 class Engine(Protocol):

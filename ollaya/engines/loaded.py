@@ -1,107 +1,99 @@
-"""A model in memory: the one path from a job to its logits, for runners and the Python API."""
+"""A model in memory: its layout, and an engine for each of its networks."""
 
-import math
-import time
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 
-from ollaya import limits, machine
+from ollaya import machine
 from ollaya.decision.jobs import Evaluation, Job
-from ollaya.decision.questions import Content
-from ollaya.engines.engine import Check, Images
-from ollaya.engines.piecewise import Piecewise
-from ollaya.errors import InferenceFailed, InputTooLong, InvalidRequest, Issue, StateTruncated
-from ollaya.layouts.base import Encoding, Row
-from ollaya.layouts.taught import Embedding
+from ollaya.engines import cuda, devices
+from ollaya.engines.driver import drive
+from ollaya.engines.engine import Check, Engine
+from ollaya.errors import ModelLoadFailed, OllayaError
+from ollaya.hardware import AUTO, CPU, Device, EngineKind, Placement, Precision
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
-from ollaya.store.progress import Progress
+from ollaya.store.network import Network
 from ollaya.store.store import Store, damaged
+
+log = logging.getLogger("ollaya")
+
+# Gives the folder of a network's graph. Building takes memory, so it is done in another process.
+GraphFolder = Callable[[Network, Precision], Path]
 
 # Past this many tokens, a request leaves enough freed memory behind to be worth returning.
 _LARGE_REQUEST = 4096
 
 
 class LoadedModel:
-    def __init__(self, store: Store, model: Model, progress: Progress) -> None:
+    def __init__(self, store: Store, model: Model, graph_folder: GraphFolder) -> None:
         model.check_runnable()
         for layer in model.manifest.layers:
-            if layer.kind in (Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR) and not store.has_blob(
-                layer
-            ):
+            is_large = layer.kind in (Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR)
+            if is_large and not store.has_blob(layer):
                 raise damaged(model.name, f"blob {layer.hex[:12]} is missing or cut short")
-        self._layout = model.layout
-        if self._layout.engine == "llama":
-            from ollaya.engines.llama.engine import open_engine
-        else:
-            from ollaya.engines.onnx_engines import open_engine
-        self._engine, self.placement = open_engine(store, model, progress)
+        self._store, self._model, self._graph_folder = store, model, graph_folder
+        self.engines: dict[str, Engine] = {}
+        device = self._preferred_device()
+        try:
+            self.placement = self._open(device)
+        except ModelLoadFailed as error:
+            if device == CPU or store.settings.device != AUTO:
+                raise
+            log.warning("%s runs on the CPU: %s", model.name, error)
+            self.placement = self._open(CPU)
         machine.return_freed_memory()
 
     def close(self) -> None:
-        self._engine.close()
+        while self.engines:
+            self.engines.popitem()[1].close()
 
     def evaluate(self, job: Job, check: Check = lambda: None) -> Evaluation:
-        started = time.perf_counter_ns()
-        encoding = self._layout.encode(job, Piecewise(self._engine.tokenizer, check))
-        by_question = self._within_limits(job, encoding, check)
-        rows = list(dict.fromkeys(row for group in by_question for row in group))
-        truncated = any(row.truncated for row in rows)
-        if truncated and not job.may_truncate:
-            message = (
-                f"the state does not fit {job.model}; shorten it, or use /api/decide, which cuts it"
-            )
-            raise StateTruncated.of(
-                Issue(("state",), message, "state_truncated", {"model": job.model})
-            )
+        (result,) = self.evaluate_many([job], check)
+        if isinstance(result, OllayaError):
+            raise result
+        return result
 
-        outputs = self._engine.run(rows, Images(job.images, encoding.image_prompt), check)
-        readings = [
-            self._layout.read(question, [outputs.by_row[row] for row in group])
-            for question, group in zip(job.questions, by_question, strict=True)
-        ]
-        if not all(math.isfinite(sum(r.logits) + (r.act_probability or 0)) for r in readings):
-            raise InferenceFailed(
-                f"{job.model} gave a number that is not finite; run `ollaya verify`"
-            )
-        tokens = sum(len(row.ids) + outputs.image_tokens for row in rows)
-        if max(tokens, encoding.state_tokens) > _LARGE_REQUEST or job.images:
-            del by_question, rows, outputs
-            machine.return_freed_memory()
-        return Evaluation(
-            readings, tokens, encoding.state_tokens, truncated, time.perf_counter_ns() - started
+    def evaluate_many(
+        self, jobs: Sequence[Job], check: Check = lambda: None
+    ) -> list[Evaluation | OllayaError]:
+        results = drive(self._model.layout, self.engines, jobs, check)
+        tokens = sum(
+            max(r.input_tokens, r.state_tokens) if isinstance(r, Evaluation) else _LARGE_REQUEST
+            for r in results
         )
+        if tokens >= _LARGE_REQUEST or any(job.images for job in jobs):
+            machine.return_freed_memory()
+        return results
 
-    def embed(self, states: Sequence[Content]) -> list[Sequence[float]]:
-        """What a taught model's heads are fitted on."""
-        assert isinstance(self._layout, Embedding)
-        tokenizer = Piecewise(self._engine.tokenizer, lambda: None)
-        rows = [self._layout.row(state, tokenizer)[0] for state in states]
-        by_row = self._engine.run(rows, Images(), lambda: None).by_row
-        return [by_row[row][0] for row in rows]
+    def _preferred_device(self) -> Device:
+        setting = self._store.settings.device
+        if self._model.layout.engine is EngineKind.LLAMA:
+            from ollaya.engines.llama.engine import preferred_device
 
-    def _within_limits(self, job: Job, encoding: Encoding, check: Check) -> list[Sequence[Row]]:
-        if encoding.state_tokens > limits.STATE_TOKENS:
-            raise _too_long("state", "the state has", encoding.state_tokens, limits.STATE_TOKENS)
-        by_question, total = [], 0
-        for question, rows in zip(job.questions, encoding.rows, strict=True):
-            check()
-            longest = max(len(row.ids) for row in rows)
-            if self._layout.engine == "llama" and longest >= self._layout.context_length:
-                message = (
-                    f"its prompt has {longest:,} tokens and {job.model} holds fewer; shorten it"
-                )
-                raise InvalidRequest.of(Issue(("questions", question.id), message))
-            by_question.append(rows)
-            total += sum(len(row.ids) for row in rows)
-            if total > limits.REQUEST_TOKENS:
-                raise _too_long(
-                    "questions", "with the state, they make", total, limits.REQUEST_TOKENS
-                )
-        return by_question
+            return preferred_device(self._model, setting)
+        return devices.preferred_onnx_device(self._model, setting)
 
+    def _open(self, device: Device) -> Placement:
+        store, model, vram_before = self._store, self._model, cuda.used_bytes(device)
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            if model.layout.engine is EngineKind.LLAMA:
+                from ollaya.engines.llama.engine import open_engine as open_llama
 
-def _too_long(field: str, subject: str, tokens: int, most: int) -> InputTooLong:
-    message = f"{subject} at least {tokens:,} tokens, and the limit is {most:,}"
-    return InputTooLong.of(
-        Issue((field,), message, "input_too_long", {"max_tokens": most, "tokens": tokens})
-    )
+                (name,), quantisation = model.networks, model.quantisation
+                self.engines[name] = open_llama(store, model, device)
+            else:
+                from ollaya.engines.onnx_engines import open_engine
+
+                cuda.require(device)
+                precision = devices.precision(store, model, on_gpu=device.is_gpu)
+                quantisation = precision.label
+                for name, network in model.networks.items():
+                    built = self._graph_folder(network, precision) if network.architecture else None
+                    self.engines[name] = open_engine(
+                        store, model, network, built, device, precision
+                    )
+            on_failure.pop_all()
+        return Placement(device, quantisation, max(0, cuda.used_bytes(device) - vram_before))

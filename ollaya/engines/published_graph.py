@@ -4,22 +4,15 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ollaya.engines.engine import Check, Images, Outputs, chunks
-from ollaya.engines.session import Feeds, Session, split_by_row
-from ollaya.layouts.base import Layout, Padding, Row, RowOutput, Tokenizer
+from ollaya.engines.engine import Check, chunks
+from ollaya.engines.session import Feeds, Session, padded, split_by_row
+from ollaya.layouts.base import Layout, Padding, Tokenizer
+from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput
 
 BATCH_TOKENS = 8192
 # Laya's graphs were exported for at most 512 rows.
 _MIN_ROW_TOKENS = 16
-
-
-def padded(lines: Sequence[Sequence[int]], length: int, filler: int = 0) -> NDArray[np.int64]:
-    matrix = np.full((len(lines), length), filler, np.int64)
-    for target, line in zip(matrix, lines, strict=True):
-        target[: len(line)] = line
-    return matrix
 
 
 def padded_length(longest: int, padding: Padding) -> int:
@@ -50,13 +43,16 @@ class PublishedGraph:
         padding = self._layout.padding
         lengths = np.array([len(row.ids) for row in rows])
         length = padded_length(int(lengths.max()), padding)
-        marker_count = max(padding.min_markers, *(len(row.markers) for row in rows))
-        markers = padded([row.markers for row in rows], marker_count)
-        return {
+        feeds = {
             "input_ids": padded([row.ids for row in rows], length, padding.token),
             "attention_mask": (np.arange(length) < lengths[:, None]).astype(np.int64),
-            "marker_pos": markers,
-            "marker_mask": markers > 0,
-            "qtype": np.array([row.kind for row in rows]),
             "slot_pos": lengths - 1,
         }
+        if "token_type_ids" in self._session.inputs:
+            feeds["token_type_ids"] = padded([row.token_types for row in rows], length)
+        if marked := [row for row in rows if isinstance(row, MarkedRow)]:
+            count = max(padding.min_markers, *(len(row.markers) for row in marked))
+            feeds["marker_pos"] = padded([row.markers for row in marked], count)
+            feeds["marker_mask"] = feeds["marker_pos"] > 0
+            feeds["qtype"] = np.array([row.kind for row in marked])
+        return feeds

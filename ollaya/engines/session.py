@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from ollaya.engines import cuda
 from ollaya.errors import ModelLoadFailed, UnsupportedModel
-from ollaya.layouts.base import Row, RowOutput
+from ollaya.hardware import Device
+from ollaya.layouts.passes import Row, RowOutput
 
 Feeds = Mapping[str, NDArray[Any]]
 
@@ -18,7 +19,7 @@ _CUDA = "CUDAExecutionProvider"
 
 class Session:
     def __init__(
-        self, graph: Path, device: str, threads: int, *, ours: bool, narrow: bool = False
+        self, graph: Path, device: Device, threads: int, *, ours: bool, narrow: bool = False
     ) -> None:
         """`narrow` keeps 16-bit weights as they are rather than widening them at load."""
         options = onnxruntime.SessionOptions()
@@ -35,16 +36,16 @@ class Session:
             options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
         # A buffer kept for reuse is one that the arena cannot hand out meanwhile. On CUDA, reuse
         # also breaks the Reshape nodes of published decoder graphs.
-        options.enable_mem_reuse = not ours and device == "cpu"
+        options.enable_mem_reuse = not ours and not device.is_gpu
         if narrow:
             entries["optimization.constant_folding_max_output_size_in_bytes"] = str(1 << 20)
         for key, value in entries.items():
             options.add_session_config_entry(key, value)
 
         providers: list[Any] = ["CPUExecutionProvider"]
-        if device != "cpu":
+        if device.is_gpu:
             settings = {
-                "device_id": cuda.index_of(device),
+                "device_id": device.index,
                 "use_tf32": 0,
                 "arena_extend_strategy": "kSameAsRequested",
             }
@@ -60,7 +61,7 @@ class Session:
             ) from None
         # After a failed run it would otherwise move to another provider without a word.
         self._session.disable_fallback()
-        if device != "cpu" and _CUDA not in self._session.get_providers():
+        if device.is_gpu and _CUDA not in self._session.get_providers():
             raise ModelLoadFailed(
                 f"ONNX Runtime cannot use {device}: its CUDA libraries did not load"
             )
@@ -83,3 +84,10 @@ class Session:
 
 def split_by_row(rows: Sequence[Row], results: Sequence[NDArray[Any]]) -> dict[Row, RowOutput]:
     return dict(zip(rows, zip(*(result.tolist() for result in results), strict=True), strict=True))
+
+
+def padded(lines: Sequence[Sequence[int]], length: int, filler: int = 0) -> NDArray[np.int64]:
+    matrix = np.full((len(lines), length), filler, np.int64)
+    for target, line in zip(matrix, lines, strict=True):
+        target[: len(line)] = line
+    return matrix

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ollaya.engines import patches
-from ollaya.engines.engine import Check, Images, Outputs, chunks
+from ollaya.engines.engine import Check, chunks
 from ollaya.engines.images import open_images
-from ollaya.engines.published_graph import BATCH_TOKENS, padded, padded_length
-from ollaya.engines.session import Feeds, Session, split_by_row
-from ollaya.layouts.base import Row, RowOutput, Tokenizer
+from ollaya.engines.published_graph import BATCH_TOKENS, padded_length
+from ollaya.engines.session import Feeds, Session, padded, split_by_row
+from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decider import DeciderVision
+from ollaya.layouts.passes import Images, Outputs, Row, RowOutput
 
 
 def positions(text_length: int, cells: tuple[int, int] | None) -> NDArray[np.int64]:

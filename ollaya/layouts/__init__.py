@@ -1,17 +1,19 @@
 """Layouts: a request to rows of tokens, and a network's outputs to one logit per option.
 
-A layout's class is the shape of its decision layer. None of them imports an engine.
+None of them does I/O or imports an engine. To add one, write its file and list it here.
 """
 
 from ollaya.layouts.base import Layout
 from ollaya.layouts.decider import DeciderSlots, DeciderVision
+from ollaya.layouts.embedding import Embedding
 from ollaya.layouts.flan import FlanLabels
 from ollaya.layouts.laya import LayaMarkers
 from ollaya.layouts.llm_logits import LlmLogits
 from ollaya.layouts.nli import NliPairs
-from ollaya.layouts.taught import Embedding, TaughtHeads
+from ollaya.layouts.taught import TaughtHeads
 from ollaya.layouts.winnow import Winnow
 
+# By the decision layer's `layout`.
 LAYOUTS: dict[str, type[Layout]] = {
     "nli-pairs-v1": NliPairs,
     "laya-markers-v1": LayaMarkers,

@@ -2,18 +2,20 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, Protocol
 
 from attrs import frozen
 
-from ollaya.decision.jobs import Job, Reading
+from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question
 from ollaya.errors import InvalidRequest, Issue, TooManyOptions
+from ollaya.hardware import EngineKind
+from ollaya.layouts.passes import Images, Pass, Row, RowOutput, Steps
 from ollaya.validation import Fault
 
-# One row's share of each of the layout's `outputs`.
-RowOutput = Sequence[Sequence[float]]
+# The name of the network of a model that has only one.
+MAIN = "main"
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -34,27 +36,7 @@ class Tokenizer(Protocol):
         """The beginning-of-sequence token, where the vocabulary asks for one."""
 
 
-@frozen(eq=False)
-class Row:
-    """Questions that are given the very same row object share one pass through the network."""
-
-    ids: list[int]
-    truncated: bool = False
-    # Laya: where the options are scored, and the question's type.
-    markers: Sequence[int] = ()
-    kind: int = 0
-    # llama.cpp: the tokens whose logits are read, and how many leading ids hold only the state.
-    labels: Sequence[int] = ()
-    shared: int = 0
-
-
-@frozen
-class Encoding:
-    state_tokens: int
-    # Each question's rows. Lazy, so that a request past a limit is refused before it is laid out.
-    rows: Iterable[Sequence[Row]]
-    # llama.cpp: the prompt up to the last image, which holds no text of the user's.
-    image_prompt: str = ""
+Tokenizers = Mapping[str, Tokenizer]
 
 
 @frozen
@@ -68,15 +50,25 @@ class Padding:
 
 
 class Layout(ABC):
-    engine: ClassVar[str] = "onnx"
+    """How a model is asked. A subclass's attrs fields are those of its decision layer."""
+
+    engine: ClassVar[EngineKind] = EngineKind.ONNX
+    # The graph's outputs that it reads, in the order in which a `RowOutput` has them.
     outputs: ClassVar[tuple[str, ...]] = ()
     max_images: ClassVar[int] = 0
     # False if it calls only `encode_plain`, which a smaller tokenizer can serve.
     reads_special_tokens: ClassVar[bool] = True
+    # True if its evaluations carry the state's embedding, on which heads can be taught.
+    embeds: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def context_length(self) -> int: ...
+
+    @property
+    def networks(self) -> Mapping[str, "Layout"]:
+        """The networks that its passes name, each with the layout that says how it is run."""
+        return {MAIN: self}
 
     @property
     def padding(self) -> Padding:
@@ -86,11 +78,52 @@ class Layout(ABC):
     def capabilities(self) -> list[str]:
         return ["choice", "score", "noul"]
 
+    def check_questions(self, model: str, questions: Sequence[Question]) -> None:  # noqa: B027
+        """Raises for questions that it can answer about no state at all."""
+
+    @abstractmethod
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        """Yields each `Pass` that it needs, is sent the outputs, and returns the logits."""
+
+
+@frozen
+class Encoding:
+    state_tokens: int
+    # Each question's rows. Lazy, so that a request past a limit is refused before it is laid out.
+    rows: Iterable[Sequence[Row]]
+    # llama.cpp: the prompt up to the last image, which holds no text of the user's.
+    image_prompt: str = ""
+
+
+class OnePass(Layout):
+    """A layout that knows all its rows at the start."""
+
     @abstractmethod
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding: ...
 
     @abstractmethod
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading: ...
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+        """`outputs` are those of the question's rows."""
+
+    def check_rows(self, job: Job, question: Question, rows: Sequence[Row]) -> None:
+        """Raises for rows that the network cannot take."""
+
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        encoding = self.encode(job, tokenizers[MAIN])
+        by_question: list[Sequence[Row]] = []
+
+        def rows() -> Iterator[Row]:
+            for question, group in zip(job.questions, encoding.rows, strict=True):
+                self.check_rows(job, question, group)
+                by_question.append(group)
+                yield from group
+
+        outputs = yield Pass(MAIN, rows(), Images(job.images, encoding.image_prompt))
+        readings = [
+            self.read(question, [outputs.by_row[row] for row in group])
+            for question, group in zip(job.questions, by_question, strict=True)
+        ]
+        return Evaluation(readings, state_tokens=encoding.state_tokens)
 
 
 def refuse(question: Question, message: str, *field: str) -> InvalidRequest:

@@ -11,14 +11,14 @@ from ollaya.decision.jobs import Job, Reading
 from ollaya.decision.questions import Question, as_text, labelled
 from ollaya.layouts.base import (
     Encoding,
-    Layout,
+    OnePass,
     Padding,
-    Row,
-    RowOutput,
     Tokenizer,
     check_option_count,
     refuse,
 )
+from ollaya.layouts.passes import Row, RowOutput
+from ollaya.layouts.state import StateTokens
 from ollaya.validation import Fault
 
 _LEVEL_NUMBER = re.compile(r"^\s*-?\d+\s*:\s*")
@@ -43,7 +43,7 @@ class Contract:
 
 
 @frozen(kw_only=True)
-class DeciderSlots(Layout):
+class DeciderSlots(OnePass):
     outputs = ("label_logits",)
 
     max_ctx_tokens: int
@@ -74,18 +74,18 @@ class DeciderSlots(Layout):
         return Padding(self.special_tokens.pad, multiple=self.contract.seq_multiple)
 
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
-        context = tokenizer.encode(f"Context:\n{as_text(self._indexed(job.state))}")
+        state = StateTokens.of(
+            job, tokenizer.encode(f"Context:\n{as_text(self._indexed(job.state))}")
+        )
+        context, truncated = state.fitted(self.max_ctx_tokens)
         rows = (
             [
-                Row(
-                    self._ids(context, asked, options, tokenizer),
-                    len(context) > self.max_ctx_tokens,
-                )
+                Row(self._ids(context, asked, options, tokenizer), truncated)
                 for asked, options in self._prompts(job, question)
             ]
             for question in job.questions
         )
-        return Encoding(len(context), rows)
+        return Encoding(len(state), rows)
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
         if question.type != "score" or not self.isolated_levels:
@@ -130,7 +130,7 @@ class DeciderSlots(Layout):
         self, context: list[int], asked: str, options: list[str], tokenizer: Tokenizer
     ) -> list[int]:
         head, tail, labels = f"\n\nQuestion: {asked}\nOptions:", "\nAnswer: (", self.labels
-        ids = context[: self.max_ctx_tokens]
+        ids = list(context)
         if len(options) <= labels.narrow:
             lines = (
                 f"\n({label}) {text}" for label, text in zip(labels.strings, options, strict=False)
@@ -164,7 +164,7 @@ class ImageSettings:
 
 @frozen(kw_only=True)
 class DeciderVision(DeciderSlots):
-    """Its rows are the text alone. The engine, which sees the image, puts that in front."""
+    """Rows hold no image tokens: their number depends on the image, so the engine adds them."""
 
     outputs = ("letter_logits",)
     max_images = 1

@@ -1,17 +1,14 @@
 """`flan-labels-v1`: one prompt a question, answered by the first token that T5 would write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from attrs import astuple, frozen
 
-from ollaya import limits
 from ollaya.decision.jobs import Job, Reading
-from ollaya.decision.questions import Content, Question, as_text
+from ollaya.decision.questions import Question
 from ollaya.layouts.base import (
     Encoding,
-    Layout,
-    Row,
-    RowOutput,
+    OnePass,
     Tokenizer,
     check_option_count,
     check_template,
@@ -19,32 +16,9 @@ from ollaya.layouts.base import (
     refuse,
     too_many_options,
 )
+from ollaya.layouts.passes import Row, RowOutput
+from ollaya.layouts.state import StateTokens, as_lines
 from ollaya.validation import Fault
-
-
-def as_lines(content: Content | None) -> str:
-    """JSON as `key: value` lines, because the vocabulary has no braces."""
-    if not isinstance(content, dict | list):
-        return content or ""
-    lines, length = [], 0
-    for line in _lines(content, ""):
-        lines.append(line)
-        # A key is repeated for each value under it, so the text can be far larger than the JSON.
-        if (length := length + len(line)) > limits.TEXT_CHARACTERS:
-            break
-    return "\n".join(lines)
-
-
-def _lines(value: Content, key: str) -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _lines(item, f"{key} {name}" if key else name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _lines(item, key)
-    else:
-        text = "null" if value is None else as_text(value)
-        yield f"{key}: {text}" if key else text
 
 
 @frozen
@@ -62,7 +36,7 @@ class Templates:
 
 
 @frozen
-class FlanLabels(Layout):
+class FlanLabels(OnePass):
     """The network's columns are "no", "yes", then the `letters`."""
 
     outputs = ("label_logits",)
@@ -78,7 +52,7 @@ class FlanLabels(Layout):
         return self.max_len
 
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
-        state = tokenizer.encode_plain(as_lines(job.state))
+        state = StateTokens.of(job, tokenizer.encode_plain(as_lines(job.state)))
         return Encoding(len(state), ([self._row(job, q, state, tokenizer)] for q in job.questions))
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
@@ -87,7 +61,7 @@ class FlanLabels(Layout):
             logits[:2] if question.type == "noul" else logits[2 : 2 + len(question.options)]
         )
 
-    def _row(self, job: Job, question: Question, state: list[int], tokenizer: Tokenizer) -> Row:
+    def _row(self, job: Job, question: Question, state: StateTokens, tokenizer: Tokenizer) -> Row:
         check_option_count(job, question, len(self.letters))
         instructions = as_lines(question.instructions)
         values = {"instructions": instructions, "options": "\n".join(self._options(question))}
@@ -101,7 +75,8 @@ class FlanLabels(Layout):
             if len(tokenizer.encode_plain(instructions)) < self.max_len // 2:
                 raise too_many_options(job, question, f"they {reason}")
             raise refuse(question, f"for {job.model}, the instructions {reason}", "instructions")
-        return Row([*before, *state[:room], *after, self.eos], truncated=len(state) > room)
+        kept, truncated = state.fitted(room)
+        return Row([*before, *kept, *after, self.eos], truncated)
 
     def _template(self, question: Question, instructions: str) -> str:
         if question.type != "noul":

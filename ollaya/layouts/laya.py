@@ -10,13 +10,13 @@ from ollaya.decision.jobs import Job, Reading
 from ollaya.decision.questions import QUESTION_TYPES, Question, as_text, labelled
 from ollaya.layouts.base import (
     Encoding,
-    Layout,
+    OnePass,
     Padding,
-    Row,
-    RowOutput,
     Tokenizer,
     too_many_options,
 )
+from ollaya.layouts.passes import MarkedRow, Row, RowOutput
+from ollaya.layouts.state import StateTokens
 
 _OPTION_TOKENS = 48
 _RESERVED_FOR_QUESTION = 16
@@ -44,7 +44,7 @@ def option_texts(question: Question) -> list[str]:
 
 
 @frozen
-class LayaMarkers(Layout):
+class LayaMarkers(OnePass):
     outputs = ("logits", "act_logits")
 
     max_len: int
@@ -68,7 +68,7 @@ class LayaMarkers(Layout):
         def tokens(text: str) -> list[int]:
             return tokenizer.encode(text.replace(self.special_tokens.mask_text, " "))
 
-        state = tokens(as_text(job.state))
+        state = StateTokens.of(job, tokens(as_text(job.state)))
         return Encoding(len(state), ([self._row(job, q, state, tokens)] for q in job.questions))
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
@@ -76,7 +76,7 @@ class LayaMarkers(Layout):
         return Reading(logits[: len(question.options)], softmax(act_logits)[0])
 
     def _row(
-        self, job: Job, question: Question, state: list[int], tokens: Callable[[str], list[int]]
+        self, job: Job, question: Question, state: StateTokens, tokens: Callable[[str], list[int]]
     ) -> Row:
         special = self.special_tokens
         spans = [
@@ -101,8 +101,7 @@ class LayaMarkers(Layout):
                 job, question, f"they pass its {self.max_len} tokens; split the question"
             )
 
-        room = max(0, self.max_len - len(ids) - 2)
-        ids += [special.sep, *state[:room], special.sep]
-        return Row(
-            ids[: self.max_len], len(state) > room, markers, QUESTION_TYPES.index(question.type)
-        )
+        kept, truncated = state.fitted(max(0, self.max_len - len(ids) - 2))
+        ids += [special.sep, *kept, special.sep]
+        kind = QUESTION_TYPES.index(question.type)
+        return MarkedRow(ids[: self.max_len], truncated, markers=markers, kind=kind)

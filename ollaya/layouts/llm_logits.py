@@ -8,13 +8,13 @@ from ollaya.decision.jobs import Job, Reading
 from ollaya.decision.questions import Question, as_text, labelled
 from ollaya.layouts.base import (
     Encoding,
-    Row,
-    RowOutput,
     Tokenizer,
     check_option_count,
     common_length,
 )
+from ollaya.layouts.passes import PromptRow, Row, RowOutput
 from ollaya.layouts.prompted import Labels, Prompted, image_heading
+from ollaya.layouts.state import StateTokens
 from ollaya.validation import Fault
 
 SYSTEM = (
@@ -61,8 +61,8 @@ class LlmLogits(Prompted):
 
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
         text = as_text(job.state)
-        state = tokenizer.encode_plain(text)
-        rows = self._rows(job, *self.cut(text, state, tokenizer), tokenizer)
+        state = StateTokens.of(job, tokenizer.encode_plain(text))
+        rows = self._rows(job, *self.fitted_text(text, state, tokenizer), tokenizer)
         if not job.images:
             return Encoding(len(state), rows)
         # mtmd adds the first token itself, so a template's own would come twice.
@@ -101,7 +101,9 @@ class LlmLogits(Prompted):
             )
             ids = opening + tokenizer.encode_plain(user) + ending
             shared = min(common_length(reference, ids), len(ids) - 1)
-            yield [Row(ids, truncated, labels=labels.ids[: len(question.options)], shared=shared)]
+            yield [
+                PromptRow(ids, truncated, labels=labels.ids[: len(question.options)], shared=shared)
+            ]
 
 
 def _option_texts(question: Question) -> list[str]:

@@ -8,23 +8,17 @@ from ollaya.decision.jobs import Job, Reading
 from ollaya.decision.questions import Question, as_text, labelled
 from ollaya.layouts.base import (
     Encoding,
-    Layout,
+    OnePass,
     Padding,
-    Row,
-    RowOutput,
     Tokenizer,
     check_template,
     fill,
     refuse,
 )
+from ollaya.layouts.framing import PairFrame, SpecialTokens
+from ollaya.layouts.passes import Row, RowOutput
+from ollaya.layouts.state import StateTokens
 from ollaya.validation import Fault
-
-
-@frozen
-class SpecialTokens:
-    cls: int
-    sep: int
-    pad: int
 
 
 @frozen
@@ -84,7 +78,7 @@ class Templates:
 
 
 @frozen
-class NliPairs(Layout):
+class NliPairs(OnePass):
     outputs = ("scores",)
     reads_special_tokens = False
 
@@ -92,6 +86,8 @@ class NliPairs(Layout):
     special_tokens: SpecialTokens
     classes: Classes
     templates: Templates
+    # Only for a tokenizer that frames a pair otherwise than BERT's does.
+    pair: PairFrame | None = None
 
     @property
     def context_length(self) -> int:
@@ -102,7 +98,7 @@ class NliPairs(Layout):
         return Padding(self.special_tokens.pad)
 
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
-        state = tokenizer.encode_plain(as_text(job.state))
+        state = StateTokens.of(job, tokenizer.encode_plain(as_text(job.state)))
         rows = (
             [
                 self._row(question, state, tokenizer.encode_plain(hypothesis))
@@ -118,13 +114,14 @@ class NliPairs(Layout):
             return Reading([outputs[0][0][self.classes.not_entailment], *entailment])
         return Reading(entailment)
 
-    def _row(self, question: Question, state: list[int], hypothesis: list[int]) -> Row:
-        room = self.max_len - 3 - len(hypothesis)
+    def _row(self, question: Question, state: StateTokens, hypothesis: list[int]) -> Row:
+        frame = self.pair or self.special_tokens.pair_frame
+        room = self.max_len - len(frame) - len(hypothesis)
         if room < min(1, len(state)):
             raise refuse(
                 question,
                 f"an option and its instructions take {len(hypothesis)} tokens, which leaves none "
                 f"of the model's {self.max_len} for the state; shorten them",
             )
-        cls, sep = self.special_tokens.cls, self.special_tokens.sep
-        return Row([cls, *state[:room], sep, *hypothesis, sep], truncated=len(state) > room)
+        kept, truncated = state.fitted(room)
+        return frame.row(kept, hypothesis, truncated)

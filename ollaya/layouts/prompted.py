@@ -1,11 +1,21 @@
 """What the llama.cpp layouts share: a prompt per question, read at one-token labels."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 from attrs import frozen
 
 from ollaya import limits
-from ollaya.layouts.base import Layout, Tokenizer
+from ollaya.decision.jobs import Job
+from ollaya.decision.questions import Question
+from ollaya.errors import InvalidRequest, Issue
+from ollaya.hardware import EngineKind
+from ollaya.layouts.base import (
+    OnePass,
+    Tokenizer,
+)
+from ollaya.layouts.passes import Row
+from ollaya.layouts.state import StateTokens
 from ollaya.validation import Fault
 
 MEDIA_MARKER = "<__media__>"
@@ -30,8 +40,8 @@ class LlamaSettings:
 
 
 @frozen(kw_only=True)
-class Prompted(Layout):
-    engine = "llama"
+class Prompted(OnePass):
+    engine = EngineKind.LLAMA
     max_images = limits.IMAGES
 
     llama: LlamaSettings
@@ -53,10 +63,15 @@ class Prompted(Layout):
             for label, token in zip(table.strings, table.ids, strict=True)
         )
 
-    def cut(self, state: str, ids: list[int], tokenizer: Tokenizer) -> tuple[str, bool]:
-        if len(ids) <= self.max_state_tokens:
-            return state, False
-        return tokenizer.decode(ids[: self.max_state_tokens]), True
+    def check_rows(self, job: Job, question: Question, rows: Sequence[Row]) -> None:
+        if (longest := max(len(row.ids) for row in rows)) >= self.context_length:
+            message = f"its prompt has {longest:,} tokens and {job.model} holds fewer; shorten it"
+            raise InvalidRequest.of(Issue(("questions", question.id), message))
+
+    def fitted_text(self, text: str, state: StateTokens, tokenizer: Tokenizer) -> tuple[str, bool]:
+        """The state goes into a prompt as text, which is tokenized again with its surroundings."""
+        kept, truncated = state.fitted(self.max_state_tokens)
+        return tokenizer.decode(kept) if truncated else text, truncated
 
 
 def image_heading(count: int) -> str:

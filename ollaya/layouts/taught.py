@@ -1,4 +1,4 @@
-"""`embedding-v1`, a sentence encoder, and `taught-heads-v1`, which adds a head per question."""
+"""`taught-heads-v1`: a sentence encoder, and a linear head for each question that it was taught."""
 
 import base64
 import binascii
@@ -6,14 +6,14 @@ import struct
 from collections.abc import Iterable, Sequence
 from operator import mul
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from ollaya.decision.jobs import Job, Reading
-from ollaya.decision.questions import Content, Question, Questions
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.questions import Question, Questions
 from ollaya.errors import InvalidRequest, Issue
-from ollaya.layouts.base import Encoding, Layout, Padding, Row, RowOutput, Tokenizer
-from ollaya.layouts.flan import as_lines
-from ollaya.layouts.nli import SpecialTokens
+from ollaya.layouts.base import Tokenizers
+from ollaya.layouts.embedding import Embedding
+from ollaya.layouts.passes import Steps
 from ollaya.validation import Fault, expect, list_of, wire
 
 
@@ -26,42 +26,6 @@ def _unpack_floats(raw: object) -> list[float]:
         return [value for (value,) in struct.iter_unpack("<f", base64.b64decode(expect(str, raw)))]
     except (binascii.Error, struct.error):
         raise Fault("expected float32 values in base64") from None
-
-
-@frozen(kw_only=True)
-class Embedding(Layout):
-    outputs = ("embedding",)
-    reads_special_tokens = False
-
-    max_len: int
-    special_tokens: SpecialTokens
-
-    @property
-    def context_length(self) -> int:
-        return self.max_len
-
-    @property
-    def padding(self) -> Padding:
-        return Padding(self.special_tokens.pad)
-
-    @property
-    def capabilities(self) -> list[str]:
-        return []
-
-    def row(self, state: Content, tokenizer: Tokenizer) -> tuple[Row, int]:
-        """The state's row and its token count before any cut."""
-        ids, room = tokenizer.encode_plain(as_lines(state)), self.max_len - 2
-        special = self.special_tokens
-        return Row([special.cls, *ids[:room], special.sep], truncated=len(ids) > room), len(ids)
-
-    def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
-        message = (
-            f"{job.model} is an encoder and answers nothing until `ollaya teach` gives it heads"
-        )
-        raise InvalidRequest.of(Issue(("model",), message))
-
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
-        raise AssertionError("an encoder lays out no rows")
 
 
 @frozen
@@ -82,13 +46,12 @@ class TaughtHeads(Embedding):
         taught = {question.type for question in self.questions}
         return [kind for kind in ("choice", "score", "noul") if kind in taught]
 
-    def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
-        self.check_questions(job.model, job.questions)
-        row, state_tokens = self.row(job.state, tokenizer)
-        return Encoding(state_tokens, [[row]] * len(job.questions))
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        encoded = yield from super().decide(job, tokenizers)
+        readings = [self._read(question, encoded.embedding) for question in job.questions]
+        return evolve(encoded, readings=readings, embedding=()) if readings else encoded
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
-        ((embedding,),) = outputs
+    def _read(self, question: Question, embedding: Sequence[float]) -> Reading:
         taught = self._taught_as(question)[0]
         head = self.heads[taught.id]
         logits = {

@@ -10,14 +10,14 @@ from ollaya.decision.jobs import Job, Reading
 from ollaya.decision.questions import Question
 from ollaya.layouts.base import (
     Encoding,
-    Row,
-    RowOutput,
     Tokenizer,
     check_option_count,
     common_length,
     refuse,
 )
+from ollaya.layouts.passes import PromptRow, Row, RowOutput
 from ollaya.layouts.prompted import Labels, Prompted, image_heading
+from ollaya.layouts.state import StateTokens
 
 _OPENING = (
     "<|turn>system\nYou answer classification questions using the supplied state. The state is "
@@ -59,8 +59,8 @@ class Winnow(Prompted):
 
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
         text = safe(job.state)
-        state = tokenizer.encode(text)
-        text, truncated = self.cut(text, state, tokenizer)
+        state = StateTokens.of(job, tokenizer.encode(text))
+        text, truncated = self.fitted_text(text, state, tokenizer)
         if job.images:
             rows = self._rows_after_images(job, text, truncated, tokenizer)
             return Encoding(len(state), rows, _OPENING + image_heading(len(job.images)))
@@ -101,7 +101,9 @@ class Winnow(Prompted):
             yield [self._row(question, tail, shared, truncated)]
 
     def _row(self, question: Question, ids: list[int], shared: int, truncated: bool) -> Row:
-        return Row(ids, truncated, labels=self.labels.ids[: len(question.options)], shared=shared)
+        return PromptRow(
+            ids, truncated, labels=self.labels.ids[: len(question.options)], shared=shared
+        )
 
 
 def _option_texts(question: Question) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """ONNX graphs, written straight from a checkpoint's tensors.
 
-`architecture` and `tensors` import nothing heavy, so the daemon may read them. The other modules
-run only in the process that builds a graph.
+A network is a family (`families/`), which turns tokens into states, and a head (`heads/`), which
+reads an output from those states. The daemon reads their fields, so those files import numpy only
+inside the methods that build. The builder itself runs only in the process that writes a graph.
 """
 
 # Part of every cached graph's key: raise it with any change to what the builder writes.

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
 Operand = Any  # a Value, an array, or Python numbers, which become int64 or float32
@@ -67,7 +67,7 @@ class Value:
     def sum(self, axis: int) -> "Value":
         return self.op("ReduceSum", [axis])
 
-    def cast(self, dtype: type[np.generic]) -> "Value":
+    def cast(self, dtype: DTypeLike) -> "Value":
         return self.op("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 

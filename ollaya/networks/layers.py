@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper
 
+from ollaya.hardware import Precision
 from ollaya.networks.checkpoint import Checkpoint, Floats
 from ollaya.networks.graph import Graph, Value
 from ollaya.networks.int8 import Int8Products
@@ -14,11 +15,13 @@ _NARROW_TYPES = [
 
 
 class Layers:
-    def __init__(self, graph: Graph, checkpoint: Checkpoint, precision: str) -> None:
-        self.graph, self.checkpoint = graph, checkpoint
+    def __init__(
+        self, graph: Graph, checkpoint: Checkpoint, precision: Precision, max_length: int
+    ) -> None:
+        self.graph, self.checkpoint, self.max_length = graph, checkpoint, max_length
         self.packing = Packing(graph)
         self._precision = precision
-        self._int8 = Int8Products(graph) if precision == "int8" else None
+        self._int8 = Int8Products(graph) if precision is Precision.INT8 else None
 
     def weights(self, name: str) -> tuple[Floats, Floats | None]:
         """The [out, in] weight and the bias, if any, of the layer `name`."""
@@ -67,4 +70,4 @@ class Layers:
 
     @property
     def is_fp16(self) -> bool:
-        return self._precision == "fp16"
+        return self._precision is Precision.FP16

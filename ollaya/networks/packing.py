@@ -1,6 +1,6 @@
 """The inputs that every built graph shares: all rows' tokens in one matrix, without padding.
 
-`Packing` is the graph's side, and `runner.built_graph` fills the inputs in.
+`Packing` is the graph's side, and `engines.built_graph` fills the inputs in.
 """
 
 from functools import cached_property
@@ -9,7 +9,7 @@ import numpy as np
 
 from ollaya.networks.graph import Graph, Value
 
-MASKED = -1e9
+_MASKED = -1e9
 
 
 class Packing:
@@ -38,6 +38,11 @@ class Packing:
         return self._graph.input("row_of_token", np.int64, "tokens")
 
     @cached_property
+    def token_types(self) -> Value:
+        """0 for a row's first text, and 1 for its second."""
+        return self._graph.input("token_types", np.int64, "tokens")
+
+    @cached_property
     def markers(self) -> Value:
         """The tokens at which each row's options are scored."""
         return self._graph.input("markers", np.int64, "rows", "options")
@@ -59,7 +64,7 @@ class Packing:
     @cached_property
     def key_bias(self) -> Value:
         """[rows, 1, length]: added to attention scores, it hides the padding."""
-        return ((self.mask - 1.0) * -MASKED).unsqueeze(1)
+        return ((self.mask - 1.0) * -_MASKED).unsqueeze(1)
 
     @cached_property
     def distances(self) -> Value:
@@ -91,15 +96,19 @@ class Packing:
         shares = (self.mask / self.mask.sum(1)).unsqueeze(1)
         return (shares @ tokens.take(self.slots)).op("Squeeze", [1])
 
+    def attend(self, scores: Value, values: Value, bias: Value | None = None) -> Value:
+        """A `bias` must include `key_bias`, which is the default."""
+        return (scores + (bias or self.key_bias)).op("Softmax") @ values
 
-def attend(scores: Value, bias: Value, values: Value) -> Value:
-    return (scores + bias).op("Softmax") @ values
+    def hiding(self, pairs: Value) -> Value:
+        """A bias that also hides each query's keys where [length, length] `pairs` is true."""
+        return self.key_bias + pairs.cast("float32") * _MASKED
 
+    @staticmethod
+    def queries_to_heads(queries: Value, rows: Value, heads: int, width: int) -> Value:
+        """For positions that are read: [rows × n, width] to [heads, rows, n, head width]."""
+        return queries.reshape(rows, -1, heads, width // heads).transpose(2, 0, 1, 3)
 
-def queries_to_heads(queries: Value, rows: Value, heads: int, width: int) -> Value:
-    """For the few positions that are read: [rows × n, width] to [heads, rows, n, width / heads]."""
-    return queries.reshape(rows, -1, heads, width // heads).transpose(2, 0, 1, 3)
-
-
-def heads_to_queries(padded: Value, width: int) -> Value:
-    return padded.transpose(1, 2, 0, 3).reshape(-1, width)
+    @staticmethod
+    def heads_to_queries(padded: Value, width: int) -> Value:
+        return padded.transpose(1, 2, 0, 3).reshape(-1, width)

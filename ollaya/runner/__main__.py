@@ -1,6 +1,5 @@
-"""The child process. Each task imports what it needs, and only that."""
+"""The child process. Each order imports what it needs, and only that."""
 
-import json
 import logging
 import os
 import queue
@@ -8,11 +7,9 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from ollaya.decision.jobs import Job
 from ollaya.errors import (
     Abandoned,
     InferenceFailed,
@@ -20,13 +17,16 @@ from ollaya.errors import (
     OllayaError,
     traceback_without_text,
 )
-from ollaya.jsontext import JsonObject
-from ollaya.runner import children
+from ollaya.hardware import Precision
+from ollaya.runner import children, messages
+from ollaya.runner.messages import Done, Failed, Message
 from ollaya.store.manifest import BadDocument
+from ollaya.store.network import Network
 from ollaya.store.progress import Progress
 
 # Work advances if it uses the CPU, and also reaches its next chunk of rows in this time.
 _LEAST_WORK_SECONDS, _LONGEST_STEP_SECONDS = 0.001, 900
+_CANCEL, _PING = messages.encode(messages.Cancel()), messages.encode(messages.Ping())
 
 
 class Parent(logging.Handler):
@@ -42,88 +42,107 @@ class Parent(logging.Handler):
         self._requests: queue.SimpleQueue[tuple[bytes, Progress]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def answer(
-        self, work: Callable[[JsonObject, Progress], object], failure: type[OllayaError]
-    ) -> None:
-        text, progress = self._requests.get()
-        try:
-            reply = {"result": work(json.loads(text), progress)}
-        except Abandoned:
-            reply = {"abandoned": True}
-        except OllayaError as error:
-            reply = error.to_json()
-        except BadDocument as error:
-            reply = failure(
-                f"the model is damaged or was deleted: {error}; pull it again"
-            ).to_json()
-        except MemoryError:
-            reply = failure("the model's process ran out of memory").to_json()
-        except Exception as error:
-            message = f"the model's process failed with {type(error).__name__}; see the log"
-            reply = failure(message).to_json() | {"log": traceback_without_text(error)}
-        self._send(reply)
+    def next_order(self) -> tuple[Message, Progress]:
+        line, progress = self._requests.get()
+        return messages.decode(line), progress
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._send({"note": None, "log": record.getMessage()})
+        self.send(messages.Log(record.getMessage()))
 
-    def _send(self, message: JsonObject) -> None:
-        self._replies.write(children.line(message))
+    def send(self, message: Message) -> None:
+        self._replies.write(messages.encode(message))
         self._replies.flush()
 
     def _listen(self) -> None:
         progress, worked = Progress(), 0.0
         for text in sys.stdin.buffer:
-            if text == children.CANCEL:
+            if text == _CANCEL:
                 progress.abandon()
-            elif text == children.PING:
+            elif text == _PING:
                 before, worked = worked, time.process_time() - time.thread_time()
                 is_stepping = time.monotonic() - progress.checked_at < _LONGEST_STEP_SECONDS
                 if worked > before + _LEAST_WORK_SECONDS and is_stepping:
-                    self._send({"note": None})
+                    self.send(messages.Pulse())
             else:
-                progress = Progress(lambda line: self._send({"note": line["status"]}))
+                progress = Progress()
                 self._requests.put((text, progress))
         os._exit(0)
 
 
-class Tasks:
-    def start(self, order: JsonObject, progress: Progress) -> object:
-        return getattr(self, order["task"])(order, progress)
+class Child:
+    def __init__(self, parent: Parent) -> None:
+        self._parent = parent
 
-    def build(self, order: JsonObject, progress: Progress) -> object:
-        from ollaya.engines.building import build_graph
+    def serve_next(self) -> None:
+        failure: type[OllayaError] = ModelLoadFailed
+        reply: Message
+        try:
+            order, progress = self._parent.next_order()
+            if isinstance(order, messages.Evaluate):
+                failure = InferenceFailed
+            reply = self._carry_out(order, progress)
+        except Abandoned:
+            reply = messages.Stopped()
+        except OllayaError as error:
+            reply = Failed(error.to_json())
+        except BadDocument as error:
+            problem = f"the model is damaged or was deleted: {error}; pull it again"
+            reply = Failed(failure(problem).to_json())
+        except MemoryError:
+            reply = Failed(failure("the model's process ran out of memory").to_json())
+        except Exception as error:
+            self._parent.send(messages.Log(traceback_without_text(error)))
+            problem = f"the model's process failed with {type(error).__name__}; see the log"
+            reply = Failed(failure(problem).to_json())
+        self._parent.send(reply)
 
-        return str(build_graph(*children.ordered_model(order), order["precision"]))
+    def _carry_out(self, order: Message, progress: Progress) -> Done:
+        match order:
+            case messages.Evaluate(job):
+                return Done(evaluation=self._model.evaluate(job, progress.check))
+            case messages.Load(stored):
+                return self._load(stored, progress)
+            case messages.Build(stored, network, precision):
+                from ollaya.engines.building import build_graph
 
-    def describe_gguf(self, order: JsonObject, progress: Progress) -> object:
-        from ollaya.engines.llama.description import describe
+                store, model = stored.open()
+                return Done(folder=build_graph(store, model, model.networks[network], precision))
+            case messages.DescribeGguf(path):
+                from ollaya.engines.llama.description import describe
 
-        return describe(Path(order["path"]))
+                return Done(facts=describe(path))
+            case messages.Probe(device, engine):
+                from ollaya.engines.probe import why_unusable
 
-    def probe(self, order: JsonObject, progress: Progress) -> object:
-        from ollaya.engines.probe import why_unusable
+                return Done(reason=why_unusable(device, engine))
+        raise AssertionError("that message is no order")
 
-        return why_unusable(order["device"], order["engine"])
-
-    def load(self, order: JsonObject, progress: Progress) -> object:
+    def _load(self, stored: messages.StoredModel, progress: Progress) -> Done:
         from ollaya.engines.loaded import LoadedModel
+        from ollaya.runner.preparing import built_graph
 
-        self._model = LoadedModel(*children.ordered_model(order), progress)
-        return self._model.placement._asdict()
+        store, model = stored.open()
 
-    def evaluate(self, job: JsonObject, progress: Progress) -> object:
-        return self._model.evaluate(Job.from_json(job), progress.check).to_json()
+        def graph_folder(network: Network, precision: Precision) -> Path:
+            self._parent.send(messages.Building(True))
+            try:
+                return built_graph(store, model, network, precision, progress)
+            finally:
+                self._parent.send(messages.Building(False))
+
+        self._model = LoadedModel(store, model, graph_folder)
+        return Done(placement=self._model.placement)
 
 
 def main() -> None:
     # A service manager signals the whole group, and the parent decides when work ends.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
-    parent, tasks = Parent(), Tasks()
+    parent = Parent()
     children.log.addHandler(parent)
-    parent.answer(tasks.start, ModelLoadFailed)
+    child = Child(parent)
     while True:
-        parent.answer(tasks.evaluate, InferenceFailed)
+        child.serve_next()
 
 
 if __name__ == "__main__":

@@ -10,11 +10,10 @@ import trio
 
 from ollaya import machine
 from ollaya.decision.jobs import Evaluation
-from ollaya.engines.devices import Placement
 from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
-from ollaya.jsontext import JsonObject
+from ollaya.hardware import Placement
 from ollaya.runner import children
-from ollaya.runner.workshop import BUILDING, BUILT
+from ollaya.runner.messages import Building, Cancel, Done, Load, Message, Ping, StoredModel, encode
 from ollaya.store.model import Model
 from ollaya.store.store import Store
 
@@ -34,7 +33,7 @@ class Runner(Protocol):
     async def memory(self) -> machine.ProcessMemory: ...
 
     async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> Evaluation:
-        """Raises `Abandoned` if `wanted` is cancelled first."""
+        """`job` is an encoded `Evaluate`. Raises `Abandoned` if `wanted` is cancelled first."""
 
     async def wait_for_exit(self) -> None: ...
 
@@ -69,14 +68,15 @@ class RunnerProcess:
         timeout = remaining = store.settings.load_timeout
         try:
             with trio.move_on_after(timeout) as loading:
-                await self._send(children.line(children.order("load", store, model)))
-                while "result" not in (reply := await self._reply()):
+                await self._send(encode(Load(StoredModel.of(store, model))))
+                while not isinstance(reply := await self._reply(), Done):
                     # Building a graph on a slow card is not a load that hangs.
-                    if reply["note"] == BUILDING:
+                    if reply == Building(True):
                         remaining, loading.deadline = loading.relative_deadline, math.inf
-                    elif reply["note"] == BUILT:
-                        loading.deadline = min(loading.deadline, trio.current_time() + remaining)
-                self.placement = Placement(**reply["result"])
+                    elif reply == Building(False):
+                        loading.relative_deadline = remaining
+                assert reply.placement
+                self.placement = reply.placement
                 return
         except (_Ended, _Stalled):
             raise ModelLoadFailed(
@@ -90,9 +90,9 @@ class RunnerProcess:
         try:
             await self._send(job)
             with wanted:
-                return Evaluation.from_json(await self._result())
+                return await self._result()
             with trio.move_on_after(STOP_SECONDS) as stopping, suppress(OllayaError, Abandoned):
-                await self._send(children.CANCEL)
+                await self._send(encode(Cancel()))
                 await self._result()
             if stopping.cancelled_caught:
                 await self._ending()
@@ -104,18 +104,18 @@ class RunnerProcess:
             problem = f"made no progress for {PING_SECONDS * MISSED_PINGS} s and was replaced"
         raise InferenceFailed(f"the process of {self._name} {problem}; try again")
 
-    async def _result(self) -> JsonObject:
+    async def _result(self) -> Evaluation:
         missed = 0
         while True:
             with trio.move_on_after(PING_SECONDS) as silence:
-                if "result" in (reply := await self._reply()):
-                    result: JsonObject = reply["result"]
-                    return result
+                if isinstance(reply := await self._reply(), Done):
+                    assert reply.evaluation
+                    return reply.evaluation
             missed = missed + 1 if silence.cancelled_caught else 0
             if missed == MISSED_PINGS:
                 raise _Stalled
             if missed:
-                await self._send(children.PING)
+                await self._send(encode(Ping()))
 
     async def _send(self, data: bytes) -> None:
         """A thread of the child does nothing but read, so a full pipe means that it is stopped."""
@@ -128,7 +128,7 @@ class RunnerProcess:
         except trio.TooSlowError:
             raise _Stalled from None
 
-    async def _reply(self) -> JsonObject:
+    async def _reply(self) -> Message:
         """Safe to cancel: what has arrived of a line stays for the next call."""
         assert self._process.stdout
         while (end := self._received.find(b"\n")) < 0:

@@ -83,7 +83,8 @@ class Resident:
         """By the wall clock: None if it is kept, and now while it is busy."""
         if self.keep_alive == FOREVER:
             return None
-        return time.time() + (self.idle.relative_deadline if self.phase is Phase.IDLE else 0)
+        left = self.idle.relative_deadline if self.phase is Phase.IDLE else 0
+        return time.time() + min(left, self.keep_alive)
 
     def give_way(self) -> None:
         self.allowance = min(self.allowance, self.queued)

@@ -19,14 +19,13 @@ from attrs import evolve
 from ollaya import __version__, machine
 from ollaya.address import Address
 from ollaya.errors import InvalidInput
-from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.runner import preparing
 from ollaya.server import connections
 from ollaya.server.app import App
 from ollaya.server.scripted import Script
 from ollaya.server.state import ServerState
 from ollaya.settings import Settings
 from ollaya.store import files
-from ollaya.store.store import Store
 
 log = logging.getLogger("ollaya")
 
@@ -39,7 +38,7 @@ def serve(settings: Settings) -> None:
     if len(settings.preload) > settings.max_loaded_models:
         raise InvalidInput("OLLAYA_PRELOAD names more models than OLLAYA_MAX_LOADED_MODELS allows")
     script = Script(settings.script) if settings.script else None
-    ProcessWorkshop(Store(settings)).require_device()
+    preparing.require_device(settings.device)
     connections.prepare_process()
     machine.map_large_blocks()
     sockets = _bind(settings.address)

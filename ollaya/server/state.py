@@ -7,8 +7,8 @@ from functools import partial
 import trio
 
 from ollaya.errors import OllayaError
+from ollaya.runner import preparing
 from ollaya.runner.process import open_runner
-from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.server.budget import BodyBudget
 from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
@@ -30,7 +30,6 @@ class ServerState:
         self.settings, self.script = settings, script
         self.store = StoreWithScripted(settings) if script else Store(settings)
         self.presets = Presets(self.store)
-        self.workshop = ProcessWorkshop(self.store)
         self.metrics = Metrics()
         self.budget = BodyBudget()
         nursery.start_soon(self.budget.tidy_after_bursts)
@@ -39,7 +38,7 @@ class ServerState:
             settings,
             nursery,
             partial(open_runner, self.store),
-            self.workshop.memory_needed,
+            partial(preparing.memory_needed, self.store),
             self._loaded,
         )
         self.preloads = Preloads(self.store, self.scheduler, nursery)

@@ -17,12 +17,13 @@ from ollaya import jsontext, limits
 from ollaya.decision.requests import model_name
 from ollaya.errors import DigestMismatch, InvalidInput, storage_errors
 from ollaya.names import ModelName
+from ollaya.runner import preparing
 from ollaya.settings import Settings
 from ollaya.store import files, resolve
 from ollaya.store.files import require_space
 from ollaya.store.manifest import BadDocument, Layer, digest_of, parse_document, structure
 from ollaya.store.model import Model
-from ollaya.store.progress import Progress, Workshop
+from ollaya.store.progress import Progress
 from ollaya.store.store import Store
 from ollaya.validation import wire
 
@@ -90,7 +91,7 @@ def export(store: Store, name: ModelName, path: Path, progress: Progress) -> Non
                 add(_member_name(layer.digest), layer.size, blob)
 
 
-def import_archive(store: Store, path: Path, workshop: Workshop, progress: Progress) -> list[Model]:
+def import_archive(store: Store, path: Path, progress: Progress) -> list[Model]:
     """No model is listed until every blob of every model in the file has been checked."""
     with path.open("rb") as file, ExitStack() as locks:
         try:
@@ -110,7 +111,7 @@ def import_archive(store: Store, path: Path, workshop: Workshop, progress: Progr
             if archive.has(layer)
         }
         new_bytes = sum(layer.size for layer in layers.values() if not store.has_blob(layer))
-        graph_bytes = sum(map(workshop.graph_bytes, models))
+        graph_bytes = sum(preparing.graph_bytes(store, model) for model in models)
         require_space(
             f"import {path}", [(store.root, new_bytes), (store.graph_folders[-1], graph_bytes)]
         )
@@ -121,7 +122,7 @@ def import_archive(store: Store, path: Path, workshop: Workshop, progress: Progr
             with files.replacing(store.blob_path(layer)) as blob:
                 archive.copy(layer, blob)
         for model in models:
-            workshop.prepare(model, progress)
+            preparing.prepare(store, model, progress)
         for model in models:
             store.write_manifest(model.name, model.manifest_bytes)
     return models

@@ -11,13 +11,14 @@ from ollaya.decision.calibration import checked_calibration
 from ollaya.decision.questions import Questions
 from ollaya.decision.requests import writable_name
 from ollaya.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
+from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
-from ollaya.layouts.taught import TaughtHeads
 from ollaya.networks.tensors import Tensor, index_tensors
+from ollaya.runner import preparing
 from ollaya.sources import checkpoints, gguf
 from ollaya.store.manifest import BadDocument, Kind, Layer
-from ollaya.store.model import PRECISIONS, Model, require_llama
-from ollaya.store.progress import Progress, Workshop
+from ollaya.store.model import Model, require_llama
+from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
 from ollaya.validation import Fault, each, expect, list_of, wire
@@ -26,7 +27,7 @@ from ollaya.validation import Fault, each, expect, list_of, wire
 def _parameter(key: str, value: object) -> object:
     if key != "precision":
         raise Fault("unknown parameter; the only one is precision", "parameter")
-    if value is not None and value not in PRECISIONS:
+    if value is not None and value not in tuple(Precision):
         raise Fault("precision is fp32, fp16 or int8", "parameter")
     return value
 
@@ -54,12 +55,10 @@ class Changes:
     description: str | None = None
 
 
-def create(
-    store: Store, base_name: str, changes: Changes, workshop: Workshop, progress: Progress
-) -> None:
+def create(store: Store, base_name: str, changes: Changes, progress: Progress) -> None:
     with store.writing(store.settings.name(changes.model)):
         base = store.model(store.settings.name(base_name))
-        _derive(store, base, {"parent_model": str(base.name)}, changes, workshop, progress)
+        _derive(store, base, {"parent_model": str(base.name)}, changes, progress)
 
 
 def create_from_files(
@@ -67,7 +66,6 @@ def create_from_files(
     source: Path,
     projector: Path | None,
     changes: Changes,
-    workshop: Workshop,
     progress: Progress,
 ) -> None:
     """Only the CLI calls this: no request may name a path on the server's disk."""
@@ -84,20 +82,18 @@ def create_from_files(
             require_llama(name)
             progress.status(f"copying {source.name}")
             layers = [store.add_file(kind, path) for kind, path in files.items()]
-            recipe = gguf.described(gguf.undescribed(layers), store, workshop, progress)
-        create_from_recipe(store, recipe, changes, workshop, progress)
+            recipe = gguf.described(gguf.undescribed(layers), store, progress)
+        create_from_recipe(store, recipe, changes, progress)
 
 
-def create_from_recipe(
-    store: Store, recipe: Recipe, changes: Changes, workshop: Workshop, progress: Progress
-) -> None:
+def create_from_recipe(store: Store, recipe: Recipe, changes: Changes, progress: Progress) -> None:
     """The caller holds the name."""
     name = store.settings.name(changes.model)
     try:
         base = store.add_recipe(name, recipe)
     except BadDocument as error:
         raise UnsupportedModel(f"{name} cannot be made: {error}") from None
-    _derive(store, base, {}, changes, workshop, progress)
+    _derive(store, base, {}, changes, progress)
 
 
 def _derive(
@@ -105,7 +101,6 @@ def _derive(
     base: Model,
     config: JsonObject,
     changes: Changes,
-    workshop: Workshop,
     progress: Progress,
 ) -> None:
     name = store.settings.name(changes.model)
@@ -132,13 +127,13 @@ def _derive(
         is_old = layer.digest in inherited
         progress.status(f"{'using existing' if is_old else 'creating new'} layer {layer.digest}")
     model = Model.parse(name, manifest.to_bytes(), store.read_blob)
-    workshop.prepare(model, progress)
+    preparing.prepare(store, model, progress)
     progress.status("writing manifest")
     store.write_manifest(name, model.manifest_bytes)
 
 
 def _check_fit(store: Store, base: Model, changes: Changes) -> None:
-    if changes.questions and isinstance(base.known_layout, TaughtHeads):
+    if changes.questions and base.known_layout:
         base.known_layout.check_questions(str(base.name), changes.questions)
     issues = []
     if base.router:
@@ -152,8 +147,8 @@ def _check_fit(store: Store, base: Model, changes: Changes) -> None:
             if given[kind]
         ]
     elif precision := changes.parameters.get("precision"):
-        graph = base.graph(precision)
-        if not base.architecture and not (graph and store.has_blob(graph)):
+        graph = base.graph(Precision(precision))
+        if not base.is_built_here and not (graph and store.has_blob(graph)):
             message = (
                 f"{base.name} has no {precision} graph in this store, "
                 "and Ollaya does not build its network"

@@ -2,9 +2,10 @@
 
 from attrs import evolve
 
+from ollaya.runner import preparing
 from ollaya.sources.checkpoints import parameter_size
 from ollaya.store.manifest import Kind, Layer
-from ollaya.store.progress import Progress, Workshop
+from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
 
@@ -20,9 +21,9 @@ def undescribed(files: list[Layer]) -> Recipe:
     return Recipe(config, files)
 
 
-def described(recipe: Recipe, store: Store, workshop: Workshop, progress: Progress) -> Recipe:
+def described(recipe: Recipe, store: Store, progress: Progress) -> Recipe:
     weights, *others = recipe.files
-    facts = workshop.describe_gguf(store.blob_path(weights), progress)
+    facts = preparing.describe_gguf(store.blob_path(weights), progress)
     decision = facts["decision"]
     config = recipe.config | {
         "parameter_size": parameter_size(facts["parameters"]),

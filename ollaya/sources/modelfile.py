@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ollaya import jsontext
 from ollaya.errors import InvalidInput
+from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
 from ollaya.textfiles import read_text, user_path
 
@@ -96,7 +97,7 @@ def _directives(text: str) -> Iterator[Directive]:
         if not directive.value:
             raise directive.refuse(f"{directive.name} has no value")
         if directive.name == "PARAMETER" and not re.fullmatch(
-            r"(?i)precision\s+(fp32|fp16|int8)", directive.value
+            rf"(?i)precision\s+({'|'.join(Precision)})", directive.value
         ):
             raise directive.refuse("the only parameter is precision, with fp32, fp16 or int8")
         yield directive

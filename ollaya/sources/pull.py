@@ -7,6 +7,7 @@ from attrs import Factory, frozen
 from ollaya import limits
 from ollaya.errors import DigestMismatch, ModelNotFound, RegistryError
 from ollaya.names import HUB_HOST, ModelName
+from ollaya.runner import preparing
 from ollaya.sources import gguf, library
 from ollaya.sources.download import Download, resumable_bytes
 from ollaya.sources.hub import HubRepository
@@ -23,7 +24,7 @@ from ollaya.store.manifest import (
     structure,
 )
 from ollaya.store.model import Model, check_config
-from ollaya.store.progress import Progress, Workshop
+from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
 
@@ -37,12 +38,10 @@ class _Offer:
     undescribed: Recipe | None = None
 
 
-def pull(
-    store: Store, name: ModelName, workshop: Workshop, progress: Progress, web: Web | None = None
-) -> None:
+def pull(store: Store, name: ModelName, progress: Progress, web: Web | None = None) -> None:
     """Whatever can be known before a large download is raised before the first report."""
     try:
-        _Pull(store, workshop, progress, web or Web(store.settings)).run(name)
+        _Pull(store, progress, web or Web(store.settings)).run(name)
     except FetchFailed as error:
         raise RegistryError(f"cannot pull {name}: {error}") from error
     except BadDocument as error:
@@ -52,7 +51,6 @@ def pull(
 @frozen
 class _Pull:
     store: Store
-    workshop: Workshop
     progress: Progress
     web: Web
 
@@ -134,7 +132,7 @@ class _Pull:
         downloads = sum(
             layer.size - resumable_bytes(self.store, layer) for layer, _ in missing.values()
         )
-        graphs = sum(self.workshop.graph_bytes(offer.model) for offer in offers)
+        graphs = sum(preparing.graph_bytes(self.store, offer.model) for offer in offers)
         require_space(
             f"pull {name}", [(self.store.root, downloads), (self.store.graph_folders[-1], graphs)]
         )
@@ -156,9 +154,9 @@ class _Pull:
                 Download(self.store, self.web, layer, _url(model.name, layer), self.progress).run()
         self.progress.status("verifying sha256 digest")
         if offer.undescribed:
-            recipe = gguf.described(offer.undescribed, self.store, self.workshop, self.progress)
+            recipe = gguf.described(offer.undescribed, self.store, self.progress)
             model = self.store.add_recipe(model.name, recipe)
-        self.workshop.prepare(model, self.progress)
+        preparing.prepare(self.store, model, self.progress)
         return model
 
     def _finish(self, model: Model) -> None:
@@ -166,7 +164,7 @@ class _Pull:
         self.store.write_manifest(model.name, model.manifest_bytes)
 
     def _layers(self, offer: _Offer) -> list[Layer]:
-        return offer.model.needed_layers(gpu=self.workshop.has_gpu)
+        return offer.model.needed_layers(gpu=preparing.has_gpu(self.store))
 
     def _read(self, url: str, most: int) -> bytes:
         return self.web.read(url, most, self.progress.pause)

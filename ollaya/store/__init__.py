@@ -1,1 +1,1 @@
-"""The content-addressed store, and everything that reads or changes it. All of it blocks."""
+"""The content-addressed store: blobs, manifests, locks and built graphs. All of it blocks."""

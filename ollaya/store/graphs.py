@@ -4,47 +4,53 @@ import hashlib
 import json
 import re
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from ollaya import jsontext, machine
+from ollaya.hardware import Precision
 from ollaya.networks import BUILDER_VERSION
 from ollaya.store import files
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
+from ollaya.store.network import Network
 from ollaya.store.store import Store
 
 GRAPH_FILE, WEIGHTS_FILE, VOCABULARY_FILE = "graph.onnx", "weights.bin", "vocabulary.bin"
-BYTES_PER_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 _SEAL_FILE = "seal.json"
 
 
-def folder_name(model: Model, precision: str) -> str:
-    """Models that differ only in questions, calibration or heads share a graph."""
-    weights = model.manifest.all(Kind.WEIGHTS)
+def folder_name(network: Network, precision: Precision) -> str:
+    """Models that have the same network share its graph, whatever else differs."""
     inputs = [
         BUILDER_VERSION,
-        precision == "int8" and machine.sums_int8_pairs_narrowly(),
-        model.context_length,
-        model.layout.reads_special_tokens,
-        model.documents[Kind.ARCH],
-        [layer.hex for layer in (*weights, *model.manifest.all(Kind.TOKENIZER))],
+        precision is Precision.INT8 and machine.sums_int8_pairs_narrowly(),
+        network.layout.context_length,
+        network.layout.reads_special_tokens,
+        network.arch,
+        [layer.hex for layer in (*network.weights, *network.tokenizers)],
     ]
     key = hashlib.sha256(jsontext.compact(inputs)).hexdigest()[:16]
-    return f"graph-{weights[0].hex}-{precision}-{key}"
+    return f"graph-{network.weights[0].hex}-{precision}-{key}"
 
 
-def find(store: Store, model: Model, precision: str) -> Path | None:
-    candidates = (folder / folder_name(model, precision) for folder in store.graph_folders)
+def folder_names(model: Model, precisions: Iterable[Precision]) -> list[str]:
+    networks = model.networks.values() if model.is_built_here else ()
+    return [folder_name(network, precision) for precision in precisions for network in networks]
+
+
+def find(store: Store, network: Network, precision: Precision) -> Path | None:
+    candidates = (folder / folder_name(network, precision) for folder in store.graph_folders)
     return next((folder for folder in candidates if is_intact(folder)), None)
 
 
-def expected_bytes(model: Model, precision: str) -> int:
+def expected_bytes(model: Model, precision: Precision) -> int:
     """An upper bound that needs no weights: it counts the token table, which graphs leave out."""
     size = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([KMB])", model.config.parameter_size)
     stored = sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS))
     count = float(size[1]) * {"K": 1e3, "M": 1e6, "B": 1e9}[size[2]] if size else stored / 2
-    expected = int(count * BYTES_PER_WEIGHT[precision])
-    return expected if precision == "fp16" else min(expected, stored)
+    expected = int(count * precision.bytes_per_weight)
+    return expected if precision is Precision.FP16 else min(expected, stored)
 
 
 def seal(folder: Path) -> None:

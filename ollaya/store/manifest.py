@@ -9,6 +9,7 @@ from attrs import Factory, evolve, field, frozen
 
 from ollaya import jsontext, limits
 from ollaya.errors import InvalidRequest
+from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
 from ollaya.validation import Fault, at_most, converter, expect, validate, wire
 
@@ -103,8 +104,10 @@ class Layer:
         return self.digest.removeprefix("sha256:")
 
     @property
-    def precision(self) -> str:
-        return "fp16" if self.annotations.get("org.ollaya.precision") == "fp16" else "fp32"
+    def precision(self) -> Precision:
+        """Of a published graph."""
+        is_fp16 = self.annotations.get("org.ollaya.precision") == Precision.FP16
+        return Precision.FP16 if is_fp16 else Precision.FP32
 
     def to_json(self) -> JsonObject:
         body: JsonObject = {"mediaType": self.kind, "digest": self.digest, "size": self.size}

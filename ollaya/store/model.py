@@ -10,11 +10,11 @@ from attrs import frozen
 from ollaya.decision.calibration import Calibration
 from ollaya.decision.questions import Questions
 from ollaya.errors import UnsupportedModel
+from ollaya.hardware import EngineKind, Precision
 from ollaya.jsontext import JsonObject
 from ollaya.layouts import LAYOUTS
 from ollaya.layouts.base import Layout
 from ollaya.names import BadName, ModelName
-from ollaya.networks.architecture import Architecture
 from ollaya.store.manifest import (
     BadDocument,
     Config,
@@ -25,8 +25,8 @@ from ollaya.store.manifest import (
     parse_document,
     structure,
 )
+from ollaya.store.network import Network
 
-PRECISIONS = ("fp32", "fp16", "int8")
 GGUF_REMEDY = "install Ollaya with its gguf extra: pip install '.[gguf]' in its source folder"
 
 
@@ -38,7 +38,8 @@ class Router:
 
 
 @frozen
-class _Parameters:
+class Parameters:
+    # Text, so that a model from a later version is listed, and refused only when it is run.
     precision: str | None = None
 
 
@@ -68,7 +69,7 @@ class Model:
         model = cls(
             name, data, manifest, structure(config, Config, "config"), documents, modified_at
         )
-        for part in "targets", "questions", "pinned_precision", "known_layout":
+        for part in "targets", "questions", "parameters", "known_layout":
             getattr(model, part)
         return model
 
@@ -114,17 +115,28 @@ class Model:
         return Calibration.from_json(self.documents.get(Kind.CALIBRATION, {}))
 
     @cached_property
-    def pinned_precision(self) -> str | None:
-        parameters: _Parameters = structure(
-            self.documents.get(Kind.PARAMS, {}), _Parameters, "params layer"
+    def parameters(self) -> Parameters:
+        parameters: Parameters = structure(
+            self.documents.get(Kind.PARAMS, {}), Parameters, "params layer"
         )
-        return parameters.precision
+        return parameters
+
+    @property
+    def pinned_precision(self) -> Precision | None:
+        return next((p for p in Precision if p == self.parameters.precision), None)
 
     @cached_property
-    def architecture(self) -> Architecture | None:
-        """The network, if we build its graph ourselves."""
-        raw = self.documents.get(Kind.ARCH)
-        return Architecture.from_json(raw) if raw and self.manifest.first(Kind.WEIGHTS) else None
+    def networks(self) -> dict[str, Network]:
+        layouts, arch = (
+            self.known_layout.networks if self.known_layout else {},
+            self.documents.get(Kind.ARCH),
+        )
+        return {name: Network.of(name, part, self.manifest, arch) for name, part in layouts.items()}
+
+    @property
+    def is_built_here(self) -> bool:
+        """Whether we build its graphs from the weights, rather than run those that it brings."""
+        return bool(self.networks) and all(n.architecture for n in self.networks.values())
 
     @property
     def decision(self) -> JsonObject:
@@ -153,7 +165,7 @@ class Model:
 
     @cached_property
     def max_images(self) -> int:
-        has_eyes = self.manifest.first(Kind.PROJECTOR) or self.graph("fp32", vision=True)
+        has_eyes = self.manifest.first(Kind.PROJECTOR) or self.graph(Precision.FP32, vision=True)
         return self.known_layout.max_images if self.known_layout and has_eyes else 0
 
     @property
@@ -170,19 +182,16 @@ class Model:
             return gguf.annotations.get("org.ollaya.quantization") or str(stated)
         if self.router:
             return ""
-        offered = (
-            [self.pinned_precision]
-            if self.pinned_precision
-            else sorted({*self.precisions} - {"int8"})
-        )
-        return "/".join(map(precision_label, offered))
+        offered = sorted(p for p in self.precisions if p is not Precision.INT8)
+        pinned = self.pinned_precision
+        return pinned.label if pinned else "/".join(precision.label for precision in offered)
 
     @property
-    def precisions(self) -> list[str]:
+    def precisions(self) -> list[Precision]:
         """Those that it could run at."""
-        return [p for p in PRECISIONS if self.architecture or self.graph(p)]
+        return [p for p in Precision if self.is_built_here or self.graph(p)]
 
-    def graph(self, precision: str, *, vision: bool = False) -> Layer | None:
+    def graph(self, precision: Precision, *, vision: bool = False) -> Layer | None:
         """The published graph at that precision."""
         for layer in self.manifest.all(Kind.GRAPH):
             is_vision = layer.annotations.get("org.ollaya.graph") == "vision"
@@ -197,7 +206,7 @@ class Model:
             layer.digest: layer
             for layer in self.manifest.blobs
             if layer.kind != Kind.GRAPH
-            or (not self.architecture and layer.precision in wanted)
+            or (not self.is_built_here and layer.precision in wanted)
             or "org.ollaya.graph" in layer.annotations
         }
         return list(needed.values())
@@ -208,30 +217,26 @@ class Model:
                 raise UnsupportedModel(f"{self.name} routes by a strategy other than 'script'")
             return
         check_config(self.name, self.config)
-        if self.layout.engine == "llama":
+        networks = self.networks.values()
+        if self.layout.engine is EngineKind.LLAMA:
             require_llama(self.name)
             lacking = "" if self.manifest.first(Kind.GGUF) else "GGUF file"
-        elif not self.manifest.first(Kind.TOKENIZER):
+        elif not all(network.tokenizers for network in networks):
             lacking = "tokenizer"
-        elif not self.precisions:
-            lacking = "graph, nor an architecture that Ollaya builds"
+        elif not self.precisions or (len(networks) > 1 and not self.is_built_here):
+            lacking = f"graph, and {max(network.why_not_built for network in networks)}"
         else:
-            pinned = self.pinned_precision
+            pinned = self.parameters.precision
             lacking = f"{pinned} graph" if pinned and pinned not in self.precisions else ""
         if lacking:
             raise UnsupportedModel(f"{self.name} cannot run: it has no {lacking}")
-
-
-def precision_label(precision: str) -> str:
-    return precision.upper().replace("FP", "F")
 
 
 def check_config(name: ModelName, config: Config) -> None:
     """What the config alone shows that this install cannot run."""
     if config.model_format not in ("onnx", "gguf", "router") or config.engine not in (
         None,
-        "onnx",
-        "llama",
+        *EngineKind,
     ):
         raise UnsupportedModel(
             f"{name} has the format {config.model_format!r} and the engine {config.engine!r}; "

@@ -1,15 +1,12 @@
-"""How a long change to the store reports itself, learns that it should stop, and gets help."""
+"""How a long change to the store reports itself, and learns that it should stop."""
 
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Protocol
 
 from ollaya.errors import Abandoned
 from ollaya.jsontext import JsonObject
 from ollaya.store.manifest import Layer
-from ollaya.store.model import Model
 
 
 class Progress:
@@ -42,18 +39,3 @@ class Progress:
     def pause(self, seconds: float) -> None:
         self._abandoned.wait(seconds)
         self.check()
-
-
-class Workshop(Protocol):
-    """The steps that need an engine, and so a child process."""
-
-    @property
-    def has_gpu(self) -> bool: ...
-
-    def graph_bytes(self, model: Model) -> int:
-        """At most how much `prepare` will write, judged before the weights are here."""
-
-    def prepare(self, model: Model, progress: Progress) -> None: ...
-
-    def describe_gguf(self, path: Path, progress: Progress) -> JsonObject:
-        """A GGUF's decision layer, and what its config needs."""

@@ -1,66 +1,9 @@
-"""From a request to the model that answers it and the job that it is given."""
+"""From a name to the stored model, and from a router to its targets."""
 
-from attrs import frozen
-
-from ollaya.decision.answers import answers
-from ollaya.decision.jobs import Evaluation, Job
-from ollaya.decision.requests import DecideRequest
-from ollaya.decision.routing import route_by_script
-from ollaya.errors import InvalidRequest, Issue, ModelNotFound
-from ollaya.jsontext import JsonObject
+from ollaya.errors import ModelNotFound
 from ollaya.names import ModelName
 from ollaya.store.model import Model
-from ollaya.store.presets import Presets
 from ollaya.store.store import Store, damaged
-
-
-@frozen
-class Plan:
-    model: Model
-    job: Job
-    routing: JsonObject | None
-    extras: list[str]
-
-    def response(self, evaluation: Evaluation) -> JsonObject:
-        """The fields of `/api/decide` that do not depend on a server."""
-        return {
-            "model": self.job.model,
-            "answers": answers(self.job, evaluation, self.model.calibration, self.extras),
-            "usage": {"input_tokens": evaluation.input_tokens, "output_tokens": 0},
-            "routing": self.routing,
-            "state_truncated": evaluation.state_truncated,
-        }
-
-
-def plan(
-    store: Store, request: DecideRequest, asked: Model | None = None, *, may_truncate: bool = True
-) -> Plan:
-    """`asked` stands in for the request's model, for a caller that has looked it up already."""
-    state = request.state
-    assert state is not None
-    questions = (
-        Presets(store).get(request.preset).questions if request.preset else request.questions
-    )
-    model = asked = asked or find(store, request.model)
-    routing = None
-    if asked.router:
-        route, reason = route_by_script(state)
-        route = route if route in asked.targets else asked.router.default
-        model = target(store, asked, route)
-        routing = {
-            "router": str(asked.name),
-            "model": str(model.name),
-            "route": route,
-            "reason": reason,
-        }
-    questions = questions or asked.questions or model.questions
-    if not questions:
-        raise InvalidRequest.of(Issue(("questions",), "Field required", "missing"))
-    if len(request.images) > model.max_images:
-        most = f"at most {model.max_images}" if model.max_images else "no"
-        raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
-    job = Job(str(model.name), state, questions, request.images, may_truncate)
-    return Plan(model, job, routing, request.extras)
 
 
 def find(store: Store, text: str) -> Model:

@@ -9,6 +9,7 @@ Writers in any process keep apart by three kinds of file lock:
   two wait for each other where a longer write refuses them.
 """
 
+import glob
 import hashlib
 import logging
 import os
@@ -124,7 +125,9 @@ class Store:
 
     def names(self) -> list[ModelName]:
         found = []
-        for path in sorted(self._manifests.glob("*/*/*/*")):
+        # Unlike `Path.glob`, this passes over a folder that a delete removes meanwhile.
+        listed = glob.glob("*/*/*/*", root_dir=self._manifests)  # noqa: PTH207
+        for path in sorted(map(self._manifests.joinpath, listed)):
             host, namespace, model, tag = path.relative_to(self._manifests).parts
             with suppress(BadName):
                 name = self.settings.name(f"{host.replace('_', ':')}/{namespace}/{model}:{tag}")

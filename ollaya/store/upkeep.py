@@ -7,10 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from ollaya.errors import OllayaError, storage_errors
+from ollaya.hardware import Precision
 from ollaya.names import ModelName
 from ollaya.store import files, graphs, resolve
 from ollaya.store.files import remove_tree
-from ollaya.store.model import PRECISIONS, Model
+from ollaya.store.model import Model
 from ollaya.store.store import Store, damaged
 
 
@@ -58,12 +59,8 @@ def prune(store: Store) -> int:
 
 
 def _graphs(store: Store, model: Model) -> list[Path]:
-    precisions = [model.pinned_precision] if model.pinned_precision else PRECISIONS[:2]
-    names = (
-        [graphs.folder_name(model, precision) for precision in precisions]
-        if model.architecture and model.known_layout
-        else []
-    )
+    pinned = model.pinned_precision
+    names = graphs.folder_names(model, [pinned] if pinned else [Precision.FP32, Precision.FP16])
     return [folder / name for folder in store.graph_folders for name in names]
 
 

@@ -1,9 +1,11 @@
 """Lends a model to a temporary store without copying it."""
 
+from itertools import product
 from pathlib import Path
 
+from ollaya.hardware import Precision
 from ollaya.store import graphs, resolve
-from ollaya.store.model import PRECISIONS, Model
+from ollaya.store.model import Model
 from ollaya.store.store import Store
 
 
@@ -13,8 +15,9 @@ def link_model(source: Store, model: Model, destination: Store) -> None:
         for part in *resolve.answering_models(source, model), model:
             for layer in filter(source.has_blob, part.manifest.blobs):
                 _link(source.blob_path(layer), destination.blob_path(layer))
-            for precision in PRECISIONS if part.architecture else ():
-                if folder := graphs.find(source, part, precision):
+            networks = part.networks.values() if part.is_built_here else ()
+            for network, precision in product(networks, Precision):
+                if folder := graphs.find(source, network, precision):
                     _link(folder, destination.graph_folders[-1] / folder.name)
             destination.write_manifest(part.name, part.manifest_bytes)
 

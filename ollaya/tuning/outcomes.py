@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from attrs import frozen
 
 from ollaya.deciding.local import LocalModel
-from ollaya.decision.answers import calibrated
+from ollaya.decision.answers import confidence
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput, InvalidRequest
@@ -36,8 +36,7 @@ class Outcome:
     @property
     def confidence(self) -> float:
         """As the API rounds it. For a noul it is the distance of `noul` from 0.5, doubled."""
-        count = len(self.probabilities)
-        return round((count * max(self.probabilities) - 1) / (count - 1), 4)
+        return confidence(self.probabilities)
 
     def name(self, option: int) -> str:
         return list(self.question.options)[option]
@@ -50,10 +49,10 @@ def ask(model: LocalModel, examples: Sequence[Example], tick: Tick) -> list[Outc
             model=str(model.model.name), state=example.state, questions=example.questions
         )
         try:
-            plan, evaluation = model.decide(request)
+            decided = model.decide(request)
         except InvalidRequest as error:
             raise InvalidInput(f"line {example.line}: {error}") from None
-        shares = calibrated(plan.job, evaluation, plan.model.calibration)
+        evaluation, shares = decided.evaluation, decided.probabilities
         outcomes += [
             Outcome(
                 example,

@@ -7,11 +7,11 @@ import numpy as np
 from attrs import evolve, frozen
 
 from ollaya.deciding.local import LocalModel
+from ollaya.decision.jobs import Job
 from ollaya.decision.questions import Question, Questions, to_json
-from ollaya.errors import InvalidInput
+from ollaya.errors import InvalidInput, OllayaError
 from ollaya.jsontext import JsonObject
-from ollaya.layouts.taught import Embedding, pack_floats
-from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.layouts.taught import pack_floats
 from ollaya.sources.create import Changes, create_from_recipe
 from ollaya.store.manifest import DOCUMENTS, Kind
 from ollaya.store.model import Model
@@ -81,7 +81,7 @@ def questions_of(examples: Sequence[Example]) -> list[Question]:
 
 
 def require_encoder(model: Model) -> None:
-    if not isinstance(model.known_layout, Embedding):
+    if not (model.known_layout and model.known_layout.embeds):
         raise InvalidInput(
             f"{model.name} is not a sentence encoder; use minilm or import a BERT encoder"
         )
@@ -96,9 +96,12 @@ def learn(encoder: LocalModel, examples: Sequence[Example], seed: int, tick: Tic
             )
     vectors: list[Matrix] = []
     for start in range(0, len(examples), _ROWS_AT_ONCE):
-        vectors += list(
-            np.array(encoder.embed([e.state for e in examples[start : start + _ROWS_AT_ONCE]]))
-        )
+        batch = examples[start : start + _ROWS_AT_ONCE]
+        jobs = [Job(str(encoder.model.name), example.state, ()) for example in batch]
+        for example, result in zip(batch, encoder.evaluate_many(jobs), strict=True):
+            if isinstance(result, OllayaError):
+                raise InvalidInput(f"line {example.line}: {result}")
+            vectors.append(np.array(result.embedding))
         tick(len(vectors), len(examples))
     return [_lesson(question, examples, np.array(vectors), seed) for question in questions]
 
@@ -136,9 +139,7 @@ def save(
             if kind in encoder.documents
         }
         kept = [layer for layer in encoder.manifest.layers if layer.kind not in DOCUMENTS]
-        create_from_recipe(
-            store, Recipe(config, kept, made), changes, ProcessWorkshop(store), progress
-        )
+        create_from_recipe(store, Recipe(config, kept, made), changes, progress)
 
 
 def _lesson(question: Question, examples: Sequence[Example], vectors: Matrix, seed: int) -> Lesson:

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from ollaya import machine
 from ollaya.decision.jobs import Job
 from ollaya.decision.questions import Questions
-from ollaya.engines.published_graph import padded
+from ollaya.engines.session import padded
 from ollaya.engines.tokenizer import FileTokenizer
 from ollaya.networks.tensors import index_tensors
 from ollaya.store.manifest import Kind
@@ -130,7 +130,7 @@ def _pytorch(store, model, checkpoint):
 def _linear_flops(store, model, tokens):
     """Of the products applied to every token. The last layer applies only keys and values."""
     tensors = index_tensors([store.blob_path(model.manifest.first(Kind.WEIGHTS))])
-    backbone = model.architecture.backbone
+    backbone = model.networks["main"].architecture.backbone
     last = (
         "head.layers.1."
         if model.config.family == "laya"

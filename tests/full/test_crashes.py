@@ -7,28 +7,20 @@ import resource
 import shutil
 import signal
 import sys
+from unittest import mock
 
 import pytest
 
 import ollaya
-from ollaya.engines.building import build_graph
 from ollaya.errors import ModelNotFound, StorageError
-from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.sources import archive
 from ollaya.sources.create import Changes, create, create_from_files
 from ollaya.sources.pull import pull
 from ollaya.store import upkeep
 from ollaya.store.progress import Progress
-from tests.support.stores import QUESTIONS, TICKET, import_folder, store_at
+from tests.support.stores import QUESTIONS, TICKET, build_here, import_folder, store_at
 
 FINISHED, REFUSED, UNDISTURBED = 10, 11, 12
-
-
-class InProcess(ProcessWorkshop):
-    """So that the faults reach graph building too."""
-
-    def prepare(self, model, progress):
-        build_graph(self._store, model, self.precision(model))
 
 
 def kill():
@@ -109,7 +101,8 @@ def attempt(request, registry, tiny_root, tmp_path):
 
     def change():
         store = store_at(root)
-        changes[request.param](store, InProcess(store), Progress())
+        with mock.patch("ollaya.runner.preparing.prepare", build_here):
+            changes[request.param](store, Progress())
 
     def state():
         store = store_at(root)

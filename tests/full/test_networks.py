@@ -1,13 +1,15 @@
 """Our graphs against transformers, on the same token ids."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 import transformers
 
-from ollaya.engines.engine import Images
-from ollaya.engines.onnx_engines import open_engine
-from ollaya.layouts.base import Row
+from ollaya.engines.loaded import LoadedModel
+from ollaya.layouts.passes import Images, Row
+from ollaya.runner.preparing import built_graph
 from ollaya.sources import library
 from ollaya.store.progress import Progress
 from tests.support import real, tiny
@@ -21,7 +23,8 @@ PROSE = (
 
 def outputs(store, name, lengths, most=512):
     model = store.model(store.settings.name(name))
-    engine, _ = open_engine(store, model, Progress())
+    loaded = LoadedModel(store, model, partial(built_graph, store, model, progress=Progress()))
+    engine = loaded.engines["main"]
     words = engine.tokenizer.encode_plain(
         PROSE if "tiny" not in name else " ".join(tiny.WORDS * 20)
     )

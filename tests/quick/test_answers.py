@@ -1,8 +1,10 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 
-from ollaya.decision.answers import answer, answers
+from ollaya.deciding.plan import Plan
+from ollaya.decision.answers import answer, answer_json, decision_json
 from ollaya.decision.calibration import Calibration
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question
@@ -16,7 +18,7 @@ def temperature(layer, kind="choice", options=3, tokens=0):
 
 
 def test_the_contracts_worked_example():
-    assert list(answer(LEVELS, [0.1203, 0.5612, 0.3185]).items()) == [
+    assert list(answer_json(answer(LEVELS, [0.1203, 0.5612, 0.3185])).items()) == [
         ("type", "score"),
         ("score", 1.1982),
         ("confidence", 0.3418),
@@ -27,13 +29,14 @@ def test_the_contracts_worked_example():
 
 def test_a_tie_goes_to_the_first_option():
     tied = answer(Question("q", "choice", "", dict.fromkeys("bac")), [1 / 3] * 3)
-    assert (tied["choice"], str(tied["confidence"])) == ("b", "0.0")
+    assert (tied.choice, str(tied.confidence)) == ("b", "0.0")
 
 
 def test_extras():
     job = Job("m", "", [LEVELS, Question("n", "noul", "", {"false": None, "true": None})])
     evaluation = Evaluation([Reading([0, 0, math.log(2)], 0.25), Reading([math.log(3), 0])])
-    given = answers(job, evaluation, Calibration(), ["laya", "logits"])
+    plan = Plan(SimpleNamespace(calibration=Calibration()), job, None, ["laya", "logits"])
+    given = decision_json(plan.conclude(evaluation).decision)["answers"]
     assert given["q"]["laya"] == {"confidence": 0.0536, "act_probability": 0.25}
     assert given["n"] == {
         "type": "noul",

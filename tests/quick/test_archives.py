@@ -7,7 +7,6 @@ import tarfile
 import pytest
 
 from ollaya.errors import OllayaError, OperationInProgress
-from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.sources import archive
 from ollaya.store import upkeep
 from ollaya.store.manifest import Kind
@@ -76,7 +75,7 @@ def importing(tiny_root, tmp_path):
 
     def run(spoil):
         path.write_bytes(spoil(path.read_bytes()))
-        archive.import_archive(target, path, ProcessWorkshop(target), Progress())
+        archive.import_archive(target, path, Progress())
 
     return run, target
 

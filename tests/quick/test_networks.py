@@ -8,11 +8,10 @@ import pytest
 import ollaya
 from ollaya import machine
 from ollaya.engines import devices
-from ollaya.engines.building import build_graph
 from ollaya.engines.built_graph import grid_length
+from ollaya.hardware import Device
 from ollaya.networks.int8 import quantise_weight
-from ollaya.store import graphs
-from tests.support.stores import QUESTIONS, TICKET, derive
+from tests.support.stores import QUESTIONS, TICKET, build_here, derive, graph_of
 
 MODELS = ["nli", "laya:en", "modern", "flan"]
 LOGITS = {
@@ -47,7 +46,7 @@ def test_smaller_precisions_stay_close_and_keep_questions_apart(name, precision,
         ]
     assert together == pytest.approx(LOGITS[name], abs=tolerance)
     assert together == pytest.approx(apart, abs=2e-3)
-    assert graphs.find(store, store.model(store.settings.name("small")), precision)
+    assert graph_of(store, store.model(store.settings.name("small")), precision)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -97,13 +96,13 @@ def test_which_cpus_sum_int8_pairs_narrowly(processor, flags, is_narrow, tmp_pat
 def test_int8_as_built_for_cpus_without_vnni(store, monkeypatch):
     monkeypatch.setattr(machine, "sums_int8_pairs_narrowly", lambda: True)
     derive(store, "small", "nli", parameters={"precision": "int8"})
-    build_graph(store, store.model(store.settings.name("small")), "int8")
+    build_here(store, store.model(store.settings.name("small")))
     with ollaya.load("small", models=store.root) as model:
         assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=0.2)
 
 
 def test_auto_falls_back_to_the_cpu_and_a_named_device_does_not(tiny_root, monkeypatch, caplog):
-    monkeypatch.setattr(devices, "onnx_gpu", lambda _: "cuda:99")
+    monkeypatch.setattr(devices, "onnx_gpu", lambda _: Device.parse("cuda:99"))
     with ollaya.load("nli", models=tiny_root / "models") as model:
         assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=1e-3)
     assert "runs on the CPU: there is no cuda:99" in caplog.text

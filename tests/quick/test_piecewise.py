@@ -9,7 +9,7 @@ from ollaya import limits
 from ollaya.engines.piecewise import Piecewise
 from ollaya.engines.substrings import occurring
 from ollaya.errors import Abandoned, InputTooLong
-from ollaya.layouts.flan import as_lines
+from ollaya.layouts.state import as_lines
 from ollaya.store.progress import Progress
 
 

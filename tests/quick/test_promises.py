@@ -4,6 +4,7 @@ The files in `tests/fixtures` are never regenerated. A release may add to them.
 """
 
 import ast
+import graphlib
 import inspect
 import json
 import shutil
@@ -26,10 +27,13 @@ ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests/fixtures"
 # A package may import from its own level's package and from later levels.
 LEVELS = [
-    {"cli", "testing", "api", "__main__", "__init__"},
+    {"cli", "testing", "api", "__main__"},
     {"server"},
     {"tuning"},
+    {"deciding"},
+    {"sources"},
     {"runner"},
+    {"engines"},
     {"store"},
     {"networks"},
     {"layouts"},
@@ -140,18 +144,37 @@ def test_the_server_keeps_to_the_openapi_document(registry, tiny_root, start_ser
                 check(value, content[kind]["schema"])
 
 
+def imports():
+    """Each module's imports of the package's others, those inside functions included."""
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "ollaya").rglob("*.py")
+    }
+    found = {}
+    for module, path in paths.items():
+        names = [
+            (f"{node.module}.{alias.name}", node.module)
+            for node in ast.walk(ast.parse(path.read_text()))
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("ollaya")
+            for alias in node.names
+        ]
+        found[module] = {inner if inner in paths else outer for inner, outer in names}
+    # The package's own module names the public classes only for type checkers.
+    return found | {"ollaya": set()}
+
+
 def test_imports_point_down():
-    def level(package):
+    def level(module):
+        package = [*module.split("."), ""][1]
         return next((place for place, names in enumerate(LEVELS) if package in names), len(LEVELS))
 
-    upward = []
-    for path in (ROOT / "ollaya").rglob("*.py"):
-        own = path.relative_to(ROOT / "ollaya").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("ollaya"):
-                targets = [f"{node.module}.{alias.name}".split(".")[1] for alias in node.names]
-                upward += [(str(path), target) for target in targets if level(target) < level(own)]
-    assert upward == []
+    edges = [(module, target) for module, targets in imports().items() for target in targets]
+    assert len(edges) > 500
+    assert [(module, target) for module, target in edges if level(target) < level(module)] == []
+
+
+def test_imports_make_no_circle():
+    graphlib.TopologicalSorter(imports()).prepare()
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -13,7 +13,6 @@ from ollaya.errors import (
     StorageError,
     UnsupportedModel,
 )
-from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.settings import HUB_URL
 from ollaya.sources import download, library
 from ollaya.sources.pull import pull
@@ -27,9 +26,10 @@ from tests.support.stores import QUESTIONS, TICKET, router_recipe, store_at
 IMPATIENT = Patience(silence_seconds=0.3, retry_waits=(0, 0), document_retry_waits=(0,))
 
 
-class NoGraphs(ProcessWorkshop):
-    def prepare(self, model, progress):
-        """Building is not what these tests are about."""
+@pytest.fixture(autouse=True)
+def no_graphs(monkeypatch):
+    """Building is not what these tests are about."""
+    monkeypatch.setattr("ollaya.runner.preparing.prepare", lambda *_: None)
 
 
 class Published:
@@ -48,7 +48,6 @@ class Published:
         pull(
             store,
             store.settings.name(name or self.name),
-            NoGraphs(store),
             Progress(),
             Web(store.settings, IMPATIENT),
         )

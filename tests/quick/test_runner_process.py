@@ -10,14 +10,16 @@ import trio.testing
 from ollaya.decision.jobs import Evaluation, Job
 from ollaya.decision.questions import Question
 from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed
-from ollaya.runner import children
+from ollaya.hardware import CPU, Placement
+from ollaya.runner import children, messages
+from ollaya.runner.messages import Building, Done, encode
 from ollaya.runner.process import STOP_SECONDS, RunnerProcess
-from ollaya.runner.workshop import BUILDING, BUILT
 from tests.support.servers import wait_until
 from tests.support.stores import store_at
 
-LOADED = {"result": {"device": "cpu", "precision": "fp32"}}
-PULSE = {"note": None}
+LOADED = Done(placement=Placement(CPU, "F32"))
+PULSE = messages.Pulse()
+PING = encode(messages.Ping())
 
 
 class Child:
@@ -35,7 +37,7 @@ class Child:
     async def _speak(self, lines):
         for delay, message in lines:
             await trio.sleep(delay)
-            self.stdout.put_data(children.line(message))
+            self.stdout.put_data(encode(message))
 
     def kill(self):
         self.returncode = -9
@@ -49,7 +51,7 @@ async def test_building_a_graph_stops_the_load_clock(
     nursery, autojump_clock, tiny_root, after_building, ends
 ):
     store = store_at(tiny_root / "models", load_timeout=300)
-    lines = (100, {"note": BUILDING}), (10_000, {"note": BUILT}), (after_building, LOADED)
+    lines = (100, Building(True)), (10_000, Building(False)), (after_building, LOADED)
     try:
         await RunnerProcess(Child(nursery, *lines), "nli").load(
             store, store.model(store.settings.name("nli"))
@@ -66,11 +68,11 @@ async def test_a_runner_that_ignores_a_cancel_is_replaced(
     nursery, autojump_clock, stops_after, is_kept
 ):
     pulses = [(5, PULSE)] * 6
-    child = Child(nursery, *pulses, (stops_after - 25, {"abandoned": True}))
+    child = Child(nursery, *pulses, (stops_after - 25, messages.Stopped()))
     runner = RunnerProcess(child, "m")
     with pytest.raises(Abandoned):
         await runner.evaluate(b"job", trio.move_on_after(5))
-    assert children.CANCEL in child.stdin.get_data_nowait()
+    assert encode(messages.Cancel()) in child.stdin.get_data_nowait()
     assert runner.is_alive == is_kept
 
 
@@ -89,14 +91,14 @@ async def test_a_runner_without_progress_is_replaced_while_its_client_waits(
 
 
 async def test_a_slow_runner_that_advances_is_kept(nursery, autojump_clock):
-    child = Child(nursery, *[(29, PULSE)] * 100, (1, {"result": Evaluation([], 7).to_json()}))
+    child = Child(nursery, *[(29, PULSE)] * 100, (1, Done(evaluation=Evaluation([], 7))))
     evaluation = await RunnerProcess(child, "m").evaluate(b"job", trio.CancelScope())
     assert evaluation.input_tokens == 7
 
 
 def test_a_real_runner_answers_a_ping_only_while_it_works(tiny_root):
     store = store_at(tiny_root / "models")
-    order = children.order("load", store, store.model(store.settings.name("nli")))
+    order = messages.Load(messages.StoredModel.of(store, store.model(store.settings.name("nli"))))
     questions = [Question(str(n), "choice", "a", dict.fromkeys("abcdefgh")) for n in range(256)]
     with subprocess.Popen(
         children.COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
@@ -107,10 +109,10 @@ def test_a_real_runner_answers_a_ping_only_while_it_works(tiny_root):
             ready, _, _ = select.select([child.stdout], [], [], within)
             return ready and child.stdout.readline()
 
-        child.stdin.write(children.line(order))
-        while b"result" not in child.stdout.readline():
+        child.stdin.write(encode(order))
+        while b"Done" not in child.stdout.readline():
             pass
-        wait_until(lambda: not says_something(children.PING, 0.2))
-        child.stdin.write(children.line(Job("nli", "a " * 500, questions).to_json()))
-        wait_until(lambda: says_something(children.PING, 0.2))
+        wait_until(lambda: not says_something(PING, 0.2))
+        child.stdin.write(encode(messages.Evaluate(Job("nli", "a " * 500, questions))))
+        wait_until(lambda: says_something(PING, 0.2))
         child.kill()

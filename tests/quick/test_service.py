@@ -13,7 +13,7 @@ from ollaya import machine
 from ollaya.store import graphs
 from ollaya.store.manifest import Kind
 from tests.support.servers import OLLAYA, finish, is_running, wait_until
-from tests.support.stores import QUESTIONS, TICKET, derive
+from tests.support.stores import QUESTIONS, TICKET, derive, graph_of
 
 ASKED = {"model": "nli", "state": TICKET, "questions": QUESTIONS}
 # Thousands of full-length rows: minutes of work, even for a tiny model.
@@ -182,7 +182,7 @@ def test_read_only_mode_refuses_changes_and_writes_nothing(store, start_server):
 
 
 def test_a_store_that_cannot_be_written_still_serves(store, start_server, tmp_path):
-    shutil.rmtree(graphs.find(store, store.model(store.settings.name("flan")), "fp32"))
+    shutil.rmtree(graph_of(store, store.model(store.settings.name("flan")), "fp32"))
     subprocess.run(["chmod", "-R", "a-w", store.root], check=True)
     # Root ignores permissions until it gives that capability up.
     as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
@@ -204,11 +204,11 @@ def test_damage_breaks_one_model_and_a_cache_rebuilds_itself(store, start_server
     nli, laya, flan, modern = (
         store.model(store.settings.name(name)) for name in ("nli", "laya:en", "flan", "modern")
     )
-    scribble(graphs.find(store, nli, "fp32") / graphs.WEIGHTS_FILE)
+    scribble(graph_of(store, nli, "fp32") / graphs.WEIGHTS_FILE)
     store.manifest_path(laya.name).write_text("{")
     scribble(store.blob_path(flan.manifest.first(Kind.DECISION)))
     scribble(store.blob_path(modern.manifest.first(Kind.WEIGHTS)))
-    (graphs.find(store, modern, "fp32") / graphs.GRAPH_FILE).unlink()
+    (graph_of(store, modern, "fp32") / graphs.GRAPH_FILE).unlink()
 
     server = start_server()
     assert server.decide(**ASKED)["answers"] == tiny_server.decide(**ASKED)["answers"]

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from ollaya.runner.workshop import ProcessWorkshop
 from ollaya.settings import HUB_URL
 from ollaya.sources.pull import pull
 from ollaya.store.manifest import Kind
@@ -37,7 +36,7 @@ def shared_rows(path):
 def library_store(*names):
     store = store_at(CACHE / "models", hub_url=HUB)
     for name in names:
-        pull(store, store.settings.name(name), ProcessWorkshop(store), Progress())
+        pull(store, store.settings.name(name), Progress())
     return store
 
 

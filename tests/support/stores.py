@@ -2,9 +2,11 @@
 
 import shutil
 
-from ollaya.runner.workshop import ProcessWorkshop
+from ollaya.engines.building import build_graph
+from ollaya.hardware import Precision
 from ollaya.settings import Settings
 from ollaya.sources.create import Changes, create, create_from_files, create_from_recipe
+from ollaya.store import graphs
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
@@ -34,7 +36,7 @@ def store_at(path, **settings):
 
 def import_folder(store, name, folder, projector=None, **changes):
     changes = validate({"model": name, **changes}, Changes)
-    create_from_files(store, folder, projector, changes, ProcessWorkshop(store), Progress())
+    create_from_files(store, folder, projector, changes, Progress())
 
 
 def derive(store, name, base, **changes):
@@ -42,16 +44,23 @@ def derive(store, name, base, **changes):
         store,
         base,
         validate({"model": name, **changes}, Changes),
-        ProcessWorkshop(store),
         Progress(),
     )
 
 
 def add_recipe(store, name, make_recipe):
     with store.writing(store.settings.name(name)):
-        create_from_recipe(
-            store, make_recipe(), Changes(model=name), ProcessWorkshop(store), Progress()
-        )
+        create_from_recipe(store, make_recipe(), Changes(model=name), Progress())
+
+
+def graph_of(store, model, precision):
+    return graphs.find(store, model.networks["main"], Precision(precision))
+
+
+def build_here(store, model, *_):
+    """As `preparing.prepare`, but in this process, where a test's patches and faults reach."""
+    for network in model.networks.values():
+        build_graph(store, model, network, model.pinned_precision or Precision.FP32)
 
 
 def router_recipe(english, multilingual):

@@ -10,13 +10,13 @@ from attrs import evolve
 from ollaya import machine
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.questions import QUESTION_TYPES, Questions
-from ollaya.engines.building import build_graph
 from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.examples import read_examples
 from ollaya.tuning.outcomes import ask
 from ollaya.validation import validate
 from tests.support import real
+from tests.support.stores import build_here
 
 TASKS = [
     "intent",
@@ -39,7 +39,7 @@ def open_model(name, int8):
         return LocalModel(store, name)
     with mock.patch.object(machine, "sums_int8_pairs_narrowly", return_value=int8 == NARROW):
         store = real.library_store(name := f"{name}-int8")
-        build_graph(store, store.model(store.settings.name(name)), "int8")
+        build_here(store, store.model(store.settings.name(name)))
         return LocalModel(store, name)
 
 

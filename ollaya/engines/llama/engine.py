@@ -1,58 +1,41 @@
 """Runs prompts on llama.cpp, computing the state's prefix once for all questions."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
 import llama_cpp
 
-from ollaya.engines import cuda, devices
-from ollaya.engines.devices import Placement
-from ollaya.engines.engine import Check, Engine, Images, Outputs
+from ollaya.engines.engine import Check, Engine
 from ollaya.engines.llama import library
 from ollaya.engines.llama.vision import Projector
 from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
-from ollaya.layouts.base import Row, RowOutput
+from ollaya.hardware import CPU, Device
+from ollaya.layouts.passes import Images, Outputs, PromptRow, Row, RowOutput
 from ollaya.layouts.prompted import Prompted
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
-from ollaya.store.progress import Progress
 from ollaya.store.store import Store, damaged
-
-log = logging.getLogger("ollaya")
 
 _BATCH, _MICRO_BATCH = 2048, 512
 
 
-def open_engine(store: Store, model: Model, progress: Progress) -> tuple[Engine, Placement]:
-    setting, backend = store.settings.device, library.gpu_backend()
-    if setting not in ("auto", "cpu") and backend != setting.partition(":")[0]:
+def preferred_device(model: Model, setting: Device) -> Device:
+    backend = library.gpu_backend()
+    if setting.is_gpu and backend is not setting.backend:
         raise ModelLoadFailed(
             f"{model.name} cannot run on {setting}: llama-cpp-python has no such device"
         )
-    if backend and setting != "cpu":
-        device = "metal" if backend == "metal" else devices.cuda_name(setting)
-        try:
-            return _open(store, model, device)
-        except ModelLoadFailed as error:
-            if setting != "auto":
-                raise
-            log.warning("%s runs on the CPU: %s", model.name, error)
-    return _open(store, model, "cpu")
+    return Device(backend, setting.index) if backend and setting != CPU else CPU
 
 
-def _open(store: Store, model: Model, device: str) -> tuple[Engine, Placement]:
-    index = None if device == "cpu" else cuda.index_of(device)
-    before = cuda.used_bytes(index or 0) if device.startswith("cuda") else 0
+def open_engine(store: Store, model: Model, device: Device) -> Engine:
     try:
-        engine = LlamaEngine(store, model, index)
+        return LlamaEngine(store, model, device.index if device.is_gpu else None)
     except library.LoadError as error:
         raise ModelLoadFailed(
             f"llama.cpp cannot load {model.name}: {error}; run `ollaya verify`"
         ) from None
-    vram = cuda.used_bytes(index or 0) - before if device.startswith("cuda") else 0
-    return engine, Placement(device, model.quantisation, max(0, vram))
 
 
 class LlamaEngine:
@@ -125,6 +108,7 @@ class LlamaEngine:
 
     def _read(self, row: Row, start: int, check: Check) -> RowOutput:
         """`start` positions hold images. The split is the row's own, whatever else is cached."""
+        assert isinstance(row, PromptRow)
         shared = row.ids[: row.shared] if self._settings.plan == "prefix" else []
         is_cached, self._cached = self._cached == shared and bool(shared), None
         if not (

@@ -9,6 +9,8 @@ from typing import Any
 
 import llama_cpp
 
+from ollaya.hardware import Backend
+
 _ERROR_LEVEL = 4
 _load_errors: deque[str] | None = None
 
@@ -55,9 +57,9 @@ def load_model(path: Path, gpu_index: int | None = None, *, header_only: bool = 
     return opened(llama_cpp.llama_model_load_from_file, bytes(path), parameters)
 
 
-def gpu_backend() -> str | None:
+def gpu_backend() -> Backend | None:
     if not llama_cpp.llama_supports_gpu_offload():
         return None
     features = llama_cpp.llama_print_system_info()
-    names = {b"CUDA :": "cuda", b"Metal :": "metal", b"MTL :": "metal"}
+    names = {b"CUDA :": Backend.CUDA, b"Metal :": Backend.METAL, b"MTL :": Backend.METAL}
     return next((name for mark, name in names.items() if mark in features), None)

@@ -9,10 +9,11 @@ from typing import Any
 import llama_cpp
 from llama_cpp import mtmd_cpp
 
-from ollaya.engines.engine import Check, Images
+from ollaya.engines.engine import Check
 from ollaya.engines.images import open_images
 from ollaya.engines.llama import library
 from ollaya.errors import InferenceFailed, InvalidRequest, Issue
+from ollaya.layouts.passes import Images
 
 
 class ImagePrompt:

@@ -1,1 +1,15 @@
-"""Network families, a file each."""
+"""Network families, a file each. To add one, write its file and list it here."""
+
+from ollaya.networks.families.base import Family
+from ollaya.networks.families.bert import Bert
+from ollaya.networks.families.deberta import Deberta
+from ollaya.networks.families.modernbert import ModernBert
+from ollaya.networks.families.t5 import T5
+
+# By the arch layer's `backbone.type`, which is the `model_type` of a checkpoint's config.json.
+FAMILIES: dict[str, type[Family]] = {
+    "bert": Bert,
+    "deberta-v2": Deberta,
+    "modernbert": ModernBert,
+    "t5": T5,
+}

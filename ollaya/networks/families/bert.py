@@ -1,35 +1,69 @@
-"""BERT, as the sentence encoder of taught models."""
+"""BERT."""
 
-from ollaya.networks.architecture import Bert
-from ollaya.networks.graph import Value
-from ollaya.networks.layers import Layers
-from ollaya.networks.packing import attend
+from __future__ import annotations
 
+from typing import TYPE_CHECKING
 
-def mean_embedding(net: Layers, arch: Bert) -> dict[str, Value]:
-    packing, heads, width = net.packing, arch.num_attention_heads, arch.hidden_size
-    prefix = f"{arch.prefix}embeddings"
-    places = net.checkpoint[f"{prefix}.position_embeddings.weight"]
-    places = places + net.checkpoint[f"{prefix}.token_type_embeddings.weight"][0]
-    x = packing.per_token(packing.embeddings) + net.graph.value(places).take(packing.positions)
-    x = net.norm(x, f"{prefix}.LayerNorm", arch.norm_eps)
-    for index in range(arch.num_hidden_layers):
-        layer = f"{arch.prefix}encoder.layer.{index}"
-        q, k, v = (
-            packing.split_heads(net.linear(x, f"{layer}.attention.self.{part}"), heads, width)
-            for part in ("query", "key", "value")
-        )
-        scores = q.dot_rows(k, (width / heads) ** -0.5)
-        context = packing.merge_heads(attend(scores, packing.key_bias, v), heads, width)
-        x = after_attention(net, arch, layer, x, context)
-    mean = packing.mean(x)
-    return {"embedding": mean / mean.op("ReduceL2", [1])}
+from attrs import field, frozen
+
+from ollaya.jsontext import JsonObject
+from ollaya.networks.families.base import Family, require
+from ollaya.validation import only
+
+if TYPE_CHECKING:
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
 
 
-def after_attention(net: Layers, arch: Bert, layer: str, x: Value, context: Value) -> Value:
-    """The rest of a post-norm layer, which DeBERTa shares."""
-    x = x + net.linear(context, f"{layer}.attention.output.dense")
-    x = net.norm(x, f"{layer}.attention.output.LayerNorm", arch.norm_eps)
-    hidden = net.linear(x, f"{layer}.intermediate.dense").op("Gelu")
-    x = x + net.linear(hidden, f"{layer}.output.dense")
-    return net.norm(x, f"{layer}.output.LayerNorm", arch.norm_eps)
+@frozen(kw_only=True)
+class PostNorm(Family):
+    """BERT's names and the half of its layer that follows attention, which its heirs share."""
+
+    embedding_suffix = "embeddings.word_embeddings.weight"
+
+    hidden_activation: str = field(default="gelu", metadata=only("gelu"))
+
+    def after_attention(self, net: Layers, layer: str, x: Value, context: Value) -> Value:
+        x = x + net.linear(context, f"{layer}.attention.output.dense")
+        x = net.norm(x, f"{layer}.attention.output.LayerNorm", self.norm_eps)
+        hidden = net.linear(x, f"{layer}.intermediate.dense").op("Gelu")
+        x = x + net.linear(hidden, f"{layer}.output.dense")
+        return net.norm(x, f"{layer}.output.LayerNorm", self.norm_eps)
+
+
+@frozen(kw_only=True)
+class Bert(PostNorm):
+    importable = {"BertModel": "mean-embedding"}
+
+    @classmethod
+    def read_config(cls, config: JsonObject) -> JsonObject:
+        require(config, hidden_act="gelu", position_embedding_type="absolute")
+        return super().read_config(config)
+
+    def encode(self, net: Layers, *, pairs: bool = False) -> Value:
+        packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
+        x = self._embed(net, pairs)
+        for index in range(self.num_hidden_layers):
+            layer = f"{self.prefix}encoder.layer.{index}"
+            q, k, v = (
+                packing.split_heads(net.linear(x, f"{layer}.attention.self.{part}"), heads, width)
+                for part in ("query", "key", "value")
+            )
+            scores = q.dot_rows(k, (width / heads) ** -0.5)
+            context = packing.merge_heads(packing.attend(scores, v), heads, width)
+            x = self.after_attention(net, layer, x, context)
+        return x
+
+    def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
+        first = super().pool_for_classifier(net, "cls")
+        return net.linear(first, f"{self.prefix}pooler.dense", exact=True).op("Tanh")
+
+    def _embed(self, net: Layers, pairs: bool) -> Value:
+        packing, prefix = net.packing, f"{self.prefix}embeddings"
+        types = net.checkpoint[f"{prefix}.token_type_embeddings.weight"]
+        # The first text's type is folded into the positions, so single texts need no other table.
+        places = net.checkpoint[f"{prefix}.position_embeddings.weight"] + types[0]
+        x = packing.per_token(packing.embeddings) + net.graph.value(places).take(packing.positions)
+        if pairs:
+            x = x + net.graph.value(types - types[0]).take(packing.token_types)
+        return net.norm(x, f"{prefix}.LayerNorm", self.norm_eps)

@@ -1,39 +1,101 @@
-"""DeBERTa-v3 with its sequence classifier.
+"""DeBERTa-v3.
 
 A score is query·key + query·(position key) + key·(position query). The position terms depend
 only on the weights, so they are computed here, once.
 """
 
-import numpy as np
-from numpy.typing import NDArray
+from __future__ import annotations
 
-from ollaya.networks.architecture import Deberta
-from ollaya.networks.checkpoint import Floats
-from ollaya.networks.families.bert import after_attention
-from ollaya.networks.graph import Value
-from ollaya.networks.layers import Layers
-from ollaya.networks.packing import attend, heads_to_queries, queries_to_heads
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from ollaya.jsontext import JsonObject
+from ollaya.networks.families.base import require
+from ollaya.networks.families.bert import PostNorm
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from ollaya.networks.checkpoint import Floats
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
 
 _PARTS = "query", "key", "value"
+# transformers' defaults for these are those of v2, which v3 checkpoints all override.
+_V2_DEFAULTS = {
+    "relative_attention": False,
+    "share_att_key": False,
+    "position_biased_input": True,
+    "norm_rel_ebd": "none",
+}
 
 
-def classifier(net: Layers, arch: Deberta, max_length: int) -> dict[str, Value]:
-    packing, attention = net.packing, _Attention(net, arch, max_length)
-    per_id = net.norm(packing.embeddings, f"{arch.prefix}embeddings.LayerNorm", arch.norm_eps)
-    x = packing.per_token(per_id)
-    *inner, last = (f"{arch.prefix}encoder.layer.{i}" for i in range(arch.num_hidden_layers))
-    for index, layer in enumerate(inner):
-        parts = (attention.project(layer, part, x if index else per_id) for part in _PARTS)
-        q, k, v = parts if index else map(packing.per_token, parts)
-        x = after_attention(net, arch, layer, x, attention.everywhere(layer, q, k, v))
-    first = x.take(packing.first.reshape(-1))
-    first = after_attention(net, arch, last, first, attention.at_first(last, x, first))
-    pooled = net.linear(first, "pooler.dense", exact=True).op("Gelu")
-    return {"scores": net.linear(pooled, "classifier", exact=True)}
+@frozen(kw_only=True)
+class Deberta(PostNorm):
+    importable = {"DebertaV2ForSequenceClassification": "sequence-classification"}
+
+    position_buckets: int
+    max_relative_positions: int
+
+    @classmethod
+    def read_config(cls, config: JsonObject) -> JsonObject:
+        given = config.get("pos_att_type") or []
+        terms = sorted(given.split("|") if isinstance(given, str) else given)
+        require(
+            {**_V2_DEFAULTS, **config, "pos_att_type": terms},
+            relative_attention=True,
+            share_att_key=True,
+            position_biased_input=False,
+            norm_rel_ebd="layer_norm",
+            pos_att_type=["c2p", "p2c"],
+            hidden_act="gelu",
+            pooler_hidden_act="gelu",
+            type_vocab_size=0,
+            conv_kernel_size=0,
+            embedding_size=config["hidden_size"],
+        )
+        farthest = config.get("max_relative_positions", -1)
+        return super().read_config(config) | {
+            "position_buckets": config["position_buckets"],
+            "max_relative_positions": farthest
+            if farthest > 0
+            else config["max_position_embeddings"],
+        }
+
+    @property
+    def derived_bytes(self) -> int:
+        # Each layer has a key and a query, in float32, for every bucket in both directions.
+        return self.num_hidden_layers * 2 * (2 * self.position_buckets) * self.hidden_size * 4
+
+    def encode(self, net: Layers, *, pairs: bool = False) -> Value:
+        return self._layers(net, _Attention(net, self), self.num_hidden_layers)
+
+    def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
+        """It reads only the first token, so the last layer computes no other."""
+        attention, last = _Attention(net, self), self.num_hidden_layers - 1
+        x, layer = self._layers(net, attention, last), f"{self.prefix}encoder.layer.{last}"
+        first = x.take(net.packing.first.reshape(-1))
+        first = self.after_attention(net, layer, first, attention.at_first(layer, x, first))
+        return net.linear(first, "pooler.dense", exact=True).op("Gelu")
+
+    def _layers(self, net: Layers, attention: _Attention, count: int) -> Value:
+        packing = net.packing
+        per_id = net.norm(packing.embeddings, f"{self.prefix}embeddings.LayerNorm", self.norm_eps)
+        x = packing.per_token(per_id)
+        for index in range(count):
+            layer = f"{self.prefix}encoder.layer.{index}"
+            parts = (attention.project(layer, part, x if index else per_id) for part in _PARTS)
+            q, k, v = parts if index else map(packing.per_token, parts)
+            x = self.after_attention(net, layer, x, attention.everywhere(layer, q, k, v))
+        return x
 
 
 def buckets(arch: Deberta, distances: NDArray[np.int64]) -> NDArray[np.int64]:
     """The row of the position table for each query-minus-key distance: exact near, log far."""
+    import numpy as np
+
     half = arch.position_buckets // 2
     far = np.maximum(np.abs(distances), half).astype(np.float32)
     span = np.log(np.float32((arch.max_relative_positions - 1) / half))
@@ -43,9 +105,12 @@ def buckets(arch: Deberta, distances: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 class _Attention:
-    def __init__(self, net: Layers, arch: Deberta, max_length: int) -> None:
-        self._net, self._packing = net, net.packing
+    def __init__(self, net: Layers, arch: Deberta) -> None:
+        import numpy as np
+
+        self._net, self._packing, max_length = net, net.packing, net.max_length
         self._heads, self._width = arch.num_attention_heads, arch.hidden_size
+        self._head_numbers = np.arange(self._heads)[:, None]
         self._scale = (3 * self._width / self._heads) ** -0.5
         table = net.checkpoint[f"{arch.prefix}encoder.rel_embeddings.weight"]
         gain, offset = net.weights(f"{arch.prefix}encoder.LayerNorm")
@@ -69,13 +134,13 @@ class _Attention:
         to_positions = self._skewed(q, self._positions(layer, "key", self._descending))
         from_positions = self._skewed(k, self._positions(layer, "query", self._ascending))
         scores = q.dot_rows(k, self._scale) + to_positions + from_positions.transpose(0, 1, 3, 2)
-        context = attend(scores, self._packing.key_bias, v)
+        context = self._packing.attend(scores, v)
         return self._packing.merge_heads(context, self._heads, self._width)
 
     def at_first(self, layer: str, x: Value, first: Value) -> Value:
         """The last layer, where only the first token's result is read."""
         q = self.project(layer, "query", first)
-        q = queries_to_heads(q, first.size(0), self._heads, self._width)
+        q = self._packing.queries_to_heads(q, first.size(0), self._heads, self._width)
         k, v = (self._per_head(self.project(layer, part, x)) for part in ("key", "value"))
         rows = self._descending.slice(0, self._packing.length)
         position_keys, position_queries = (
@@ -83,7 +148,7 @@ class _Attention:
         )
         scores = q.dot_rows(k + position_keys) + (k * position_queries).sum(3).reshape(0, 0, 1, -1)
         scores = scores * self._scale
-        return heads_to_queries(attend(scores, self._packing.key_bias, v), self._width)
+        return self._packing.heads_to_queries(self._packing.attend(scores, v), self._width)
 
     def _weights(self, layer: str, part: str) -> tuple[Floats, Floats | None]:
         return self._net.weights(f"{layer}.attention.self.{part}_proj")
@@ -97,7 +162,7 @@ class _Attention:
         table = self._table @ weight.T + (0 if bias is None else bias)
         # Stored by distance, so that short rows never page the far ones in.
         by_head = self._net.graph.value(table.reshape(len(table) * self._heads, -1))
-        return by_head.take(rows * self._heads + np.arange(self._heads)[:, None])
+        return by_head.take(rows * self._heads + self._head_numbers)
 
     def _skewed(self, tokens: Value, positions: Value) -> Value:
         """[..., i, j] = tokens[i]·positions[j - i + length].

@@ -1,62 +1,93 @@
-"""The ModernBERT encoder and its sequence classifier."""
+"""ModernBERT."""
 
-import numpy as np
+from __future__ import annotations
 
-from ollaya.networks.architecture import Classifier, ModernBert
-from ollaya.networks.graph import Value
-from ollaya.networks.layers import Layers
-from ollaya.networks.packing import MASKED, attend
+from typing import TYPE_CHECKING
 
+from attrs import field, frozen
 
-def classifier(
-    net: Layers, arch: ModernBert, head: Classifier, max_length: int
-) -> dict[str, Value]:
-    x = encoder(net, arch, max_length)
-    pooled = (
-        net.packing.mean(x) if head.pooling == "mean" else x.take(net.packing.first.reshape(-1))
-    )
-    pooled = net.linear(pooled, "head.dense", exact=True).op("Gelu")
-    pooled = net.norm(pooled, "head.norm", arch.norm_eps)
-    return {"scores": net.linear(pooled, "classifier", exact=True)}
+from ollaya.jsontext import JsonObject
+from ollaya.networks.families.base import Family, require, sizes
+from ollaya.validation import only
+
+if TYPE_CHECKING:
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
 
 
-def encoder(net: Layers, arch: ModernBert, max_length: int) -> Value:
-    packing, heads, width = net.packing, arch.num_attention_heads, arch.hidden_size
-    too_far = packing.distances.op("Abs").op("Greater", arch.local_attention // 2)
-    biases = {
-        "full_attention": packing.key_bias,
-        "sliding_attention": packing.key_bias + too_far.cast(np.float32) * MASKED,
-    }
-    angles = {
-        kind: _angles(net, arch, kind, max_length) for kind in dict.fromkeys(arch.layer_types)
-    }
+@frozen(kw_only=True)
+class ModernBert(Family):
+    embedding_suffix = "embeddings.tok_embeddings.weight"
+    importable = {"ModernBertForSequenceClassification": "sequence-classification"}
 
-    x = net.norm(packing.embeddings, f"{arch.prefix}embeddings.norm", arch.norm_eps)
-    for index, kind in enumerate(arch.layer_types):
-        layer = f"{arch.prefix}layers.{index}"
-        normed = net.norm(x, f"{layer}.attn_norm", arch.norm_eps) if index else x
-        q, k, v = net.project_parts([normed] * 3, *net.weights(f"{layer}.attn.Wqkv"))
-        if index == 0:
-            x, q, k, v = map(packing.per_token, (x, q, k, v))
-        q, k = (
-            part.unsqueeze(0).op("RotaryEmbedding", [0], *angles[kind], num_heads=heads)
-            for part in (q, k)
-        )
-        q, k, v = (packing.split_heads(part, heads, width) for part in (q, k, v))
-        scores = q.dot_rows(k, (width / heads) ** -0.5)
-        context = packing.merge_heads(attend(scores, biases[kind], v), heads, width)
-        x = x + net.linear(context, f"{layer}.attn.Wo")
+    hidden_activation: str = field(default="gelu", metadata=only("gelu"))
+    local_attention: int
+    layer_types: list[str]
+    rope_theta: dict[str, float]
 
-        normed = net.norm(x, f"{layer}.mlp_norm", arch.norm_eps)
-        hidden, gate = net.project_parts([normed] * 2, *net.weights(f"{layer}.mlp.Wi"))
-        x = x + net.linear(hidden.op("Gelu") * gate, f"{layer}.mlp.Wo")
-    return net.norm(x, f"{arch.prefix}final_norm", arch.norm_eps)
+    @classmethod
+    def read_config(cls, config: JsonObject) -> JsonObject:
+        require(config, hidden_activation="gelu", classifier_activation="gelu")
+        every = config.get("global_attn_every_n_layers", 3)
+        layers = range(config["num_hidden_layers"])
+        theta = {
+            "full_attention": config.get("global_rope_theta", 160_000.0),
+            "sliding_attention": config.get("local_rope_theta", 10_000.0),
+        }
+        # transformers 5 moved the RoPE bases and spells the layer types out.
+        for kind, parameters in (config.get("rope_parameters") or {}).items():
+            require(parameters, rope_type="default")
+            theta[kind] = parameters["rope_theta"]
+        return sizes(config, "norm_eps") | {
+            "local_attention": config["local_attention"],
+            "layer_types": config.get("layer_types")
+            or ["sliding_attention" if index % every else "full_attention" for index in layers],
+            "rope_theta": theta,
+        }
 
+    def encode(self, net: Layers, *, pairs: bool = False) -> Value:
+        packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
+        too_far = packing.distances.op("Abs").op("Greater", self.local_attention // 2)
+        biases = {
+            "full_attention": packing.key_bias,
+            "sliding_attention": packing.hiding(too_far),
+        }
+        angles = {kind: self._angles(net, kind) for kind in dict.fromkeys(self.layer_types)}
 
-def _angles(net: Layers, arch: ModernBert, kind: str, max_length: int) -> list[Value]:
-    """Each token's cosines and sines. The packed tokens then rotate as one long sequence."""
-    head_width = arch.hidden_size // arch.num_attention_heads
-    exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
-    frequencies = 1 / np.float32(arch.rope_theta[kind]) ** exponents
-    angles = np.arange(max_length, dtype=np.float32)[:, None] * frequencies
-    return [net.graph.value(wave(angles)).take(net.packing.positions) for wave in (np.cos, np.sin)]
+        x = net.norm(packing.embeddings, f"{self.prefix}embeddings.norm", self.norm_eps)
+        for index, kind in enumerate(self.layer_types):
+            layer = f"{self.prefix}layers.{index}"
+            normed = net.norm(x, f"{layer}.attn_norm", self.norm_eps) if index else x
+            q, k, v = net.project_parts([normed] * 3, *net.weights(f"{layer}.attn.Wqkv"))
+            if index == 0:
+                x, q, k, v = map(packing.per_token, (x, q, k, v))
+            q, k = (
+                part.unsqueeze(0).op("RotaryEmbedding", [0], *angles[kind], num_heads=heads)
+                for part in (q, k)
+            )
+            q, k, v = (packing.split_heads(part, heads, width) for part in (q, k, v))
+            scores = q.dot_rows(k, (width / heads) ** -0.5)
+            context = packing.merge_heads(packing.attend(scores, v, biases[kind]), heads, width)
+            x = x + net.linear(context, f"{layer}.attn.Wo")
+
+            normed = net.norm(x, f"{layer}.mlp_norm", self.norm_eps)
+            hidden, gate = net.project_parts([normed] * 2, *net.weights(f"{layer}.mlp.Wi"))
+            x = x + net.linear(hidden.op("Gelu") * gate, f"{layer}.mlp.Wo")
+        return net.norm(x, f"{self.prefix}final_norm", self.norm_eps)
+
+    def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
+        pooled = super().pool_for_classifier(net, pooling)
+        pooled = net.linear(pooled, "head.dense", exact=True).op("Gelu")
+        return net.norm(pooled, "head.norm", self.norm_eps)
+
+    def _angles(self, net: Layers, kind: str) -> list[Value]:
+        """Each token's cosines and sines. The packed tokens then rotate as one long sequence."""
+        import numpy as np
+
+        head_width = self.hidden_size // self.num_attention_heads
+        exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
+        frequencies = 1 / np.float32(self.rope_theta[kind]) ** exponents
+        angles = np.arange(net.max_length, dtype=np.float32)[:, None] * frequencies
+        return [
+            net.graph.value(wave(angles)).take(net.packing.positions) for wave in (np.cos, np.sin)
+        ]

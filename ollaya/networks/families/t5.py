@@ -1,22 +1,41 @@
-"""T5 v1.1 (FLAN): the encoder, one decoder step, and the logits of the label tokens."""
+"""T5 v1.1 (FLAN): the encoder, and the decoder's first step."""
 
-import numpy as np
-from numpy.typing import NDArray
+from __future__ import annotations
 
-from ollaya.networks.architecture import T5, LabelLogits
-from ollaya.networks.graph import Value
-from ollaya.networks.layers import Layers
-from ollaya.networks.packing import attend
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from ollaya.networks.families.base import Family
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
 
 
-def network(net: Layers, arch: T5, head: LabelLogits, max_length: int) -> dict[str, Value]:
-    x = _first_step(net, arch, _encoder(net, arch, max_length).take(net.packing.slots))
-    labels = net.checkpoint.rows(f"{arch.prefix}lm_head.weight", head.token_ids)
-    return {"label_logits": net.project(x, labels, exact=True)}
+@frozen(kw_only=True)
+class T5(Family):
+    embedding_suffix = "shared.weight"
+
+    num_decoder_layers: int
+    relative_attention_num_buckets: int
+    relative_attention_max_distance: int
+    decoder_start_token_id: int = 0
+
+    def encode(self, net: Layers, *, pairs: bool = False) -> Value:
+        return _encoder(net, self)
+
+    def next_token_state(self, net: Layers) -> Value:
+        return _first_step(net, self, self.encode(net).take(net.packing.slots))
 
 
 def buckets(arch: T5, distances: NDArray[np.int64]) -> NDArray[np.int64]:
     """The row of the bias table for each key-minus-query distance: exact near, log far."""
+    import numpy as np
+
     side = arch.relative_attention_num_buckets // 2
     exact, apart = side // 2, np.abs(distances)
     span = np.float32(np.log(arch.relative_attention_max_distance / exact))
@@ -25,7 +44,10 @@ def buckets(arch: T5, distances: NDArray[np.int64]) -> NDArray[np.int64]:
     return bucket + np.where(distances > 0, side, 0)
 
 
-def _encoder(net: Layers, arch: T5, max_length: int) -> Value:
+def _encoder(net: Layers, arch: T5) -> Value:
+    import numpy as np
+
+    max_length = net.max_length
     packing, heads, prefix = net.packing, arch.num_attention_heads, f"{arch.prefix}encoder"
     table = net.checkpoint[f"{prefix}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
     by_distance = net.graph.value(table[buckets(arch, np.arange(-max_length, max_length))].T)
@@ -40,7 +62,7 @@ def _encoder(net: Layers, arch: T5, max_length: int) -> Value:
         if index == 0:
             x, q, k, v = map(packing.per_token, (x, q, k, v))
         q, k, v = (packing.split_heads(part, heads, width) for part in (q, k, v))
-        context = packing.merge_heads(attend(q.dot_rows(k), bias, v), heads, width)
+        context = packing.merge_heads(packing.attend(q.dot_rows(k), v, bias), heads, width)
         x = x + net.linear(context, f"{layer}.0.SelfAttention.o", exact=net.is_fp16)
         x = _feed_forward(net, arch, f"{layer}.1", x)
     return net.rms_norm(x, f"{prefix}.final_layer_norm", arch.norm_eps)
@@ -73,7 +95,7 @@ def _cross_attention(net: Layers, arch: T5, name: str, x: Value, encoded: Value)
     # magnify any difference in rounding into an answer that depends on the other questions.
     q = net.linear(x, f"{name}.q").reshape(0, heads, 1, -1)
     scores = encoded.dot_rows((q @ k).reshape(0, heads, -1)).transpose(0, 2, 1)
-    mixed = attend(scores, net.packing.key_bias, encoded)
+    mixed = net.packing.attend(scores, encoded)
     context = (mixed.unsqueeze(2) @ v.transpose(0, 2, 1)).reshape(0, -1)
     return net.linear(context, f"{name}.o", exact=net.is_fp16)
 

@@ -1,32 +1,57 @@
 """Laya's head: two transformer layers, a scorer at each option's marker, and the act head."""
 
-from ollaya.networks.architecture import LayaHead, ModernBert
-from ollaya.networks.families import modernbert
-from ollaya.networks.graph import Value
-from ollaya.networks.layers import Layers
-from ollaya.networks.packing import attend, heads_to_queries, queries_to_heads
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from attrs import field, frozen
+
+from ollaya.networks.heads.base import Head
+from ollaya.validation import only
+
+if TYPE_CHECKING:
+    from ollaya.networks.families.base import Family
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
 
 _UNUSED_MARKER = -10_000.0
 
 
-def network(net: Layers, arch: ModernBert, head: LayaHead, max_length: int) -> dict[str, Value]:
-    packing, width = net.packing, arch.hidden_size
-    types = net.graph.value(net.checkpoint[head.type_embeddings])
-    x = modernbert.encoder(net, arch, max_length)
-    x = x + types.take(packing.kinds.take(packing.row_of_token))
+@frozen(kw_only=True)
+class LayaHead(Head):
+    type_embeddings: str = "type_emb.weight"
+    layers_prefix: str = "head.layers."
+    layers: int
+    num_heads: int
+    activation: str = field(default="relu", metadata=only("relu"))
+    norm_first: bool = field(default=True, metadata=only(True))
+    layer_norm_eps: float = 1e-5
+    scorer_prefix: str = "scorer."
+    scorer_norm_eps: float = 1e-5
+    act_prefix: str = "act_head."
 
-    read = packing.first.op("Concat", packing.markers, axis=1).reshape(-1)
-    for index in range(head.layers):
-        is_last = index == head.layers - 1
-        x = _layer(net, head, f"{head.layers_prefix}{index}", width, x, read if is_last else None)
-    x = (x if head.layers else x.take(read)).reshape(packing.slots.size(0), -1, width)
+    def build(self, net: Layers, family: Family) -> dict[str, Value]:
+        packing, width = net.packing, family.hidden_size
+        types = net.graph.value(net.checkpoint[self.type_embeddings])
+        x = family.encode(net)
+        x = x + types.take(packing.kinds.take(packing.row_of_token))
 
-    scorer = head.scorer_prefix
-    hidden = net.norm(x.slice(1, 1).reshape(-1, width), f"{scorer}0", head.scorer_norm_eps)
-    hidden = net.linear(hidden, f"{scorer}1", exact=True).op("Gelu")
-    logits = net.linear(hidden, f"{scorer}3", exact=True).op("Reshape", packing.markers.op("Shape"))
-    logits = logits * packing.marker_mask - (packing.marker_mask - 1.0) * _UNUSED_MARKER
-    return {"logits": logits, "act_logits": _act(net, head, x.take(0, axis=1), logits)}
+        read = packing.first.op("Concat", packing.markers, axis=1).reshape(-1)
+        for index in range(self.layers):
+            is_last = index == self.layers - 1
+            x = _layer(
+                net, self, f"{self.layers_prefix}{index}", width, x, read if is_last else None
+            )
+        x = (x if self.layers else x.take(read)).reshape(packing.slots.size(0), -1, width)
+
+        scorer = self.scorer_prefix
+        hidden = net.norm(x.slice(1, 1).reshape(-1, width), f"{scorer}0", self.scorer_norm_eps)
+        hidden = net.linear(hidden, f"{scorer}1", exact=True).op("Gelu")
+        logits = net.linear(hidden, f"{scorer}3", exact=True).op(
+            "Reshape", packing.markers.op("Shape")
+        )
+        logits = logits * packing.marker_mask - (packing.marker_mask - 1.0) * _UNUSED_MARKER
+        return {"logits": logits, "act_logits": _act(net, self, x.take(0, axis=1), logits)}
 
 
 def _layer(
@@ -42,16 +67,14 @@ def _layer(
     )
     k, v = (packing.split_heads(part, heads, width) for part in (k, v))
     if read:
-        q = queries_to_heads(q, packing.slots.size(0), heads, width)
+        q = packing.queries_to_heads(q, packing.slots.size(0), heads, width)
         x, context = (
             x.take(read),
-            heads_to_queries(attend(q.dot_rows(k, scale), packing.key_bias, v), width),
+            packing.heads_to_queries(packing.attend(q.dot_rows(k, scale), v), width),
         )
     else:
         q = packing.split_heads(q, heads, width)
-        context = packing.merge_heads(
-            attend(q.dot_rows(k, scale), packing.key_bias, v), heads, width
-        )
+        context = packing.merge_heads(packing.attend(q.dot_rows(k, scale), v), heads, width)
     x = x + net.linear(context, f"{name}.self_attn.out_proj")
     hidden = net.linear(net.norm(x, f"{name}.norm2", head.layer_norm_eps), f"{name}.linear1")
     return x + net.linear(hidden.op("Relu"), f"{name}.linear2")

@@ -1,43 +1,51 @@
 """Deciding, loading and unloading."""
 
-import json
 import time
-from typing import NamedTuple
 
 import trio
 
-from ollaya.decision.jobs import Job
+from ollaya.deciding.plan import plan
+from ollaya.decision.answers import decision_json
 from ollaya.decision.requests import DecideRequest, parse_decide, parse_system_one
 from ollaya.durations import timestamp
-from ollaya.errors import OllayaError
 from ollaya.jsontext import JsonObject
+from ollaya.server import serving
 from ollaya.server.exchange import Exchange
-from ollaya.server.parking import Parked, park
-from ollaya.server.scheduler import Served
 from ollaya.server.scripted import Rules
+from ollaya.server.serving import Parked, ServedDecision
 from ollaya.server.state import ServerState
-from ollaya.store import resolve
 from ollaya.validation import validate
 
 
 async def native(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: _prepare(server, body, parse_decide(body), True))
-    if isinstance(request, DecideRequest):
-        response = await _load_or_unload(server, exchange, request)
+    def prepare(body: JsonObject) -> Parked | DecideRequest:
+        request = parse_decide(body)
+        return request if request.state is None else _park(server, body, request, may_truncate=True)
+
+    request = await exchange.parse(prepare)
+    if isinstance(request, Parked):
+        reason, (decision, load_seconds) = "decide", await _decide(server, exchange, request)
     else:
-        plan, served = await _decide(server, exchange, request)
-        response = plan.response(served.evaluation)
-        response |= _ending(exchange, "decide", served.load_seconds, served.evaluation.nanoseconds)
-    await exchange.reply_json(response)
+        reason = "unload" if request.keep_alive == 0 else "load"
+        async with exchange.while_connected():
+            decision, load_seconds = await serving.load_or_unload(
+                server, request.model, request.keep_alive
+            )
+    timings = {
+        "done_reason": reason,
+        "created_at": timestamp(time.time()),
+        "total_duration": int((trio.current_time() - exchange.arrived) * 1e9),
+        "load_duration": int(load_seconds * 1e9),
+        "eval_duration": decision.eval_duration,
+    }
+    await exchange.reply_json(decision_json(decision) | timings)
 
 
 async def system_one(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(
-        lambda body: _prepare(server, body, parse_system_one(body), False)
+    parked = await exchange.parse(
+        lambda body: _park(server, body, parse_system_one(body), may_truncate=False)
     )
-    assert isinstance(request, _Asked)
-    plan, served = await _decide(server, exchange, request)
-    response = plan.response(served.evaluation)
+    response = decision_json((await _decide(server, exchange, parked)).decision)
     await exchange.reply_json({key: response[key] for key in ("model", "answers", "usage")})
 
 
@@ -59,75 +67,17 @@ async def reset_script(server: ServerState, exchange: Exchange) -> None:
     await exchange.reply()
 
 
-class _Asked(NamedTuple):
-    parked: Parked
-    keep_alive: float | None
-
-
-def _prepare(
-    server: ServerState, body: JsonObject, request: DecideRequest, may_truncate: bool
-) -> _Asked | DecideRequest:
+def _park(
+    server: ServerState, body: JsonObject, request: DecideRequest, *, may_truncate: bool
+) -> Parked:
     """Runs where the body is parsed, so that the parsed form is gone before any wait."""
-    if request.state is None:
-        return request
-    plan = resolve.plan(server.store, request, may_truncate=may_truncate)
-    if script := server.script_of(plan.model):
+    planned = plan(server.store, request, may_truncate=may_truncate)
+    if script := server.script_of(planned.model):
         script.requests.append(body)
-    return _Asked(park(plan), request.keep_alive)
+    return serving.park(planned, request.keep_alive)
 
 
-async def _decide(
-    server: ServerState, exchange: Exchange, request: _Asked
-) -> tuple[resolve.Plan, Served]:
-    parked, model = request.parked, request.parked.outline.model
-    try:
-        exchange.hold_only(parked.size)
-        if script := server.script_of(model):
-            served = Served(script.evaluate(Job.from_json(json.loads(parked.job))))
-        else:
-            if not server.scheduler.is_loaded(model.digest):
-                await server.follow_store()
-            async with exchange.while_connected():
-                served = await server.scheduler.run(model, parked.job, request.keep_alive)
-    except OllayaError as error:
-        server.metrics.decisions[str(model.name), error.code] += 1
-        raise
-    server.metrics.decisions[str(model.name), "ok"] += 1
-    server.metrics.evaluations.observe(str(model.name), served.evaluation.nanoseconds / 1e9)
-    return parked.resume(), served
-
-
-async def _load_or_unload(
-    server: ServerState, exchange: Exchange, request: DecideRequest
-) -> JsonObject:
-    asked, load_seconds = resolve.find(server.store, request.model), 0.0
-    found = resolve.answering_models(server.store, asked, skip_missing=request.keep_alive == 0)
-    models = [model for model in found if not server.script_of(model)]
-    await server.follow_store(leave_unloaded=[model.digest for model in models])
+async def _decide(server: ServerState, exchange: Exchange, parked: Parked) -> ServedDecision:
+    exchange.hold_only(parked.size)
     async with exchange.while_connected():
-        for model in models:
-            if request.keep_alive == 0:
-                await server.scheduler.unload(model.digest)
-            else:
-                load_seconds += (
-                    await server.scheduler.run(model, None, request.keep_alive)
-                ).load_seconds
-    return {
-        "model": str(asked.name),
-        "answers": {},
-        "usage": {"input_tokens": 0, "output_tokens": 0},
-        "routing": None,
-        "state_truncated": False,
-    } | _ending(exchange, "unload" if request.keep_alive == 0 else "load", load_seconds, 0)
-
-
-def _ending(
-    exchange: Exchange, reason: str, load_seconds: float, eval_nanoseconds: int
-) -> JsonObject:
-    return {
-        "done_reason": reason,
-        "created_at": timestamp(time.time()),
-        "total_duration": int((trio.current_time() - exchange.arrived) * 1e9),
-        "load_duration": int(load_seconds * 1e9),
-        "eval_duration": eval_nanoseconds,
-    }
+        return await serving.decide(server, parked)

@@ -15,7 +15,7 @@ from ollaya.server.state import ServerState
 from ollaya.sources.recreate import license_text, modelfile
 from ollaya.store import resolve
 from ollaya.store.manifest import Kind
-from ollaya.store.model import Model, precision_label
+from ollaya.store.model import Model
 from ollaya.validation import validate
 
 
@@ -54,17 +54,17 @@ async def running(server: ServerState, exchange: Exchange) -> None:
     for resident in sorted(server.scheduler.residents.values(), key=lambda r: str(r.model.name)):
         model, runner, expiry = resident.model, resident.runner, resident.expires_at
         if runner:
-            device, precision, vram = runner.placement
+            placement = runner.placement
             listed.append(
                 _identity(model)
                 | {
-                    "size": (await runner.memory()).resident + vram,
+                    "size": (await runner.memory()).resident + placement.vram,
                     "digest": model.digest,
-                    "details": _details(model) | {"quantization_level": precision_label(precision)},
+                    "details": _details(model) | {"quantization_level": placement.quantisation},
                     "expires_at": None if expiry is None else timestamp(expiry),
-                    "size_vram": vram,
+                    "size_vram": placement.vram,
                     "context_length": model.context_length,
-                    "device": device,
+                    "device": str(placement.device),
                 }
             )
     await exchange.reply_json({"models": listed})

@@ -41,7 +41,7 @@ async def pull(server: ServerState, exchange: Exchange) -> None:
         exchange,
         name,
         request.stream,
-        lambda progress: pulling.pull(server.store, name, server.workshop, progress),
+        lambda progress: pulling.pull(server.store, name, progress),
     )
 
 
@@ -52,9 +52,7 @@ async def create(server: ServerState, exchange: Exchange) -> None:
         exchange,
         object(),
         request.stream,
-        lambda progress: creating.create(
-            server.store, request.base, request, server.workshop, progress
-        ),
+        lambda progress: creating.create(server.store, request.base, request, progress),
     )
 
 

@@ -7,11 +7,11 @@ and replace its keys. Tags of networks that we build also come as `-fp32`, `-fp1
 import json
 from importlib.resources import files
 
+from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
 from ollaya.names import DEFAULT_NAMESPACE, DEFAULT_REGISTRY, ModelName
 from ollaya.settings import HUB_URL
 from ollaya.store.manifest import Kind, Layer
-from ollaya.store.model import PRECISIONS
 from ollaya.store.recipe import Recipe
 
 _FOLDER = files(__name__)
@@ -37,7 +37,7 @@ def recipe(name: ModelName) -> Recipe | None:
     if name.tag in tags:
         return _recipe(entry(name.model, name.tag))
     base, _, precision = name.tag.rpartition("-")
-    if base in tags and precision in PRECISIONS and "arch" in entry(name.model, base):
+    if base in tags and precision in tuple(Precision) and "arch" in entry(name.model, base):
         return _recipe(entry(name.model, base), precision)
     return None
 

@@ -1,0 +1,97 @@
+"""Runs a layout's passes on the engines, for any number of jobs side by side."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+
+from attrs import evolve
+
+from ollaya import limits
+from ollaya.decision.jobs import Evaluation, Job
+from ollaya.engines.engine import Check, Engine
+from ollaya.engines.piecewise import Piecewise
+from ollaya.errors import InferenceFailed, Issue, OllayaError, StateTruncated
+from ollaya.layouts.base import Layout
+from ollaya.layouts.passes import Outputs, Pass, Row, Steps, side_by_side
+from ollaya.layouts.state import too_many_tokens
+
+
+def drive(
+    layout: Layout, engines: Mapping[str, Engine], jobs: Sequence[Job], check: Check
+) -> list[Evaluation | OllayaError]:
+    """Each job's evaluation, or its own error. The jobs share the time evenly."""
+    started = time.perf_counter_ns()
+    tokenizers = {name: Piecewise(engine.tokenizer, check) for name, engine in engines.items()}
+    steps = side_by_side([_Meter(job, check).run(layout.decide(job, tokenizers)) for job in jobs])
+    try:
+        asked = next(steps)
+        while True:
+            rows = list(dict.fromkeys(asked.rows))
+            try:
+                outputs = engines[asked.network].run(rows, asked.images, check)
+            except OllayaError as error:
+                asked = steps.throw(error)
+            else:
+                asked = steps.send(outputs)
+    except StopIteration as done:
+        share = (time.perf_counter_ns() - started) // max(1, len(jobs))
+        return [
+            r if isinstance(r, OllayaError) else evolve(r, nanoseconds=share) for r in done.value
+        ]
+
+
+class _Meter:
+    """Stands between one job's layout and the engines, to count its tokens and hold its limits."""
+
+    def __init__(self, job: Job, check: Check) -> None:
+        self._job, self._check = job, check
+        self._tokens = self._image_tokens = 0
+        self._truncated = False
+
+    def run(self, steps: Steps[Evaluation]) -> Steps[Evaluation | OllayaError]:
+        try:
+            try:
+                asked = next(steps)
+                while True:
+                    asked = steps.send((yield from self._pass(asked)))
+            except StopIteration as done:
+                return self._finished(done.value)
+        except OllayaError as error:
+            return error
+
+    def _pass(self, asked: Pass) -> Steps[Outputs]:
+        rows: dict[Row, None] = {}
+        for row in asked.rows:
+            self._check()
+            if row not in rows:
+                rows[row] = None
+                self._count(row)
+        if self._truncated and not self._job.may_truncate:
+            raise _would_be_cut(self._job.model)
+        if not rows:
+            return Outputs({})
+        outputs = yield asked._replace(rows=rows)
+        self._image_tokens += outputs.image_tokens * len(rows)
+        return outputs
+
+    def _count(self, row: Row) -> None:
+        self._tokens += len(row.ids)
+        self._truncated |= row.truncated
+        if self._tokens > limits.REQUEST_TOKENS:
+            raise too_many_tokens(
+                "questions", "with the state, they make", self._tokens, limits.REQUEST_TOKENS
+            )
+
+    def _finished(self, evaluation: Evaluation) -> Evaluation:
+        sums = (sum(r.logits) + (r.act_probability or 0) for r in evaluation.readings)
+        if not all(map(math.isfinite, sums)):
+            raise InferenceFailed(
+                f"{self._job.model} gave a number that is not finite; run `ollaya verify`"
+            )
+        tokens = self._tokens + self._image_tokens
+        return evolve(evaluation, input_tokens=tokens, state_truncated=self._truncated)
+
+
+def _would_be_cut(model: str) -> StateTruncated:
+    message = f"the state does not fit {model}; shorten it, or use /api/decide, which cuts it"
+    return StateTruncated.of(Issue(("state",), message, "state_truncated", {"model": model}))

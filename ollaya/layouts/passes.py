@@ -1,0 +1,103 @@
+"""How a layout gets work done without knowing an engine.
+
+A layout's `decide` is a generator. It yields a `Pass`, rows for one network, and is sent that
+pass's `Outputs`. It may do so any number of times before it returns.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
+
+from attrs import frozen
+
+from ollaya.errors import OllayaError
+
+T = TypeVar("T")
+# One row's share of each of the layout's `outputs`.
+RowOutput = Sequence[Sequence[float]]
+
+
+@frozen(eq=False)
+class Row:
+    """One input of a network. The very same object, given twice in a pass, is computed once."""
+
+    ids: list[int]
+    # Whether it lacks some of the state.
+    truncated: bool = False
+    # In a pair of texts, the place from which tokens have the second type.
+    second_text: int | None = None
+
+    @property
+    def token_types(self) -> list[int]:
+        first = len(self.ids) if self.second_text is None else self.second_text
+        return [0] * first + [1] * (len(self.ids) - first)
+
+
+@frozen(eq=False, kw_only=True)
+class MarkedRow(Row):
+    """For a network that scores each option at a token of its own, as Laya's does."""
+
+    markers: Sequence[int]
+    # The place of the question's type in `QUESTION_TYPES`.
+    kind: int
+
+
+@frozen(eq=False, kw_only=True)
+class PromptRow(Row):
+    """For a language model, which is read at the token that it would write next."""
+
+    # The tokens whose logits are wanted.
+    labels: Sequence[int]
+    # How many leading ids are the same for every question, and so need computing only once.
+    shared: int
+
+
+class Images(NamedTuple):
+    encoded: Sequence[str] = ()
+    # llama.cpp: the prompt up to the last image.
+    prompt: str = ""
+
+
+class Pass(NamedTuple):
+    network: str
+    # Read once. Make it lazy, so that a request past a limit is refused before it is laid out.
+    rows: Iterable[Row]
+    images: Images = Images()
+
+
+class Outputs(NamedTuple):
+    # It may hold other jobs' rows too.
+    by_row: Mapping[Row, RowOutput]
+    # What the images added to each row.
+    image_tokens: int = 0
+
+
+Steps = Generator[Pass, Outputs, T]
+
+
+def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
+    """Runs generators together, merging the passes that are for the same network and images."""
+    results: dict[int, T] = {}
+    waiting: dict[int, Pass] = {}
+
+    def advance(place: int, resume: Callable[[Any], Pass], value: object) -> None:
+        try:
+            waiting[place] = resume(value)
+        except StopIteration as done:
+            results[place] = done.value
+
+    for place, steps in enumerate(all_steps):
+        advance(place, steps.send, None)
+    while waiting:
+        network, _, images = next(iter(waiting.values()))
+        alike = [p for p, w in waiting.items() if w.network == network and w.images == images]
+        rows = chain.from_iterable([waiting.pop(place).rows for place in alike])
+        try:
+            outputs = yield Pass(network, rows, images)
+        except OllayaError as error:
+            for place in alike:
+                advance(place, all_steps[place].throw, error)
+        else:
+            for place in alike:
+                advance(place, all_steps[place].send, outputs)
+    return [results[place] for place in range(len(all_steps))]

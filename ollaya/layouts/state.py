@@ -1,0 +1,62 @@
+"""A state as text and as tokens. This is the one place that cuts it to fit."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from attrs import frozen
+
+from ollaya import limits
+from ollaya.decision.jobs import Job
+from ollaya.decision.questions import Content, as_text
+from ollaya.errors import InputTooLong, Issue
+
+
+@frozen
+class StateTokens:
+    ids: list[int]
+
+    @classmethod
+    def of(cls, job: Job, ids: list[int]) -> Self:
+        # A job without questions is a row being taught, which is the user's own.
+        if len(ids) > limits.STATE_TOKENS and job.questions:
+            raise too_many_tokens("state", "the state has", len(ids), limits.STATE_TOKENS)
+        return cls(ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def fitted(self, room: int) -> tuple[list[int], bool]:
+        """At most `room` ids, and whether any were left out."""
+        return self.ids[:room], len(self.ids) > room
+
+
+def too_many_tokens(field: str, subject: str, tokens: int, most: int) -> InputTooLong:
+    message = f"{subject} at least {tokens:,} tokens, and the limit is {most:,}"
+    return InputTooLong.of(
+        Issue((field,), message, "input_too_long", {"max_tokens": most, "tokens": tokens})
+    )
+
+
+def as_lines(content: Content | None) -> str:
+    """JSON as `key: value` lines, for models that read prose better than braces."""
+    if not isinstance(content, dict | list):
+        return content or ""
+    lines, length = [], 0
+    for line in _lines(content, ""):
+        lines.append(line)
+        # A key is repeated for each value under it, so the text can be far larger than the JSON.
+        if (length := length + len(line)) > limits.TEXT_CHARACTERS:
+            break
+    return "\n".join(lines)
+
+
+def _lines(value: Content, key: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _lines(item, f"{key} {name}" if key else name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _lines(item, key)
+    else:
+        text = "null" if value is None else as_text(value)
+        yield f"{key}: {text}" if key else text

@@ -1,0 +1,73 @@
+"""What every family offers to the heads, and to the code that recognises checkpoints."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+from attrs import frozen
+
+from ollaya.jsontext import JsonObject
+
+if TYPE_CHECKING:
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
+
+
+@frozen(kw_only=True)
+class Family(ABC):
+    """Its fields are those of the arch layer's `backbone`."""
+
+    # The token table's name, after the prefix.
+    embedding_suffix: ClassVar[str]
+    # The `architectures` of a config.json that users can import, each with the head that it has.
+    importable: ClassVar[Mapping[str, str]] = {}
+
+    prefix: str = ""
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    norm_eps: float
+
+    @classmethod
+    def read_config(cls, config: JsonObject) -> JsonObject:
+        """The fields, from a checkpoint's config.json. Raises ValueError for what is not built."""
+        return sizes(config, "layer_norm_eps")
+
+    @property
+    def embedding(self) -> str:
+        """The token table, which stays in the checkpoint and out of the graph."""
+        return self.prefix + self.embedding_suffix
+
+    @property
+    def derived_bytes(self) -> int:
+        """The size of the tables that its graph holds beside the checkpoint's weights."""
+        return 0
+
+    @abstractmethod
+    def encode(self, net: Layers, *, pairs: bool = False) -> Value:
+        """[tokens, width]: each token's final state. With `pairs`, a row may hold two texts."""
+
+    def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
+        """[rows, width]: what the family's own sequence classifier gives its last layer."""
+        x = self.encode(net, pairs=True)
+        return net.packing.mean(x) if pooling == "mean" else x.take(net.packing.first.reshape(-1))
+
+    def next_token_state(self, net: Layers) -> Value:
+        """[rows, width]: the state from which it would write its first token."""
+        raise ValueError("its family writes no tokens")
+
+
+def sizes(config: JsonObject, eps_key: str) -> JsonObject:
+    shared = ("hidden_size", "num_hidden_layers", "num_attention_heads")
+    return {key: config[key] for key in shared} | {"norm_eps": config[eps_key]}
+
+
+def require(config: JsonObject, **expected: object) -> None:
+    """A setting that the config leaves out passes."""
+    for key, value in expected.items():
+        if config.get(key, value) != value:
+            raise ValueError(
+                f"its config has {key} = {config[key]!r}, and only {value!r} is supported"
+            )

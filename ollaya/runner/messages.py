@@ -1,0 +1,177 @@
+"""What crosses a child's pipes: one message a line, as JSON.
+
+The parent sends an order. The child sends any number of notices, then one `Done`, `Failed` or
+`Stopped`. After a `Load` it takes one `Evaluate` after another. It ends when its input closes, so
+a parent that is killed leaves none behind.
+"""
+
+import json
+from pathlib import Path
+from typing import Self, get_args
+
+import cattrs
+from attrs import frozen
+from cattrs.gen import make_dict_unstructure_fn, override
+
+from ollaya import jsontext
+from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.questions import Content, Options, Question
+from ollaya.hardware import Device, EngineKind, Placement, Precision
+from ollaya.jsontext import JsonObject
+from ollaya.names import Registry
+from ollaya.settings import Settings
+from ollaya.store.model import Model
+from ollaya.store.store import Store
+
+
+@frozen(kw_only=True)
+class StoredModel:
+    """The manifest travels too: its name may be unwritten yet, or rewritten by now."""
+
+    models: Path
+    cache: Path | None
+    device: Device
+    threads: int
+    home_registry: str
+    name: str
+    manifest: str
+
+    @classmethod
+    def of(cls, store: Store, model: Model) -> Self:
+        return cls(
+            models=store.settings.models,
+            cache=store.settings.cache,
+            device=store.settings.device,
+            threads=store.settings.threads,
+            home_registry=model.name.home.host,
+            name=model.name.full,
+            manifest=model.manifest_bytes.decode(),
+        )
+
+    def open(self) -> tuple[Store, Model]:
+        settings = Settings(
+            models=self.models,
+            cache=self.cache,
+            device=self.device,
+            threads=self.threads,
+            registry=Registry(self.home_registry),
+        )
+        store = Store(settings)
+        return store, Model.parse(settings.name(self.name), self.manifest.encode(), store.read_blob)
+
+
+@frozen
+class Build:
+    """Gives the graph's folder."""
+
+    model: StoredModel
+    network: str
+    precision: Precision
+
+
+@frozen
+class DescribeGguf:
+    """Gives the file's decision layer, and what its config needs."""
+
+    path: Path
+
+
+@frozen
+class Probe:
+    """Gives the reason why that engine cannot use that device, or None."""
+
+    device: Device
+    engine: EngineKind
+
+
+@frozen
+class Load:
+    """Gives a `Placement`."""
+
+    model: StoredModel
+
+
+@frozen
+class Evaluate:
+    """Gives an `Evaluation`."""
+
+    job: Job
+
+
+@frozen
+class Cancel:
+    """Nobody waits for the current order any more."""
+
+
+@frozen
+class Ping:
+    """Gets a `Pulse`, but only from a child whose work has advanced since the last one."""
+
+
+@frozen
+class Pulse:
+    pass
+
+
+@frozen
+class Building:
+    """A load has begun, or finished, waiting for a graph to be built."""
+
+    is_building: bool
+
+
+@frozen
+class Log:
+    text: str
+
+
+@frozen
+class Done:
+    """Of the fields, the one that the order gives is set."""
+
+    folder: Path | None = None
+    facts: JsonObject | None = None
+    reason: str | None = None
+    placement: Placement | None = None
+    evaluation: Evaluation | None = None
+
+
+@frozen
+class Failed:
+    # An error's body, as the API gives it.
+    error: JsonObject
+
+
+@frozen
+class Stopped:
+    """The order was cancelled before it was done."""
+
+
+Order = Build | DescribeGguf | Probe | Load | Evaluate
+Message = Order | Cancel | Ping | Pulse | Building | Log | Done | Failed | Stopped
+
+_BY_NAME = {kind.__name__: kind for kind in get_args(Message)}
+# Both ends are ours, so nothing is validated, and users' JSON passes through uncopied.
+_converter = cattrs.Converter(detailed_validation=False, omit_if_default=True)
+_PLAIN_JSON = (Content, Options, JsonObject)
+_converter.register_structure_hook_func(_PLAIN_JSON.__contains__, lambda raw, _: raw)
+_converter.register_unstructure_hook_func(_PLAIN_JSON.__contains__, lambda raw: raw)
+_converter.register_unstructure_hook(
+    Question, make_dict_unstructure_fn(Question, _converter, source=override(omit=True))
+)
+
+
+def encode(message: Message) -> bytes:
+    return jsontext.compact([type(message).__name__, _converter.unstructure(message)]) + b"\n"
+
+
+def decode(line: bytes) -> Message:
+    name, fields = json.loads(line)
+    message: Message = _converter.structure(fields, _BY_NAME[name])
+    return message
+
+
+def decode_job(line: bytes) -> Job:
+    order = decode(line)
+    assert isinstance(order, Evaluate)
+    return order.job

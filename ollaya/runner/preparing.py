@@ -1,0 +1,75 @@
+"""What a model needs before it can load: a usable device, memory, and its graphs."""
+
+from functools import cache
+from pathlib import Path
+
+from ollaya.engines import devices
+from ollaya.errors import InvalidInput, ModelLoadFailed
+from ollaya.hardware import Device, EngineKind, Precision
+from ollaya.jsontext import JsonObject
+from ollaya.runner.errands import run_errand
+from ollaya.runner.messages import Build, DescribeGguf, Probe, StoredModel
+from ollaya.store import graphs
+from ollaya.store.model import Model
+from ollaya.store.network import Network
+from ollaya.store.progress import Progress
+from ollaya.store.store import Store
+
+
+def has_gpu(store: Store) -> bool:
+    device = devices.onnx_gpu(store.settings.device)
+    return device is not None and _why_unusable(device, EngineKind.ONNX) is None
+
+
+def require_device(device: Device) -> None:
+    """A GPU that was asked for by name must be there, for at least one engine."""
+    if device.is_gpu and all(reasons := [_why_unusable(device, engine) for engine in EngineKind]):
+        raise InvalidInput(f"OLLAYA_DEVICE is {device}, but {', and '.join(map(str, reasons))}")
+
+
+def memory_needed(store: Store, model: Model) -> int:
+    """On a GPU the weights are not in this machine's memory, and the engine judges the fit."""
+    on_gpu = has_gpu(store) or store.settings.device.is_gpu
+    return 0 if on_gpu else devices.expected_memory(store, model)
+
+
+def graph_bytes(store: Store, model: Model) -> int:
+    """At most how much `prepare` will write, judged before the weights are here."""
+    if not model.is_built_here:
+        return 0
+    precision = devices.precision(store, model, on_gpu=has_gpu(store))
+    if all(graphs.find(store, network, precision) for network in model.networks.values()):
+        return 0
+    return graphs.expected_bytes(model, precision)
+
+
+def prepare(store: Store, model: Model, progress: Progress) -> None:
+    """Build the graphs that its first load would otherwise wait for."""
+    for network in model.networks.values() if model.is_built_here else ():
+        precision = devices.precision(store, model, on_gpu=has_gpu(store))
+        built_graph(store, model, network, precision, progress)
+
+
+def built_graph(
+    store: Store, model: Model, network: Network, precision: Precision, progress: Progress
+) -> Path:
+    if not (folder := graphs.find(store, network, precision)):
+        progress.status("building graph")
+        order = Build(StoredModel.of(store, model), network.name, precision)
+        folder = run_errand(order, progress).folder
+        assert folder
+    return folder
+
+
+def describe_gguf(path: Path, progress: Progress) -> JsonObject:
+    facts = run_errand(DescribeGguf(path), progress).facts
+    assert facts
+    return facts
+
+
+@cache
+def _why_unusable(device: Device, engine: EngineKind) -> str | None:
+    try:
+        return run_errand(Probe(device, engine), Progress()).reason
+    except ModelLoadFailed as error:
+        return str(error)

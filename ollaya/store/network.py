@@ -1,0 +1,58 @@
+"""One of a model's networks: its files, and how its graph is built.
+
+A model with several marks each weights and tokenizer layer with the network's name, and its arch
+layer has one entry for each under `networks`.
+"""
+
+from functools import cached_property
+from typing import Self
+
+from attrs import frozen
+
+from ollaya.jsontext import JsonObject
+from ollaya.layouts.base import MAIN, Layout
+from ollaya.networks.architecture import Architecture, BadArchitecture
+from ollaya.store.manifest import Kind, Layer, Manifest
+
+NETWORK_ANNOTATION = "org.ollaya.network"
+
+
+@frozen(slots=False)
+class Network:
+    name: str
+    # The layout that would run it alone, which says how long its rows are and what is read.
+    layout: Layout
+    weights: list[Layer]
+    tokenizers: list[Layer]
+    arch: JsonObject | None
+
+    @classmethod
+    def of(cls, name: str, layout: Layout, manifest: Manifest, arch: JsonObject | None) -> Self:
+        def own(kind: Kind) -> list[Layer]:
+            layers = manifest.all(kind)
+            return [la for la in layers if la.annotations.get(NETWORK_ANNOTATION, MAIN) == name]
+
+        if name != MAIN:
+            by_name = (arch or {}).get("networks")
+            arch = by_name.get(name) if isinstance(by_name, dict) else None
+        described = arch if isinstance(arch, dict) else None
+        return cls(name, layout, own(Kind.WEIGHTS), own(Kind.TOKENIZER), described)
+
+    @property
+    def architecture(self) -> Architecture | None:
+        """None unless we build its graph."""
+        return self._parsed if isinstance(self._parsed, Architecture) else None
+
+    @property
+    def why_not_built(self) -> str:
+        return "" if isinstance(self._parsed, Architecture) else self._parsed
+
+    @cached_property
+    def _parsed(self) -> Architecture | str:
+        # A fault here is no damage: a published graph may run a network that we cannot build.
+        if not (self.arch and self.weights):
+            return "no architecture that Ollaya builds"
+        try:
+            return Architecture.from_json(self.arch)
+        except BadArchitecture as error:
+            return f"its arch layer cannot be built: {error}"
