@@ -3,12 +3,13 @@
 import math
 import statistics
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ollaya.cli import flags
+from ollaya.cli.asker import Asker
 from ollaya.cli.output import Meter, print_json, print_table, size_text
-from ollaya.cli.run import Asker
 from ollaya.jsontext import JsonObject
 
 _TICKET = (
@@ -16,6 +17,20 @@ _TICKET = (
     "or I am leaving."
 )
 _STATES = {"short": _TICKET, "long": " ".join([_TICKET] * 6)}
+
+
+def bench_flags(parser: ArgumentParser) -> None:
+    parser.set_defaults(asked=[], image=[], keepalive="5m")
+    flags.model(parser)
+    flags.questions(parser)
+    parser.add_argument(
+        "--runs",
+        type=flags.count,
+        default=10,
+        metavar="N",
+        help="timed requests a state; default 10",
+    )
+    flags.output_format(parser)
 
 
 def bench(arguments: Namespace) -> None:

@@ -1,12 +1,19 @@
 """`create`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ollaya.cli.client import Client
 from ollaya.cli.output import Meter
 from ollaya.errors import InvalidInput
 from ollaya.sources import modelfile
+
+
+def create_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument(
+        "-f", "--file", type=Path, default=Path("Modelfile"), help="default: Modelfile"
+    )
 
 
 def create(arguments: Namespace) -> None:

@@ -1,12 +1,17 @@
 """`list`, `ps` and `show`."""
 
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from datetime import datetime
 from typing import Any
 
+from ollaya.cli import flags
 from ollaya.cli.client import Client
 from ollaya.cli.output import plain, print_json, print_table, size_text, span_text
+
+
+def list_all_flags(parser: ArgumentParser) -> None:
+    flags.output_format(parser)
 
 
 def list_all(arguments: Namespace) -> None:
@@ -18,6 +23,10 @@ def list_all(arguments: Namespace) -> None:
         for model in body["models"]
     ]
     return print_table([["NAME", "ID", "SIZE", "MODIFIED"], *rows])
+
+
+def running_flags(parser: ArgumentParser) -> None:
+    flags.output_format(parser)
 
 
 def running(arguments: Namespace) -> None:
@@ -34,6 +43,16 @@ def running(arguments: Namespace) -> None:
         for model in body["models"]
     ]
     return print_table([["NAME", "ID", "SIZE", "DEVICE", "PRECISION", "UNTIL"], *rows])
+
+
+def show_flags(parser: ArgumentParser) -> None:
+    flags.model(parser)
+    group = parser.add_mutually_exclusive_group()
+    for part in "questions", "license", "modelfile", "parameters":
+        group.add_argument(
+            f"--{part}", action="store_const", const=part, dest="part", help="print only that"
+        )
+    flags.output_format(parser)
 
 
 def show(arguments: Namespace) -> None:

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from ollaya.cli.arguments import parse_arguments
 from ollaya.cli.output import note
@@ -12,12 +11,11 @@ from ollaya.errors import OllayaError
 
 def main(argv: Sequence[str] | None = None) -> int:
     _open_closed_streams()
-    arguments = parse_arguments(sys.argv[1:] if argv is None else list(argv))
-    if argv is None and arguments.command == "service:serve":
-        _restart_on_the_system_allocator()
-    module, _, function = arguments.command.partition(":")
     try:
-        getattr(import_module(f"ollaya.cli.{module}"), function)(arguments)
+        arguments = parse_arguments(sys.argv[1:] if argv is None else list(argv))
+        if argv is None and sys.argv[1] == "serve":
+            _restart_on_the_system_allocator()
+        arguments.command(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader has what it wanted.

@@ -1,10 +1,28 @@
 """`preset list`, `show`, `create` and `rm`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from ollaya.cli import flags
 from ollaya.cli.asking import read_questions
 from ollaya.cli.client import Client
 from ollaya.cli.output import plain, print_json, print_table
+
+
+def list_all_flags(parser: ArgumentParser) -> None:
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    listing = commands.add_parser("list", aliases=["ls"], help="list presets")
+    flags.output_format(listing)
+    showing = commands.add_parser("show", help="print a preset's questions")
+    showing.set_defaults(command=show)
+    showing.add_argument("name", metavar="NAME")
+    creating = commands.add_parser("create", help="save questions under a name")
+    creating.set_defaults(command=create)
+    creating.add_argument("name", metavar="NAME")
+    creating.add_argument("--questions", required=True, metavar="JSON", help="as for `ollaya run`")
+    creating.add_argument("--description", metavar="TEXT")
+    removing = commands.add_parser("rm", help="remove presets")
+    removing.set_defaults(command=remove)
+    removing.add_argument("names", metavar="NAME", nargs="+")
 
 
 def list_all(arguments: Namespace) -> None:

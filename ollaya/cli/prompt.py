@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
+from ollaya.cli.asker import Asker
 from ollaya.cli.asking import read_questions
 from ollaya.cli.output import note, print_json
-from ollaya.cli.run import Asker
 from ollaya.errors import OllayaError
 
 _QUOTES = '"""'

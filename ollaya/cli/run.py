@@ -1,83 +1,65 @@
 """`run`: one state, a prompt, or a whole file."""
 
-import base64
 import sys
-from argparse import Namespace
+from argparse import Action, ArgumentParser, Namespace
+from pathlib import Path
 from typing import Any
 
-from ollaya.cli.asking import asked_questions, parse_state, read_questions
-from ollaya.cli.client import Client
-from ollaya.cli.output import bar, note, print_json, print_table
+from ollaya.cli import flags
+from ollaya.cli.asker import Asker
 from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
 from ollaya.textfiles import read_text
 
 
-class Asker:
-    def __init__(self, arguments: Namespace) -> None:
-        self.client, self._arguments = Client(), arguments
-        self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
-        if arguments.image:
-            self.request["images"] = [
-                base64.b64encode(path.read_bytes()).decode() for path in arguments.image
-            ]
-        # None leaves the questions to a router's targets, which may each have their own.
-        self.questions: JsonObject | None = None
-        # What `/api/show` says of the model, then of any targets.
-        self.shown: list[JsonObject] = []
+class _InOrder(Action):
+    """`--choice` and `--level` belong to the `--ask` before them, so their order is kept."""
 
-    def choose_questions(self) -> None:
-        """A mistake in the flags is reported before a model is downloaded."""
-        arguments = self._arguments
-        if arguments.asked:
-            self.questions = asked_questions(arguments.asked)
-        elif arguments.questions:
-            self.questions = read_questions(arguments.questions)
-        elif arguments.preset:
-            self.use_preset(arguments.preset)
-        own, *targets = self.shown = self._show_with_targets(arguments.model)
-        if self.questions is None:
-            self.questions = own["questions"]
-        if self.questions is None and not (targets and all(t["questions"] for t in targets)):
-            note("no questions given, so using --preset triage")
-            self.use_preset("triage")
+    def __call__(
+        self,
+        parser: ArgumentParser,
+        namespace: Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        namespace.asked = [*namespace.asked, (self.option_strings[0], values)]
 
-    def use_preset(self, name: str) -> None:
-        self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]
 
-    def load(self) -> None:
-        self._call({key: self.request[key] for key in ("model", "keep_alive")})
-
-    def decide(self, state: Any) -> JsonObject:
-        return self._call(self.request | {"state": state, "questions": self.questions})
-
-    def answer(self, text: str) -> None:
-        response = self.decide(parse_state(text, must_be_json=self._arguments.state_json))
-        if self._arguments.format == "json":
-            print_json(response)
-        else:
-            _print_answers(response, self._arguments.verbose)
-
-    def _call(self, request: JsonObject) -> JsonObject:
-        return dict(self.client.call("POST", "/api/decide", request))
-
-    def _show_with_targets(self, name: str) -> list[JsonObject]:
-        """Whatever is missing is pulled, by its own name: a router may have been made here."""
-        shown = self.client.show_or_pull(name)
-        targets = shown["router"]["routes"].values() if shown["router"] else ()
-        # Names come back without their scheme.
-        host = (
-            name.lower().removeprefix("http://").partition("/")[0]
-            if name.lower().startswith("http://")
-            else None
-        )
-        return [
-            shown,
-            *(
-                self.client.show_or_pull(f"http://{t}" if t.startswith(f"{host}/") else t)
-                for t in targets
-            ),
-        ]
+def run_flags(parser: ArgumentParser) -> None:
+    flags.model(parser)
+    parser.add_argument("state", nargs="*", metavar="STATE", help="else piped input, else a prompt")
+    parser.set_defaults(asked=[])
+    ordered: dict[str, Any] = {"action": _InOrder, "dest": "asked", "default": []}
+    flags.questions(parser).add_argument(
+        "--ask", metavar="TEXT", help="a yes/no question; repeatable", **ordered
+    )
+    parser.add_argument(
+        "--choice", metavar="LABEL[=DESCRIPTION]", help="an option of the last --ask", **ordered
+    )
+    parser.add_argument(
+        "--level", metavar="TEXT", help="a level of the last --ask, lowest first", **ordered
+    )
+    parser.add_argument(
+        "--image", action="append", default=[], type=Path, metavar="FILE", help="a PNG; repeatable"
+    )
+    parser.add_argument("--state-json", action="store_true", help="the state must be JSON")
+    parser.add_argument(
+        "--keepalive", metavar="DURATION", help="how long the model stays loaded, such as 10m"
+    )
+    parser.add_argument(
+        "--verbose", action="store_true", help="show every probability, the route and timings"
+    )
+    flags.output_format(parser)
+    files = parser.add_argument_group("whole files")
+    files.add_argument(
+        "--input", type=Path, metavar="FILE", help="CSV or JSON Lines, a state a row"
+    )
+    files.add_argument(
+        "--output", type=Path, metavar="FILE", help="the same rows with their answers; resumes"
+    )
+    files.add_argument(
+        "--column", metavar="NAME", help="the column that holds the text; else the whole row"
+    )
+    files.add_argument("--limit", type=flags.count, metavar="N", help="stop after the first N rows")
 
 
 def run(arguments: Namespace) -> None:
@@ -112,49 +94,3 @@ def _check_flags(arguments: Namespace) -> None:
         raise InvalidInput(
             "standard input holds the questions, so give the state after the model's name"
         )
-
-
-def _print_answers(response: JsonObject, verbose: bool) -> None:
-    def row(name: str, text: str, probability: float) -> list[str]:
-        return [name, text, bar(probability, sys.stdout.isatty()), f"{probability:.2f}"]
-
-    rows = []
-    for question, answer in response["answers"].items():
-        shares = _shares(answer)
-        text, probability = max(shares, key=lambda share: share[1])
-        if answer["type"] == "score":
-            text = f"{answer['score']:.1f}/{len(shares) - 1} {text}"
-        rows.append(row(question, _short(answer.get("choice", text)), probability))
-        if verbose:
-            rows += [row("", f"  {_short(text)}", probability) for text, probability in shares]
-    print_table(rows)
-    if response["state_truncated"]:
-        note("the state was longer than the model reads, so its end was cut")
-    if verbose:
-        routing = response["routing"]
-        print()
-        print_table(
-            [
-                [
-                    "model",
-                    response["model"]
-                    + (f" (route {routing['route']}: {routing['reason']})" if routing else ""),
-                ],
-                ["input tokens", response["usage"]["input_tokens"]],
-                *(
-                    [part, f"{response[f'{part}_duration'] / 1e6:.1f} ms"]
-                    for part in ("load", "eval", "total")
-                ),
-            ]
-        )
-
-
-def _shares(answer: JsonObject) -> list[tuple[str, float]]:
-    if answer["type"] == "noul":
-        return [("yes", answer["noul"]), ("no", 1 - answer["noul"])]
-    legend = answer.get("legend", {})
-    return [(str(legend.get(key, key)), share) for key, share in answer["probabilities"].items()]
-
-
-def _short(text: str, most: int = 44) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."

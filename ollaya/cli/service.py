@@ -3,11 +3,19 @@
 import fcntl
 import os
 import signal
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from ollaya import __version__
 from ollaya.cli.client import Client, NoServer
 from ollaya.cli.output import note, plain
+
+
+def serve_flags(parser: ArgumentParser) -> None:
+    parser.epilog = "Settings are environment variables, such as OLLAYA_HOST and OLLAYA_MODELS."
+    parser.add_argument(
+        "--script", type=Path, metavar="FILE", help="also serve the test double `scripted`"
+    )
 
 
 def serve(arguments: Namespace) -> None:
@@ -18,6 +26,10 @@ def serve(arguments: Namespace) -> None:
 
     settings = Settings.from_environment()
     server.serve(evolve(settings, script=arguments.script or settings.script))
+
+
+def stop_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", nargs="?")
 
 
 def stop(arguments: Namespace) -> None:

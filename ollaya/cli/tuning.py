@@ -1,17 +1,14 @@
 """`eval`, `calibrate` and `teach`. They run models in this process, from this machine's store."""
 
-from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import closing
-from functools import partial
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ollaya import jsontext
-from ollaya.cli import figures
+from ollaya.cli import figures, flags
 from ollaya.cli.asking import note_state_columns, read_questions
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, note, print_json, print_table
-from ollaya.deciding.local import LocalModel, find_or_pull
+from ollaya.deciding.local import find_or_pull
 from ollaya.decision.questions import Questions
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput
@@ -23,11 +20,30 @@ from ollaya.store.presets import Presets
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store
 from ollaya.tables.reading import is_json_lines
-from ollaya.tuning import metrics, report, temperatures
+from ollaya.tuning import evaluate as evaluating
+from ollaya.tuning import report, temperatures
 from ollaya.tuning import teach as teaching
 from ollaya.tuning.examples import Example, read_examples
-from ollaya.tuning.outcomes import Outcome, ask, by_question
+from ollaya.tuning.outcomes import ask_stored
 from ollaya.validation import validate
+
+
+def evaluate_flags(parser: ArgumentParser) -> None:
+    flags.model(parser)
+    _labelled_data(parser)
+    parser.add_argument(
+        "--precision",
+        type=float,
+        default=0.95,
+        metavar="P",
+        help="find the confidence that reaches this; default 0.95",
+    )
+    parser.add_argument(
+        "--against", metavar="OTHER", help="compare with another model; needs no labels"
+    )
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="write a self-contained page"
+    )
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -37,37 +53,27 @@ def evaluate(arguments: Namespace) -> None:
     store = local_store(arguments.model, arguments.against)
     models = [_find(store, name) for name in (arguments.model, arguments.against) if name]
     examples = _examples(store, arguments, models[0].questions, needs_labels=not arguments.against)
-    runs = [_ask(store, model, examples) for model in models]
-    labelled = [by_question(o for o in run if o.question.id in o.example.labels) for run in runs]
-    first, *others = (
-        {
-            "model": str(model.name),
-            "questions": {
-                q: metrics.summary(group, arguments.precision) for q, group in groups.items()
-            },
-        }
-        for model, groups in zip(models, labelled, strict=True)
-    )
-    result: JsonObject = first | {
-        "rows": len(examples),
-        "precision": arguments.precision,
-        "against": None,
-    }
-    if others:
-        ours, theirs = map(by_question, runs)
-        result["against"] = others[0] | {
-            "agreement": {q: metrics.agreement(ours[q], theirs[q]) for q in ours}
-        }
+    _warn_if_taught(*models)
+    with Meter() as meter:
+        assessment = evaluating.evaluate(store, models, examples, arguments.precision, meter.show)
+    result, run = assessment.to_json(), assessment.run
     tables = figures.evaluation(result)
     if arguments.report:
-        page = report.page(
-            f"{result['model']} on {arguments.data.name}", tables, labelled[0], arguments.precision
-        )
+        title = f"{run.model} on {arguments.data.name}"
+        page = report.page(title, tables, run.labelled, arguments.precision)
         files.write_atomically(arguments.report, page.encode(errors="replace"))
         note(f"wrote {arguments.report}")
     _show(arguments, result, *tables)
-    if cut := len({o.example.line for o in runs[0] if o.state_truncated}):
-        note(f"{cut} states were longer than the model reads, and were cut")
+    if run.truncated_rows:
+        note(f"{run.truncated_rows} states were longer than the model reads, and were cut")
+
+
+def calibrate_flags(parser: ArgumentParser) -> None:
+    flags.model(parser)
+    _labelled_data(parser)
+    parser.add_argument(
+        "-o", "--out", "--output", type=Path, default=Path("calibration.json"), metavar="FILE"
+    )
 
 
 def calibrate(arguments: Namespace) -> None:
@@ -76,15 +82,17 @@ def calibrate(arguments: Namespace) -> None:
     model = _find(store, arguments.model)
     if model.router:
         raise InvalidInput(f"{model.name} is a router; calibrate each of its targets")
-    outcomes = _ask(store, model, _examples(store, arguments, model.questions))
-    layer, by_type = temperatures.calibrate(model, outcomes)
-    files.write_atomically(arguments.out, jsontext.indented(layer) + b"\n")
+    examples = _examples(store, arguments, model.questions)
+    _warn_if_taught(model)
+    with Meter() as meter:
+        fitted = temperatures.calibrate(model, ask_stored(store, model, examples, meter.show))
+    files.write_atomically(arguments.out, jsontext.indented(fitted.layer) + b"\n")
     _show(
         arguments,
-        {"model": str(model.name), "calibration": layer, "types": by_type},
-        figures.calibration(by_type),
+        {"model": str(model.name), "calibration": fitted.layer, "types": fitted.by_type},
+        figures.calibration(fitted.by_type),
     )
-    for kind in {outcome.question.type for outcome in outcomes} - by_type.keys():
+    for kind in fitted.unfitted:
         note(
             f"{kind} keeps its temperature: "
             f"it has fewer than {temperatures.FEWEST_ROWS} labelled rows"
@@ -92,6 +100,21 @@ def calibrate(arguments: Namespace) -> None:
     note(
         f"wrote {arguments.out}; use it in a Modelfile, under FROM {model.name}, "
         f"as CALIBRATION {arguments.out}"
+    )
+
+
+def teach_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME")
+    _labelled_data(parser)
+    parser.add_argument("--teacher", metavar="MODEL", help="label the rows with this model")
+    parser.add_argument(
+        "--encoder",
+        default="minilm:l6-int8",
+        metavar="MODEL",
+        help="default: minilm:l6-int8, which is for English",
+    )
+    parser.add_argument(
+        "--seed", type=flags.count, default=1, metavar="N", help="for the cross-validation folds"
     )
 
 
@@ -103,41 +126,37 @@ def teach(arguments: Namespace) -> None:
     encoder = _find(store, arguments.encoder)
     teaching.require_encoder(encoder)
     if teacher:
-        examples = teaching.labelled_by(_ask(store, _find(store, teacher), examples))
-    origin = f"{len(examples)} rows" + (f", model-labelled by {teacher}" if teacher else "")
-    with closing(LocalModel(store, str(encoder.name))) as loaded, Meter() as meter:
-        lessons = teaching.learn(loaded, examples, arguments.seed, partial(meter.show, "encoding"))
-    changes = Changes(
-        model=arguments.name, description=f"Taught on {origin}, with the encoder {encoder.name}"
-    )
-    name = store.settings.name(arguments.name)
-    verb = "replaced" if store.manifest_path(name).exists() else "made"
-    teaching.save(store, changes, encoder, lessons, Progress())
-
-    word = "agreement" if teacher else "accuracy"
-    result: JsonObject = {
-        "model": str(name),
-        "encoder": str(encoder.name),
-        "rows": len(examples),
-        "labels": f"model-labelled by {teacher}" if teacher else "given",
-        "questions": {
-            lesson.question.id: {
-                key.replace("accuracy", word): value
-                for key, value in metrics.quality(lesson.outcomes).items()
-            }
-            | {
-                "commonest_share": lesson.commonest_share,
-                "penalty": lesson.head.penalty,
-                "temperature": lesson.head.temperature,
-            }
-            for lesson in lessons
-        },
-        "warnings": [warning for lesson in lessons for warning in lesson.warnings],
-    }
-    note(f"{verb} {name}, taught on {origin}; the figures are cross-validated")
-    _show(arguments, result, figures.lessons(result["questions"], word))
-    for warning in result["warnings"]:
+        _warn_if_taught(_find(store, teacher))
+    with Meter() as meter:
+        taught = teaching.teach(
+            store,
+            arguments.name,
+            examples,
+            encoder=encoder,
+            teacher=teacher,
+            seed=arguments.seed,
+            tick=meter.show,
+        )
+    verb, result = "replaced" if taught.replaced_another else "made", taught.to_json()
+    origin = teaching.describe_rows(taught.rows, teacher)
+    note(f"{verb} {taught.model}, taught on {origin}; the figures are cross-validated")
+    _show(arguments, result, figures.lessons(result["questions"], taught.measure))
+    for warning in taught.warnings:
         note(f"Warning: {warning}")
+
+
+def _labelled_data(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "data",
+        type=Path,
+        metavar="DATA",
+        help="labelled JSON Lines, or a CSV with a column per question",
+    )
+    flags.questions(parser)
+    parser.add_argument(
+        "--column", metavar="NAME", help="the column that holds the text; else all but the labels"
+    )
+    flags.output_format(parser)
 
 
 def _find(store: Store, name: str) -> Model:
@@ -145,11 +164,12 @@ def _find(store: Store, name: str) -> Model:
         return find_or_pull(store, name, Progress(meter.follow))
 
 
-def _ask(store: Store, model: Model, examples: Sequence[Example]) -> list[Outcome]:
-    if model.config.family == "taught":
-        note(f"{model.name} is a taught model: its figures on the rows it learnt are far too good")
-    with closing(LocalModel(store, str(model.name))) as loaded, Meter() as meter:
-        return ask(loaded, examples, partial(meter.show, str(model.name)))
+def _warn_if_taught(*models: Model) -> None:
+    for model in models:
+        if model.config.family == "taught":
+            note(
+                f"{model.name} is a taught model: its figures on the rows it learnt are far too good"
+            )
 
 
 def _examples(

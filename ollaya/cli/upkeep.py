@@ -1,13 +1,20 @@
 """`export`, `import`, `verify` and `prune`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
+from ollaya.cli import flags
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, plain, size_text
 from ollaya.errors import InvalidInput, StorageError
 from ollaya.sources import archive
 from ollaya.store import upkeep
 from ollaya.store.progress import Progress
+
+
+def export_flags(parser: ArgumentParser) -> None:
+    flags.model(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
 
 
 def export(arguments: Namespace) -> None:
@@ -19,6 +26,10 @@ def export(arguments: Namespace) -> None:
             store, store.settings.name(arguments.model), arguments.output, Progress(meter.follow)
         )
     print(plain(f"wrote {arguments.output}, {size_text(arguments.output.stat().st_size)}"))
+
+
+def import_archive_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
 
 
 def import_archive(arguments: Namespace) -> None:

@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from ollaya import jsontext
+from ollaya.cli.asker import Asker
 from ollaya.cli.asking import note_state_columns
 from ollaya.cli.output import Meter, note
-from ollaya.cli.run import Asker
 from ollaya.errors import (
     DecideTimeout,
     InferenceFailed,

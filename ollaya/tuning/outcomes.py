@@ -1,6 +1,7 @@
 """A model's answers to a file's rows."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 
 from attrs import frozen
 
@@ -9,10 +10,12 @@ from ollaya.decision.answers import confidence
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput, InvalidRequest
+from ollaya.store.model import Model
+from ollaya.store.store import Store
 from ollaya.tuning.examples import Example
 
-# Told how many rows are done, and of how many.
-Tick = Callable[[int, int], None]
+# Told what is being done, how many rows are done, and of how many.
+Tick = Callable[[str, int, int], None]
 
 
 @frozen
@@ -66,8 +69,15 @@ def ask(model: LocalModel, examples: Sequence[Example], tick: Tick) -> list[Outc
                 example.questions, evaluation.readings, shares, strict=True
             )
         ]
-        tick(done, len(examples))
+        tick(str(model.model.name), done, len(examples))
     return outcomes
+
+
+def ask_stored(
+    store: Store, model: Model, examples: Sequence[Example], tick: Tick
+) -> list[Outcome]:
+    with closing(LocalModel(store, str(model.name))) as loaded:
+        return ask(loaded, examples, tick)
 
 
 def by_question(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 from attrs import evolve, frozen
@@ -13,6 +14,7 @@ from ollaya.errors import InvalidInput, OllayaError
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.taught import pack_floats
 from ollaya.sources.create import Changes, create_from_recipe
+from ollaya.store import resolve
 from ollaya.store.manifest import DOCUMENTS, Kind
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress
@@ -21,7 +23,7 @@ from ollaya.store.store import Store
 from ollaya.tuning import metrics
 from ollaya.tuning.examples import Example
 from ollaya.tuning.heads import FOLDS, Fitted, fit_head
-from ollaya.tuning.outcomes import Outcome, Tick
+from ollaya.tuning.outcomes import Outcome, Tick, ask_stored
 from ollaya.tuning.temperatures import Matrix
 
 FEW_ROWS = 5
@@ -57,6 +59,73 @@ class Lesson:
                 f"({self.commonest_share:.0%}), as far as these rows can show"
             )
         return found
+
+
+@frozen
+class Taught:
+    model: str
+    encoder: str
+    teacher: str | None
+    rows: int
+    replaced_another: bool
+    lessons: list[Lesson]
+
+    @property
+    def measure(self) -> str:
+        """A teacher's labels may be wrong, so matching them is not accuracy."""
+        return "agreement" if self.teacher else "accuracy"
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for lesson in self.lessons for warning in lesson.warnings]
+
+    def to_json(self) -> JsonObject:
+        return {
+            "model": self.model,
+            "encoder": self.encoder,
+            "rows": self.rows,
+            "labels": f"model-labelled by {self.teacher}" if self.teacher else "given",
+            "questions": {lesson.question.id: self._figures(lesson) for lesson in self.lessons},
+            "warnings": self.warnings,
+        }
+
+    def _figures(self, lesson: Lesson) -> JsonObject:
+        quality = metrics.quality(lesson.outcomes)
+        return {key.replace("accuracy", self.measure): value for key, value in quality.items()} | {
+            "commonest_share": lesson.commonest_share,
+            "penalty": lesson.head.penalty,
+            "temperature": lesson.head.temperature,
+        }
+
+
+def teach(
+    store: Store,
+    name: str,
+    examples: Sequence[Example],
+    *,
+    encoder: Model,
+    teacher: str | None,
+    seed: int,
+    tick: Tick,
+) -> Taught:
+    """With a `teacher`, its answers are the labels."""
+    require_encoder(encoder)
+    if teacher:
+        examples = labelled_by(ask_stored(store, resolve.find(store, teacher), examples, tick))
+    with closing(LocalModel(store, str(encoder.name))) as loaded:
+        lessons = learn(loaded, examples, seed, tick)
+    origin = describe_rows(len(examples), teacher)
+    changes = Changes(
+        model=name, description=f"Taught on {origin}, with the encoder {encoder.name}"
+    )
+    parsed = store.settings.name(name)
+    replaces = store.manifest_path(parsed).exists()
+    save(store, changes, encoder, lessons, Progress())
+    return Taught(str(parsed), str(encoder.name), teacher, len(examples), replaces, lessons)
+
+
+def describe_rows(count: int, teacher: str | None) -> str:
+    return f"{count} rows" + (f", model-labelled by {teacher}" if teacher else "")
 
 
 def labelled_by(outcomes: Sequence[Outcome]) -> list[Example]:
@@ -102,7 +171,7 @@ def learn(encoder: LocalModel, examples: Sequence[Example], seed: int, tick: Tic
             if isinstance(result, OllayaError):
                 raise InvalidInput(f"line {example.line}: {result}")
             vectors.append(np.array(result.embedding))
-        tick(len(vectors), len(examples))
+        tick("encoding", len(vectors), len(examples))
     return [_lesson(question, examples, np.array(vectors), seed) for question in questions]
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 from numpy.typing import NDArray
 
 from ollaya.decision.calibration import softmax
@@ -58,8 +58,16 @@ def held_out(outcomes: Sequence[Outcome]) -> list[Outcome]:
     ]
 
 
-def calibrate(model: Model, outcomes: Sequence[Outcome]) -> tuple[JsonObject, JsonObject]:
-    """The calibration layer, and the figures by type. A type with too few rows stays as it was."""
+@frozen
+class Calibrated:
+    layer: JsonObject
+    # The figures of each question type that was fitted.
+    by_type: JsonObject
+    # The types that have too few rows, and keep their temperature.
+    unfitted: list[str]
+
+
+def calibrate(model: Model, outcomes: Sequence[Outcome]) -> Calibrated:
     figures: JsonObject = {}
     for kind in QUESTION_TYPES:
         group = [outcome for outcome in outcomes if outcome.question.type == kind]
@@ -84,4 +92,4 @@ def calibrate(model: Model, outcomes: Sequence[Outcome]) -> tuple[JsonObject, Js
         },
         "temperature_range": list(RANGE),
     }
-    return layer, figures
+    return Calibrated(layer, figures, sorted({o.question.type for o in outcomes} - figures.keys()))

@@ -1,0 +1,52 @@
+"""A decision as lines for a person."""
+
+import sys
+
+from ollaya.cli.output import bar, note, print_table
+from ollaya.jsontext import JsonObject
+
+
+def print_answers(response: JsonObject, verbose: bool) -> None:
+    def row(name: str, text: str, probability: float) -> list[str]:
+        return [name, text, bar(probability, sys.stdout.isatty()), f"{probability:.2f}"]
+
+    rows = []
+    for question, answer in response["answers"].items():
+        shares = _shares(answer)
+        text, probability = max(shares, key=lambda share: share[1])
+        if answer["type"] == "score":
+            text = f"{answer['score']:.1f}/{len(shares) - 1} {text}"
+        rows.append(row(question, _short(answer.get("choice", text)), probability))
+        if verbose:
+            rows += [row("", f"  {_short(text)}", probability) for text, probability in shares]
+    print_table(rows)
+    if response["state_truncated"]:
+        note("the state was longer than the model reads, so its end was cut")
+    if verbose:
+        routing = response["routing"]
+        print()
+        print_table(
+            [
+                [
+                    "model",
+                    response["model"]
+                    + (f" (route {routing['route']}: {routing['reason']})" if routing else ""),
+                ],
+                ["input tokens", response["usage"]["input_tokens"]],
+                *(
+                    [part, f"{response[f'{part}_duration'] / 1e6:.1f} ms"]
+                    for part in ("load", "eval", "total")
+                ),
+            ]
+        )
+
+
+def _shares(answer: JsonObject) -> list[tuple[str, float]]:
+    if answer["type"] == "noul":
+        return [("yes", answer["noul"]), ("no", 1 - answer["noul"])]
+    legend = answer.get("legend", {})
+    return [(str(legend.get(key, key)), share) for key, share in answer["probabilities"].items()]
+
+
+def _short(text: str, most: int = 44) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."

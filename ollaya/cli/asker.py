@@ -1,0 +1,78 @@
+"""A model on the server, with the questions and options that a command line gave."""
+
+import base64
+from argparse import Namespace
+from typing import Any
+
+from ollaya.cli.answers import print_answers
+from ollaya.cli.asking import asked_questions, parse_state, read_questions
+from ollaya.cli.client import Client
+from ollaya.cli.output import note, print_json
+from ollaya.jsontext import JsonObject
+
+
+class Asker:
+    def __init__(self, arguments: Namespace) -> None:
+        self.client, self._arguments = Client(), arguments
+        self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
+        if arguments.image:
+            self.request["images"] = [
+                base64.b64encode(path.read_bytes()).decode() for path in arguments.image
+            ]
+        # None leaves the questions to a router's targets, which may each have their own.
+        self.questions: JsonObject | None = None
+        # What `/api/show` says of the model, then of any targets.
+        self.shown: list[JsonObject] = []
+
+    def choose_questions(self) -> None:
+        """A mistake in the flags is reported before a model is downloaded."""
+        arguments = self._arguments
+        if arguments.asked:
+            self.questions = asked_questions(arguments.asked)
+        elif arguments.questions:
+            self.questions = read_questions(arguments.questions)
+        elif arguments.preset:
+            self.use_preset(arguments.preset)
+        own, *targets = self.shown = self._show_with_targets(arguments.model)
+        if self.questions is None:
+            self.questions = own["questions"]
+        if self.questions is None and not (targets and all(t["questions"] for t in targets)):
+            note("no questions given, so using --preset triage")
+            self.use_preset("triage")
+
+    def use_preset(self, name: str) -> None:
+        self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]
+
+    def load(self) -> None:
+        self._call({key: self.request[key] for key in ("model", "keep_alive")})
+
+    def decide(self, state: Any) -> JsonObject:
+        return self._call(self.request | {"state": state, "questions": self.questions})
+
+    def answer(self, text: str) -> None:
+        response = self.decide(parse_state(text, must_be_json=self._arguments.state_json))
+        if self._arguments.format == "json":
+            print_json(response)
+        else:
+            print_answers(response, self._arguments.verbose)
+
+    def _call(self, request: JsonObject) -> JsonObject:
+        return dict(self.client.call("POST", "/api/decide", request))
+
+    def _show_with_targets(self, name: str) -> list[JsonObject]:
+        """Whatever is missing is pulled, by its own name: a router may have been made here."""
+        shown = self.client.show_or_pull(name)
+        targets = shown["router"]["routes"].values() if shown["router"] else ()
+        # Names come back without their scheme.
+        host = (
+            name.lower().removeprefix("http://").partition("/")[0]
+            if name.lower().startswith("http://")
+            else None
+        )
+        return [
+            shown,
+            *(
+                self.client.show_or_pull(f"http://{t}" if t.startswith(f"{host}/") else t)
+                for t in targets
+            ),
+        ]

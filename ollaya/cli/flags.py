@@ -1,0 +1,28 @@
+"""Flags that several commands share."""
+
+import argparse
+from argparse import ArgumentParser
+from typing import Any
+
+
+def count(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError("expected a whole number from 1")
+    return int(text)
+
+
+def model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+
+
+def output_format(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", "json"), default="text", type=str.lower)
+
+
+def questions(parser: ArgumentParser) -> Any:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--preset", metavar="NAME", help="a built-in or custom set of questions")
+    group.add_argument(
+        "--questions", metavar="JSON", help="inline JSON, a file, @file, or @- for standard input"
+    )
+    return group
