@@ -9,6 +9,9 @@ from ollaya.errors import InvalidInput
 from ollaya.tables.delimited import find_header, fold, records
 from ollaya.textfiles import open_text
 
+# The other keys of a line of labelled JSON Lines.
+_BESIDE_A_STATE = {"questions", "labels"}
+
 
 class Record(NamedTuple):
     line: int
@@ -61,7 +64,9 @@ class Table:
             )
 
     def state(self, record: Record, column: str | None, without: Collection[str] = ()) -> Any:
-        """That column's value, else the row. None if there is nothing in it."""
+        """That column's value, else the row, or its value if it has one column. None if empty."""
+        if not (column or self.header) and {"state"} == record.values.keys() - _BESIDE_A_STATE:
+            column = "state"
         state = record.get(column) if column else None
         if not column:
             left_out = set(map(fold, without))
@@ -72,7 +77,7 @@ class Table:
                 if fold(k) not in left_out
             }
             state = {k: v.strip() if self.header else v for k, v in state.items()}
-            if len(state) == 1 and without:
+            if len(state) == 1:
                 (state,) = state.values()
         if isinstance(state, str):
             return state.strip() or None

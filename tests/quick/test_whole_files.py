@@ -112,3 +112,19 @@ def test_nothing_is_overwritten_or_mixed(run, tmp_path):
         before,
         ROWS.encode(),
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("rows.csv", f"text\n{TICKET}\n"),
+        ("rows.jsonl", json.dumps({"text": TICKET})),
+        ("rows.jsonl", json.dumps({"state": TICKET, "labels": {"refund": True}})),
+    ],
+)
+def test_one_column_is_sent_as_text_as_eval_sends_it(tiny_server, tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    files = "--input", tmp_path / name, "--output", tmp_path / "out.jsonl"
+    tiny_server.cli("run", "nli", "--questions", json.dumps(QUESTIONS), *files)
+    answers = json.loads((tmp_path / "out.jsonl").read_text())["answers"]
+    assert answers == tiny_server.decide("nli", TICKET, QUESTIONS)["answers"]
