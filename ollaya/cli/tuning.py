@@ -168,7 +168,8 @@ def _warn_if_taught(*models: Model) -> None:
     for model in models:
         if model.config.family == "taught":
             note(
-                f"{model.name} is a taught model: its figures on the rows it learnt are far too good"
+                f"{model.name} is a taught model: "
+                "its figures on the rows it learnt are far too good"
             )
 
 

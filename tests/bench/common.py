@@ -18,7 +18,7 @@ def has(store, name):
 
 def gguf_model(store):
     if not has(store, "bench-gguf"):
-        import_folder(store, "bench-gguf", real.gguf("HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0"))
+        import_folder(store, "bench-gguf", real.gguf(real.INSTRUCT, "q8_0"))
     return "bench-gguf"
 
 

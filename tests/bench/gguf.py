@@ -39,6 +39,6 @@ def run(home):
         f"{times['together'] / times['apart']:.2f}"
     )
     print_table(
-        ["SmolLM2-135M, Q8_0", "Result"],
+        ["SmolVLM-256M's language model, Q8_0", "Result"],
         [["Five questions on a 400-token state, over five uncached passes", result]],
     )

@@ -52,9 +52,7 @@ class Theirs:
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return Theirs(
-        FileTokenizer(real.hub_files("HuggingFaceTB/SmolLM2-135M-Instruct") / "tokenizer.json")
-    )
+    return Theirs(FileTokenizer(real.hub_files(real.INSTRUCT) / "tokenizer.json"))
 
 
 @pytest.mark.parametrize("isolated", [True, False])

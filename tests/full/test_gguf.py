@@ -18,17 +18,15 @@ from tests.support import pictures, real
 from tests.support.servers import Server
 from tests.support.stores import QUESTIONS, store_at
 
-TEXT, VISION = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"
 TICKET = "I was charged twice this month. Please refund the second charge."
 
 
 @pytest.fixture(scope="module")
 def imported(tmp_path_factory):
     home = tmp_path_factory.mktemp("gguf")
-    (home / "text").write_text(f"FROM {real.gguf(TEXT, 'f32')}")
-    (home / "vision").write_text(
-        f"FROM {real.gguf(VISION, 'q8_0')}\nPROJECTOR {real.gguf(VISION, 'f16', projector=True)}"
-    )
+    (home / "text").write_text(f"FROM {real.gguf(real.INSTRUCT, 'f32')}")
+    projector = real.gguf(real.INSTRUCT, "f16", projector=True)
+    (home / "vision").write_text(f"FROM {real.gguf(real.INSTRUCT, 'q8_0')}\nPROJECTOR {projector}")
     with Server(home) as server:
         for name in "text", "vision":
             server.cli("create", name, "-f", home / name)
@@ -44,9 +42,9 @@ def gemma():
 
 def test_label_probabilities_match_transformers(imported):
     store = store_at(imported.models)
-    layout, folder = store.model(store.settings.name("text")).layout, real.hub_files(TEXT)
-    vocabulary = Vocabulary(llama.load_model(real.gguf(TEXT, "f32"), header_only=True))
-    oracle = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    layout, folder = store.model(store.settings.name("text")).layout, real.hub_files(real.INSTRUCT)
+    vocabulary = Vocabulary(llama.load_model(real.gguf(real.INSTRUCT, "f32"), header_only=True))
+    oracle = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     for state in TICKET, {"history": [TICKET] * 50}:
         rows = [
@@ -69,9 +67,9 @@ def test_label_probabilities_match_transformers(imported):
             )
             assert ours == pytest.approx(expected, abs=0.01)
     text = tokenizer.decode(rows[0].ids)
+    turns = {"system": layout.system, "user": text[text.index("State:") : text.rindex("<end_of")]}
     messages = [
-        {"role": "system", "content": layout.system},
-        {"role": "user", "content": text[text.index("State:") : text.rindex("<|im_end|>")]},
+        {"role": role, "content": [{"type": "text", "text": said}]} for role, said in turns.items()
     ]
     assert text == tokenizer.apply_chat_template(
         messages, add_generation_prompt=True, tokenize=False
@@ -126,7 +124,7 @@ def test_the_answer_follows_the_image(imported):
 def test_a_gguf_from_the_hub_by_its_quantisation(registry, start_server):
     registry.publish_on_hub(
         "Acme/Smol-GGUF",
-        {"Smol-Q8_0.gguf": real.gguf(TEXT, "q8_0").read_bytes(), "Smol-Q4_K_M.gguf": b"x"},
+        {"Smol-Q8_0.gguf": real.gguf(real.INSTRUCT, "q8_0").read_bytes(), "Smol-Q4_K_M.gguf": b"x"},
     )
     server = start_server(hf_endpoint=registry.url)
     server.pull("hf.co/Acme/Smol-GGUF:Q8_0")
@@ -212,10 +210,8 @@ def test_winnow_golden_prompts():
                 ]
             )
             continue
-        assert (winnow.prefix(winnow.safe(case["state"])), suffixes) == (
-            case["prefix"],
-            [q["suffix"] for q in case["expected"]],
-        )
+        assert (winnow.prefix(winnow.safe(case["state"]))) == (case["prefix"])
+        assert (suffixes) == ([q["suffix"] for q in case["expected"]])
 
 
 def test_users_text_never_becomes_a_control_token(gemma):

@@ -7,8 +7,10 @@ import pytest
 import torch
 import transformers
 
+import ollaya
 from ollaya.engines.loaded import LoadedModel
 from ollaya.layouts.passes import Images, Row
+from ollaya.networks.families.bert import Bert
 from ollaya.runner.preparing import built_graph
 from ollaya.sources import library
 from ollaya.store.progress import Progress
@@ -63,6 +65,24 @@ def test_tiny_classifiers(make, tmp_path):
     store, folder = store_at(tmp_path / "models"), make(tmp_path / "checkpoint")
     import_folder(store, "tiny", folder)
     assert_classifies_alike(store, "tiny", folder, LENGTHS["mixed"])
+
+
+def test_berts_classifier_reads_token_types(tmp_path, monkeypatch):
+    name = "BertForSequenceClassification"
+    monkeypatch.setitem(Bert.importable, name, "sequence-classification")
+    torch.manual_seed(0)
+    config = transformers.BertConfig(**tiny.SIZES | tiny.LABELS, initializer_range=0.1)
+    oracle, store = getattr(transformers, name)(config).eval(), store_at(tmp_path / "models")
+    oracle.save_pretrained(tmp_path)
+    tiny.word_tokenizer().save(str(tmp_path / "tokenizer.json"))
+    import_folder(store, "tiny", tmp_path)
+    with ollaya.load("tiny", models=store.root) as model:
+        asked = {"q": {"type": "noul", "instructions": "of and"}}
+        ours = model.decide("the a is", asked, extras=["logits"]).answers["q"].logits
+    ids, types = torch.tensor([[[1, 5, 6, 7, 2, 10, 11, 2]], [[0, 0, 0, 0, 0, 1, 1, 1]]])
+    with torch.no_grad():
+        expected = oracle(input_ids=ids, token_type_ids=types).logits[0, :2]
+    np.testing.assert_allclose(ours, expected, atol=1e-3, rtol=0)
 
 
 def test_flan_base():

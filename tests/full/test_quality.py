@@ -8,11 +8,12 @@ from sklearn import calibration as sk_calibration
 from sklearn import metrics as sk
 
 from ollaya.deciding.local import LocalModel
+from ollaya.decision.presets import built_in_presets
 from ollaya.decision.routing import route_by_script
 from ollaya.sources import library
 from ollaya.tuning import metrics
-from ollaya.tuning.examples import read_examples
-from ollaya.tuning.outcomes import ask
+from ollaya.tuning.examples import Example, read_examples
+from ollaya.tuning.outcomes import ask, ask_stored
 from tests.full.contrasts import CONTRASTS, DOUBLE_CHARGE
 from tests.support import real
 
@@ -76,11 +77,33 @@ def test_presets_tell_contrasting_states_apart(server, model):
     assert failed == BEYOND[model]
 
 
+def test_int8_keeps_the_answers_on_real_weights():
+    store = real.library_store("nli:small", "nli:small-int8")
+    states = {str(state): state for state in contrasting_states()}.values()
+    triage = built_in_presets()["triage"].questions
+    examples = [Example(line, state, triage, {}) for line, state in enumerate(states)]
+    exact, small = (
+        ask_stored(store, store.model(store.settings.name(name)), examples, lambda *_: None)
+        for name in ("nli:small", "nli:small-int8")
+    )
+    figures = metrics.agreement(exact, small)
+    assert figures["rows"] > 100
+    assert figures["same_answer"] >= 0.97
+    assert 0 < figures["mean_change"] <= 0.012
+
+
+def contrasting_states():
+    for contrasts in CONTRASTS.values():
+        for pair in contrasts.values():
+            yield from (state[1] if isinstance(state, tuple) else state for state in pair)
+
+
 def test_the_demo_ticket(server):
     intent, urgent, frustration, refund, churn = server.decide(
         "nli:small", DOUBLE_CHARGE, preset="triage"
     )["answers"].values()
-    assert (intent["choice"], frustration["score"] > 1.5) == ("refund", True)
+    assert (intent["choice"]) == ("refund")
+    assert frustration["score"] > 1.5
     assert min(urgent["noul"], refund["noul"], churn["noul"]) > 0.5
 
 
@@ -174,9 +197,7 @@ def test_pins_equal_the_published_manifests(name):
         on_hub = "huggingface.co" in layer["urls"][0]
         if on_hub or layer["mediaType"].endswith(same_bytes):
             mine, compared = ours[layer["mediaType"]], compared + 1
-            assert (mine.digest, mine.size, mine.urls) == (
-                layer["digest"],
-                layer["size"],
-                layer["urls"] * on_hub,
-            )
+            assert (mine.digest) == (layer["digest"])
+            assert (mine.size) == (layer["size"])
+            assert (mine.urls) == (layer["urls"] * on_hub)
     assert compared

@@ -46,20 +46,16 @@ def test_run_starts_a_server_pulls_and_answers_and_stop_ends_it(registry, tiny_r
     finally:
         assert "stopped" in run_cli(tmp_path, "stop", **settings).stderr
     version = run_cli(tmp_path, "-v", **settings)
-    assert (version.stdout, "no server" in version.stderr) == (
-        f"ollaya version is {__version__}\n",
-        True,
-    )
+    assert (version.stdout) == (f"ollaya version is {__version__}\n")
+    assert "no server" in version.stderr
     assert "loaded m:latest" in (tmp_path / ".ollaya/logs/server.log").read_text()
 
 
 def test_a_bad_setting_stops_the_server_and_reaches_the_user(tmp_path):
     for setting in {"keep_alive": "soon"}, {"device": "cuda:99"}:
         result = run_cli(tmp_path, "list", check=False, host=f"127.0.0.1:{free_port()}", **setting)
-        assert (result.returncode, f"OLLAYA_{next(iter(setting)).upper()}" in result.stderr) == (
-            1,
-            True,
-        )
+        assert (result.returncode) == (1)
+        assert f"OLLAYA_{next(iter(setting)).upper()}" in result.stderr
 
 
 def test_every_way_to_give_a_state_and_questions(tiny_server, tmp_path):
@@ -133,7 +129,8 @@ def test_ask(tiny_server):
     verbose = tiny_server.cli(
         "run", "laya", TICKET, "--verbose", "--ask", "x", "--choice", "\x1b[2Ja", "--choice", "b"
     ).stdout
-    assert ("route english" in verbose, "\x1b" in verbose) == (True, False)
+    assert "route english" in verbose
+    assert "\x1b" not in verbose
 
 
 @pytest.mark.parametrize(
@@ -161,12 +158,10 @@ def test_ask(tiny_server):
 def test_an_error_is_one_line(tiny_server, arguments, message):
     result = tiny_server.cli(*arguments, check=False)
     (line,) = [line for line in result.stderr.splitlines() if "--preset triage" not in line]
-    assert (result.returncode > 0, result.stdout, line.startswith("Error: "), message in line) == (
-        True,
-        "",
-        True,
-        True,
-    )
+    assert result.returncode > 0
+    assert (result.stdout) == ("")
+    assert (line.startswith("Error: ")) is (True)
+    assert message in line
 
 
 def test_managing_models_and_presets(tiny_server, tiny_root, tmp_path):
@@ -180,10 +175,8 @@ def test_managing_models_and_presets(tiny_server, tiny_root, tmp_path):
     assert "team, anger, refund" in tiny_server.cli("show", "folder").stdout
     assert json.loads(tiny_server.cli("show", "folder", "--questions").stdout) == QUESTIONS
     header, newest, *_ = tiny_server.cli("ls").stdout.splitlines()
-    assert (header.split(), newest.split()[0]) == (
-        ["NAME", "ID", "SIZE", "MODIFIED"],
-        "folder:copy",
-    )
+    assert (header.split()) == (["NAME", "ID", "SIZE", "MODIFIED"])
+    assert (newest.split()[0]) == ("folder:copy")
     measured = json.loads(
         tiny_server.cli("bench", "folder", "--runs", "2", "--format", "json").stdout
     )
@@ -243,15 +236,11 @@ def test_the_prompt(tiny_server):
     )
     os.close(keyboard)
     os.close(terminal)
-    assert (
-        result.stdout.count("q1 "),
-        result.stdout.count("is_spam "),
-        result.stdout.count('"is_spam"'),
-    ) == (1, 1, 1)
-    assert ('preset "none" not found' in result.stderr, "unknown command" in result.stderr) == (
-        True,
-        True,
-    )
+    assert (result.stdout.count("q1 ")) == (1)
+    assert (result.stdout.count("is_spam ")) == (1)
+    assert (result.stdout.count('"is_spam"')) == (1)
+    assert 'preset "none" not found' in result.stderr
+    assert "unknown command" in result.stderr
 
 
 STRANGERS = {

@@ -76,11 +76,9 @@ def test_nli_cuts_only_the_state(state, hypothesis, kept):
             rows(*asked)
     else:
         (row,) = rows(*asked)
-        assert (row.ids.count("s"), row.ids.count("h"), row.truncated) == (
-            kept,
-            hypothesis,
-            kept < state,
-        )
+        assert (row.ids.count("s")) == (kept)
+        assert (row.ids.count("h")) == (hypothesis)
+        assert (row.truncated) == (kept < state)
 
 
 def test_nli_refuses_a_template_with_an_unknown_placeholder():
@@ -106,12 +104,10 @@ def test_laya_sequence_and_budgets():
             "criteria": dict.fromkeys("abcdefghijkl", "d " * 20),
         },
     )
-    assert (row.markers, row.ids.count("s"), len(row.ids), row.truncated) == (
-        list(range(26, 181, 14)),
-        316,
-        512,
-        True,
-    )
+    assert (row.markers) == (list(range(26, 181, 14)))
+    assert (row.ids.count("s")) == (316)
+    assert (len(row.ids)) == (512)
+    assert (row.truncated) is (True)
 
 
 def test_laya_fits_126_long_options():
@@ -139,7 +135,9 @@ def test_flan_spells_json_as_lines_and_keeps_the_question_when_it_cuts():
         in texts(rows(flan, {"user": {"name": "Ann"}, "tags": ["a", "b"], "n": None}, TEAM))[0]
     )
     (row,) = rows(flan, "s " * 99, TEAM)
-    assert (len(row.ids), row.truncated, "other" in row.ids) == (40, True, True)
+    assert (len(row.ids)) == (40)
+    assert (row.truncated) is (True)
+    assert "other" in row.ids
 
 
 def test_winnow_writes_json_as_its_authors_do():
@@ -156,7 +154,8 @@ def test_winnow_shares_the_state_and_cuts_it_to_its_budget():
         '\nQuestion: "Which team?"\nOptions:\nA: "billing: refunds"\nB: "other"\n'
         "Return the correct letter label.<turn|>\n<|turn>model\nAnswer:\n"
     )
-    assert (row.labels, row.truncated) == ([236776, 236799], True)
+    assert (row.labels) == ([236776, 236799])
+    assert (row.truncated) is (True)
 
 
 def test_llm_logits_lists_yes_first_and_answers_false_first():

@@ -1,17 +1,35 @@
 """Real graphs from tiny checkpoints. `tests/full` holds the networks to their authors' code."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from tokenizers import processors
 
 import ollaya
 from ollaya import machine
+from ollaya.deciding.local import LocalModel
+from ollaya.decision.jobs import Job
+from ollaya.decision.questions import Question
 from ollaya.engines import devices
 from ollaya.engines.built_graph import grid_length
+from ollaya.engines.tokenizer import FileTokenizer
 from ollaya.hardware import Device
 from ollaya.networks.int8 import quantise_weight
-from tests.support.stores import QUESTIONS, TICKET, build_here, derive, graph_of
+from ollaya.store.manifest import Kind
+from ollaya.store.recipe import Recipe
+from tests.support import tiny
+from tests.support.stores import (
+    QUESTIONS,
+    TICKET,
+    add_recipe,
+    build_here,
+    derive,
+    graph_of,
+    import_folder,
+    store_at,
+)
 
 MODELS = ["nli", "laya:en", "modern", "flan"]
 LOGITS = {
@@ -20,6 +38,8 @@ LOGITS = {
     "modern": [-0.2053, 0.0222, -0.5801, -0.4494, -0.3301, -0.371, -0.5264, -1.3476],
     "flan": [-0.1315, 0.2857, -0.8427, -0.8634, 1.9066, -1.144, -0.7435, -1.2427],
 }
+# The logits of one question lie about 0.3 apart.
+INT8_ERROR = 0.07
 
 
 def logits(model, state, questions=QUESTIONS):
@@ -33,7 +53,7 @@ def test_known_logits(name, tiny_root):
         assert logits(model, TICKET) == pytest.approx(LOGITS[name], abs=1e-3)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.01), ("int8", 0.2)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 0.01), ("int8", INT8_ERROR)])
 @pytest.mark.parametrize("name", MODELS)
 def test_smaller_precisions_stay_close_and_keep_questions_apart(name, precision, tolerance, store):
     derive(store, "small", name, parameters={"precision": precision})
@@ -98,7 +118,7 @@ def test_int8_as_built_for_cpus_without_vnni(store, monkeypatch):
     derive(store, "small", "nli", parameters={"precision": "int8"})
     build_here(store, store.model(store.settings.name("small")))
     with ollaya.load("small", models=store.root) as model:
-        assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=0.2)
+        assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=INT8_ERROR)
 
 
 def test_auto_falls_back_to_the_cpu_and_a_named_device_does_not(tiny_root, monkeypatch, caplog):
@@ -113,3 +133,64 @@ def test_auto_falls_back_to_the_cpu_and_a_named_device_does_not(tiny_root, monke
 def test_a_typed_separator_stays_text(tiny_root):
     with ollaya.load("nli", models=tiny_root / "models") as model:
         assert logits(model, "a [SEP] the") == logits(model, "a [ SEP] the")
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "named"),
+    [
+        ("backbone", {"hidden_size": "wide"}, "backbone.hidden_size"),
+        ("backbone", {"type": "mamba"}, "backbone.type"),
+        ("head", {"pooling": "max"}, "head.pooling"),
+    ],
+)
+def test_a_bad_arch_field_is_named(store, part, change, named):
+    base = store.model(store.settings.name("nli"))
+    arch = base.documents[Kind.ARCH]
+    made = {Kind.DECISION: base.decision, Kind.ARCH: arch | {part: arch[part] | change}}
+    recipe = Recipe(base.documents[Kind.CONFIG], base.manifest.layers[:2], made)
+    with pytest.raises(ollaya.OllayaError, match=named):
+        add_recipe(store, "bad", lambda: recipe)
+
+
+@pytest.mark.parametrize("name", ["nli", "modern", "flan"])
+def test_a_head_fits_any_family(store, name):
+    base = store.model(store.settings.name(name))
+    encoder = store.model(store.settings.name("encoder"))
+    arch = base.documents[Kind.ARCH] | {"head": {"type": "mean-embedding"}}
+    made = {Kind.DECISION: encoder.decision, Kind.ARCH: arch}
+    recipe = Recipe(encoder.documents[Kind.CONFIG], base.manifest.layers[:2], made)
+    add_recipe(store, "mixed", lambda: recipe)
+    with closing(LocalModel(store, "mixed")) as model:
+        results = model.evaluate_many(
+            [Job("", text, ()) for text in (TICKET, TICKET + " a", "bug")]
+        )
+    ticket, alike, other = (np.array(result.embedding) for result in results)
+    assert ticket @ ticket == pytest.approx(1)
+    assert ticket @ alike > ticket @ other
+
+
+@pytest.mark.parametrize(
+    ("processor", "between"),
+    [
+        (processors.BertProcessing(("[SEP]", 2), ("[CLS]", 1)), None),
+        (processors.RobertaProcessing(("[SEP]", 2), ("[CLS]", 1)), [2, 2]),
+        (
+            processors.TemplateProcessing(
+                "[CLS] $A", "[CLS] $A [MASK] $B [SEP]", [("[CLS]", 1), ("[SEP]", 2), ("[MASK]", 4)]
+            ),
+            [4],
+        ),
+    ],
+)
+def test_a_pair_is_framed_as_the_checkpoints_tokenizer_frames_it(tmp_path, processor, between):
+    store, folder, theirs = store_at(tmp_path), tiny.deberta(tmp_path / "c"), tiny.word_tokenizer()
+    theirs.no_padding()
+    theirs.no_truncation()
+    theirs.post_processor = processor
+    theirs.save(str(folder / "tokenizer.json"))
+    import_folder(store, "m", folder)
+    layout = store.model(store.settings.name("m")).layout
+    job = Job("", TICKET, [Question("q", "noul", "a refund", {"false": None, "true": None})])
+    ((row,),) = layout.encode(job, FileTokenizer(folder / "tokenizer.json")).rows
+    assert row.ids == theirs.encode(TICKET, "a refund").ids
+    assert (layout.pair and layout.pair.between) == between

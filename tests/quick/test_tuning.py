@@ -41,11 +41,9 @@ def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
     ]
 
     body = tiny_server.decide("taught", "bug crash bug crash")
-    assert (
-        body["answers"]["team"]["choice"],
-        body["answers"]["refund"]["noul"] < 0.5,
-        body["usage"]["input_tokens"],
-    ) == ("technical", True, 6)
+    assert (body["answers"]["team"]["choice"]) == ("technical")
+    assert body["answers"]["refund"]["noul"] < 0.5
+    assert (body["usage"]["input_tokens"]) == (6)
     reordered = QUESTIONS["team"] | {
         "criteria": dict(reversed(QUESTIONS["team"]["criteria"].items()))
     }
@@ -55,10 +53,8 @@ def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
     )
     assert reply.json["answers"]["x"] == body["answers"]["team"]
     refused = tiny_server.post("/api/decide", {"model": "taught", "state": "", "preset": "triage"})
-    assert (
-        refused.status,
-        "team (choice), anger (score), refund (noul)" in refused.json["error"],
-    ) == (422, True)
+    assert (refused.status) == (422)
+    assert "team (choice), anger (score), refund (noul)" in refused.json["error"]
 
     other = {"model": "other", "from": "taught", "questions": {"q": {"type": "noul"}}}
     assert tiny_server.post("/api/create", other).status == 422
@@ -79,11 +75,9 @@ def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
 
 def test_a_teachers_labels_are_called_what_they_are(tiny_server, tickets):
     result = tiny_server.cli("teach", "pupil", *tickets, "--encoder", "encoder", "--teacher", "nli")
-    assert (
-        "model-labelled by nli" in result.stdout,
-        "agreement" in result.stdout,
-        "accuracy" in result.stdout,
-    ) == (True, True, False)
+    assert "model-labelled by nli" in result.stdout
+    assert "agreement" in result.stdout
+    assert "accuracy" not in result.stdout
 
 
 def test_eval_and_its_report(tiny_server, tickets, tmp_path):
@@ -99,17 +93,13 @@ def test_eval_and_its_report(tiny_server, tickets, tmp_path):
         for e in examples
     ]
     assert result["questions"]["team"]["accuracy"] == pytest.approx(np.mean(right))
-    assert (
-        result["against"]["agreement"]["anger"]["same_answer"],
-        result["against"]["agreement"]["anger"]["mean_change"],
-    ) == (1, 0)
+    assert (result["against"]["agreement"]["anger"]["same_answer"]) == (1)
+    assert (result["against"]["agreement"]["anger"]["mean_change"]) == (0)
     page = (tmp_path / "r.html").read_text()
-    assert (page.count("<svg"), "&lt;img" in page, "<img" in page, "http://" in page) == (
-        6,
-        True,
-        False,
-        False,
-    )
+    assert (page.count("<svg")) == (6)
+    assert "&lt;img" in page
+    assert "<img" not in page
+    assert "http://" not in page
 
     (tmp_path / "bare.csv").write_text("text\na bug\nmy money\n")
     assert (

@@ -20,6 +20,8 @@ from tests.support.stores import store_at
 CACHE = Path(os.environ.get("OLLAYA_TEST_CACHE") or Path.home() / ".cache/ollaya-tests")
 SHARED = Path(os.environ.get("OLLAYA_TEST_DATA") or Path(__file__).parents[3] / "shared/data")
 HUB = os.environ.get("HF_ENDPOINT", HUB_URL)
+# Without its projector it is a small instruct model for text.
+INSTRUCT = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def shared(path):
