@@ -67,7 +67,10 @@ class Layout(ABC):
 
     @property
     def networks(self) -> Mapping[str, "Layout"]:
-        """The networks that its passes name, each with the layout that says how it is run."""
+        """The networks that its passes name, each with the layout that would run it alone.
+
+        That layout gives the network's `context_length`, `outputs` and kind of tokenizer.
+        """
         return {MAIN: self}
 
     @property

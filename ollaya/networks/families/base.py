@@ -21,6 +21,8 @@ class Family(ABC):
 
     # The token table's name, after the prefix.
     embedding_suffix: ClassVar[str]
+    # The name of its sequence classifier's last layer.
+    classifier_layer: ClassVar[str] = "classifier"
     # The `architectures` of a config.json that users can import, each with the head that it has.
     importable: ClassVar[Mapping[str, str]] = {}
 

@@ -1,4 +1,4 @@
-"""Heads: what is read from a family's states. Each works on any family."""
+"""Heads: what is read from a family's states."""
 
 from ollaya.networks.heads.base import Head
 from ollaya.networks.heads.laya import LayaHead

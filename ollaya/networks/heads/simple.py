@@ -23,7 +23,7 @@ class Classifier(Head):
 
     def build(self, net: Layers, family: Family) -> dict[str, Value]:
         pooled = family.pool_for_classifier(net, self.pooling)
-        return {"scores": net.linear(pooled, "classifier", exact=True)}
+        return {"scores": net.linear(pooled, family.classifier_layer, exact=True)}
 
 
 @frozen(kw_only=True)
