@@ -10,7 +10,7 @@ TICKET := I was charged twice this month and I am annoyed. Refund the second cha
 .PHONY: demo test test-full lint verify bench soak fuzz
 
 demo: $(VENV)/.base
-	$(BIN)/ollaya run nli:small --preset triage "$(TICKET)"
+	$(BIN)/ollaya run duo:en --preset triage "$(TICKET)"
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from ollaya import jsontext
 from ollaya.deciding.local import LocalModel, pull_into
@@ -27,6 +27,7 @@ class DecideOptions(TypedDict, total=False):
     # Each is a PNG's bytes, its path, or base64 text.
     images: Sequence[bytes | os.PathLike[str] | str]
     extras: Sequence[str]
+    overflow: Literal["cut", "keep_end", "windows"] | None
 
 
 class Model:

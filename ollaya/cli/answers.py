@@ -21,7 +21,10 @@ def print_answers(response: JsonObject, verbose: bool) -> None:
             rows += [row("", f"  {_short(text)}", probability) for text, probability in shares]
     print_table(rows)
     if response["state_truncated"]:
-        note("the state was longer than the model reads, so its end was cut")
+        note(
+            "the state was longer than the model reads, so part was left out; "
+            "--overflow windows reads it all"
+        )
     if verbose:
         routing = response["routing"]
         print()

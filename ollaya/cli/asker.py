@@ -7,6 +7,7 @@ from typing import Any
 from ollaya.cli.answers import print_answers
 from ollaya.cli.asking import asked_questions, parse_state, read_questions
 from ollaya.cli.client import Client
+from ollaya.cli.known_failures import known_failures
 from ollaya.cli.output import note, print_json
 from ollaya.jsontext import JsonObject
 
@@ -15,6 +16,8 @@ class Asker:
     def __init__(self, arguments: Namespace) -> None:
         self.client, self._arguments = Client(), arguments
         self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
+        if arguments.overflow:
+            self.request["overflow"] = arguments.overflow
         if arguments.image:
             self.request["images"] = [
                 base64.b64encode(path.read_bytes()).decode() for path in arguments.image
@@ -23,6 +26,8 @@ class Asker:
         self.questions: JsonObject | None = None
         # What `/api/show` says of the model, then of any targets.
         self.shown: list[JsonObject] = []
+        self._preset: str | None = None
+        self._warned: set[tuple[str, str | None]] = set()
 
     def choose_questions(self) -> None:
         """A mistake in the flags is reported before a model is downloaded."""
@@ -42,12 +47,24 @@ class Asker:
 
     def use_preset(self, name: str) -> None:
         self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]
+        self._preset = name
+
+    def use_questions(self, questions: JsonObject) -> None:
+        self.questions, self._preset = questions, None
 
     def load(self) -> None:
         self._call({key: self.request[key] for key in ("model", "keep_alive")})
 
     def decide(self, state: Any) -> JsonObject:
-        return self._call(self.request | {"state": state, "questions": self.questions})
+        response = self._call(self.request | {"state": state, "questions": self.questions})
+        if (used := (response["model"], self._preset)) not in self._warned:
+            self._warned.add(used)
+            if failed := known_failures(*used):
+                note(
+                    f"Warning: {response['model']} is known to get {', '.join(failed)} wrong "
+                    f"in the preset {self._preset}; do not rely on those answers"
+                )
+        return response
 
     def answer(self, text: str) -> None:
         response = self.decide(parse_state(text, must_be_json=self._arguments.state_json))

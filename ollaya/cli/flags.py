@@ -26,3 +26,12 @@ def questions(parser: ArgumentParser) -> Any:
         "--questions", metavar="JSON", help="inline JSON, a file, @file, or @- for standard input"
     )
     return group
+
+
+def overflow(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--overflow",
+        choices=("cut", "keep_end", "windows"),
+        type=str.lower,
+        help="what becomes of a state that is too long; default: the model's own",
+    )

@@ -53,7 +53,7 @@ def _obey(asker: Asker, line: str) -> None:
         case ["/preset", name]:
             asker.use_preset(name)
         case ["/set", "questions", source]:
-            asker.questions = read_questions(source)
+            asker.use_questions(read_questions(source))
         case ["/show"]:
             print_json({"model": asker.request["model"], "questions": asker.questions})
         case ["/clear"]:

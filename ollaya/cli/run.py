@@ -48,6 +48,7 @@ def run_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--verbose", action="store_true", help="show every probability, the route and timings"
     )
+    flags.overflow(parser)
     flags.output_format(parser)
     files = parser.add_argument_group("whole files")
     files.add_argument(

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from attrs import evolve
+
 from ollaya import jsontext
 from ollaya.cli import figures, flags
 from ollaya.cli.asking import note_state_columns, read_questions
@@ -31,6 +33,7 @@ from ollaya.validation import validate
 def evaluate_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
     _labelled_data(parser)
+    flags.overflow(parser)
     parser.add_argument(
         "--precision",
         type=float,
@@ -71,6 +74,7 @@ def evaluate(arguments: Namespace) -> None:
 def calibrate_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
     _labelled_data(parser)
+    flags.overflow(parser)
     parser.add_argument(
         "-o", "--out", "--output", type=Path, default=Path("calibration.json"), metavar="FILE"
     )
@@ -104,6 +108,7 @@ def calibrate(arguments: Namespace) -> None:
 
 
 def teach_flags(parser: ArgumentParser) -> None:
+    parser.set_defaults(overflow=None)
     parser.add_argument("name", metavar="NAME")
     _labelled_data(parser)
     parser.add_argument("--teacher", metavar="MODEL", help="label the rows with this model")
@@ -178,6 +183,7 @@ def _examples(
 ) -> list[Example]:
     given = {
         "preset": arguments.preset,
+        "overflow": arguments.overflow,
         "questions": arguments.questions and read_questions(arguments.questions),
     }
     request = validate({"model": "any", **given}, DecideRequest)
@@ -193,7 +199,7 @@ def _examples(
     asked = {question.id for example in examples for question in example.questions}
     if skipped := [question.id for question in questions or () if question.id not in asked]:
         note(f"left out, as no row has a label for them: {', '.join(skipped)}")
-    return examples
+    return [evolve(example, overflow=request.overflow) for example in examples]
 
 
 def _check_output(path: Path | None, data: Path) -> None:

@@ -175,5 +175,5 @@ def _fingerprint(asker: Asker, path: Path, column: str | None) -> dict[str, str]
         "input": digest(content, asker.request.get("images")),
         "column": digest("column", column and fold(column)),
         "model": digest([shown["digest"] for shown in asker.shown]),
-        "questions": digest(asker.questions),
+        "questions": digest(asker.questions, *filter(None, [asker.request.get("overflow")])),
     }

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from ollaya.decision.answers import answer, calibrated
-from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.jobs import Evaluation, Job, Overflow
 from ollaya.decision.requests import DecideRequest
 from ollaya.decision.routing import route_by_script
 from ollaya.errors import InvalidRequest, Issue
@@ -62,8 +62,9 @@ def plan(
     model = asked = asked or resolve.find(store, request.model)
     routing = None
     if asked.router:
-        key, reason = route_by_script(state)
-        route = key if key in asked.targets else asked.router.default
+        found = route_by_script(state)
+        key = asked.router.unknown_words if found.has_unknown_words else found.key
+        route, reason = key if key in asked.targets else asked.router.default, found.reason
         model = resolve.target(store, asked, route)
         routing = Routing(router=str(asked.name), model=str(model.name), route=route, reason=reason)
     questions = questions or asked.questions or model.questions
@@ -72,5 +73,8 @@ def plan(
     if len(request.images) > model.max_images:
         most = f"at most {model.max_images}" if model.max_images else "no"
         raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
-    job = Job(str(model.name), state, questions, request.images, may_truncate)
+    overflow = request.overflow or model.overflow
+    # Whoever set `keep_end` on the model has chosen to lose a state's start.
+    may_truncate |= overflow is Overflow.KEEP_END
+    job = Job(str(model.name), state, questions, request.images, may_truncate, overflow)
     return Plan(model, job, routing, request.extras)

@@ -1,10 +1,19 @@
 """What a model is asked and what it gives back, before calibration."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 
 from attrs import frozen
 
 from ollaya.decision.questions import Content, Question
+
+
+class Overflow(StrEnum):
+    """What becomes of a state that is longer than the model reads at once."""
+
+    CUT = "cut"
+    KEEP_END = "keep_end"
+    WINDOWS = "windows"
 
 
 @frozen
@@ -16,6 +25,7 @@ class Job:
     questions: Sequence[Question]
     images: Sequence[str] = ()
     may_truncate: bool = True
+    overflow: Overflow = Overflow.CUT
 
 
 @frozen

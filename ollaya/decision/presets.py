@@ -6,8 +6,9 @@ from importlib.resources import files
 
 from attrs import field, frozen
 
-from ollaya.decision.questions import Questions
+from ollaya.decision.questions import Question, Questions
 from ollaya.decision.requests import preset_name
+from ollaya.jsontext import JsonObject
 from ollaya.validation import validate, wire
 
 
@@ -22,5 +23,25 @@ class Preset:
 
 @cache
 def built_in_presets() -> dict[str, Preset]:
-    stored = json.loads((files(__package__) / "presets.json").read_bytes())
-    return {name: validate({"name": name, **body}, Preset) for name, body in stored.items()}
+    return {name: validate({"name": name, **body}, Preset) for name, body in _stored().items()}
+
+
+def in_todays_words(question: Question) -> Question:
+    """A built-in question as it is worded now, for models that were taught an earlier wording."""
+    return next((now for former, now in _rewordings() if question.asks_the_same(former)), question)
+
+
+@cache
+def _rewordings() -> list[tuple[Question, Question]]:
+    return [
+        (former, now)
+        for name, body in _stored().items()
+        for earlier in body.get("formerly", ())
+        for former in validate(earlier, Questions)
+        for now in built_in_presets()[name].questions
+        if now.id == former.id
+    ]
+
+
+def _stored() -> JsonObject:
+    return dict(json.loads((files(__package__) / "presets.json").read_bytes()))

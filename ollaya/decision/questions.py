@@ -27,6 +27,11 @@ class Question:
     options: Options
     source: JsonObject = field(factory=dict, eq=False, repr=False)
 
+    def asks_the_same(self, other: "Question") -> bool:
+        """Under any id, and with its labels in any order."""
+        mine, theirs = ((q.type, q.instructions, q.options) for q in (self, other))
+        return mine == theirs
+
 
 Questions = NewType("Questions", tuple[Question, ...])
 
@@ -78,7 +83,9 @@ def _score_options(raw: object) -> Options:
 
 def _noul_options(raw: object) -> Options:
     criteria = expect(dict, raw)
-    sides = each([(side, criteria.get(side)) for side in ("true", "false")], _description)
+    # A key matches in any case, and an exact one first.
+    by_side = {key.lower(): value for key, value in criteria.items()} | criteria
+    sides = each([(side, by_side.get(side)) for side in ("true", "false")], _description)
     return {"false": sides["false"], "true": sides["true"]}
 
 

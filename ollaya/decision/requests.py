@@ -5,6 +5,7 @@ import re
 from attrs import Factory, field, frozen
 
 from ollaya import limits
+from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Content, Questions
 from ollaya.durations import BadDuration, parse_duration
 from ollaya.errors import Issue
@@ -64,6 +65,13 @@ def _extra(raw: object) -> str:
     return str(raw)
 
 
+def _overflow(raw: object) -> Overflow:
+    if raw not in tuple(Overflow):
+        expected = "'cut', 'keep_end' or 'windows'"
+        raise Fault(f"Input should be {expected}", "enum", expected=expected)
+    return Overflow(str(raw))
+
+
 def _no_stream(raw: object) -> bool:
     if expect(bool, raw):
         raise Fault("a decision is one response and cannot be streamed", "stream_unsupported")
@@ -88,6 +96,7 @@ class DecideRequest(NamedModel):
         default=Factory(list), metadata=wire(lambda raw: list_of(_extra, raw))
     )
     stream: bool = field(default=False, metadata=wire(_no_stream))
+    overflow: Overflow | None = field(default=None, metadata=wire(_overflow))
 
 
 def parse_decide(body: JsonObject) -> DecideRequest:

@@ -18,12 +18,19 @@ _CODE = re.compile(r"[0-9_@/\\#=]|\w\.\w")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
 _SCRIPT_NAMES = {"cjk": "han", "hiragana": "kana", "katakana": "kana", "fullwidth": "latin"}
 _WEAK = 0.5
+# Spellings that are common in English and rare in the other languages of the Latin script.
+_ENGLISH_SPELLING = re.compile(
+    r"(?:ing|[a-z]{3}ed|ly|ness|less|ful|ous|ight|[^aeiou]y|[aeo]y|[aeo]w|tch|dge|ble)s?$"
+    r"|^(?:wh|wr|th|sh)|(?:th|sh|ck)$|ough|oa[dkst]|ea[dklmprst]|ee[dp]|oo[dklm]|ou[tn][^aeiou]?$"
+)
 
 
 class Route(NamedTuple):
     # None leaves the choice to the router's default.
     key: str | None
     reason: str
+    # It has words, and none is of a language that is listed here.
+    has_unknown_words: bool = False
 
 
 class _Lexicon(NamedTuple):
@@ -77,7 +84,11 @@ def _route_by_words(text: str) -> Route:
     foreign = accented + votes.get(language, 0)
     if foreign >= 1 and foreign > english:
         return Route(MULTILINGUAL, f"{language} words" if language else "accented Latin text")
-    return Route(ENGLISH, "English Latin text") if english else Route(None, "no sign of a language")
+    if english:
+        return Route(ENGLISH, "English Latin text")
+    words = [word for word, _ in _words(text)]
+    is_unknown = bool(words) and not any(map(_ENGLISH_SPELLING.search, words))
+    return Route(None, "no sign of a language", is_unknown)
 
 
 def _words(text: str) -> Iterator[tuple[str, bool]]:

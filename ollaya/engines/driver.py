@@ -14,6 +14,7 @@ from ollaya.errors import InferenceFailed, Issue, OllayaError, StateTruncated
 from ollaya.layouts.base import Layout
 from ollaya.layouts.passes import Outputs, Pass, Row, Steps, side_by_side
 from ollaya.layouts.state import too_many_tokens
+from ollaya.layouts.windows import decide_whole_state
 
 
 def drive(
@@ -22,7 +23,9 @@ def drive(
     """Each job's evaluation, or its own error. The jobs share the time evenly."""
     started = time.perf_counter_ns()
     tokenizers = {name: Piecewise(engine.tokenizer, check) for name, engine in engines.items()}
-    steps = side_by_side([_Meter(job, check).run(layout.decide(job, tokenizers)) for job in jobs])
+    steps = side_by_side(
+        [_Meter(job, check).run(decide_whole_state(layout, job, tokenizers)) for job in jobs]
+    )
     try:
         asked = next(steps)
         while True:
@@ -45,7 +48,7 @@ class _Meter:
 
     def __init__(self, job: Job, check: Check) -> None:
         self._job, self._check = job, check
-        self._tokens = self._image_tokens = 0
+        self._tokens = self._usage = 0
         self._truncated = False
 
     def run(self, steps: Steps[Evaluation]) -> Steps[Evaluation | OllayaError]:
@@ -71,7 +74,8 @@ class _Meter:
         if not rows:
             return Outputs({})
         outputs = yield asked._replace(rows=rows)
-        self._image_tokens += outputs.image_tokens * len(rows)
+        if not asked.is_kept:
+            self._usage += sum(len(row.ids) + outputs.image_tokens for row in rows)
         return outputs
 
     def _count(self, row: Row) -> None:
@@ -88,8 +92,7 @@ class _Meter:
             raise InferenceFailed(
                 f"{self._job.model} gave a number that is not finite; run `ollaya verify`"
             )
-        tokens = self._tokens + self._image_tokens
-        return evolve(evaluation, input_tokens=tokens, state_truncated=self._truncated)
+        return evolve(evaluation, input_tokens=self._usage, state_truncated=self._truncated)
 
 
 def _would_be_cut(model: str) -> StateTruncated:

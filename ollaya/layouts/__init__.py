@@ -5,6 +5,7 @@ None of them does I/O or imports an engine. To add one, write its file and list 
 
 from ollaya.layouts.base import Layout
 from ollaya.layouts.decider import DeciderSlots, DeciderVision
+from ollaya.layouts.duo import Duo
 from ollaya.layouts.embedding import Embedding
 from ollaya.layouts.flan import FlanLabels
 from ollaya.layouts.laya import LayaMarkers
@@ -16,6 +17,7 @@ from ollaya.layouts.winnow import Winnow
 # By the decision layer's `layout`.
 LAYOUTS: dict[str, type[Layout]] = {
     "nli-pairs-v1": NliPairs,
+    "duo-v1": Duo,
     "laya-markers-v1": LayaMarkers,
     "flan-labels-v1": FlanLabels,
     "winnow-v1": Winnow,

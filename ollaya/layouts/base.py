@@ -49,6 +49,16 @@ class Padding:
     min_markers: int = 1
 
 
+@frozen
+class Window:
+    """With `overflow: windows`, a state of more than `above` tokens is read `size` at a time."""
+
+    above: int
+    size: int
+    # Among many windows one says yes by chance, so a noul's logit loses this times their log.
+    doubt: float = 0.0
+
+
 class Layout(ABC):
     """How a model is asked. A subclass's attrs fields are those of its decision layer."""
 
@@ -76,6 +86,11 @@ class Layout(ABC):
     @property
     def padding(self) -> Padding:
         return Padding()
+
+    @property
+    def window(self) -> Window:
+        """The other half of the context is left for the question."""
+        return Window(self.context_length // 2, self.context_length // 2)
 
     @property
     def capabilities(self) -> list[str]:

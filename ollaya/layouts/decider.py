@@ -78,6 +78,9 @@ class DeciderSlots(OnePass):
             job, tokenizer.encode(f"Context:\n{as_text(self._indexed(job.state))}")
         )
         context, truncated = state.fitted(self.max_ctx_tokens)
+        if truncated and state.keeps_end:
+            heading = tokenizer.encode("Context:\n")
+            context = heading + context[len(heading) :]
         rows = (
             [
                 Row(self._ids(context, asked, options, tokenizer), truncated)

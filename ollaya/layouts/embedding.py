@@ -1,16 +1,28 @@
-"""`embedding-v1`: a sentence encoder, which turns a state into one vector of length 1."""
+"""`embedding-v1`: a sentence encoder, which turns a text into one vector of length 1.
 
+It answers a choice by how similar the state's vector is to each option's.
+"""
+
+import hashlib
+from array import array
+from collections import OrderedDict
 from collections.abc import Sequence
+from operator import mul
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
-from ollaya.decision.jobs import Evaluation, Job
-from ollaya.decision.questions import Question
-from ollaya.errors import InvalidRequest, Issue
-from ollaya.layouts.base import MAIN, Layout, Padding, Tokenizers
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.questions import Question, labelled
+from ollaya.layouts.base import MAIN, Layout, Padding, Tokenizer, Tokenizers, Window, refuse
 from ollaya.layouts.framing import SpecialTokens
-from ollaya.layouts.passes import Pass, Steps
+from ollaya.layouts.passes import Pass, Row, Steps
 from ollaya.layouts.state import StateTokens, as_lines
+from ollaya.layouts.wording import words
+
+# Cosines lie close together. At this scale an encoder's probabilities are about right uncalibrated.
+_LOGITS_PER_COSINE = 15.0
+# About 6 MB for 384 dimensions.
+_KEPT_OPTIONS = 4096
 
 
 @frozen(kw_only=True)
@@ -21,6 +33,10 @@ class Embedding(Layout):
 
     max_len: int
     special_tokens: SpecialTokens
+    # Options' vectors by the hash of their text, the one used longest ago first.
+    _kept: OrderedDict[bytes, Sequence[float]] = field(
+        init=False, factory=OrderedDict, eq=False, repr=False
+    )
 
     @property
     def context_length(self) -> int:
@@ -31,19 +47,62 @@ class Embedding(Layout):
         return Padding(self.special_tokens.pad)
 
     @property
+    def window(self) -> Window:
+        # A window's sentences are counted apart, and can come to a little more together.
+        return Window(self.max_len - 2, self.max_len * 3 // 4)
+
+    @property
     def capabilities(self) -> list[str]:
-        return []
+        return ["choice"]
 
     def check_questions(self, model: str, questions: Sequence[Question]) -> None:
-        if questions:
-            message = (
-                f"{model} is an encoder and answers nothing until `ollaya teach` gives it heads"
-            )
-            raise InvalidRequest.of(Issue(("model",), message))
+        for question in questions:
+            if question.type != "choice":
+                raise refuse(
+                    question,
+                    f"{model} is an encoder and answers only choices; "
+                    "use duo, or give it heads with `ollaya teach`",
+                )
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         self.check_questions(job.model, job.questions)
-        state = StateTokens.of(job, tokenizers[MAIN].encode_plain(as_lines(job.state)))
+        encoded = yield from self.embed(job, tokenizers[MAIN], MAIN)
+        readings = []
+        for question in job.questions:
+            cosines = yield from self.cosines(encoded.embedding, question, tokenizers[MAIN], MAIN)
+            readings.append(Reading([_LOGITS_PER_COSINE * cosine for cosine in cosines]))
+        return evolve(encoded, readings=readings, embedding=()) if readings else encoded
+
+    def embed(self, job: Job, tokenizer: Tokenizer, network: str) -> Steps[Evaluation]:
+        """An evaluation without readings, which has the state's embedding."""
+        state = StateTokens.of(job, tokenizer.encode_plain(as_lines(job.state)))
         row = self.special_tokens.row(*state.fitted(self.max_len - 2))
-        (embedding,) = (yield Pass(MAIN, [row])).by_row[row]
+        (embedding,) = (yield Pass(network, [row])).by_row[row]
         return Evaluation([], state_tokens=len(state), embedding=embedding)
+
+    def cosines(
+        self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str
+    ) -> Steps[list[float]]:
+        """Of the state's vector with each option's."""
+        texts = [labelled(words(label), as_lines(text)) for label, text in question.options.items()]
+        keys = [hashlib.sha256(text.encode()).digest() for text in texts]
+        vectors = {key: self._kept[key] for key in keys if key in self._kept}
+        rows = {
+            key: self._option_row(question, tokenizer.encode_plain(text))
+            for key, text in zip(keys, texts, strict=True)
+            if key not in vectors
+        }
+        by_row = (yield Pass(network, rows.values(), is_kept=True)).by_row if rows else {}
+        vectors |= {key: array("f", by_row[row][0]) for key, row in rows.items()}
+        for key, vector in vectors.items():
+            self._kept[key] = vector
+            self._kept.move_to_end(key)
+        while len(self._kept) > _KEPT_OPTIONS:
+            self._kept.popitem(last=False)
+        return [sum(map(mul, state, vectors[key])) for key in keys]
+
+    def _option_row(self, question: Question, ids: list[int]) -> Row:
+        if len(ids) > self.max_len - 2:
+            problem = f"an option takes {len(ids)} tokens and the encoder reads {self.max_len - 2}"
+            raise refuse(question, f"{problem}; shorten it", "criteria")
+        return self.special_tokens.row(ids, truncated=False)

@@ -1,8 +1,8 @@
 """`nli-pairs-v1`: each option is a hypothesis, and each (state, hypothesis) pair a row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
-from attrs import frozen
+from attrs import astuple, frozen
 
 from ollaya.decision.jobs import Job, Reading
 from ollaya.decision.questions import Question, as_text, labelled
@@ -11,6 +11,7 @@ from ollaya.layouts.base import (
     OnePass,
     Padding,
     Tokenizer,
+    Window,
     check_template,
     fill,
     refuse,
@@ -18,6 +19,7 @@ from ollaya.layouts.base import (
 from ollaya.layouts.framing import PairFrame, SpecialTokens
 from ollaya.layouts.passes import Row, RowOutput
 from ollaya.layouts.state import StateTokens
+from ollaya.layouts.wording import is_sentence, phrase, statement, words
 from ollaya.validation import Fault
 
 
@@ -35,46 +37,62 @@ class Classes:
 class ChoiceTemplates:
     with_description: str
     without_description: str
+    # For a description that is a whole sentence, if that differs.
+    with_sentence: str | None = None
 
 
 @frozen
 class Templates:
+    """Beside a question's own text, they may name the rewordings of `wording`."""
+
     choice: ChoiceTemplates
     score: str
     noul_pair: str
     noul_single: str
 
     def __attrs_post_init__(self) -> None:
-        for template in self.choice.with_description, self.choice.without_description:
-            check_template(template, "instructions", "label", "description", "option")
-        check_template(self.score, "instructions", "level", "description")
-        check_template(self.noul_pair, "instructions", "description")
-        check_template(self.noul_single, "instructions")
+        described = "instructions", "description", "phrase"
+        for template in filter(None, astuple(self.choice)):
+            check_template(template, *described, "label", "words", "option")
+        check_template(self.score, *described, "level")
+        check_template(self.noul_pair, *described)
+        check_template(self.noul_single, "instructions", "statement")
 
-    def hypotheses(self, question: Question) -> Iterable[str]:
+    def hypotheses(self, question: Question) -> Iterator[str]:
         """Lazy, as each may repeat instructions that are far too long."""
         instructions = as_text(question.instructions)
-        described = {key: as_text(value) for key, value in question.options.items()}
-        if question.type == "noul" and not all(described.values()):
-            return [fill(self.noul_single, {"instructions": instructions})]
-        return (
-            fill(
-                self._template(question, description),
-                {
-                    "instructions": instructions,
-                    "label": key,
-                    "level": key,
-                    "description": description,
-                    "option": labelled(key, description),
-                },
-            )
-            for key, description in described.items()
-        )
+        for key in _judged_options(question):
+            description = as_text(question.options[key])
+            values = {
+                "instructions": instructions,
+                "statement": statement(instructions) if question.type == "noul" else "",
+                "label": key,
+                "level": key,
+                "words": words(key),
+                "description": description,
+                "phrase": phrase(description),
+                "option": labelled(key, description),
+            }
+            yield fill(self._template(question, description), values)
 
     def _template(self, question: Question, description: str) -> str:
-        if question.type == "choice":
-            return self.choice.with_description if description else self.choice.without_description
-        return self.score if question.type == "score" else self.noul_pair
+        if question.type == "noul":
+            return self.noul_pair if description else self.noul_single
+        if question.type == "score":
+            return self.score
+        if self.choice.with_sentence and is_sentence(description):
+            return self.choice.with_sentence
+        return self.choice.with_description if description else self.choice.without_description
+
+
+def _judged_options(question: Question) -> list[str]:
+    """A noul's instructions stand for "true" where that has no description."""
+    if question.type != "noul":
+        return list(question.options)
+    if not as_text(question.options["false"]):
+        return ["true"]
+    says_what_is_true = as_text(question.options["true"]) or question.instructions != question.id
+    return ["false", "true"] if says_what_is_true else ["false"]
 
 
 @frozen
@@ -88,6 +106,15 @@ class NliPairs(OnePass):
     templates: Templates
     # Only for a tokenizer that frames a pair otherwise than BERT's does.
     pair: PairFrame | None = None
+    # Whether an option's logit is entailment less the other class, rather than entailment alone.
+    uses_margin: bool = False
+    # Added to a lone statement's logit. Strict entailment makes a model slow to agree.
+    statement_bias: float = 0.0
+
+    @property
+    def window(self) -> Window:
+        """Entailment fades with the length of the text around it, well within the context."""
+        return Window(min(128, self.max_len // 2), min(64, self.max_len // 2), doubt=0.65)
 
     @property
     def context_length(self) -> int:
@@ -109,10 +136,13 @@ class NliPairs(OnePass):
         return Encoding(len(state), rows)
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
-        entailment = [scores[self.classes.entailment] for (scores,) in outputs]
-        if len(outputs) == 1:
-            return Reading([outputs[0][0][self.classes.not_entailment], *entailment])
-        return Reading(entailment)
+        classes = self.classes
+        pairs = [(s[classes.not_entailment], s[classes.entailment]) for (s,) in outputs]
+        if question.type == "noul" and len(pairs) == 1:
+            ((against, entailment),) = pairs
+            logits = [against, entailment + self.statement_bias]
+            return Reading(logits if _judged_options(question) == ["true"] else logits[::-1])
+        return Reading([entailment - against * self.uses_margin for against, entailment in pairs])
 
     def _row(self, question: Question, state: StateTokens, hypothesis: list[int]) -> Row:
         frame = self.pair or self.special_tokens.pair_frame

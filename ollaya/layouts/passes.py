@@ -4,7 +4,7 @@ A layout's `decide` is a generator. It yields a `Pass`, rows for one network, an
 pass's `Outputs`. It may do so any number of times before it returns.
 """
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -63,6 +63,9 @@ class Pass(NamedTuple):
     # Read once. Make it lazy, so that a request past a limit is refused before it is laid out.
     rows: Iterable[Row]
     images: Images = Images()
+    # The layout keeps these outputs for later jobs. They are left out of `usage`, which would
+    # otherwise depend on the requests that came before.
+    is_kept: bool = False
 
 
 class Outputs(NamedTuple):
@@ -76,7 +79,7 @@ Steps = Generator[Pass, Outputs, T]
 
 
 def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
-    """Runs generators together, merging the passes that are for the same network and images."""
+    """Runs generators together, merging the passes that differ only in their rows."""
     results: dict[int, T] = {}
     waiting: dict[int, Pass] = {}
 
@@ -89,11 +92,11 @@ def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
     for place, steps in enumerate(all_steps):
         advance(place, steps.send, None)
     while waiting:
-        network, _, images = next(iter(waiting.values()))
-        alike = [p for p, w in waiting.items() if w.network == network and w.images == images]
+        kind = next(iter(waiting.values()))._replace(rows=())
+        alike = [place for place, asked in waiting.items() if asked._replace(rows=()) == kind]
         rows = chain.from_iterable([waiting.pop(place).rows for place in alike])
         try:
-            outputs = yield Pass(network, rows, images)
+            outputs = yield kind._replace(rows=rows)
         except OllayaError as error:
             for place in alike:
                 advance(place, all_steps[place].throw, error)
@@ -101,3 +104,32 @@ def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
             for place in alike:
                 advance(place, all_steps[place].send, outputs)
     return [results[place] for place in range(len(all_steps))]
+
+
+def on_network(network: str, steps: Steps[T]) -> Steps[T]:
+    """The steps of a layout with one network, as part of a model that has several."""
+    return _altered(steps, lambda asked: asked._replace(network=network))
+
+
+def watching(steps: Steps[T], note: Callable[[Row], None]) -> Steps[T]:
+    """The same steps, with `note` called on each row that counts as `usage`, as it is read."""
+
+    def noted(rows: Iterable[Row]) -> Iterator[Row]:
+        seen = set()
+        for row in rows:
+            if row not in seen:
+                seen.add(row)
+                note(row)
+            yield row
+
+    return _altered(steps, lambda p: p if p.is_kept else p._replace(rows=noted(p.rows)))
+
+
+def _altered(steps: Steps[T], alter: Callable[[Pass], Pass]) -> Steps[T]:
+    try:
+        asked = next(steps)
+        while True:
+            asked = steps.send((yield alter(asked)))
+    except StopIteration as done:
+        result: T = done.value
+        return result

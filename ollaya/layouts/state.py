@@ -6,7 +6,7 @@ from typing import Self
 from attrs import frozen
 
 from ollaya import limits
-from ollaya.decision.jobs import Job
+from ollaya.decision.jobs import Job, Overflow
 from ollaya.decision.questions import Content, as_text
 from ollaya.errors import InputTooLong, Issue
 
@@ -14,20 +14,22 @@ from ollaya.errors import InputTooLong, Issue
 @frozen
 class StateTokens:
     ids: list[int]
+    keeps_end: bool
 
     @classmethod
     def of(cls, job: Job, ids: list[int]) -> Self:
         # A job without questions is a row being taught, which is the user's own.
         if len(ids) > limits.STATE_TOKENS and job.questions:
             raise too_many_tokens("state", "the state has", len(ids), limits.STATE_TOKENS)
-        return cls(ids)
+        return cls(ids, job.overflow is Overflow.KEEP_END)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def fitted(self, room: int) -> tuple[list[int], bool]:
         """At most `room` ids, and whether any were left out."""
-        return self.ids[:room], len(self.ids) > room
+        excess = max(0, len(self.ids) - room)
+        return self.ids[excess:] if self.keeps_end else self.ids[:room], excess > 0
 
 
 def too_many_tokens(field: str, subject: str, tokens: int, most: int) -> InputTooLong:

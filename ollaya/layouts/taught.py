@@ -9,9 +9,10 @@ from operator import mul
 from attrs import evolve, field, frozen
 
 from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.presets import in_todays_words
 from ollaya.decision.questions import Question, Questions
 from ollaya.errors import InvalidRequest, Issue
-from ollaya.layouts.base import Tokenizers
+from ollaya.layouts.base import MAIN, Tokenizers
 from ollaya.layouts.embedding import Embedding
 from ollaya.layouts.passes import Steps
 from ollaya.validation import Fault, expect, list_of, wire
@@ -47,7 +48,8 @@ class TaughtHeads(Embedding):
         return [kind for kind in ("choice", "score", "noul") if kind in taught]
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
-        encoded = yield from super().decide(job, tokenizers)
+        self.check_questions(job.model, job.questions)
+        encoded = yield from self.embed(job, tokenizers[MAIN], MAIN)
         readings = [self._read(question, encoded.embedding) for question in job.questions]
         return evolve(encoded, readings=readings, embedding=()) if readings else encoded
 
@@ -71,11 +73,7 @@ class TaughtHeads(Embedding):
             raise InvalidRequest.of(Issue(("questions", unknown[0]), message))
 
     def _taught_as(self, asked: Question) -> list[Question]:
-        """The same question may come under another id, or with its labels in another order."""
-        same = [
-            q
-            for q in self.questions
-            if (q.type, q.instructions, q.options)
-            == (asked.type, asked.instructions, asked.options)
+        same = [q for q in self.questions if q.asks_the_same(asked)] or [
+            q for q in self.questions if in_todays_words(q).asks_the_same(in_todays_words(asked))
         ]
         return sorted(same, key=lambda question: question.id != asked.id)

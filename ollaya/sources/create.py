@@ -16,6 +16,7 @@ from ollaya.jsontext import JsonObject
 from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.runner import preparing
 from ollaya.sources import checkpoints, gguf
+from ollaya.sources.modelfile import PARAMETERS, describe_parameter
 from ollaya.store.manifest import BadDocument, Kind, Layer
 from ollaya.store.model import Model, require_llama
 from ollaya.store.progress import Progress
@@ -25,10 +26,10 @@ from ollaya.validation import Fault, each, expect, list_of, wire
 
 
 def _parameter(key: str, value: object) -> object:
-    if key != "precision":
-        raise Fault("unknown parameter; the only one is precision", "parameter")
-    if value is not None and value not in tuple(Precision):
-        raise Fault("precision is fp32, fp16 or int8", "parameter")
+    if key not in PARAMETERS:
+        raise Fault(f"unknown parameter; there are {' and '.join(PARAMETERS)}", "parameter")
+    if value is not None and value not in PARAMETERS[key]:
+        raise Fault(describe_parameter(key), "parameter")
     return value
 
 
@@ -112,7 +113,9 @@ def _derive(
         Kind.CONFIG: base.documents[Kind.CONFIG] | config,
         Kind.QUESTIONS: question_forms.to_json(changes.questions) if changes.questions else None,
         Kind.CALIBRATION: changes.calibration,
-        Kind.PARAMS: changes.parameters or None,
+        Kind.PARAMS: base.documents.get(Kind.PARAMS, {}) | changes.parameters
+        if changes.parameters
+        else None,
         Kind.ROUTER: base.router_layer_for(name),
     }
     contents = {kind: jsontext.indented(made[kind]) for kind in made if made[kind] is not None}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ollaya import jsontext
+from ollaya.decision.jobs import Overflow
 from ollaya.errors import InvalidInput
 from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
@@ -20,6 +21,7 @@ DIRECTIVES = (
     "LICENSE",
     "DESCRIPTION",
 )
+PARAMETERS = {"precision": tuple(Precision), "overflow": tuple(Overflow)}
 _QUOTES = '"""'
 
 
@@ -41,9 +43,17 @@ class Modelfile(NamedTuple):
     changes: JsonObject
 
 
+def describe_parameter(key: str) -> str:
+    *others, last = PARAMETERS[key]
+    return f"{key} is {', '.join(others)} or {last}"
+
+
 def parse(text: str) -> dict[str, Directive]:
-    """A repeated directive replaces the earlier one."""
-    directives = {directive.name: directive for directive in _directives(text)}
+    """A repeated directive replaces the earlier one. Each parameter counts as its own."""
+    directives = {
+        f"{d.name} {d.value.split()[0].lower()}" if d.name == "PARAMETER" else d.name: d
+        for d in _directives(text)
+    }
     if "FROM" not in directives:
         raise InvalidInput("the Modelfile has no FROM line")
     return directives
@@ -62,8 +72,9 @@ def read(path: Path) -> Modelfile:
             changes["license"] = _text(directive, folder)
         elif name == "DESCRIPTION":
             changes["description"] = directive.value
-        elif name == "PARAMETER":
-            changes["parameters"] = {"precision": directive.value.split()[1].lower()}
+        elif directive.name == "PARAMETER":
+            key, value = directive.value.lower().split()
+            changes.setdefault("parameters", {})[key] = value
     base, projector = _base(directives["FROM"], folder), directives.get("PROJECTOR")
     if projector and not isinstance(base, Path):
         raise projector.refuse("PROJECTOR needs FROM to name a GGUF file")
@@ -96,10 +107,10 @@ def _directives(text: str) -> Iterator[Directive]:
             directive = directive._replace(value=inside.strip())
         if not directive.value:
             raise directive.refuse(f"{directive.name} has no value")
-        if directive.name == "PARAMETER" and not re.fullmatch(
-            rf"(?i)precision\s+({'|'.join(Precision)})", directive.value
-        ):
-            raise directive.refuse("the only parameter is precision, with fp32, fp16 or int8")
+        if directive.name == "PARAMETER":
+            key, *values = directive.value.lower().split()
+            if len(values) != 1 or values[0] not in PARAMETERS.get(key, ()):
+                raise directive.refuse("; ".join(map(describe_parameter, PARAMETERS)))
         yield directive
 
 

@@ -1,5 +1,7 @@
 """The Modelfile that makes a model again."""
 
+from attrs import asdict
+
 from ollaya import jsontext
 from ollaya.errors import OllayaError
 from ollaya.names import BadName
@@ -37,8 +39,9 @@ def modelfile(store: Store, model: Model) -> str:
             lines.append(
                 f'{kind.name} """\n{jsontext.indented(model.documents[kind]).decode()}\n"""'
             )
-    if is_own(Kind.PARAMS) and model.pinned_precision:
-        lines.append(f"PARAMETER precision {model.pinned_precision}")
+    if is_own(Kind.PARAMS):
+        parameters = asdict(model.parameters)
+        lines += [f"PARAMETER {key} {value}" for key, value in parameters.items() if value]
     if parent and is_own(Kind.LICENSE):
         lines.append(f"LICENSE {_block(license_text(store, model))}")
     if parent and model.config.description not in ("", parent.config.description):

@@ -8,6 +8,7 @@ from typing import Self
 from attrs import frozen
 
 from ollaya.decision.calibration import Calibration
+from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Questions
 from ollaya.errors import UnsupportedModel
 from ollaya.hardware import EngineKind, Precision
@@ -35,12 +36,15 @@ class Router:
     strategy: str
     default: str
     routes: dict[str, str]
+    # The route for words of no known language, if that is not the default.
+    unknown_words: str | None = None
 
 
 @frozen
 class Parameters:
     # Text, so that a model from a later version is listed, and refused only when it is run.
     precision: str | None = None
+    overflow: str | None = None
 
 
 @frozen(slots=False)
@@ -124,6 +128,10 @@ class Model:
     @property
     def pinned_precision(self) -> Precision | None:
         return next((p for p in Precision if p == self.parameters.precision), None)
+
+    @property
+    def overflow(self) -> Overflow:
+        return next((o for o in Overflow if o == self.parameters.overflow), Overflow.CUT)
 
     @cached_property
     def networks(self) -> dict[str, Network]:

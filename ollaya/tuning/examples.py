@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Content, Question, Questions, as_text
 from ollaya.errors import InvalidInput, InvalidRequest
 from ollaya.tables.delimited import fold
@@ -21,6 +22,8 @@ class Example:
     questions: Questions
     # The place of the right option, by question id. A question may have none.
     labels: dict[str, int]
+    # None leaves it to the model.
+    overflow: Overflow | None = None
 
 
 def read_examples(

@@ -49,7 +49,10 @@ def ask(model: LocalModel, examples: Sequence[Example], tick: Tick) -> list[Outc
     outcomes = []
     for done, example in enumerate(examples, 1):
         request = DecideRequest(
-            model=str(model.model.name), state=example.state, questions=example.questions
+            model=str(model.model.name),
+            state=example.state,
+            questions=example.questions,
+            overflow=example.overflow,
         )
         try:
             decided = model.decide(request)

@@ -1,5 +1,6 @@
 """Our graphs against transformers, on the same token ids."""
 
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,8 @@ import torch
 import transformers
 
 import ollaya
+from ollaya.deciding.local import LocalModel
+from ollaya.decision.jobs import Job
 from ollaya.engines.loaded import LoadedModel
 from ollaya.layouts.passes import Images, Row
 from ollaya.networks.families.bert import Bert
@@ -83,6 +86,27 @@ def test_berts_classifier_reads_token_types(tmp_path, monkeypatch):
     with torch.no_grad():
         expected = oracle(input_ids=ids, token_type_ids=types).logits[0, :2]
     np.testing.assert_allclose(ours, expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["nli:base", "nli:multilingual"])
+def test_the_judges(name):
+    lengths = [3, 17, 130, 512]
+    assert_classifies_alike(real.library_store(name), name, real.library_checkpoint(name), lengths)
+
+
+def test_the_multilingual_encoder_from_text_to_embedding():
+    folder = real.hub_files("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    oracle = transformers.AutoModel.from_pretrained(folder)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
+    texts = ["Où est ma commande ?", "Где мой заказ?", "我的订单在哪里？"]
+    with closing(
+        LocalModel(real.library_store("minilm:multilingual"), "minilm:multilingual")
+    ) as model:
+        results = model.evaluate_many([Job("", text, ()) for text in texts])
+    for text, result in zip(texts, results, strict=True):
+        with torch.no_grad():
+            mean = oracle(torch.tensor([tokenizer.encode(text)])).last_hidden_state[0].mean(0)
+        np.testing.assert_allclose(result.embedding, mean / mean.norm(), atol=1e-4, rtol=0)
 
 
 def test_flan_base():

@@ -13,7 +13,7 @@ from tests.support.hostile import STATES
 from tests.support.servers import Server
 
 
-@pytest.fixture(scope="module", params=["nli:small", "flan:base"])
+@pytest.fixture(scope="module", params=["nli:small", "flan:base", "nli:multilingual"])
 def pair(request, tmp_path_factory):
     source = real.library_checkpoint(request.param) / "tokenizer.json"
     condensed = tmp_path_factory.mktemp("vocabulary") / "vocabulary.bin"

@@ -52,14 +52,31 @@ def test_nli_hypotheses():
         '1 s 2 The answer to "Which team?" is: billing: refunds 2',
         '1 s 2 The answer to "Which team?" is: other 2',
     ]
-    assert texts(
-        rows(nli, {"é": 1}, {"type": "noul", "instructions": "{label}", "criteria": {"true": "t"}})
-    ) == ['1 {"é": 1} 2 {label} 2']
+    assert texts(rows(nli, {"é": 1}, {"type": "noul", "instructions": "{label}"})) == [
+        '1 {"é": 1} 2 {label} 2'
+    ]
     assert texts(rows(nli, "", {"type": "noul", "criteria": {"true": "t", "false": "f"}})) == [
         "1 2 f 2",
         "1 2 t 2",
     ]
     assert texts(rows(nli, "", {"type": "noul"})) == ["1 2 q 2"]
+
+
+@pytest.mark.parametrize(
+    ("question", "hypotheses", "logits"),
+    [
+        ({"criteria": {"True": "t"}}, ["t"], [1, 5]),
+        ({"instructions": "i", "criteria": {"true": "t"}}, ["t"], [1, 5]),
+        ({"criteria": {"FALSE": "f"}}, ["f"], [5, 1]),
+        ({"instructions": "i", "criteria": {"false": "f"}}, ["f", "i"], [5, 5]),
+        ({"criteria": {"False": "f", "True": "t"}}, ["f", "t"], [5, 5]),
+    ],
+)
+def test_a_noul_uses_whichever_sides_are_described(question, hypotheses, logits):
+    nli, noul = library_layout("nli:small"), {"type": "noul", **question}
+    assert [row.ids[-2] for row in rows(nli, "", noul)] == hypotheses
+    (parsed,) = validate({"q": noul}, Questions)
+    assert nli.read(parsed, [[[1, 5, 0]]] * len(hypotheses)).logits == logits
 
 
 @pytest.mark.parametrize(

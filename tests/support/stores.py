@@ -2,12 +2,16 @@
 
 import shutil
 
+from attrs import evolve
+
 from ollaya.engines.building import build_graph
 from ollaya.hardware import Precision
 from ollaya.settings import Settings
+from ollaya.sources import library
 from ollaya.sources.create import Changes, create, create_from_files, create_from_recipe
 from ollaya.store import graphs
 from ollaya.store.manifest import Kind
+from ollaya.store.network import NETWORK_ANNOTATION
 from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
@@ -72,6 +76,22 @@ def router_recipe(english, multilingual):
     return Recipe({"model_format": "router", "family": "laya"}, [], {Kind.ROUTER: router})
 
 
+def duo_recipe(store, encoder, judge):
+    """`duo:en`'s entry, on two models of the store."""
+    entry, files = library.entry("duo", "en"), []
+    for network, name in ("encoder", encoder), ("judge", judge):
+        part = store.model(store.settings.name(name))
+        entry["decision"][network] = part.decision
+        entry["arch"]["networks"][network] = part.documents[Kind.ARCH]
+        files += [
+            evolve(part.manifest.first(kind), annotations={NETWORK_ANNOTATION: network})
+            for kind in (Kind.WEIGHTS, Kind.TOKENIZER)
+        ]
+    return Recipe(
+        entry["config"], files, {Kind.DECISION: entry["decision"], Kind.ARCH: entry["arch"]}
+    )
+
+
 def fill_with_tiny_models(root):
     store, folders = store_at(root / "models"), root / "checkpoints"
     import_folder(store, "nli", tiny.deberta(folders / "nli"), license="A licence.")
@@ -79,6 +99,7 @@ def fill_with_tiny_models(root):
     import_folder(store, "modern", tiny.modernbert(folders / "modern"))
     import_folder(store, "encoder", tiny.bert(folders / "encoder"))
     add_recipe(store, "flan", lambda: tiny.flan_recipe(store, tiny.t5(folders / "flan")))
+    add_recipe(store, "duo", lambda: duo_recipe(store, "encoder", "nli"))
     add_recipe(store, "laya", lambda: router_recipe("laya:en", "modern"))
 
 

@@ -83,7 +83,7 @@ async def show(server: ServerState, exchange: Exchange) -> None:
             ),
             "questions": model.documents.get(Kind.QUESTIONS),
             "router": model.router
-            and asdict(model.router)
+            and asdict(model.router, filter=lambda _, value: value is not None)
             | {"routes": {key: str(model.targets[key]) for key in model.router.routes}},
             "details": _details(model),
             "model_info": {

@@ -1,7 +1,8 @@
 """The built-in library: one JSON file a model, whose tags pin files on the hub.
 
 A tag is either an entry or the name of the tag that it repeats. An entry may start `from` another
-and replace its keys. Tags of networks that we build also come as `-fp32`, `-fp16` and `-int8`.
+and replace its keys, or name other entries as its `networks`. Tags of networks that we build also
+come as `-fp32`, `-fp16` and `-int8`.
 """
 
 import json
@@ -9,9 +10,11 @@ from importlib.resources import files
 
 from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
+from ollaya.layouts.base import MAIN
 from ollaya.names import DEFAULT_NAMESPACE, DEFAULT_REGISTRY, ModelName
 from ollaya.settings import HUB_URL
 from ollaya.store.manifest import Kind, Layer
+from ollaya.store.network import NETWORK_ANNOTATION
 from ollaya.store.recipe import Recipe
 
 _FOLDER = files(__name__)
@@ -27,7 +30,8 @@ def entry(model: str, tag: str) -> JsonObject:
     found = _tags(model)[tag]
     if isinstance(found, str):
         return entry(model, found)
-    return {**entry(model, found["from"]), **found} if "from" in found else dict(found)
+    own = {**entry(model, found["from"]), **found} if "from" in found else dict(found)
+    return _joined(own) if "networks" in own else own
 
 
 def recipe(name: ModelName) -> Recipe | None:
@@ -37,8 +41,12 @@ def recipe(name: ModelName) -> Recipe | None:
     if name.tag in tags:
         return _recipe(entry(name.model, name.tag))
     base, _, precision = name.tag.rpartition("-")
-    if base in tags and precision in tuple(Precision) and "arch" in entry(name.model, base):
-        return _recipe(entry(name.model, base), precision)
+    if (
+        base in tags
+        and precision in tuple(Precision)
+        and "arch" in (pins := entry(name.model, base))
+    ):
+        return _recipe(pins | {"params": pins.get("params", {}) | {"precision": precision}})
     return None
 
 
@@ -47,23 +55,35 @@ def _tags(model: str) -> JsonObject:
     return json.loads(file.read_bytes()) if file.is_file() else {}
 
 
-def _recipe(pins: JsonObject, precision: str | None = None) -> Recipe:
-    config, layers = pins["config"], []
-    if "repository" in pins:
-        repository, commit = pins["repository"], pins["commit"]
-        config = {**config, "source": f"huggingface.co/{repository}@{commit}"}
-        layers = [
-            Layer(
-                Kind[file["kind"].upper()],
-                f"sha256:{file['sha256']}",
-                file["size"],
-                [f"{HUB_URL}/{repository}/resolve/{commit}/{file['path']}"],
-                file.get("annotations", {}),
-            )
-            for file in pins["files"]
-        ]
+def _joined(own: JsonObject) -> JsonObject:
+    """An entry of several networks takes their files, layouts and architectures from others."""
+    parts = {network: entry(*name.split(":")) for network, name in own["networks"].items()}
+    return own | {
+        "parts": parts,
+        "decision": own["decision"] | {key: part["decision"] for key, part in parts.items()},
+        "arch": {"schema": 1, "networks": {key: part["arch"] for key, part in parts.items()}},
+        "license": "\n\n".join(part["license"] for part in parts.values()),
+    }
+
+
+def _recipe(pins: JsonObject) -> Recipe:
+    parts = pins.get("parts", {MAIN: pins} if "repository" in pins else {})
+    config = pins["config"]
+    if sources := [f"huggingface.co/{p['repository']}@{p['commit']}" for p in parts.values()]:
+        config = config | {"source": ", ".join(sources)}
+    layers = [
+        Layer(
+            Kind[file["kind"].upper()],
+            f"sha256:{file['sha256']}",
+            file["size"],
+            [f"{HUB_URL}/{part['repository']}/resolve/{part['commit']}/{file['path']}"],
+            file.get("annotations", {}) if network == MAIN else {NETWORK_ANNOTATION: network},
+        )
+        for network, part in parts.items()
+        for file in part["files"]
+    ]
     made = {kind: pins[kind.name.lower()] for kind in _DOCUMENTS if kind.name.lower() in pins}
     made[Kind.LICENSE] = pins["license"].encode()
-    if precision:
-        made[Kind.PARAMS] = {"precision": precision}
+    if "params" in pins:
+        made[Kind.PARAMS] = pins["params"]
     return Recipe(config, layers, made)

@@ -1,0 +1,134 @@
+"""Choices by similarity, `duo`'s shortlist, and the rewording of questions."""
+
+import pytest
+
+import ollaya
+from ollaya.layouts import embedding, wording
+from ollaya.store.manifest import Kind
+from tests.support import tiny
+from tests.support.stores import QUESTIONS, TICKET, add_recipe, router_recipe, store_at
+
+LABELS = tiny.WORDS[18:38]
+
+
+def choice(criteria):
+    return {"q": {"type": "choice", "criteria": criteria}}
+
+
+@pytest.mark.parametrize("model", ["duo", "encoder"])
+def test_order_and_the_cache_change_nothing(tiny_root, model, monkeypatch):
+    monkeypatch.setattr(embedding, "_KEPT_OPTIONS", 8)
+    with ollaya.load(model, models=tiny_root / "models") as loaded:
+        cold, *others = (
+            loaded.decide(TICKET, choice(labels)) for labels in (LABELS, LABELS[::-1], LABELS)
+        )
+        layout = loaded._local.model.layout
+    assert len(getattr(layout, "encoder", layout)._kept) == 8
+    assert min(cold.answers["q"].probabilities.values()) > 0
+    for other in others:
+        assert other.answers["q"].probabilities == pytest.approx(
+            cold.answers["q"].probabilities, abs=1e-4
+        )
+        assert other.usage == cold.usage
+
+
+def test_an_encoder_picks_the_option_that_repeats_the_state_and_answers_only_choices(tiny_server):
+    answers = tiny_server.decide("encoder", "bug crash", choice([*LABELS, "bug_crash"]))["answers"]
+    assert answers["q"]["choice"] == "bug_crash"
+    reply = tiny_server.post(
+        "/api/decide", {"model": "encoder", "state": "", "questions": QUESTIONS}
+    )
+    assert reply.issues == [(("questions", "anger", "score"), "value_error")]
+
+
+def test_a_choice_is_similarity_plus_the_judges_view_of_the_shortlist(tiny_server):
+    def logits(model, questions):
+        body = tiny_server.decide(model, TICKET, questions, extras=["logits"])
+        return {key: answer["logits"] for key, answer in body["answers"].items()}
+
+    labels = [label for label in LABELS if label != "other"]
+    cosines = [logit / 15 for logit in logits("encoder", choice(labels))["q"]]
+    judged = logits("nli", choice(labels))["q"]
+    shortlist = sorted(range(len(labels)), key=cosines.__getitem__)[-5:]
+    worst = min(judged[place] for place in shortlist)
+    expected = [
+        7.6 * cosine + 0.33 * (judged[place] if place in shortlist else worst)
+        for place, cosine in enumerate(cosines)
+    ]
+    assert logits("duo", choice([*labels, "other"]))["q"] == pytest.approx(
+        [*expected, 0.3], abs=1e-3
+    )
+    for key in "anger", "refund":
+        assert logits("duo", QUESTIONS)[key] == pytest.approx(
+            logits("nli", QUESTIONS)[key], abs=1e-4
+        )
+
+
+def test_duo_shares_its_networks_graphs_and_travels_whole(store, start_server, tmp_path):
+    assert len(list((store.root / "cache").glob("*/graph.onnx"))) == 5
+    server = start_server()
+    expected = server.decide("duo", TICKET, QUESTIONS)["answers"]
+    assert len(server.runners) == 1
+    server.cli("export", "duo", "-o", tmp_path / "duo.tar")
+    for name in "duo", "nli", "encoder":
+        server.delete(name)
+    server.cli("import", tmp_path / "duo.tar")
+    server.cli("prune")
+    assert server.decide("duo", TICKET, QUESTIONS)["answers"] == expected
+
+
+@pytest.mark.parametrize(
+    ("state", "route"),
+    [
+        ("produto veio quebrado", "multilingual"),
+        ("Paket defekt", "multilingual"),
+        ("pacco rotto", "multilingual"),
+        ("screen freezing", "english"),
+        ("parcel damaged", "english"),
+        ("Where is my order?", "english"),
+        ("SKU-4471", "english"),
+        ({"total": 42}, "english"),
+    ],
+)
+def test_words_of_no_known_language_can_have_a_route_of_their_own(tiny_server, state, route):
+    recipe = router_recipe("nli", "modern")
+    recipe.made[Kind.ROUTER]["unknown_words"] = "multilingual"
+    add_recipe(store_at(tiny_server.models), "unsure", lambda: recipe)
+    assert tiny_server.decide("unsure", state, QUESTIONS)["routing"]["route"] == route
+
+
+@pytest.mark.parametrize(
+    ("asked", "claim"),
+    [
+        ("Is this text message spam?", "This text message is spam."),
+        ("Is this a complaint?", "This is a complaint."),
+        ("Is it urgent? Think of the deadline.", "It is urgent."),
+        ("Does the customer want a refund?", "The customer wants a refund."),
+        ("Does the customer request a refund?", "The customer requests a refund."),
+        ("Does the reply fully satisfy them?", "The reply fully satisfies them."),
+        ("does this involve transport?", "This involves transport."),
+        ("Does this mention a rival?", "This mentions a rival."),
+        ("Do they have an account?", "They have an account."),
+        ("Has the user's card been lost?", "The user's card has been lost."),
+        (
+            "By the policy, is the requested action allowed?",
+            "By the policy, the requested action is allowed.",
+        ),
+        ("The customer is angry.", "The customer is angry."),
+        ("What is it?", "What is it?"),
+        ("Is  ?", "Is  ?"),
+    ],
+)
+def test_a_yes_no_question_becomes_a_statement(asked, claim):
+    assert wording.statement(asked) == claim
+
+
+def test_labels_and_descriptions():
+    labels = "card_arrival", "cardArrival", "New York", "HR"
+    assert list(map(wording.words, labels)) == ["card arrival", "card arrival", "New York", "HR"]
+    assert list(map(wording.phrase, ["A bug.", "PIN codes", ""])) == ["a bug", "PIN codes", ""]
+    assert wording.is_sentence("The customer wants a refund")
+    assert not wording.is_sentence("The weather and the forecast")
+    assert wording.is_catch_all("None_of_the_above", None)
+    assert wording.is_catch_all("general", "Anything else")
+    assert not wording.is_catch_all("other_bank", "Another bank")
