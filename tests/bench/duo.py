@@ -61,11 +61,13 @@ def run(home):
         [
             [
                 "Five questions, against `nli:small` in fp32",
-                f"{ms['duo:en']:.0f} ms against {ms['nli:small']:.0f} ms, {ms['duo:en'] / ms['nli:small']:.2f}",
+                f"{ms['duo:en']:.0f} ms against {ms['nli:small']:.0f} ms, "
+                f"{ms['duo:en'] / ms['nli:small']:.2f}",
             ],
             [
                 "77 options, against the zero-shot pipeline",
-                f"{ms['duo']:.0f} ms against {ms['pipeline']:,.0f} ms, {ms['pipeline'] / ms['duo']:.0f}×",
+                f"{ms['duo']:.0f} ms against {ms['pipeline']:,.0f} ms, "
+                f"{ms['pipeline'] / ms['duo']:.0f}×",
             ],
             ["77 options by `minilm:l6-int8` alone", f"{ms['encoder']:.1f} ms"],
             ["Runner's peak memory", f"{peaks[0] / 1e6:.0f} MB"],

@@ -7,7 +7,7 @@ from tests.support import real, tasks
 
 # Invented sentences, each with a noul that is true of it. Their labels are model-labelled.
 HIDDEN = {
-    "Please close my account at the end of the month.": "The customer wants to close their account.",
+    "Please close my account at the end of the month.": "The writer wants to close their account.",
     "I would like my money back for this order.": "The customer asks for a refund.",
     "The app crashes every time I open it.": "Does the writer report a software problem?",
     "If this is not fixed, my lawyer will be in touch.": "The writer threatens legal action.",
