@@ -14,34 +14,8 @@ from ollaya.sources import library
 from ollaya.tuning import metrics
 from ollaya.tuning.examples import Example, read_examples
 from ollaya.tuning.outcomes import ask, ask_stored
-from tests.full.contrasts import CONTRASTS, DOUBLE_CHARGE
+from tests.full.contrasts import CONTRASTS, DOUBLE_CHARGE, failing_questions, known
 from tests.support import real
-
-# The questions that docs/models.md says each model cannot answer.
-BEYOND = {
-    "nli:small": {
-        "email.category",
-        "guard.prompt_injection",
-        "guard.topic",
-        "agent.action",
-        "agent.on_task",
-        "agent.risk",
-        "agent.destructive",
-    },
-    "flan:base": {
-        "triage.intent",
-        "triage.churn_risk",
-        "email.is_phishing",
-        "guard.jailbreak",
-        "moderation.severity",
-        "router.difficulty",
-        "router.needs_tools",
-        "router.is_sensitive",
-        "agent.action",
-        "agent.risk",
-        "agent.destructive",
-    },
-}
 
 
 @pytest.mark.parametrize("task", ["intent", "topic"])
@@ -55,26 +29,12 @@ def test_nli_small_through_the_server(server, task):
     assert sum(right) / len(right) >= 0.78
 
 
-@pytest.mark.parametrize("model", BEYOND)
-def test_presets_tell_contrasting_states_apart(server, model):
-    def passes(question, contrast):
-        def answer(state):
-            return server.decide(model, state, {"q": question})["answers"]["q"]
-
-        if question["type"] == "choice":
-            return all(answer(state)["choice"] == label for label, state in contrast)
-        high, low = (answer(state)[question["type"]] for state in contrast)
-        return high > 0.5 > low if question["type"] == "noul" else high - low >= 0.75
-
-    failed = set()
-    for preset, contrasts in CONTRASTS.items():
-        questions = server.post("/api/presets/show", {"name": preset}).json["questions"]
-        failed |= {
-            f"{preset}.{key}"
-            for key, question in questions.items()
-            if not passes(question, contrasts[key])
-        }
-    assert failed == BEYOND[model]
+@pytest.mark.parametrize("model", ["duo:en", "nli:small", "flan:base"])
+def test_run_warns_of_exactly_the_preset_questions_that_fail(server, model):
+    assert failing_questions(server, model) == known(model)
+    warning = server.cli("run", model, "--preset", "agent", "ls").stderr
+    assert all(question in warning for question in known(model).get("agent", ()))
+    assert ("Warning" in warning) == ("agent" in known(model))
 
 
 def test_int8_keeps_the_answers_on_real_weights():
@@ -100,7 +60,7 @@ def contrasting_states():
 
 def test_the_demo_ticket(server):
     intent, urgent, frustration, refund, churn = server.decide(
-        "nli:small", DOUBLE_CHARGE, preset="triage"
+        "duo:en", DOUBLE_CHARGE, preset="triage"
     )["answers"].values()
     assert (intent["choice"]) == ("refund")
     assert frustration["score"] > 1.5

@@ -173,3 +173,19 @@ def test_the_threshold_keeps_most_rows_at_the_precision_and_never_splits_a_tie()
     assert metrics.calibration_error(outcomes) == pytest.approx(
         (2 * 0.015 + 0.1 + 2 * 0.3 + 0.6) / 6
     )
+
+
+def test_a_model_taught_a_presets_released_wording_still_answers_the_preset(tiny_server, tmp_path):
+    released = {"type": "noul", "instructions": "The customer is going to quit or switch."}
+    rows = (
+        {"state": state, "questions": {"churn_risk": released}, "labels": {"churn_risk": leaves}}
+        for state, leaves in [("cancel my plan", True), ("help", False)] * 6
+    )
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    tiny_server.cli("teach", "churn", tmp_path / "rows.jsonl", "--encoder", "encoder")
+    today = tiny_server.post("/api/presets/show", {"name": "triage"}).json["questions"][
+        "churn_risk"
+    ]
+    assert today != released
+    answers = tiny_server.decide("churn", "cancel my plan", {"churn_risk": today})["answers"]
+    assert answers["churn_risk"]["noul"] > 0.5

@@ -1,20 +1,18 @@
-"""The figures of docs/models.md, from the whole evaluation files."""
+"""`flan:base`'s figures, and int8's agreement with fp32, from the whole evaluation files."""
 
 from contextlib import closing
 from functools import cache
 from unittest import mock
 
 import pytest
-from attrs import evolve
 
 from ollaya import machine
 from ollaya.deciding.local import LocalModel
-from ollaya.decision.questions import QUESTION_TYPES, Questions
+from ollaya.decision.questions import QUESTION_TYPES
 from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.examples import read_examples
 from ollaya.tuning.outcomes import ask
-from ollaya.validation import validate
 from tests.support import real
 from tests.support.stores import build_here
 
@@ -54,28 +52,6 @@ def outcomes(name, int8):
         }
 
 
-def statements(name, rows):
-    """Two nouls from each labelled choice: that its label holds, and that the next one does."""
-    examples = []
-    for task in "intent", "topic":
-        for example in read_examples(real.shared(f"eval/{task}.jsonl"), None, None)[rows]:
-            texts = [
-                text or f"The topic is {key}" for key, text in example.questions[0].options.items()
-            ]
-            for step in 0, 1:
-                noul = {
-                    "type": "noul",
-                    "instructions": texts[(example.labels[task] + step) % len(texts)] + ".",
-                }
-                examples.append(
-                    evolve(
-                        example, questions=validate({"q": noul}, Questions), labels={"q": 1 - step}
-                    )
-                )
-    with closing(LocalModel(real.library_store(name), name)) as model:
-        return ask(model, examples, lambda *_: None)
-
-
 def of_type(name, kind, rows=slice(None), int8=None):
     return [
         outcome
@@ -85,8 +61,8 @@ def of_type(name, kind, rows=slice(None), int8=None):
     ]
 
 
-@pytest.mark.parametrize("name", STARTERS)
-def test_temperatures_come_from_one_half_and_figures_from_the_other(name):
+def test_flans_temperatures_come_from_one_half_and_its_figures_from_the_other():
+    name = "flan:base"
     for task, group in outcomes(name, None).items():
         print(
             f"\n{name} {task}: accuracy {metrics.accuracy(group[1::2]):.2f}, "
@@ -94,17 +70,6 @@ def test_temperatures_come_from_one_half_and_figures_from_the_other(name):
             end="",
         )
     fitted = [temperatures.fit(of_type(name, kind, slice(0, None, 2))) for kind in QUESTION_TYPES]
-    if name == "nli:small":
-        print(
-            "\nOn yes/no questions, which it cannot read, "
-            f"its noul temperature would be {fitted[2]}"
-        )
-        fitted[2] = temperatures.fit(statements(name, slice(0, None, 2)))
-    held_out = statements(name, slice(1, None, 2))
-    print(
-        f"\n{name} statements: accuracy {metrics.accuracy(held_out):.2f}, "
-        f"calibration error {metrics.calibration_error(held_out):.2f}"
-    )
     assert library.entry(*name.split(":"))["calibration"]["temperature"] == pytest.approx(
         fitted, rel=0.01
     )

@@ -11,6 +11,7 @@ import pytest
 from ollaya.decision.calibration import Calibration, bucket
 from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
+from tests.full.contrasts import failing_questions, known
 from tests.support import real, tasks
 from tests.support.servers import Server
 
@@ -102,3 +103,11 @@ def test_duo_is_calibrated_on_tasks_that_it_was_not_fitted_on(measure):
 def test_duo_reads_other_languages(measure):
     shares = [metrics.accuracy(measure("duo:multilingual", task)) for task in tasks.LANGUAGES]
     assert statistics.fmean(shares) >= 0.74
+
+
+@pytest.mark.parametrize(
+    "model", ["duo:multilingual", "nli:base", "nli:multilingual", "nli:deberta-v3-large"]
+)
+def test_the_known_failures_in_the_presets(model, tmp_path):
+    with Server(tmp_path, models=real.library_store(model).root) as server:
+        assert failing_questions(server, model) == known(model)
