@@ -53,7 +53,7 @@ def installed(packages, tmp_path_factory):
 
 
 def user_environment(programs, home):
-    store = real.library_store("nli:small", "minilm")
+    store = real.library_store("nli:small", "minilm", "duo:en")
     models = shutil.copytree(
         store.root,
         home / ".ollaya/models",

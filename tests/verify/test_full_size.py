@@ -62,15 +62,19 @@ def test_laya_with_random_weights(tag, tmp_path):
             assert_matches_authors(server, agent, "fp32", state, questions)
 
 
-@pytest.mark.parametrize("suffix", ["", "-int8"])
-@pytest.mark.parametrize("name", ["nli:small", "flan:base", "nli:deberta-v3-large"])
-def test_memory_stays_within_what_the_scheduler_expects(name, suffix, tmp_path):
-    store = real.library_store(name + suffix)
+_BOTH_WAYS = ["nli:small", "nli:base", "nli:multilingual", "flan:base", "nli:deberta-v3-large"]
+
+
+@pytest.mark.parametrize(
+    "name", ["duo:en", "duo:multilingual", *(n + tag for n in _BOTH_WAYS for tag in ("", "-int8"))]
+)
+def test_memory_stays_within_what_the_scheduler_expects(name, tmp_path):
+    store, asked = real.library_store(name), {key: THREE_TYPES[key] for key in ("team", "refund")}
     with Server(tmp_path, models=store.root) as server:
-        server.decide(name + suffix, TICKET * 90, {"refund": THREE_TYPES["refund"]})
+        server.decide(name, TICKET * 90, asked, overflow="cut")
         peak = machine.process_memory(server.runners[0]).peak
-    expected = expected_memory(store, store.model(store.settings.name(name + suffix)))
-    print(f"\n{name}{suffix}: runner peak {peak / 1e6:.0f} MB, expected {expected / 1e6:.0f} MB")
+    expected = expected_memory(store, store.model(store.settings.name(name)))
+    print(f"\n{name}: runner peak {peak / 1e6:.0f} MB, expected {expected / 1e6:.0f} MB")
     assert 0.5 < peak / expected <= 1
 
 
