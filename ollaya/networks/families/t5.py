@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING
 from attrs import frozen
 
 from ollaya.networks.families.base import Family
+from ollaya.networks.families.distances import distance_bias
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
     from ollaya.networks.graph import Value
     from ollaya.networks.layers import Layers
 
@@ -32,26 +30,13 @@ class T5(Family):
         return _first_step(net, self, self.encode(net).take(net.packing.slots))
 
 
-def buckets(arch: T5, distances: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The row of the bias table for each key-minus-query distance: exact near, log far."""
-    import numpy as np
-
-    side = arch.relative_attention_num_buckets // 2
-    exact, apart = side // 2, np.abs(distances)
-    span = np.float32(np.log(arch.relative_attention_max_distance / exact))
-    far = np.log(np.maximum(apart, exact).astype(np.float32) / exact) / span * (side - exact)
-    bucket = np.where(apart < exact, apart, np.minimum(exact + far.astype(np.int64), side - 1))
-    return bucket + np.where(distances > 0, side, 0)
-
-
 def _encoder(net: Layers, arch: T5) -> Value:
-    import numpy as np
-
-    max_length = net.max_length
     packing, heads, prefix = net.packing, arch.num_attention_heads, f"{arch.prefix}encoder"
-    table = net.checkpoint[f"{prefix}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
-    by_distance = net.graph.value(table[buckets(arch, np.arange(-max_length, max_length))].T)
-    bias = by_distance.take(packing.distances + max_length, axis=1).unsqueeze(1) + packing.key_bias
+    bias = distance_bias(
+        net,
+        f"{prefix}.block.0.layer.0.SelfAttention.relative_attention_bias.weight",
+        arch.relative_attention_max_distance,
+    )
     width = len(net.checkpoint[f"{prefix}.block.0.layer.0.SelfAttention.q.weight"])
 
     x = packing.embeddings
