@@ -4,6 +4,7 @@ from ollaya.networks.families.base import Family
 from ollaya.networks.families.bert import Bert
 from ollaya.networks.families.deberta import Deberta
 from ollaya.networks.families.modernbert import ModernBert
+from ollaya.networks.families.mpnet import MpNet
 from ollaya.networks.families.t5 import T5
 
 # By the arch layer's `backbone.type`, which is the `model_type` of a checkpoint's config.json.
@@ -11,5 +12,6 @@ FAMILIES: dict[str, type[Family]] = {
     "bert": Bert,
     "deberta-v2": Deberta,
     "modernbert": ModernBert,
+    "mpnet": MpNet,
     "t5": T5,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from attrs import field, frozen
 
@@ -20,12 +20,14 @@ class PostNorm(Family):
     """BERT's names and the half of its layer that follows attention, which its heirs share."""
 
     embedding_suffix = "embeddings.word_embeddings.weight"
+    # The names of the projection and the norm that follow attention.
+    attention_output: ClassVar = ("attention.output.dense", "attention.output.LayerNorm")
 
     hidden_activation: str = field(default="gelu", metadata=only("gelu"))
 
     def after_attention(self, net: Layers, layer: str, x: Value, context: Value) -> Value:
-        x = x + net.linear(context, f"{layer}.attention.output.dense")
-        x = net.norm(x, f"{layer}.attention.output.LayerNorm", self.norm_eps)
+        projection, norm = (f"{layer}.{name}" for name in self.attention_output)
+        x = net.norm(x + net.linear(context, projection), norm, self.norm_eps)
         hidden = net.linear(x, f"{layer}.intermediate.dense").op("Gelu")
         x = x + net.linear(hidden, f"{layer}.output.dense")
         return net.norm(x, f"{layer}.output.LayerNorm", self.norm_eps)
