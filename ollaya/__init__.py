@@ -1,6 +1,6 @@
 """Run decision models locally: typed questions in, calibrated probabilities out.
 
->>> with ollaya.load("nli:small") as model:  # doctest: +SKIP
+>>> with ollaya.load("duo:en") as model:  # doctest: +SKIP
 ...     model.decide("I was charged twice.", preset="triage").answers["intent"].choice
 """
 
@@ -10,26 +10,31 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ollaya.api import Model, load, pull
     from ollaya.errors import InvalidRequest, ModelNotFound, OllayaError
+    from ollaya.learning import Figures, Report, evaluate, teach
     from ollaya.results import Answer, Decision, Routing
 
 __version__ = "0.1.0"
 __all__ = [
     "Answer",
     "Decision",
+    "Figures",
     "InvalidRequest",
     "Model",
     "ModelNotFound",
     "OllayaError",
+    "Report",
     "Routing",
+    "evaluate",
     "load",
     "pull",
+    "teach",
 ]
 
 
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `import ollaya` costs nothing.
     if name in __all__:
-        for module in "errors", "results", "api":
+        for module in "errors", "results", "api", "learning":
             if found := getattr(import_module(f"ollaya.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'ollaya' has no attribute {name!r}")

@@ -28,6 +28,8 @@ class DecideOptions(TypedDict, total=False):
     images: Sequence[bytes | os.PathLike[str] | str]
     extras: Sequence[str]
     overflow: Literal["cut", "keep_end", "windows"] | None
+    # An answer that is less confident than this, from 0 to 1, gets `abstain`.
+    min_confidence: float | None
 
 
 class Model:
@@ -75,7 +77,7 @@ class Model:
         body = {"model": self.name, "state": state, "questions": questions, **options}
         if "images" in options:
             body["images"] = [_encoded(image) for image in options["images"]]
-        return self._local.decide(parse_decide(_as_json(body)), progress.check).decision
+        return self._local.decide(parse_decide(as_json(body)), progress.check).decision
 
 
 def load(
@@ -90,12 +92,7 @@ def load(
 
     The other arguments take the place of `OLLAYA_MODELS`, `OLLAYA_THREADS` and `OLLAYA_DEVICE`.
     """
-    store = _store(
-        name,
-        OLLAYA_MODELS=models and os.fspath(models),
-        OLLAYA_THREADS=threads,
-        OLLAYA_DEVICE=device,
-    )
+    store = open_store(name, models, OLLAYA_THREADS=threads, OLLAYA_DEVICE=device)
     return Model(LocalModel(store, name, Progress() if pull else None))
 
 
@@ -107,11 +104,13 @@ def pull(
 ) -> None:
     """Download a model. `progress` is given each line that `/api/pull` would stream."""
     reporter = Progress(progress) if progress else Progress()
-    pull_into(_store(name, OLLAYA_MODELS=models and os.fspath(models)), name, reporter)
+    pull_into(open_store(name, models), name, reporter)
     reporter.status("success")
 
 
-def _store(name: str, **overrides: object) -> Store:
+def open_store(name: str, models: Folder | None, **overrides: object) -> Store:
+    """Also checks the model's name."""
+    overrides["OLLAYA_MODELS"] = models and os.fspath(models)
     validate({"model": name}, NamedModel)
     given = {variable: str(value) for variable, value in overrides.items() if value is not None}
     return Store(Settings.from_environment({**os.environ, **given}))
@@ -128,7 +127,7 @@ def _encoded(image: bytes | os.PathLike[str] | str) -> str:
         raise InvalidInput(f"cannot read an image: {error}") from error
 
 
-def _as_json(body: object) -> jsontext.JsonObject:
+def as_json(body: object) -> jsontext.JsonObject:
     """Through JSON and back, so that the request is exactly what a server would have seen."""
 
     def as_dict(value: object) -> dict[Any, Any]:

@@ -1,8 +1,10 @@
 """A decision, as every door gets it. The fields are those of `/api/decide`."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from attrs import frozen
+
+Abstain = Literal["low_confidence", "out_of_scope"]
 
 
 @frozen(kw_only=True)
@@ -19,6 +21,10 @@ class Answer:
     # Present when asked for in `extras`.
     laya: dict[str, float | None] | None = None
     logits: list[float] | None = None
+    # Why the model declines to answer. The fields above still hold its best guess.
+    abstain: Abstain | None = None
+    # Whether a threshold or a scope check applied, and so whether the wire has `abstain`.
+    may_abstain: bool = False
 
 
 @frozen(kw_only=True)
@@ -50,7 +56,10 @@ class Decision:
         """For a program that has called `/api/decide` itself."""
         return cls(
             model=body["model"],
-            answers={question: Answer(**fields) for question, fields in body["answers"].items()},
+            answers={
+                question: Answer(**fields, may_abstain="abstain" in fields)
+                for question, fields in body["answers"].items()
+            },
             usage=Usage(**body["usage"]),
             routing=body["routing"] and Routing(**body["routing"]),
             state_truncated=body["state_truncated"],

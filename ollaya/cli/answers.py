@@ -7,8 +7,9 @@ from ollaya.jsontext import JsonObject
 
 
 def print_answers(response: JsonObject, verbose: bool) -> None:
-    def row(name: str, text: str, probability: float) -> list[str]:
-        return [name, text, bar(probability, sys.stdout.isatty()), f"{probability:.2f}"]
+    def row(name: str, text: str, probability: float, abstain: str | None = None) -> list[str]:
+        remark = f"abstains: {abstain.replace('_', ' ')}" if abstain else ""
+        return [name, text, bar(probability, sys.stdout.isatty()), f"{probability:.2f}", remark]
 
     rows = []
     for question, answer in response["answers"].items():
@@ -16,7 +17,8 @@ def print_answers(response: JsonObject, verbose: bool) -> None:
         text, probability = max(shares, key=lambda share: share[1])
         if answer["type"] == "score":
             text = f"{answer['score']:.1f}/{len(shares) - 1} {text}"
-        rows.append(row(question, _short(answer.get("choice", text)), probability))
+        shown = _short(answer.get("choice", text))
+        rows.append(row(question, shown, probability, answer.get("abstain")))
         if verbose:
             rows += [row("", f"  {_short(text)}", probability) for text, probability in shares]
     print_table(rows)

@@ -57,8 +57,9 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     name = "list" if name == "ls" else name
     if name in COMMANDS:
         parser = command_parser(name)
-        # A state's words may come after the flags.
-        return (parser.parse_intermixed_args if name == "run" else parser.parse_args)(argv[1:])
+        # A state's words, or more files, may come after the flags.
+        is_mixed = name in ("run", "eval", "calibrate", "teach")
+        return (parser.parse_intermixed_args if is_mixed else parser.parse_args)(argv[1:])
     listing = "\n".join(f"  {command:<11}{summary}" for command, (_, summary) in COMMANDS.items())
     parser = _OneLineErrors(
         prog="ollaya",

@@ -16,8 +16,9 @@ class Asker:
     def __init__(self, arguments: Namespace) -> None:
         self.client, self._arguments = Client(), arguments
         self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
-        if arguments.overflow:
-            self.request["overflow"] = arguments.overflow
+        for key in "overflow", "min_confidence":
+            if getattr(arguments, key) is not None:
+                self.request[key] = getattr(arguments, key)
         if arguments.image:
             self.request["images"] = [
                 base64.b64encode(path.read_bytes()).decode() for path in arguments.image
@@ -44,6 +45,11 @@ class Asker:
         if self.questions is None and not (targets and all(t["questions"] for t in targets)):
             note("no questions given, so using --preset triage")
             self.use_preset("triage")
+
+    @property
+    def may_abstain(self) -> bool:
+        own = (shown["capabilities"] for shown in self.shown)
+        return "min_confidence" in self.request or any("abstain" in each for each in own)
 
     def use_preset(self, name: str) -> None:
         self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from ollaya.jsontext import JsonObject
 
+_DOUBTFUL_ROWS = 10
 Rows = list[list[str]]
 _Measures = dict[str, Callable[[JsonObject], str]]
 
@@ -14,14 +15,19 @@ def evaluation(result: JsonObject) -> list[Rows]:
         "median latency": lambda figures: f"{figures['median_ms']:.1f} ms",
     }
     against = result["against"]
-    tables = [
-        _table(run["model"], run["questions"], measures)
-        for run in (result, against)
-        if run and run["questions"]
-    ]
+    outside: _Measures = {"rows": _number("rows", "d"), "declined": _number("declined")}
+    tables = []
+    for run in filter(None, (result, against)):
+        if run["questions"]:
+            tables.append(_table(run["model"], run["questions"], measures))
+        if run["out_of_scope"]:
+            tables.append(_table(f"not an option of {run['model']}", run["out_of_scope"], outside))
     if against:
         comparison: _Measures = {
             "rows": _number("rows", "d"),
+            "accuracy on the same rows": lambda figures: (
+                "{:.3f} against {:.3f}".format(*both) if (both := figures["accuracies"]) else ""
+            ),
             "same answer": _number("same_answer"),
             "mean change in probability": _number("mean_change", ".4f"),
             "largest change": _number("largest_change", ".4f"),
@@ -53,10 +59,20 @@ def calibration(by_type: JsonObject) -> Rows:
 def lessons(questions: JsonObject, word: str) -> Rows:
     own = {
         "commonest class": _number("commonest_share"),
-        "penalty": _number("penalty", "g"),
-        "temperature": _number("temperature"),
+        "abstains below confidence": _number("min_confidence", ".4f"),
     }
     return _table("question", questions, _quality(word) | own)
+
+
+def doubtful_labels(questions: JsonObject) -> list[Rows]:
+    tables = []
+    for key, figures in questions.items():
+        found = figures["doubtful_labels"]
+        rows = [[d["row"], d["label"], f"{d['answer']} {d['probability']:.2f}"] for d in found]
+        if more := len(rows[_DOUBTFUL_ROWS:]):
+            rows[_DOUBTFUL_ROWS:] = [[f"and {more} more, in --report", "", ""]]
+        tables += [[[f"{key} looks wrong in", "label", "rather"], *rows]] if rows else []
+    return tables
 
 
 def _quality(word: str) -> _Measures:
@@ -69,6 +85,8 @@ def _quality(word: str) -> _Measures:
         "mean level error": _number("mean_level_error"),
         "log loss": _number("log_loss"),
         "calibration error": _number("calibration_error"),
+        "answered": _number("answered"),
+        f"{word} of those": _number(f"answered_{word}"),
     }
 
 

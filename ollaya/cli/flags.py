@@ -2,6 +2,7 @@
 
 import argparse
 from argparse import ArgumentParser
+from contextlib import suppress
 from typing import Any
 
 
@@ -9,6 +10,13 @@ def count(text: str) -> int:
     if not (text.isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError("expected a whole number from 1")
     return int(text)
+
+
+def share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError("expected a number from 0 to 1, such as 0.9")
 
 
 def model(parser: ArgumentParser) -> None:
@@ -34,4 +42,23 @@ def overflow(parser: ArgumentParser) -> None:
         choices=("cut", "keep_end", "windows"),
         type=str.lower,
         help="what becomes of a state that is too long; default: the model's own",
+    )
+
+
+def min_confidence(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--min-confidence",
+        type=share,
+        metavar="C",
+        help="abstain from answers that are less confident than this, from 0 to 1",
+    )
+
+
+def columns(parser: Any, otherwise: str) -> None:
+    parser.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help=f"a column that holds the text; repeatable; default: {otherwise}",
     )

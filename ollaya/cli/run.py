@@ -49,6 +49,7 @@ def run_flags(parser: ArgumentParser) -> None:
         "--verbose", action="store_true", help="show every probability, the route and timings"
     )
     flags.overflow(parser)
+    flags.min_confidence(parser)
     flags.output_format(parser)
     files = parser.add_argument_group("whole files")
     files.add_argument(
@@ -57,9 +58,7 @@ def run_flags(parser: ArgumentParser) -> None:
     files.add_argument(
         "--output", type=Path, metavar="FILE", help="the same rows with their answers; resumes"
     )
-    files.add_argument(
-        "--column", metavar="NAME", help="the column that holds the text; else the whole row"
-    )
+    flags.columns(files, "the whole row")
     files.add_argument("--limit", type=flags.count, metavar="N", help="stop after the first N rows")
 
 

@@ -3,77 +3,70 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from attrs import evolve
-
 from ollaya import jsontext
-from ollaya.cli import figures, flags
-from ollaya.cli.asking import note_state_columns, read_questions
+from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import local_store
-from ollaya.cli.output import Meter, note, print_json, print_table
-from ollaya.deciding.local import find_or_pull
-from ollaya.decision.questions import Questions
-from ollaya.decision.requests import DecideRequest
+from ollaya.cli.output import Meter, note
+from ollaya.decision.jobs import Overflow
 from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
 from ollaya.sources.create import Changes
 from ollaya.store import files
-from ollaya.store.model import Model
-from ollaya.store.presets import Presets
-from ollaya.store.progress import Progress
-from ollaya.store.store import Store
-from ollaya.tables.reading import is_json_lines
 from ollaya.tuning import evaluate as evaluating
-from ollaya.tuning import report, temperatures
 from ollaya.tuning import teach as teaching
-from ollaya.tuning.examples import Example, read_examples
-from ollaya.tuning.outcomes import ask_stored
+from ollaya.tuning import temperatures
+from ollaya.tuning.dataset import require_options
+from ollaya.tuning.outcomes import Asking, ask_stored
+from ollaya.tuning.taught_model import Parts
 from ollaya.validation import validate
 
 
 def evaluate_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
-    _labelled_data(parser)
+    labelled.data_flags(parser)
     flags.overflow(parser)
+    flags.min_confidence(parser)
     parser.add_argument(
         "--precision",
-        type=float,
+        type=labelled.precision,
         default=0.95,
         metavar="P",
         help="find the confidence that reaches this; default 0.95",
     )
     parser.add_argument(
-        "--against", metavar="OTHER", help="compare with another model; needs no labels"
+        "--out-of-scope",
+        action="store_true",
+        help="a label that is not an option marks a row that the model should decline",
     )
     parser.add_argument(
-        "--report", type=Path, metavar="FILE.html", help="write a self-contained page"
+        "--against", metavar="OTHER", help="compare with another model; needs no labels"
     )
+    labelled.report_flag(parser)
 
 
 def evaluate(arguments: Namespace) -> None:
-    if not 0 < arguments.precision <= 1:
-        raise InvalidInput("--precision is a share above 0 and at most 1, such as 0.95")
-    _check_output(arguments.report, arguments.data)
+    labelled.check_output(arguments.report, arguments.data)
     store = local_store(arguments.model, arguments.against)
-    models = [_find(store, name) for name in (arguments.model, arguments.against) if name]
-    examples = _examples(store, arguments, models[0].questions, needs_labels=not arguments.against)
-    _warn_if_taught(*models)
+    models = [labelled.find(store, name) for name in (arguments.model, arguments.against) if name]
+    dataset = labelled.read(store, arguments, models[0].questions)
     with Meter() as meter:
-        assessment = evaluating.evaluate(store, models, examples, arguments.precision, meter.show)
-    result, run = assessment.to_json(), assessment.run
-    tables = figures.evaluation(result)
-    if arguments.report:
-        title = f"{run.model} on {arguments.data.name}"
-        page = report.page(title, tables, run.labelled, arguments.precision)
-        files.write_atomically(arguments.report, page.encode(errors="replace"))
-        note(f"wrote {arguments.report}")
-    _show(arguments, result, *tables)
-    if run.truncated_rows:
-        note(f"{run.truncated_rows} states were longer than the model reads, and were cut")
+        assessment = evaluating.evaluate(
+            store,
+            models,
+            dataset,
+            Asking(arguments.overflow and Overflow(arguments.overflow), arguments.min_confidence),
+            precision=arguments.precision,
+            out_of_scope=arguments.out_of_scope,
+            tick=meter.show,
+        )
+    tables = figures.evaluation(result := assessment.to_json())
+    labelled.write_report(arguments, result["model"], tables, assessment.run.labelled)
+    labelled.show(arguments, result, tables)
+    labelled.tell(dataset.notes, assessment.warnings)
 
 
 def calibrate_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
-    _labelled_data(parser)
+    labelled.data_flags(parser)
     flags.overflow(parser)
     parser.add_argument(
         "-o", "--out", "--output", type=Path, default=Path("calibration.json"), metavar="FILE"
@@ -81,26 +74,25 @@ def calibrate_flags(parser: ArgumentParser) -> None:
 
 
 def calibrate(arguments: Namespace) -> None:
-    _check_output(arguments.out, arguments.data)
+    labelled.check_output(arguments.out, arguments.data)
     store = local_store(arguments.model)
-    model = _find(store, arguments.model)
+    model = labelled.find(store, arguments.model)
     if model.router:
         raise InvalidInput(f"{model.name} is a router; calibrate each of its targets")
-    examples = _examples(store, arguments, model.questions)
-    _warn_if_taught(model)
+    dataset = labelled.read(store, arguments, model.questions)
+    require_options(examples := dataset.examples())
     with Meter() as meter:
-        fitted = temperatures.calibrate(model, ask_stored(store, model, examples, meter.show))
+        asking = Asking(arguments.overflow and Overflow(arguments.overflow))
+        run = evaluating.Run(model, ask_stored(store, model, examples, meter.show, asking))
+    fitted = temperatures.calibrate(model, run.outcomes)
     files.write_atomically(arguments.out, jsontext.indented(fitted.layer) + b"\n")
-    _show(
-        arguments,
-        {"model": str(model.name), "calibration": fitted.layer, "types": fitted.by_type},
-        figures.calibration(fitted.by_type),
-    )
-    for kind in fitted.unfitted:
-        note(
-            f"{kind} keeps its temperature: "
-            f"it has fewer than {temperatures.FEWEST_ROWS} labelled rows"
-        )
+    result = {"model": str(model.name), "calibration": fitted.layer, "types": fitted.by_type}
+    labelled.show(arguments, result, [figures.calibration(fitted.by_type)])
+    unfitted = [
+        f"{kind} keeps its temperature: it has fewer than {temperatures.FEWEST_ROWS} labelled rows"
+        for kind in fitted.unfitted
+    ]
+    labelled.tell([*dataset.notes, *unfitted], run.warnings)
     note(
         f"wrote {arguments.out}; use it in a Modelfile, under FROM {model.name}, "
         f"as CALIBRATION {arguments.out}"
@@ -108,112 +100,56 @@ def calibrate(arguments: Namespace) -> None:
 
 
 def teach_flags(parser: ArgumentParser) -> None:
-    parser.set_defaults(overflow=None)
     parser.add_argument("name", metavar="NAME")
-    _labelled_data(parser)
-    parser.add_argument("--teacher", metavar="MODEL", help="label the rows with this model")
+    labelled.data_flags(parser)
+    parser.add_argument(
+        "--precision",
+        type=labelled.precision,
+        metavar="P",
+        help="abstain below the confidence at which this share of the answers is right",
+    )
     parser.add_argument(
         "--encoder",
-        default="minilm:l6-int8",
+        default=teaching.DEFAULT_ENCODER,
         metavar="MODEL",
-        help="default: minilm:l6-int8, which is for English",
+        help=f"default: {teaching.DEFAULT_ENCODER}, which is for English",
     )
+    parser.add_argument(
+        "--base", metavar="MODEL", help="learn from this model's answers too, such as duo:en"
+    )
+    parser.add_argument("--teacher", metavar="MODEL", help="label the rows with this model")
     parser.add_argument(
         "--seed", type=flags.count, default=1, metavar="N", help="for the cross-validation folds"
     )
+    labelled.report_flag(parser)
 
 
 def teach(arguments: Namespace) -> None:
-    store, teacher = local_store(arguments.encoder, arguments.teacher), arguments.teacher
+    labelled.check_output(arguments.report, arguments.data)
+    names = arguments.encoder, arguments.base, arguments.teacher
+    store = local_store(*names)
     validate({"model": arguments.name}, Changes)
-    examples = _examples(store, arguments, None, needs_labels=not teacher)
-    teaching.questions_of(examples)
-    encoder = _find(store, arguments.encoder)
-    teaching.require_encoder(encoder)
-    if teacher:
-        _warn_if_taught(_find(store, teacher))
+    dataset = labelled.read(store, arguments, None)
+    examples = teaching.examples_to_teach(dataset, has_teacher=bool(arguments.teacher))
+    labelled.tell(dataset.notes, [])
+    encoder, base, teacher = (name and labelled.find(store, name) for name in names)
     with Meter() as meter:
         taught = teaching.teach(
             store,
             arguments.name,
             examples,
-            encoder=encoder,
+            Parts(encoder, base),
             teacher=teacher,
+            precision=arguments.precision,
             seed=arguments.seed,
             tick=meter.show,
         )
     verb, result = "replaced" if taught.replaced_another else "made", taught.to_json()
     origin = teaching.describe_rows(taught.rows, teacher)
-    note(f"{verb} {taught.model}, taught on {origin}; the figures are cross-validated")
-    _show(arguments, result, figures.lessons(result["questions"], taught.measure))
-    for warning in taught.warnings:
-        note(f"Warning: {warning}")
-
-
-def _labelled_data(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "data",
-        type=Path,
-        metavar="DATA",
-        help="labelled JSON Lines, or a CSV with a column per question",
-    )
-    flags.questions(parser)
-    parser.add_argument(
-        "--column", metavar="NAME", help="the column that holds the text; else all but the labels"
-    )
-    flags.output_format(parser)
-
-
-def _find(store: Store, name: str) -> Model:
-    with Meter() as meter:
-        return find_or_pull(store, name, Progress(meter.follow))
-
-
-def _warn_if_taught(*models: Model) -> None:
-    for model in models:
-        if model.config.family == "taught":
-            note(
-                f"{model.name} is a taught model: "
-                "its figures on the rows it learnt are far too good"
-            )
-
-
-def _examples(
-    store: Store, arguments: Namespace, own: Questions | None, *, needs_labels: bool = True
-) -> list[Example]:
-    given = {
-        "preset": arguments.preset,
-        "overflow": arguments.overflow,
-        "questions": arguments.questions and read_questions(arguments.questions),
-    }
-    request = validate({"model": "any", **given}, DecideRequest)
-    questions = (
-        Presets(store).get(request.preset).questions if request.preset else request.questions
-    )
-    examples = read_examples(
-        arguments.data, questions or own, arguments.column, needs_labels=needs_labels
-    )
-    state = examples[0].state
-    if isinstance(state, dict) and not (arguments.column or is_json_lines(arguments.data)):
-        note_state_columns(state)
-    asked = {question.id for example in examples for question in example.questions}
-    if skipped := [question.id for question in questions or () if question.id not in asked]:
-        note(f"left out, as no row has a label for them: {', '.join(skipped)}")
-    return [evolve(example, overflow=request.overflow) for example in examples]
-
-
-def _check_output(path: Path | None, data: Path) -> None:
-    """Before the rows are run, which may take an hour."""
-    if path and (
-        path.is_dir() or path.resolve() == data.resolve() or not path.absolute().parent.is_dir()
-    ):
-        raise InvalidInput(f"cannot write {path}; name a new file in a folder that exists")
-
-
-def _show(arguments: Namespace, result: JsonObject, *tables: figures.Rows) -> None:
-    if arguments.format == "json":
-        print_json(result)
-        return
-    for place, table in enumerate(tables):
-        print(end="\n" * bool(place))
-        print_table(table)
+    copies = f", where {taught.copies} copies of rows count once" if taught.copies else ""
+    note(f"{verb} {taught.model}, taught on {origin}; the figures are cross-validated{copies}")
+    tables = [figures.lessons(result["questions"], taught.measure)]
+    outcomes = {lesson.question.id: lesson.outcomes for lesson in taught.lessons}
+    labelled.write_report(arguments, taught.model, tables, outcomes)
+    labelled.show(arguments, result, [*tables, *figures.doubtful_labels(result["questions"])])
+    labelled.tell([], taught.warnings)

@@ -2,7 +2,7 @@
 
 import hashlib
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -27,30 +27,30 @@ _MOST_COLUMNS = 2000
 
 
 def answer_file(asker: Asker, arguments: Namespace) -> None:
-    column: str | None = arguments.column
-    table = Table(arguments.input, [column] if column else [])
+    chosen: list[str] = arguments.column
+    table = Table(arguments.input, chosen)
     if arguments.output.is_dir():
         raise InvalidInput("--output names a folder; give it a file's name")
     if is_workbook(arguments.output):
         raise InvalidInput("--output cannot be a workbook; name a .csv, .tsv or .jsonl file")
     if arguments.output.exists() and arguments.output.samefile(table.path):
         raise InvalidInput("--output names the input file; choose another")
-    if column:
+    for column in chosen:
         table.require(column)
-    columns, total = _survey(table, column)
+    columns, total = _survey(table, chosen)
     if table.header and table.header.line > 1:
         note(f"the header is line {table.header.line} of {table.path}")
-    if not column and len(columns) > 1:
+    if not chosen and len(columns) > 1:
         note_state_columns(columns)
     asker.choose_questions()
     if not asker.questions:
         raise InvalidInput("a file needs one set of questions; give --questions or --preset")
     asker.load()
-    added = _added_columns(asker.questions)
+    added = _added_columns(asker.questions, asker.may_abstain)
     names = _distinct([*added, "answers"], columns)
 
     total, failed = min(total, arguments.limit or total), 0
-    fingerprint = _fingerprint(asker, table.path, column)
+    fingerprint = _fingerprint(asker, table.path, chosen)
     with (
         open_output(
             arguments.output, [*columns, *map(names.__getitem__, added)], fingerprint
@@ -60,7 +60,7 @@ def answer_file(asker: Asker, arguments: Namespace) -> None:
         if output.rows_done:
             meter.say(f"resuming after {output.rows_done} rows")
         for done, record in enumerate(islice(table, output.rows_done, total), output.rows_done + 1):
-            result = _result(asker, table, record, column)
+            result = _result(asker, record, chosen)
             if result["error"]:
                 failed += 1
                 meter.say(result["error"])
@@ -78,7 +78,7 @@ def answer_file(asker: Asker, arguments: Namespace) -> None:
         )
 
 
-def _survey(table: Table, column: str | None) -> tuple[list[str], int]:
+def _survey(table: Table, chosen: Sequence[str]) -> tuple[list[str], int]:
     """The columns and the number of rows. This also meets any bad byte before a row is written."""
     columns, count = dict.fromkeys(table.header.names if table.header else ()), 0
     for record in table:
@@ -91,15 +91,16 @@ def _survey(table: Table, column: str | None) -> tuple[list[str], int]:
             f"{table.path} has no rows"
             + (f" under its header on line {table.header.line}" if table.header else "")
         )
-    if column and fold(column) not in map(fold, columns):
-        raise InvalidInput(f"no line of {table.path} has the key {column!r}")
+    for column in chosen:
+        if fold(column) not in map(fold, columns):
+            raise InvalidInput(f"no line of {table.path} has the key {column!r}")
     return list(columns), count
 
 
-def _result(asker: Asker, table: Table, record: Record, column: str | None) -> JsonObject:
-    problem, state = record.problem, table.state(record, column)
+def _result(asker: Asker, record: Record, chosen: Sequence[str]) -> JsonObject:
+    problem, state = record.problem, record.state(chosen)
     if not problem and state is None:
-        problem = f"its {column} is empty" if column else "it is empty"
+        problem = f"its {chosen[0]} is empty" if len(chosen) == 1 else "it is empty"
     if not problem:
         try:
             response = _decide(asker, state)
@@ -130,11 +131,14 @@ def _decide(asker: Asker, state: object) -> JsonObject:
         return asker.decide(state)
 
 
-def _added_columns(questions: JsonObject) -> list[str]:
+def _added_columns(questions: JsonObject, may_abstain: bool) -> list[str]:
     names = []
     for key, question in questions.items():
-        is_score = isinstance(question, dict) and question.get("type") == "score"
-        names += [key, f"{key}_probability", *[f"{key}_score"] * is_score]
+        kind = question.get("type") if isinstance(question, dict) else None
+        parts = ["probability", *["score"] * (kind == "score"), *["abstain"] * may_abstain]
+        if may_abstain and kind != "noul":
+            parts += ["runner_up", "runner_up_probability"]
+        names += [key, *(f"{key}_{part}" for part in parts)]
     names += ["state_truncated", "error"]
     if len(set(names)) < len(names):
         raise InvalidInput("two columns of answers would have the same name; rename a question")
@@ -162,18 +166,24 @@ def _cells(result: JsonObject) -> JsonObject:
         cells |= {key: best, f"{key}_probability": shares[best]}
         if answer["type"] == "score":
             cells[f"{key}_score"] = answer["score"]
+        if "abstain" in answer:
+            cells[f"{key}_abstain"] = answer["abstain"]
+        if "abstain" in answer and answer["type"] != "noul":
+            second = max((option for option in shares if option != best), key=shares.__getitem__)
+            cells |= {f"{key}_runner_up": second, f"{key}_runner_up_probability": shares[second]}
     return cells
 
 
-def _fingerprint(asker: Asker, path: Path, column: str | None) -> dict[str, str]:
+def _fingerprint(asker: Asker, path: Path, chosen: Sequence[str]) -> dict[str, str]:
     def digest(*parts: object) -> str:
         return hashlib.sha256(jsontext.compact(parts)).hexdigest()
 
     with path.open("rb") as file:
         content = hashlib.file_digest(file, "sha256").hexdigest()
+    options = [asker.request[key] for key in ("overflow", "min_confidence") if key in asker.request]
     return {
         "input": digest(content, asker.request.get("images")),
-        "column": digest("column", column and fold(column)),
+        "column": digest("column", *(map(fold, chosen) if chosen else [None])),
         "model": digest([shown["digest"] for shown in asker.shown]),
-        "questions": digest(asker.questions, *filter(None, [asker.request.get("overflow")])),
+        "questions": digest(asker.questions, *options),
     }

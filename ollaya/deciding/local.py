@@ -41,8 +41,8 @@ def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
 
 
 class LocalModel:
-    def __init__(self, store: Store, name: str, pulling: Progress | None = None) -> None:
-        self.model = find_or_pull(store, name, pulling)
+    def __init__(self, store: Store, model: str | Model, pulling: Progress | None = None) -> None:
+        self.model = find_or_pull(store, model, pulling) if isinstance(model, str) else model
         self._store = store
         self._turn = threading.Lock()
         self._loaded: dict[str, LoadedModel] | None = {}

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from ollaya.decision.answers import answer, calibrated
+from ollaya.decision.answers import answer, calibrated, checked
 from ollaya.decision.jobs import Evaluation, Job, Overflow
+from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.decision.routing import route_by_script
 from ollaya.errors import InvalidRequest, Issue
@@ -35,19 +36,36 @@ class Plan:
     job: Job
     routing: Routing | None
     extras: list[str]
+    min_confidence: float | None = None
 
     def conclude(self, evaluation: Evaluation) -> Decided:
         probabilities = calibrated(self.job, evaluation, self.model.calibration)
         each = zip(self.job.questions, probabilities, evaluation.readings, strict=True)
+        answers = {
+            q.id: checked(
+                answer(q, shares, reading, self.extras),
+                shares,
+                self._threshold(q),
+                evaluation.in_scope,
+            )
+            for q, shares, reading in each
+        }
         decision = Decision(
             model=self.job.model,
-            answers={q.id: answer(q, shares, reading, self.extras) for q, shares, reading in each},
+            answers=answers,
             usage=Usage(input_tokens=evaluation.input_tokens, output_tokens=0),
             routing=self.routing,
             state_truncated=evaluation.state_truncated,
             eval_duration=evaluation.nanoseconds,
         )
         return Decided(decision, evaluation, probabilities)
+
+    def _threshold(self, question: Question) -> float | None:
+        for stated in self.min_confidence, self.model.parameters.min_confidence:
+            if stated is not None:
+                return stated
+        layout = self.model.known_layout
+        return layout.min_confidence(question) if layout else None
 
 
 def plan(
@@ -77,4 +95,4 @@ def plan(
     # Whoever set `keep_end` on the model has chosen to lose a state's start.
     may_truncate |= overflow is Overflow.KEEP_END
     job = Job(str(model.name), state, questions, request.images, may_truncate, overflow)
-    return Plan(model, job, routing, request.extras)
+    return Plan(model, job, routing, request.extras, request.min_confidence)

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from attrs import asdict
+from attrs import asdict, evolve
 
 from ollaya.decision.calibration import Calibration, normalised_entropy
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question
 from ollaya.jsontext import JsonObject
-from ollaya.results import Answer, Decision
+from ollaya.results import Abstain, Answer, Decision
 
 _DECIMALS = 4
 _WIRE_ORDER = (
@@ -57,6 +57,26 @@ def confidence(probabilities: Sequence[float]) -> float:
     return _rounded(max(0.0, (count * max(probabilities) - 1) / (count - 1)))
 
 
+def checked(
+    given: Answer, probabilities: Sequence[float], threshold: float | None, in_scope: bool | None
+) -> Answer:
+    """The answer with its `abstain`. None is a check that does not apply."""
+    if threshold is None and in_scope is None:
+        return given
+    reason: Abstain | None = None
+    if in_scope is False:
+        reason = "out_of_scope"
+    elif confidence(probabilities) < (threshold or 0):
+        reason = "low_confidence"
+    return evolve(given, abstain=reason, may_abstain=True)
+
+
+def system_one_json(decision: Decision) -> JsonObject:
+    """The reply of `/v1/systemone`, which has only TypeSafe's fields."""
+    answers = {q: answer_json(evolve(a, may_abstain=False)) for q, a in decision.answers.items()}
+    return {"model": decision.model, "answers": answers, "usage": asdict(decision.usage)}
+
+
 def decision_json(decision: Decision) -> JsonObject:
     """The fields of `/api/decide` before its timings."""
     return {
@@ -69,7 +89,8 @@ def decision_json(decision: Decision) -> JsonObject:
 
 
 def answer_json(answer: Answer) -> JsonObject:
-    return {key: value for key in _WIRE_ORDER if (value := getattr(answer, key)) is not None}
+    fields = {key: value for key in _WIRE_ORDER if (value := getattr(answer, key)) is not None}
+    return fields | {"abstain": answer.abstain} if answer.may_abstain else fields
 
 
 def _extras(

@@ -47,3 +47,7 @@ class Evaluation:
     nanoseconds: int = 0
     # The state's, where an encoder is given a job without questions.
     embedding: Sequence[float] = ()
+    # Whether the state is like those that the model was taught, where it can tell.
+    in_scope: bool | None = None
+    # Whether it is one of them.
+    was_taught: bool = False

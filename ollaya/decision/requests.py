@@ -39,6 +39,12 @@ def preset_name(raw: object) -> str:
     return text
 
 
+def share(raw: object) -> float:
+    if not 0 <= (value := expect(float, raw)) <= 1:
+        raise Fault("Input should be a number from 0 to 1")
+    return value
+
+
 def _state(raw: object) -> Content:
     if isinstance(raw, str | dict | list):
         return raw
@@ -97,6 +103,7 @@ class DecideRequest(NamedModel):
     )
     stream: bool = field(default=False, metadata=wire(_no_stream))
     overflow: Overflow | None = field(default=None, metadata=wire(_overflow))
+    min_confidence: float | None = field(default=None, metadata=wire(share))
 
 
 def parse_decide(body: JsonObject) -> DecideRequest:

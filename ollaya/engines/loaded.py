@@ -12,6 +12,7 @@ from ollaya.engines.driver import drive
 from ollaya.engines.engine import Check, Engine
 from ollaya.errors import ModelLoadFailed, OllayaError
 from ollaya.hardware import AUTO, CPU, Device, EngineKind, Placement, Precision
+from ollaya.layouts.base import Layout
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.network import Network
@@ -34,6 +35,7 @@ class LoadedModel:
             if is_large and not store.has_blob(layer):
                 raise damaged(model.name, f"blob {layer.hex[:12]} is missing or cut short")
         self._store, self._model, self._graph_folder = store, model, graph_folder
+        self._layout = _with_heads(store, model)
         self.engines: dict[str, Engine] = {}
         device = self._preferred_device()
         try:
@@ -58,7 +60,7 @@ class LoadedModel:
     def evaluate_many(
         self, jobs: Sequence[Job], check: Check = lambda: None
     ) -> list[Evaluation | OllayaError]:
-        results = drive(self._model.layout, self.engines, jobs, check)
+        results = drive(self._layout, self.engines, jobs, check)
         tokens = sum(
             max(r.input_tokens, r.state_tokens) if isinstance(r, Evaluation) else _LARGE_REQUEST
             for r in results
@@ -97,3 +99,12 @@ class LoadedModel:
                     )
             on_failure.pop_all()
         return Placement(device, quantisation, max(0, cuda.used_bytes(device) - vram_before))
+
+
+def _with_heads(store: Store, model: Model) -> Layout:
+    heads = model.manifest.first(Kind.HEADS)
+    data = store.verified_path(model, heads).read_bytes() if heads else b""
+    try:
+        return model.layout.with_heads(data)
+    except (ValueError, EOFError) as error:
+        raise damaged(model.name, f"its heads cannot be read: {error}") from None

@@ -12,7 +12,9 @@ from ollaya.layouts.laya import LayaMarkers
 from ollaya.layouts.llm_logits import LlmLogits
 from ollaya.layouts.nli import NliPairs
 from ollaya.layouts.taught import TaughtHeads
+from ollaya.layouts.taught_kernel import TaughtKernel
 from ollaya.layouts.winnow import Winnow
+from ollaya.validation import Fault, converter, expect
 
 # By the decision layer's `layout`.
 LAYOUTS: dict[str, type[Layout]] = {
@@ -26,4 +28,15 @@ LAYOUTS: dict[str, type[Layout]] = {
     "decider-vision-v1": DeciderVision,
     "embedding-v1": Embedding,
     "taught-heads-v1": TaughtHeads,
+    "taught-kernel-v1": TaughtKernel,
 }
+
+
+def _any_layout(raw: object, _: object) -> Layout:
+    """For a layout that holds another model's whole decision layer."""
+    if not (shape := LAYOUTS.get(str(expect(dict, raw).get("layout")))):
+        raise Fault(f"expected one of the layouts {', '.join(LAYOUTS)}")
+    return converter.structure(raw, shape)
+
+
+converter.register_structure_hook_func(lambda shape: shape is Layout, _any_layout)

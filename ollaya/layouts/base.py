@@ -70,6 +70,8 @@ class Layout(ABC):
     reads_special_tokens: ClassVar[bool] = True
     # True if its evaluations carry the state's embedding, on which heads can be taught.
     embeds: ClassVar[bool] = False
+    # True if it sees to `overflow: windows` itself, rather than being given one window at a time.
+    joins_windows: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -98,6 +100,14 @@ class Layout(ABC):
 
     def check_questions(self, model: str, questions: Sequence[Question]) -> None:  # noqa: B027
         """Raises for questions that it can answer about no state at all."""
+
+    def min_confidence(self, question: Question) -> float | None:
+        """The threshold that it was taught for this question, if any."""
+        return None
+
+    def with_heads(self, data: bytes) -> "Layout":
+        """Ready to decide, given the model's heads layer. Raises ValueError if that is damaged."""
+        return self
 
     @abstractmethod
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:

@@ -25,6 +25,10 @@ _LOGITS_PER_COSINE = 15.0
 _KEPT_OPTIONS = 4096
 
 
+def option_texts(question: Question) -> list[str]:
+    return [labelled(words(label), as_lines(text)) for label, text in question.options.items()]
+
+
 @frozen(kw_only=True)
 class Embedding(Layout):
     outputs = ("embedding",)
@@ -84,7 +88,7 @@ class Embedding(Layout):
         self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str
     ) -> Steps[list[float]]:
         """Of the state's vector with each option's."""
-        texts = [labelled(words(label), as_lines(text)) for label, text in question.options.items()]
+        texts = option_texts(question)
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
         vectors = {key: self._kept[key] for key in keys if key in self._kept}
         rows = {

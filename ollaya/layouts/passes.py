@@ -111,6 +111,11 @@ def on_network(network: str, steps: Steps[T]) -> Steps[T]:
     return _altered(steps, lambda asked: asked._replace(network=network))
 
 
+def under_prefix(prefix: str, steps: Steps[T]) -> Steps[T]:
+    """The steps of a whole model's layout, as part of a model whose networks include its own."""
+    return _altered(steps, lambda asked: asked._replace(network=prefix + asked.network))
+
+
 def watching(steps: Steps[T], note: Callable[[Row], None]) -> Steps[T]:
     """The same steps, with `note` called on each row that counts as `usage`, as it is read."""
 

@@ -52,6 +52,13 @@ def as_lines(content: Content | None) -> str:
     return "\n".join(lines)
 
 
+def in_key_order(content: Content) -> Content:
+    """The same content, however its objects' keys were ordered."""
+    if isinstance(content, dict):
+        return {key: in_key_order(content[key]) for key in sorted(content)}
+    return list(map(in_key_order, content)) if isinstance(content, list) else content
+
+
 def _lines(value: Content, key: str) -> Iterator[str]:
     if isinstance(value, dict):
         for name, item in value.items():

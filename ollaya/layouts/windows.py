@@ -33,7 +33,8 @@ def decide_whole_state(layout: Layout, job: Job, tokenizers: Tokenizers) -> Step
     def count(text: str) -> int:
         return max(len(StateTokens.of(job, t.encode_plain(text))) for t in tokenizers.values())
 
-    tokens = count(as_text(job.state)) if job.overflow is Overflow.WINDOWS else 0
+    is_split_here = job.overflow is Overflow.WINDOWS and not layout.joins_windows
+    tokens = count(as_text(job.state)) if is_split_here else 0
     if tokens <= layout.window.above or not job.questions:
         return (yield from layout.decide(job, tokenizers))
     text = as_lines(job.state)

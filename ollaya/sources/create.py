@@ -16,26 +16,13 @@ from ollaya.jsontext import JsonObject
 from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.runner import preparing
 from ollaya.sources import checkpoints, gguf
-from ollaya.sources.modelfile import PARAMETERS, describe_parameter
+from ollaya.sources.parameters import checked_parameters
 from ollaya.store.manifest import BadDocument, Kind, Layer
 from ollaya.store.model import Model, require_llama
 from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
-from ollaya.validation import Fault, each, expect, list_of, wire
-
-
-def _parameter(key: str, value: object) -> object:
-    if key not in PARAMETERS:
-        raise Fault(f"unknown parameter; there are {' and '.join(PARAMETERS)}", "parameter")
-    if value is not None and value not in PARAMETERS[key]:
-        raise Fault(describe_parameter(key), "parameter")
-    return value
-
-
-def _parameters(raw: object) -> JsonObject:
-    checked = each(expect(dict, raw).items(), _parameter)
-    return {key: value for key, value in checked.items() if value is not None}
+from ollaya.validation import expect, list_of, wire
 
 
 def _license(raw: object) -> str:
@@ -51,7 +38,7 @@ class Changes:
     model: str = field(metadata=wire(writable_name))
     questions: Questions | None = None
     calibration: Any = field(default=None, metadata=wire(checked_calibration))
-    parameters: JsonObject = field(default=Factory(dict), metadata=wire(_parameters))
+    parameters: JsonObject = field(default=Factory(dict), metadata=wire(checked_parameters))
     license: str | None = field(default=None, metadata=wire(_license))
     description: str | None = None
 

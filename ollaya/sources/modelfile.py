@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ollaya import jsontext
-from ollaya.decision.jobs import Overflow
 from ollaya.errors import InvalidInput
-from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
+from ollaya.sources import parameters
 from ollaya.textfiles import read_text, user_path
 
 DIRECTIVES = (
@@ -21,7 +20,6 @@ DIRECTIVES = (
     "LICENSE",
     "DESCRIPTION",
 )
-PARAMETERS = {"precision": tuple(Precision), "overflow": tuple(Overflow)}
 _QUOTES = '"""'
 
 
@@ -41,11 +39,6 @@ class Modelfile(NamedTuple):
     projector: Path | None
     # The optional fields of `/api/create`.
     changes: JsonObject
-
-
-def describe_parameter(key: str) -> str:
-    *others, last = PARAMETERS[key]
-    return f"{key} is {', '.join(others)} or {last}"
 
 
 def parse(text: str) -> dict[str, Directive]:
@@ -73,8 +66,7 @@ def read(path: Path) -> Modelfile:
         elif name == "DESCRIPTION":
             changes["description"] = directive.value
         elif directive.name == "PARAMETER":
-            key, value = directive.value.lower().split()
-            changes.setdefault("parameters", {})[key] = value
+            changes.setdefault("parameters", {}).update(_parameter(directive))
     base, projector = _base(directives["FROM"], folder), directives.get("PROJECTOR")
     if projector and not isinstance(base, Path):
         raise projector.refuse("PROJECTOR needs FROM to name a GGUF file")
@@ -108,10 +100,16 @@ def _directives(text: str) -> Iterator[Directive]:
         if not directive.value:
             raise directive.refuse(f"{directive.name} has no value")
         if directive.name == "PARAMETER":
-            key, *values = directive.value.lower().split()
-            if len(values) != 1 or values[0] not in PARAMETERS.get(key, ()):
-                raise directive.refuse("; ".join(map(describe_parameter, PARAMETERS)))
+            _parameter(directive)
         yield directive
+
+
+def _parameter(directive: Directive) -> JsonObject:
+    try:
+        key, text = directive.value.lower().split()
+        return {key: parameters.from_words(key, text)}
+    except ValueError:
+        raise directive.refuse("; ".join(parameters.DESCRIPTIONS.values())) from None
 
 
 def _text(directive: Directive, folder: Path) -> str:

@@ -41,7 +41,7 @@ def modelfile(store: Store, model: Model) -> str:
             )
     if is_own(Kind.PARAMS):
         parameters = asdict(model.parameters)
-        lines += [f"PARAMETER {key} {value}" for key, value in parameters.items() if value]
+        lines += [f"PARAMETER {k} {value}" for k, value in parameters.items() if value is not None]
     if parent and is_own(Kind.LICENSE):
         lines.append(f"LICENSE {_block(license_text(store, model))}")
     if parent and model.config.description not in ("", parent.config.description):

@@ -44,12 +44,18 @@ def find(store: Store, network: Network, precision: Precision) -> Path | None:
     return next((folder for folder in candidates if is_intact(folder)), None)
 
 
+def parameter_count(model: Model) -> int:
+    """As its config states it, or else as many as its weights could hold."""
+    size = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([KMB])", model.config.parameter_size)
+    if not size:
+        return sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS)) // 2
+    return int(float(size[1]) * {"K": 1e3, "M": 1e6, "B": 1e9}[size[2]])
+
+
 def expected_bytes(model: Model, precision: Precision) -> int:
     """An upper bound that needs no weights: it counts the token table, which graphs leave out."""
-    size = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([KMB])", model.config.parameter_size)
     stored = sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS))
-    count = float(size[1]) * {"K": 1e3, "M": 1e6, "B": 1e9}[size[2]] if size else stored / 2
-    expected = int(count * precision.bytes_per_weight)
+    expected = parameter_count(model) * precision.bytes_per_weight
     return expected if precision is Precision.FP16 else min(expected, stored)
 
 

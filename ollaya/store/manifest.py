@@ -30,6 +30,8 @@ class Kind(StrEnum):
     PARAMS = "application/vnd.ollaya.params"
     LICENSE = "application/vnd.ollaya.license"
     ARCH = "application/vnd.ollaya.arch"
+    # A taught model's arrays, which only its runner reads.
+    HEADS = "application/vnd.ollaya.heads"
 
 
 # The small layers that say what a model is, which are read whole.

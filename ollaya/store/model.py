@@ -45,6 +45,7 @@ class Parameters:
     # Text, so that a model from a later version is listed, and refused only when it is run.
     precision: str | None = None
     overflow: str | None = None
+    min_confidence: float | None = None
 
 
 @frozen(slots=False)
@@ -179,7 +180,8 @@ class Model:
     @property
     def capabilities(self) -> list[str]:
         own = self.known_layout.capabilities if self.known_layout else []
-        return [*own, "vision"] if self.max_images else own
+        has_threshold = self.parameters.min_confidence is not None and "abstain" not in own
+        return [*own, *["vision"] * bool(self.max_images), *["abstain"] * has_threshold]
 
     @property
     def quantisation(self) -> str:

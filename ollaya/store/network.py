@@ -1,7 +1,7 @@
 """One of a model's networks: its files, and how its graph is built.
 
-A model with several marks each weights and tokenizer layer with the network's name, and its arch
-layer has one entry for each under `networks`.
+A network other than the main one has its name on its weights and tokenizer layers, and an entry
+under the arch layer's `networks`.
 """
 
 from functools import cached_property
@@ -35,7 +35,10 @@ class Network:
         if name != MAIN:
             by_name = (arch or {}).get("networks")
             arch = by_name.get(name) if isinstance(by_name, dict) else None
-        described = arch if isinstance(arch, dict) else None
+        if not isinstance(arch, dict):
+            return cls(name, layout, own(Kind.WEIGHTS), own(Kind.TOKENIZER), None)
+        # Without the others' entries, the main network shares the graph of the model it came from.
+        described = {key: value for key, value in arch.items() if key != "networks"}
         return cls(name, layout, own(Kind.WEIGHTS), own(Kind.TOKENIZER), described)
 
     @property

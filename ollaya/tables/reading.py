@@ -1,6 +1,6 @@
 """A file's rows, whichever way it was saved."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from ollaya.textfiles import open_text
 
 # The other keys of a line of labelled JSON Lines.
 _BESIDE_A_STATE = {"questions", "labels"}
+_INDEX_NAMES = {"column 1", "unnamed: 0", "...1"}
 
 
 class Record(NamedTuple):
@@ -18,6 +19,8 @@ class Record(NamedTuple):
     # By column name. Even a bad row keeps what could be read of it.
     values: dict[str, Any]
     problem: str | None = None
+    # From a table with a header, rather than a JSON object.
+    is_cells: bool = False
 
     def get(self, column: str) -> Any:
         """Names match whatever their case, with an exact match first."""
@@ -26,6 +29,32 @@ class Record(NamedTuple):
         return next(
             (value for name, value in self.values.items() if fold(name) == fold(column)), None
         )
+
+    def state(self, columns: Sequence[str], without: Collection[str] = ()) -> Any:
+        """Those columns, else the row, as an object; of only one, its value. None if empty."""
+        if not (columns or self.is_cells) and {"state"} == self.values.keys() - _BESIDE_A_STATE:
+            columns = ["state"]
+        # A header's case is a matter of how the file was saved, and must not move the answer.
+        if columns:
+            fields = {fold(column): self.get(column) for column in columns}
+        else:
+            left_out = set(map(fold, without)) | self._index_column()
+            kept = {name: v for name, v in self.values.items() if fold(name) not in left_out}
+            fields = {fold(name): v for name, v in kept.items()} if self.is_cells else kept
+        if self.is_cells:
+            fields = {name: (value or "").strip() for name, value in fields.items()}
+        if len(fields) != 1:
+            return fields if any(v not in ("", None) for v in fields.values()) else None
+        (state,) = fields.values()
+        if isinstance(state, str):
+            return state.strip() or None
+        return str(state) if isinstance(state, int | float) else state or None
+
+    def _index_column(self) -> set[str]:
+        """R and pandas write each row's number first, under no name. It is no part of the text."""
+        name, value = next(iter(self.values.items()), ("", ""))
+        is_index = self.is_cells and fold(name) in _INDEX_NAMES and value.strip().isdecimal()
+        return {fold(name)} if is_index else set()
 
 
 def is_json_lines(path: Path) -> bool:
@@ -63,26 +92,6 @@ class Table:
                 f"line {self.header.line} has {', '.join(self.header.names)[:300]}"
             )
 
-    def state(self, record: Record, column: str | None, without: Collection[str] = ()) -> Any:
-        """That column's value, else the row, or its value if it has one column. None if empty."""
-        if not (column or self.header) and {"state"} == record.values.keys() - _BESIDE_A_STATE:
-            column = "state"
-        state = record.get(column) if column else None
-        if not column:
-            left_out = set(map(fold, without))
-            # A header's case is a matter of how the file was saved, and must not move the answer.
-            state = {
-                fold(k) if self.header else k: v
-                for k, v in record.values.items()
-                if fold(k) not in left_out
-            }
-            state = {k: v.strip() if self.header else v for k, v in state.items()}
-            if len(state) == 1:
-                (state,) = state.values()
-        if isinstance(state, str):
-            return state.strip() or None
-        return str(state) if isinstance(state, int | float) else state or None
-
     def _delimited(self) -> Iterator[Record]:
         assert self.header
         names = self.header.names
@@ -97,9 +106,9 @@ class Table:
                         f"it has {len(cells)} cells and the header has {len(names)}; "
                         "put quotes around text that holds the separator"
                     )
-                    yield Record(line, values, too_many)
+                    yield Record(line, values, too_many, is_cells=True)
                 else:
-                    yield Record(line, values, problem)
+                    yield Record(line, values, problem, is_cells=True)
 
     def _json_lines(self) -> Iterator[Record]:
         with open_text(self.path) as file:

@@ -1,22 +1,24 @@
 """Measures a model on labelled rows, and compares it with another."""
 
+import statistics
 from collections.abc import Sequence
 
 from attrs import frozen
 
+from ollaya.decision.questions import Question
 from ollaya.jsontext import JsonObject
 from ollaya.store.model import Model
 from ollaya.store.store import Store
 from ollaya.tuning import metrics
-from ollaya.tuning.examples import Example
-from ollaya.tuning.outcomes import Outcome, Tick, ask_stored, by_question
+from ollaya.tuning.dataset import Dataset, count_of, require_options
+from ollaya.tuning.outcomes import Asking, Outcome, Tick, ask_stored, by_question
 
 
 @frozen
 class Run:
     """One model's answers to all the rows."""
 
-    model: str
+    model: Model
     outcomes: list[Outcome]
 
     @property
@@ -24,12 +26,36 @@ class Run:
         return by_question(o for o in self.outcomes if o.question.id in o.example.labels)
 
     @property
-    def truncated_rows(self) -> int:
-        return len({outcome.example.line for outcome in self.outcomes if outcome.state_truncated})
+    def warnings(self) -> list[str]:
+        found, name = [], self.model.name
+        if cut := {o.example.where for o in self.outcomes if o.state_truncated}:
+            found.append(
+                f"{count_of(len(cut), 'state')} did not fit {name} and lost a part; "
+                "--overflow windows reads them whole"
+            )
+        if learnt := {o.example.where for o in self.outcomes if o.was_taught}:
+            found.append(
+                f"{name} learnt {len(learnt):,} of these rows; on those it is far too good"
+            )
+        if self.model.decision.get("layout") == "taught-heads-v1":
+            found.append(f"{name} cannot tell which rows it learnt; on those it is far too good")
+        return found
 
     def to_json(self, precision: float) -> JsonObject:
-        figures = {key: metrics.summary(group, precision) for key, group in self.labelled.items()}
-        return {"model": self.model, "questions": figures}
+        outside = by_question(o for o in self.outcomes if o.question.id in o.example.outside)
+        return {
+            "model": str(self.model.name),
+            "questions": {
+                k: metrics.summary(group, precision) for k, group in self.labelled.items()
+            },
+            "out_of_scope": {
+                key: {
+                    "rows": len(group),
+                    "declined": statistics.fmean(bool(o.abstain) for o in group),
+                }
+                for key, group in outside.items()
+            },
+        }
 
 
 @frozen
@@ -39,19 +65,50 @@ class Assessment:
     run: Run
     against: Run | None = None
 
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for run in (self.run, self.against) if run for warning in run.warnings]
+
     def to_json(self) -> JsonObject:
         against = None
         if self.against:
             ours, theirs = by_question(self.run.outcomes), by_question(self.against.outcomes)
             agreement = {key: metrics.agreement(ours[key], theirs[key]) for key in ours}
             against = self.against.to_json(self.precision) | {"agreement": agreement}
-        own = self.run.to_json(self.precision)
-        return own | {"rows": self.rows, "precision": self.precision, "against": against}
+        return self.run.to_json(self.precision) | {
+            "rows": self.rows,
+            "precision": self.precision,
+            "against": against,
+            "warnings": self.warnings,
+        }
 
 
 def evaluate(
-    store: Store, models: Sequence[Model], examples: Sequence[Example], precision: float, tick: Tick
+    store: Store,
+    models: Sequence[Model],
+    dataset: Dataset,
+    asking: Asking,
+    *,
+    precision: float,
+    out_of_scope: bool,
+    tick: Tick,
 ) -> Assessment:
     """`models` are the one to measure and, optionally, one to compare it with."""
-    runs = [Run(str(model.name), ask_stored(store, model, examples, tick)) for model in models]
-    return Assessment(len(examples), precision, *runs)
+    readings = [
+        dataset.examples(_own_forms(model, dataset.questions), needs_labels=len(models) == 1)
+        for model in models
+    ]
+    if not out_of_scope:
+        require_options(*readings, remedy="; --out-of-scope takes such rows as ones to decline")
+    runs = [
+        Run(model, ask_stored(store, model, examples, tick, asking))
+        for model, examples in zip(models, readings, strict=True)
+    ]
+    return Assessment(len(readings[0]), precision, *runs)
+
+
+def _own_forms(model: Model, asked: Sequence[Question]) -> list[Question]:
+    """A taught model knows a question only as it learnt it, which may be with other options."""
+    kinds = {(question.id, question.type) for question in asked}
+    own = model.questions if model.config.family == "taught" else None
+    return [question for question in own or () if (question.id, question.type) in kinds]

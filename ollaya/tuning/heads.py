@@ -1,127 +1,193 @@
-"""A logistic head on fixed embeddings, with its regularisation and temperature cross-validated."""
+"""Fits a question's head: kernel ridge regression, then a small link from scores to logits.
 
-import math
-from collections.abc import Callable
+Ridge gives every row's scores from a fit without that row, in closed form. The penalty and the
+link are chosen on those. A row's reported probabilities come from choices made on other folds.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.tuning.temperatures import Matrix, best_temperature, log_softmax
+from ollaya.layouts.landmarks import Floats, Head, agreement, evidence, monotone_kinds
+from ollaya.tuning.temperatures import log_softmax
 
-Labels = NDArray[np.int64]
+Places = NDArray[np.intp]
 
-PENALTIES = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
-FOLDS = 10
-# How freely a score's middle levels may differ from a straight line through its ends.
-_CURVE = 0.3
-# A slight pull on the bias keeps an option without rows unlikely rather than impossible.
-_BIAS_PENALTY = 0.01
-_STEPS, _REMEMBERED_STEPS, _TOLERANCE = 200, 8, 1e-4
+PENALTIES = (5.0, 1.0, 0.2, 0.02)
+FOLDS = 5
+# The link has a handful of weights, which this many rows fix well enough.
+_LINK_ROWS = 2000
+# Without it, rows that all came out right would be given certainty.
+_LINK_PENALTY = 0.1
+_ROWS_AT_ONCE = 2048
+
+
+class Problem(NamedTuple):
+    """One line for each distinct text that has a label, then any for the options' own words."""
+
+    # [lines, landmarks]. It is overwritten.
+    similarities: Floats
+    # The landmarks that are among the lines: their columns above, and their lines.
+    columns: Places
+    own_lines: Places
+    # [lines, options]: each option's share of the text's labels.
+    targets: Floats
+    # How many lines are rows. Only those are predicted.
+    rows: int
+    # [rows, options]
+    base_logits: Floats | None
+    ordered: bool
 
 
 class Fitted(NamedTuple):
-    # [options, width] and [options], with the temperature folded in.
-    weights: Matrix
-    bias: Matrix
+    head: Head
     penalty: float
-    temperature: float
-    # Each row's probabilities, from a head that did not see it.
-    held_out: Matrix
+    # Each row's probabilities, from a fit without it and from choices made on other rows.
+    held_out: Floats
+    folds: Places
 
 
-def directions(options: int, ordered: bool) -> Matrix:
-    """[free directions, options]. Levels share one direction, so each row teaches all of them."""
-    if not ordered:
-        return np.eye(options)
-    line = np.linspace(-1, 1, options)
-    return np.stack([line, _CURVE * (line**2 - (line**2).mean())]) * math.sqrt(options / 2)
-
-
-def fit_head(
-    embeddings: Matrix, labels: Labels, options: int, *, ordered: bool, seed: int
-) -> Fitted:
-    basis, folds = directions(options, ordered), stratified_folds(labels, seed)
-    centre = embeddings.mean(axis=0)
-    x = embeddings - centre
-    logits = np.zeros((len(PENALTIES), len(labels), options))
-    for fold in set(folds.tolist()):
-        seen, start = folds != fold, None
-        for place, penalty in enumerate(PENALTIES):
-            weights, bias, start = _solve(x[seen], labels[seen], basis, penalty, start)
-            logits[place, ~seen] = x[~seen] @ weights.T + bias
-
-    temperatures = [_cautious_temperature(candidate, labels) for candidate in logits]
-    logs = [log_softmax(candidate / t) for candidate, t in zip(logits, temperatures, strict=True)]
-    best = int(np.argmax([log[np.arange(len(labels)), labels].mean() for log in logs]))
-    weights, bias, _ = _solve(x, labels, basis, PENALTIES[best], None)
-    scale = temperatures[best]
-    return Fitted(
-        weights / scale,
-        (bias - weights @ centre) / scale,
-        PENALTIES[best],
-        scale,
-        np.exp(logs[best]),
+def fit_head(problem: Problem, seed: int) -> Fitted:
+    rows, (_, landmarks), options = (
+        problem.rows,
+        problem.similarities.shape,
+        problem.targets.shape[1],
     )
+    kernel = problem.similarities
+    if len(problem.columns) < landmarks:
+        kernel = kernel[:, problem.columns]
+    centred, scale, views = None, np.empty(0), np.empty(0)
+    if problem.base_logits is not None:
+        centred = problem.base_logits - problem.base_logits.mean(axis=1, keepdims=True)
+        scale = np.stack([centred.mean(axis=0), (centred.std(axis=0) + 1e-3) * options**0.5])
+        own, views = (centred - scale[0]) / scale[1], np.zeros((landmarks, options))
+        views[problem.columns] = own[problem.own_lines]
+        for block in _blocks(rows):
+            kernel[block] += agreement(own[block], own[problem.own_lines])
 
-
-def stratified_folds(labels: Labels, seed: int) -> Labels:
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    folds = np.empty(len(labels), np.int64)
-    folds[shuffled[np.argsort(labels[shuffled], kind="stable")]] = np.arange(len(labels)) % FOLDS
-    return folds
-
-
-def _cautious_temperature(logits: Matrix, labels: Labels) -> float:
-    """With one imagined mistake, or rows that all came out right would be given certainty."""
-    typical = np.argsort(logits.max(axis=1))[len(logits) // 2]
-    runner_up = np.argsort(logits[typical])[-2]
-    return best_temperature(np.vstack([logits, logits[typical]]), np.append(labels, runner_up))
-
-
-def _solve(
-    x: Matrix, labels: Labels, basis: Matrix, penalty: float, start: Matrix | None
-) -> tuple[Matrix, Matrix, Matrix]:
-    (free, options), width = basis.shape, x.shape[1]
-    wanted = np.eye(options)[labels]
-
-    def unpack(vector: Matrix) -> tuple[Matrix, Matrix]:
-        return vector[:-options].reshape(free, width), vector[-options:]
-
-    def loss(vector: Matrix) -> tuple[float, Matrix]:
-        slopes, bias = unpack(vector)
-        logs = log_softmax(x @ slopes.T @ basis + bias)
-        errors = np.exp(logs) - wanted
-        value = (
-            -(logs * wanted).sum() + (penalty * (slopes**2).sum() + _BIAS_PENALTY * bias @ bias) / 2
+    wanted, prior = problem.targets[:rows], problem.targets[:rows].mean(axis=0)
+    ridge = _Ridge(kernel, problem.own_lines, problem.targets - prior)
+    candidates = [ridge.leaving_each_out(penalty)[:rows] + prior for penalty in PENALTIES]
+    linker = _Linker(candidates, wanted, prior, centred, problem.ordered)
+    shuffled = np.random.default_rng(seed).permutation(rows)
+    folds = np.empty(rows, np.intp)
+    folds[shuffled[np.argsort(wanted.argmax(axis=1)[shuffled], kind="stable")]] = (
+        np.arange(rows) % FOLDS
+    )
+    best, link = linker.choose(shuffled)
+    held_out = np.empty((rows, options))
+    for fold in range(FOLDS):
+        choice, own_link = linker.choose(shuffled[folds[shuffled] != fold])
+        held_out[folds == fold] = np.exp(
+            log_softmax(linker.evidence(choice, np.flatnonzero(folds == fold)) @ own_link)
         )
-        return value, np.append(
-            basis @ errors.T @ x + penalty * slopes, errors.sum(axis=0) + _BIAS_PENALTY * bias
-        )
-
-    solution = _minimise(loss, np.zeros(free * width + options) if start is None else start)
-    slopes, bias = unpack(solution)
-    return basis.T @ slopes, bias, solution
+    weights = np.zeros((landmarks, options))
+    weights[problem.columns] = ridge.weights(PENALTIES[best])
+    return Fitted(Head(weights, prior, link, scale, views), PENALTIES[best], held_out, folds)
 
 
-def _minimise(loss: Callable[[Matrix], tuple[float, Matrix]], point: Matrix) -> Matrix:
-    """L-BFGS with backtracking."""
-    value, gradient = loss(point)
-    history: list[tuple[Matrix, Matrix]] = []
-    for _ in range(_STEPS):
-        direction, shares = -gradient, []
-        for step, change in reversed(history):
-            shares.append(step @ direction / (step @ change))
-            direction = direction - shares[-1] * change
-        if history:
-            step, change = history[-1]
-            direction = direction * (step @ change) / (change @ change)
-        for (step, change), share in zip(history, reversed(shares), strict=True):
-            direction = direction + step * (share - change @ direction / (step @ change))
-        if -gradient @ direction < _TOLERANCE:
+class _Ridge:
+    """In a basis where every penalty is a division. Rows beyond the landmarks enter by Nyström."""
+
+    def __init__(self, kernel: Floats, own_lines: Places, targets: Floats) -> None:
+        values, axes = np.linalg.eigh(kernel[own_lines])
+        # What is left in the smallest directions is rounding.
+        kept = values > 1e-3
+        self._values, self._basis = values[kept], axes[:, kept] / np.sqrt(values[kept])
+        if len(own_lines) < len(kernel):
+            gram = sum((f := kernel[block] @ self._basis).T @ f for block in _blocks(len(kernel)))
+            self._values, turn = np.linalg.eigh(np.asarray(gram))
+            self._basis = self._basis @ turn
+        self._features = kernel[:, : len(self._values)]
+        for block in _blocks(len(kernel)):
+            self._features[block] = kernel[block] @ self._basis
+        self._targets = targets.astype(np.float32)
+        self._moments = self._features.T @ self._targets
+
+    def weights(self, penalty: float) -> Floats:
+        return np.asarray(self._basis @ (self._moments / (self._values + penalty)[:, None]))
+
+    def leaving_each_out(self, penalty: float) -> Floats:
+        inverse = 1 / (self._values + penalty)
+        errors = self._targets - self._features @ (self._moments * inverse[:, None])
+        leverage = np.einsum("rf,rf,f->r", self._features, self._features, inverse)
+        return np.asarray(self._targets - errors / (1 - leverage)[:, None])
+
+
+class _Linker:
+    def __init__(
+        self,
+        candidates: list[Floats],
+        wanted: Floats,
+        prior: Floats,
+        base: Floats | None,
+        ordered: bool,
+    ) -> None:
+        self._candidates, self._wanted, self._prior = candidates, wanted, prior
+        self._base, self._ordered = base, ordered
+        # Where each candidate's last search ended. The loss is convex, so this only saves steps.
+        self._starts: dict[int, Floats] = {}
+
+    def evidence(self, candidate: int, rows: Places) -> Floats:
+        base = None if self._base is None else self._base[rows]
+        return evidence(self._candidates[candidate][rows], self._prior, base, self._ordered)
+
+    def choose(self, rows: Places) -> tuple[int, Floats]:
+        """The candidate with the least log loss on these rows, and its link."""
+        rows, losses = rows[:_LINK_ROWS], []
+        monotone = monotone_kinds(self._base is not None, self._ordered)
+        for candidate in range(len(self._candidates)):
+            kinds = self.evidence(candidate, rows)
+            start = self._starts.get(candidate, self._starts.get(candidate - 1))
+            loss, self._starts[candidate] = fit_link(kinds, self._wanted[rows], monotone, start)
+            losses.append(loss)
+        best = int(np.argmin(losses))
+        return best, self._starts[best]
+
+
+def fit_link(
+    kinds: Floats, wanted: Floats, monotone: int, start: Floats | None = None
+) -> tuple[float, Floats]:
+    """Newton's method on the log loss, keeping the first `monotone` weights from going negative.
+
+    Leaving a row out lowers its own label's score a little. A negative weight could read that,
+    and random labels would then seem to have been learnt.
+    """
+    count = kinds.shape[2]
+    flat, is_monotone = kinds.reshape(-1, count), np.arange(count) < monotone
+    labelled = wanted.reshape(-1) @ flat
+
+    def loss_at(link: Floats) -> tuple[float, Floats]:
+        logs = log_softmax((flat @ link).reshape(wanted.shape))
+        return float(_LINK_PENALTY * link @ link / 2 - np.vdot(logs, wanted)), logs
+
+    link = np.zeros(count) if start is None else start
+    loss, logs = loss_at(link)
+    for _ in range(50):
+        shares = np.exp(logs)
+        means = (shares[:, None, :] @ kinds)[:, 0]
+        gradient = means.sum(axis=0) - labelled + _LINK_PENALTY * link
+        hessian = (flat.T * shares.reshape(-1)) @ flat - means.T @ means
+        hessian += _LINK_PENALTY * np.eye(count)
+        free = ~is_monotone | (link > 0) | (gradient < 0)
+        while True:
+            step = np.zeros(count)
+            step[free] = -np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
+            if not (stuck := is_monotone & (link <= 0) & (step < 0)).any():
+                break
+            free &= ~stuck
+        if -gradient @ step < 1e-3:
             break
-        while (trial := loss(point + direction))[0] > value + 1e-4 * gradient @ direction:
-            direction = direction / 2
-        history = [*history[1 - _REMEMBERED_STEPS :], (direction, trial[1] - gradient)]
-        point, (value, gradient) = point + direction, trial
-    return point
+        room = np.where(is_monotone & (step < 0), link / np.maximum(-step, 1e-300), 1.0)
+        step *= min(1.0, room.min())
+        while (trial := loss_at(link + step))[0] > loss + 1e-9:
+            step /= 2
+        link, (loss, logs) = link + step, trial
+        link[is_monotone & (link < 1e-9)] = 0
+    return loss, link
+
+
+def _blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE))

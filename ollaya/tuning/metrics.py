@@ -12,6 +12,7 @@ from ollaya.tuning.outcomes import Outcome
 
 _Z_95 = 1.959964
 _BINS = 10
+_DOUBTFUL_ODDS = 10
 _SMALLEST_PROBABILITY = 1e-15
 
 
@@ -107,6 +108,7 @@ def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
 
 def quality(outcomes: Sequence[Outcome]) -> JsonObject:
     share, is_score = accuracy(outcomes), all(o.question.type == "score" for o in outcomes)
+    answered = [outcome for outcome in outcomes if not outcome.abstain]
     return {
         "type": outcomes[0].question.type,
         "rows": len(outcomes),
@@ -116,15 +118,45 @@ def quality(outcomes: Sequence[Outcome]) -> JsonObject:
         "mean_level_error": level_error(outcomes) if is_score else None,
         "log_loss": log_loss(outcomes),
         "calibration_error": calibration_error(outcomes),
+        "answered": len(answered) / len(outcomes),
+        "answered_accuracy": accuracy(answered) if answered else None,
     }
 
 
+def widest_cut(outcomes: Sequence[Outcome], precision: float) -> Cut | None:
+    return next((cut for cut in reversed(cuts(outcomes)) if cut.precision >= precision), None)
+
+
+def doubtful(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Those whose label is more likely wrong than the answer is, the likeliest first."""
+
+    def odds(outcome: Outcome) -> float:
+        labelled = max(outcome.probabilities[outcome.label], _SMALLEST_PROBABILITY)
+        return max(outcome.probabilities) / labelled
+
+    found = (o for o in outcomes if max(o.probabilities) > 0.5 and odds(o) >= _DOUBTFUL_ODDS)
+    return sorted(found, key=odds, reverse=True)
+
+
+def doubtful_json(outcomes: Sequence[Outcome]) -> list[JsonObject]:
+    return [
+        {
+            "row": outcome.example.where,
+            "label": outcome.name(outcome.label),
+            "answer": outcome.name(outcome.answer),
+            "probability": round(max(outcome.probabilities), 4),
+        }
+        for outcome in doubtful(outcomes)
+    ]
+
+
 def summary(outcomes: Sequence[Outcome], precision: float) -> JsonObject:
-    widest = next((cut for cut in reversed(cuts(outcomes)) if cut.precision >= precision), None)
+    widest = widest_cut(outcomes, precision)
     return quality(outcomes) | {
         "threshold": widest and widest._asdict(),
         "median_ms": median_ms(outcomes),
         "truncated_rows": sum(outcome.state_truncated for outcome in outcomes),
+        "doubtful_labels": doubtful_json(outcomes),
     }
 
 
@@ -133,16 +165,25 @@ def median_ms(outcomes: Sequence[Outcome]) -> float:
 
 
 def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> JsonObject:
-    """A row's change is the largest in any of its options' probabilities."""
-    pairs = list(zip(first, second, strict=True))
-    changes = [
-        max(abs(p - q) for p, q in zip(a.probabilities, b.probabilities, strict=True))
-        for a, b in pairs
-    ]
+    """Options are matched by name. A row's change is the largest in any one's probability."""
+    others = {outcome.example.where: outcome for outcome in second}
+    pairs = [(a, others[a.example.where]) for a in first if a.example.where in others]
+    changes = [_largest_change(a, b) for a, b in pairs]
+    # Here a label that only the other model has is a mistake, so both are judged on the same rows.
+    labelled = [pair for pair in pairs if any(o.question.id in o.example.labels for o in pair)]
     return {
         "rows": len(pairs),
-        "same_answer": statistics.fmean(a.answer == b.answer for a, b in pairs),
+        "same_answer": statistics.fmean(a.name(a.answer) == b.name(b.answer) for a, b in pairs),
         "mean_change": statistics.fmean(changes),
         "largest_change": max(changes),
         "median_ms": [median_ms(first), median_ms(second)],
+        "accuracies": [
+            statistics.fmean(o.is_right for o in side) for side in zip(*labelled, strict=True)
+        ]
+        or None,
     }
+
+
+def _largest_change(*pair: Outcome) -> float:
+    ours, theirs = (dict(zip(o.question.options, o.probabilities, strict=True)) for o in pair)
+    return max(abs(ours.get(name, 0) - theirs.get(name, 0)) for name in ours | theirs)

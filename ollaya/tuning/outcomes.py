@@ -7,15 +7,28 @@ from attrs import frozen
 
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.answers import confidence
+from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput, InvalidRequest
+from ollaya.results import Abstain
 from ollaya.store.model import Model
 from ollaya.store.store import Store
 from ollaya.tuning.examples import Example
 
 # Told what is being done, how many rows are done, and of how many.
 Tick = Callable[[str, int, int], None]
+
+
+@frozen
+class Asking:
+    """None leaves each to the model."""
+
+    overflow: Overflow | None = None
+    min_confidence: float | None = None
+
+
+_AS_THE_MODEL_HAS_IT = Asking()
 
 
 @frozen
@@ -27,6 +40,8 @@ class Outcome:
     # Of the whole row, whose questions were asked together.
     seconds: float = 0.0
     state_truncated: bool = False
+    abstain: Abstain | None = None
+    was_taught: bool = False
 
     @property
     def label(self) -> int:
@@ -37,6 +52,10 @@ class Outcome:
         return max(range(len(self.probabilities)), key=self.probabilities.__getitem__)
 
     @property
+    def is_right(self) -> bool:
+        return self.answer == self.example.labels.get(self.question.id)
+
+    @property
     def confidence(self) -> float:
         """As the API rounds it. For a noul it is the distance of `noul` from 0.5, doubled."""
         return confidence(self.probabilities)
@@ -45,19 +64,25 @@ class Outcome:
         return list(self.question.options)[option]
 
 
-def ask(model: LocalModel, examples: Sequence[Example], tick: Tick) -> list[Outcome]:
+def ask(
+    model: LocalModel,
+    examples: Sequence[Example],
+    tick: Tick,
+    asking: Asking = _AS_THE_MODEL_HAS_IT,
+) -> list[Outcome]:
     outcomes = []
     for done, example in enumerate(examples, 1):
         request = DecideRequest(
             model=str(model.model.name),
             state=example.state,
             questions=example.questions,
-            overflow=example.overflow,
+            overflow=asking.overflow,
+            min_confidence=asking.min_confidence,
         )
         try:
             decided = model.decide(request)
         except InvalidRequest as error:
-            raise InvalidInput(f"line {example.line}: {error}") from None
+            raise InvalidInput(f"{example.where}: {error}") from None
         evaluation, shares = decided.evaluation, decided.probabilities
         outcomes += [
             Outcome(
@@ -67,6 +92,8 @@ def ask(model: LocalModel, examples: Sequence[Example], tick: Tick) -> list[Outc
                 reading.logits,
                 evaluation.nanoseconds / 1e9,
                 evaluation.state_truncated,
+                decided.decision.answers[question.id].abstain,
+                evaluation.was_taught,
             )
             for question, reading, probabilities in zip(
                 example.questions, evaluation.readings, shares, strict=True
@@ -77,10 +104,14 @@ def ask(model: LocalModel, examples: Sequence[Example], tick: Tick) -> list[Outc
 
 
 def ask_stored(
-    store: Store, model: Model, examples: Sequence[Example], tick: Tick
+    store: Store,
+    model: Model,
+    examples: Sequence[Example],
+    tick: Tick,
+    asking: Asking = _AS_THE_MODEL_HAS_IT,
 ) -> list[Outcome]:
-    with closing(LocalModel(store, str(model.name))) as loaded:
-        return ask(loaded, examples, tick)
+    with closing(LocalModel(store, model)) as loaded:
+        return ask(loaded, examples, tick, asking)
 
 
 def by_question(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:

@@ -45,8 +45,10 @@ def page(
             _coverage(outcomes, precision),
             "<h3>Confusion</h3>",
             _confusion(outcomes),
-            "<h3>Most confident mistakes</h3>",
-            _mistakes(outcomes),
+            "<h3>Labels that look wrong</h3>",
+            _rows(doubtful := metrics.doubtful(outcomes)),
+            "<h3>Most confident other mistakes</h3>",
+            _rows(_mistakes(outcomes, doubtful)),
         ]
     return "\n".join(parts) + "\n</html>\n"
 
@@ -152,22 +154,25 @@ def _confusion(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def _mistakes(outcomes: Sequence[Outcome]) -> str:
-    wrong = sorted(
-        (o for o in outcomes if o.answer != o.label), key=lambda o: -max(o.probabilities)
-    )
+def _mistakes(outcomes: Sequence[Outcome], shown: Sequence[Outcome]) -> list[Outcome]:
+    left_out = {outcome.example.where for outcome in shown}
+    wrong = (o for o in outcomes if not o.is_right and o.example.where not in left_out)
+    return sorted(wrong, key=lambda o: -max(o.probabilities))[:_MISTAKES]
+
+
+def _rows(outcomes: Sequence[Outcome]) -> str:
     rows = [
         [
-            str(o.example.line),
+            o.example.where,
             as_text(o.example.state)[:_STATE_CHARACTERS],
             o.name(o.label),
             o.name(o.answer),
             f"{max(o.probabilities):.2f}",
         ]
-        for o in wrong[:_MISTAKES]
+        for o in outcomes
     ]
     return (
-        _table([["Line", "State", "Label", "Answer", "Probability"], *rows])
+        _table([["Row", "State", "Label", "Answer", "Probability"], *rows])
         if rows
         else "<p>None.</p>"
     )

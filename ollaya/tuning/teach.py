@@ -1,90 +1,56 @@
 """Makes a model from a sentence encoder and one fitted head per question."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-import numpy as np
 from attrs import evolve, frozen
 
+from ollaya import limits
 from ollaya.deciding.local import LocalModel
-from ollaya.decision.jobs import Job
-from ollaya.decision.questions import Question, Questions, to_json
-from ollaya.errors import InvalidInput, OllayaError
+from ollaya.decision.questions import Question
+from ollaya.decision.routing import MULTILINGUAL, route_by_script
+from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
-from ollaya.layouts.taught import pack_floats
-from ollaya.sources.create import Changes, create_from_recipe
-from ollaya.store import resolve
-from ollaya.store.manifest import DOCUMENTS, Kind
+from ollaya.sources.create import Changes
 from ollaya.store.model import Model
-from ollaya.store.progress import Progress
-from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
-from ollaya.tuning import metrics
+from ollaya.tuning import fitting, metrics, texts
+from ollaya.tuning.dataset import Dataset, count_of, require_options
 from ollaya.tuning.examples import Example
-from ollaya.tuning.heads import FOLDS, Fitted, fit_head
+from ollaya.tuning.fitting import Lesson
 from ollaya.tuning.outcomes import Outcome, Tick, ask_stored
-from ollaya.tuning.temperatures import Matrix
+from ollaya.tuning.taught_model import Parts
 
-FEW_ROWS = 5
-_ROWS_AT_ONCE = 32
-
-
-@frozen
-class Lesson:
-    question: Question
-    head: Fitted
-    # Cross-validated.
-    outcomes: list[Outcome]
-
-    @property
-    def commonest_share(self) -> float:
-        return max(Counter(o.label for o in self.outcomes).values()) / len(self.outcomes)
-
-    @property
-    def warnings(self) -> list[str]:
-        counts, found = Counter(outcome.label for outcome in self.outcomes), []
-        if scarce := [
-            f"{key} ({counts[i]})"
-            for i, key in enumerate(self.question.options)
-            if counts[i] < FEW_ROWS
-        ]:
-            found.append(
-                f"{self.question.id}: fewer than {FEW_ROWS} rows for {', '.join(scarce)}; add more"
-            )
-        lowest, _ = metrics.wilson_interval(metrics.accuracy(self.outcomes), len(self.outcomes))
-        if lowest <= self.commonest_share:
-            found.append(
-                f"{self.question.id}: no better than guessing the commonest class "
-                f"({self.commonest_share:.0%}), as far as these rows can show"
-            )
-        return found
+DEFAULT_ENCODER = "minilm:l6-int8"
+FEW_ROWS, FEWEST_ROWS = 5, 10
+_LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
 
 
 @frozen
 class Taught:
     model: str
-    encoder: str
-    teacher: str | None
+    parts: Parts
+    teacher: Model | None
     rows: int
+    copies: int
     replaced_another: bool
     lessons: list[Lesson]
+    warnings: list[str]
 
     @property
     def measure(self) -> str:
         """A teacher's labels may be wrong, so matching them is not accuracy."""
         return "agreement" if self.teacher else "accuracy"
 
-    @property
-    def warnings(self) -> list[str]:
-        return [warning for lesson in self.lessons for warning in lesson.warnings]
-
     def to_json(self) -> JsonObject:
         return {
             "model": self.model,
-            "encoder": self.encoder,
+            "encoder": str(self.parts.encoder.name),
+            "base": self.parts.base and str(self.parts.base.name),
             "rows": self.rows,
-            "labels": f"model-labelled by {self.teacher}" if self.teacher else "given",
+            "copies": self.copies,
+            "labels": f"model-labelled by {self.teacher.name}" if self.teacher else "given",
             "questions": {lesson.question.id: self._figures(lesson) for lesson in self.lessons},
             "warnings": self.warnings,
         }
@@ -93,132 +59,135 @@ class Taught:
         quality = metrics.quality(lesson.outcomes)
         return {key.replace("accuracy", self.measure): value for key, value in quality.items()} | {
             "commonest_share": lesson.commonest_share,
-            "penalty": lesson.head.penalty,
-            "temperature": lesson.head.temperature,
+            "penalty": lesson.penalty,
+            # What a score of 1 is divided by to give its logit.
+            "temperature": round(1 / max(float(lesson.head.link[:2].sum()), 0.01), 4),
+            "min_confidence": lesson.threshold,
+            "doubtful_labels": metrics.doubtful_json(lesson.outcomes),
         }
+
+
+def examples_to_teach(dataset: Dataset, *, has_teacher: bool) -> list[Example]:
+    """Raises for what would stop teaching, so that this is known before a model is downloaded."""
+    examples = dataset.examples(needs_labels=not has_teacher)
+    questions = _questions_of(examples)
+    if not has_teacher:
+        require_options(examples)
+        _require_enough(examples, questions)
+    return examples
 
 
 def teach(
     store: Store,
     name: str,
     examples: Sequence[Example],
+    parts: Parts,
     *,
-    encoder: Model,
-    teacher: str | None,
+    teacher: Model | None,
+    precision: float | None,
     seed: int,
     tick: Tick,
 ) -> Taught:
     """With a `teacher`, its answers are the labels."""
-    require_encoder(encoder)
+    questions = _questions_of(examples)
+    if parts.base:
+        parts.base.layout.check_questions(str(parts.base.name), questions)
     if teacher:
-        examples = labelled_by(ask_stored(store, resolve.find(store, teacher), examples, tick))
-    with closing(LocalModel(store, str(encoder.name))) as loaded:
-        lessons = learn(loaded, examples, seed, tick)
-    origin = describe_rows(len(examples), teacher)
-    changes = Changes(
-        model=name, description=f"Taught on {origin}, with the encoder {encoder.name}"
-    )
-    parsed = store.settings.name(name)
+        examples = _labelled_by(ask_stored(store, teacher, examples, tick))
+    # A base has read the options' words already.
+    distinct = [*texts.of_rows(examples), *texts.of_options(() if parts.base else questions)]
+    with closing(LocalModel(store, parts.untaught(store, questions))) as loaded:
+        encoded, too_long = texts.encode(loaded, distinct, questions, tick)
+    _require_enough([row for text in encoded for row in text.copies], questions)
+    fit = fitting.fit(encoded, questions, precision, seed, tick)
+
+    rows, parsed = len(examples) - len(too_long), store.settings.name(name)
+    used = " and the base ".join(str(part.name) for part in parts.models)
+    description = f"Taught on {describe_rows(rows, teacher)}, with the encoder {used}"
     replaces = store.manifest_path(parsed).exists()
-    save(store, changes, encoder, lessons, Progress())
-    return Taught(str(parsed), str(encoder.name), teacher, len(examples), replaces, lessons)
+    parts.save(
+        store, Changes(model=name, description=description), questions, fit.fields, fit.heads
+    )
+    warnings = [*_language_warnings(parts, examples)]
+    if too_long:
+        warnings.append(
+            f"skipped {count_of(len(too_long), 'row')} past the limit of "
+            f"{limits.STATE_TOKENS:,} tokens, such as {too_long[0].where}"
+        )
+    warnings += (text for lesson in fit.lessons for text in _warnings(lesson, parts, precision))
+    copies = rows - sum(bool(text.copies) for text in encoded)
+    return Taught(str(parsed), parts, teacher, rows, copies, replaces, fit.lessons, warnings)
 
 
-def describe_rows(count: int, teacher: str | None) -> str:
-    return f"{count} rows" + (f", model-labelled by {teacher}" if teacher else "")
+def describe_rows(count: int, teacher: Model | None) -> str:
+    return f"{count} rows" + (f", model-labelled by {teacher.name}" if teacher else "")
 
 
-def labelled_by(outcomes: Sequence[Outcome]) -> list[Example]:
+def _labelled_by(outcomes: Sequence[Outcome]) -> list[Example]:
     """The rows with a model's answers as their only labels."""
-    examples = {o.example.line: evolve(o.example, labels={}) for o in outcomes}
+    examples = {o.example.where: evolve(o.example, labels={}) for o in outcomes}
     for outcome in outcomes:
-        examples[outcome.example.line].labels[outcome.question.id] = outcome.answer
+        examples[outcome.example.where].labels[outcome.question.id] = outcome.answer
     return list(examples.values())
 
 
-def questions_of(examples: Sequence[Example]) -> list[Question]:
+def _questions_of(examples: Sequence[Example]) -> list[Question]:
     first: dict[str, Question] = {}
     for example in examples:
         for question in example.questions:
             known = first.setdefault(question.id, question)
-            if known != question or list(known.options) != list(question.options):
+            if known is not question and (
+                known != question or list(known.options) != list(question.options)
+            ):
                 raise InvalidInput(
-                    f"line {example.line} asks {question.id} differently from earlier rows; "
+                    f"{example.where} asks {question.id} differently from earlier rows; "
                     "a taught question is the same in all"
                 )
     return list(first.values())
 
 
-def require_encoder(model: Model) -> None:
-    if not (model.known_layout and model.known_layout.embeds):
-        raise InvalidInput(
-            f"{model.name} is not a sentence encoder; use minilm or import a BERT encoder"
-        )
-
-
-def learn(encoder: LocalModel, examples: Sequence[Example], seed: int, tick: Tick) -> list[Lesson]:
-    questions = questions_of(examples)
+def _require_enough(examples: Sequence[Example], questions: Sequence[Question]) -> None:
     for question in questions:
-        if (count := sum(question.id in example.labels for example in examples)) < FOLDS:
+        wordings = [example.wording for example in examples if question.id in example.labels]
+        if len(wordings) < FEWEST_ROWS:
             raise InvalidInput(
-                f"{question.id} has {count} labelled rows and needs at least {FOLDS}"
+                f"{question.id} has {len(wordings)} labelled rows and needs at least {FEWEST_ROWS}"
             )
-    vectors: list[Matrix] = []
-    for start in range(0, len(examples), _ROWS_AT_ONCE):
-        batch = examples[start : start + _ROWS_AT_ONCE]
-        jobs = [Job(str(encoder.model.name), example.state, ()) for example in batch]
-        for example, result in zip(batch, encoder.evaluate_many(jobs), strict=True):
-            if isinstance(result, OllayaError):
-                raise InvalidInput(f"line {example.line}: {result}")
-            vectors.append(np.array(result.embedding))
-        tick("encoding", len(vectors), len(examples))
-    return [_lesson(question, examples, np.array(vectors), seed) for question in questions]
+        if len(set(wordings)) < 2:
+            raise InvalidInput(
+                f"every row for {question.id} has the same text; check which column --column names"
+            )
 
 
-def save(
-    store: Store, changes: Changes, encoder: Model, lessons: Sequence[Lesson], progress: Progress
-) -> None:
-    questions = to_json(Questions(tuple(lesson.question for lesson in lessons)))
-    heads = {
-        lesson.question.id: {
-            "weights": list(map(pack_floats, lesson.head.weights)),
-            "bias": lesson.head.bias.tolist(),
-        }
-        for lesson in lessons
-    }
-    with store.writing(store.settings.name(changes.model)):
-        # Looked up again under the lock, which is what keeps its blobs from being collected.
-        if store.model(encoder.name).digest != encoder.digest:
-            raise InvalidInput(f"{encoder.name} changed while it was in use; run the command again")
-        decision = encoder.decision | {
-            "family": "taught",
-            "layout": "taught-heads-v1",
-            "questions": questions,
-            "heads": heads,
-        }
-        config = encoder.documents[Kind.CONFIG] | {
-            "family": "taught",
-            "layout": "taught-heads-v1",
-            "parent_model": "",
-        }
-        made: dict[Kind, JsonObject | bytes] = {Kind.DECISION: decision, Kind.QUESTIONS: questions}
-        made |= {
-            kind: encoder.documents[kind]
-            for kind in (Kind.ARCH, Kind.PARAMS)
-            if kind in encoder.documents
-        }
-        kept = [layer for layer in encoder.manifest.layers if layer.kind not in DOCUMENTS]
-        create_from_recipe(store, Recipe(config, kept, made), changes, progress)
+def _language_warnings(parts: Parts, examples: Sequence[Example]) -> Iterator[str]:
+    sample = examples[:: 1 + len(examples) // _LANGUAGE_SAMPLE]
+    share = sum(route_by_script(e.state).key == MULTILINGUAL for e in sample) / len(sample)
+    remedies = ("--encoder minilm:multilingual-int8", "--base duo:multilingual")
+    for model, remedy in zip(parts.models, remedies, strict=False):
+        if share >= _FOREIGN_SHARE and model.config.languages == ["en"]:
+            yield (
+                f"about {share:.0%} of the rows are not in English, "
+                f"which is all that {model.name} reads; teach with {remedy}"
+            )
 
 
-def _lesson(question: Question, examples: Sequence[Example], vectors: Matrix, seed: int) -> Lesson:
-    places = [place for place, example in enumerate(examples) if question.id in example.labels]
-    labels = np.array([examples[place].labels[question.id] for place in places])
-    head = fit_head(
-        vectors[places], labels, len(question.options), ordered=question.type == "score", seed=seed
-    )
-    outcomes = [
-        Outcome(examples[place], question, shares.tolist())
-        for place, shares in zip(places, head.held_out, strict=True)
-    ]
-    return Lesson(question, head, outcomes)
+def _warnings(lesson: Lesson, parts: Parts, precision: float | None) -> Iterator[str]:
+    question, outcomes = lesson.question, lesson.outcomes
+    counts = Counter(outcome.label for outcome in outcomes)
+    names = enumerate(question.options)
+    if scarce := [f"{key} ({counts[i]})" for i, key in names if counts[i] < FEW_ROWS]:
+        yield f"{question.id}: fewer than {FEW_ROWS} rows for {', '.join(scarce)}; add more"
+    lowest, _ = metrics.wilson_interval(metrics.accuracy(outcomes), len(outcomes))
+    if lowest <= lesson.commonest_share:
+        yield (
+            f"{question.id}: no better than guessing the commonest class "
+            f"({lesson.commonest_share:.0%}), as far as these rows can show"
+        )
+    if lesson.threshold == 1:
+        yield f"{question.id}: no threshold reaches precision {precision:g}, so it will abstain"
+    is_wordless = all(str(words).isdecimal() for words in question.options.values())
+    if parts.base and question.type == "score" and is_wordless:
+        yield (
+            f"{question.id}: the base learns little from levels that are bare numbers; "
+            "describe them in --questions"
+        )

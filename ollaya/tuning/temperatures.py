@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from attrs import evolve, frozen
@@ -15,7 +16,7 @@ from ollaya.store.model import Model
 from ollaya.tuning import metrics
 from ollaya.tuning.outcomes import Outcome
 
-Matrix = NDArray[np.float64]
+Matrix = NDArray[np.floating[Any]]
 
 RANGE = (0.05, 100.0)
 FEWEST_ROWS = 20
@@ -46,14 +47,16 @@ def fit(outcomes: Sequence[Outcome]) -> float:
 
 
 def held_out(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Each outcome under a temperature that was fitted without its row."""
-    lines = np.random.default_rng(0).permutation(sorted({o.example.line for o in outcomes}))
-    fold_of = {int(line): place % _FOLDS for place, line in enumerate(lines)}
+    """Each outcome under a temperature that was fitted without its row, or a copy of it."""
+    texts = list(dict.fromkeys(outcome.example.wording for outcome in outcomes))
+    fold_of = dict(
+        zip(texts, np.random.default_rng(0).permutation(len(texts)) % _FOLDS, strict=True)
+    )
     temperatures = [
-        fit([o for o in outcomes if fold_of[o.example.line] != fold]) for fold in range(_FOLDS)
+        fit([o for o in outcomes if fold_of[o.example.wording] != fold]) for fold in range(_FOLDS)
     ]
     return [
-        evolve(o, probabilities=softmax(o.logits, temperatures[fold_of[o.example.line]]))
+        evolve(o, probabilities=softmax(o.logits, temperatures[fold_of[o.example.wording]]))
         for o in outcomes
     ]
 
@@ -71,7 +74,7 @@ def calibrate(model: Model, outcomes: Sequence[Outcome]) -> Calibrated:
     figures: JsonObject = {}
     for kind in QUESTION_TYPES:
         group = [outcome for outcome in outcomes if outcome.question.type == kind]
-        if len({outcome.example.line for outcome in group}) >= FEWEST_ROWS:
+        if len({outcome.example.wording for outcome in group}) >= FEWEST_ROWS:
             figures[kind] = {
                 "temperature": fit(group),
                 "before": metrics.quality(group),

@@ -32,7 +32,9 @@ def read(tmp_path, text, column=None, name="rows.csv"):
     (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     table = Table(tmp_path / name, [column] if column else [])
     return [
-        (record.line, record.problem) if record.problem else table.state(record, column)
+        (record.line, record.problem)
+        if record.problem
+        else record.state([column] if column else [])
         for record in table
     ]
 

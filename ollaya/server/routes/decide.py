@@ -5,7 +5,7 @@ import time
 import trio
 
 from ollaya.deciding.plan import plan
-from ollaya.decision.answers import decision_json
+from ollaya.decision.answers import decision_json, system_one_json
 from ollaya.decision.requests import DecideRequest, parse_decide, parse_system_one
 from ollaya.durations import timestamp
 from ollaya.jsontext import JsonObject
@@ -45,8 +45,7 @@ async def system_one(server: ServerState, exchange: Exchange) -> None:
     parked = await exchange.parse(
         lambda body: _park(server, body, parse_system_one(body), may_truncate=False)
     )
-    response = decision_json((await _decide(server, exchange, parked)).decision)
-    await exchange.reply_json({key: response[key] for key in ("model", "answers", "usage")})
+    await exchange.reply_json(system_one_json((await _decide(server, exchange, parked)).decision))
 
 
 async def script_requests(server: ServerState, exchange: Exchange) -> None:

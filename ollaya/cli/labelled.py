@@ -1,0 +1,101 @@
+"""What `eval`, `calibrate` and `teach` share: labelled files in, and tables of figures out."""
+
+import argparse
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ollaya.cli import figures, flags
+from ollaya.cli.asking import read_questions
+from ollaya.cli.output import Meter, note, print_json, print_table
+from ollaya.deciding.local import find_or_pull
+from ollaya.decision.questions import Questions
+from ollaya.errors import InvalidInput
+from ollaya.jsontext import JsonObject
+from ollaya.store import files
+from ollaya.store.model import Model
+from ollaya.store.progress import Progress
+from ollaya.store.store import Store
+from ollaya.tuning import report
+from ollaya.tuning.dataset import Dataset, Selection
+from ollaya.tuning.outcomes import Outcome
+
+
+def data_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "data", type=Path, nargs="+", metavar="DATA", help="labelled CSV or JSON Lines files"
+    )
+    flags.columns(parser, "all but the labels")
+    parser.add_argument(
+        "--label",
+        action="append",
+        default=[],
+        metavar="COLUMN[:TYPE]",
+        help="a column of labels; repeatable; stars:score makes its labels ordered levels",
+    )
+    flags.questions(parser)
+    flags.output_format(parser)
+
+
+def report_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="write a self-contained page"
+    )
+
+
+def precision(text: str) -> float:
+    if not (share := flags.share(text)):
+        raise argparse.ArgumentTypeError("expected a share above 0, such as 0.95")
+    return share
+
+
+def find(store: Store, name: str) -> Model:
+    with Meter() as meter:
+        return find_or_pull(store, name, Progress(meter.follow))
+
+
+def read(store: Store, arguments: Namespace, own: Questions | None) -> Dataset:
+    """`own` are the model's questions, which serve where the flags give none."""
+    questions = arguments.questions and read_questions(arguments.questions)
+    selection = Selection.of(
+        store, arguments.column, arguments.label, questions, arguments.preset, own
+    )
+    note(f"reading {', '.join(map(str, arguments.data))}")
+    return Dataset.of_files(arguments.data, selection)
+
+
+def check_output(path: Path | None, data: Sequence[Path]) -> None:
+    """Before the rows are run, which may take an hour."""
+    if path and (
+        path.is_dir()
+        or path.resolve() in [each.resolve() for each in data]
+        or not path.absolute().parent.is_dir()
+    ):
+        raise InvalidInput(f"cannot write {path}; name a new file in a folder that exists")
+
+
+def write_report(
+    arguments: Namespace,
+    model: str,
+    tables: Sequence[figures.Rows],
+    outcomes: Mapping[str, Sequence[Outcome]],
+) -> None:
+    if arguments.report:
+        title = f"{model} on {', '.join(path.name for path in arguments.data)}"
+        page = report.page(title, tables, outcomes, arguments.precision or 0.95)
+        files.write_atomically(arguments.report, page.encode(errors="replace"))
+        note(f"wrote {arguments.report}")
+
+
+def show(arguments: Namespace, result: JsonObject, tables: Sequence[figures.Rows]) -> None:
+    if arguments.format == "json":
+        print_json(result)
+        return
+    for place, table in enumerate(tables):
+        print(end="\n" * bool(place))
+        print_table(table)
+
+
+def tell(notes: Sequence[str], warnings: Sequence[str]) -> None:
+    for text in *notes, *(f"Warning: {warning}" for warning in warnings):
+        note(text)

@@ -1,0 +1,237 @@
+"""Labelled rows: which columns are the text, which the labels, and what each label means."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from attrs import frozen
+
+from ollaya.decision.questions import Content, Question, Questions, as_text
+from ollaya.decision.requests import parse_decide
+from ollaya.errors import InvalidInput, InvalidRequest
+from ollaya.store.presets import Presets
+from ollaya.store.store import Store
+from ollaya.tables.delimited import fold
+from ollaya.tuning import labels, rows
+from ollaya.tuning.examples import Example
+from ollaya.tuning.label_columns import LabelColumn
+from ollaya.validation import validate
+
+
+@frozen
+class Selection:
+    """What the user says of the rows."""
+
+    columns: Sequence[str] = ()
+    labels: Sequence[LabelColumn] = ()
+    # For rows that bring none. Without these, questions are made from the columns of labels.
+    questions: Questions | None = None
+
+    @classmethod
+    def of(
+        cls,
+        store: Store,
+        columns: Sequence[str],
+        labels: Sequence[str],
+        questions: object,
+        preset: str | None,
+        own: Questions | None,
+    ) -> Self:
+        """The questions are those given as JSON, else a preset's, else the model's `own`."""
+        given = parse_decide(
+            {"model": "any", "state": "", "questions": questions, "preset": preset}
+        )
+        asked = Presets(store).get(given.preset).questions if given.preset else given.questions
+        return cls(columns, list(map(LabelColumn.parse, labels)), asked or own)
+
+    def __attrs_post_init__(self) -> None:
+        named = Counter(map(fold, [*self.columns, *(label.name for label in self.labels)]))
+        if repeated := [name for name, count in named.items() if count > 1]:
+            raise InvalidInput(f"the column {repeated[0]} is named twice among the text and labels")
+
+
+class _Labelled(NamedTuple):
+    where: str
+    state: Content
+    own_questions: Questions | None
+    # As written, by question id.
+    labels: dict[str, str]
+
+
+class Dataset:
+    def __init__(self, source: Iterable[rows.Row], selection: Selection) -> None:
+        self._selection = selection
+        # What the user should know of how the rows were read.
+        self.notes: list[str] = []
+        self._given = _given_questions(selection)
+        self._rows = self._read(source)
+        inferred = (
+            question or column.question([row.labels.get(column.name, "") for row in self._shared])
+            for column, question in self._given.items()
+        )
+        self.questions = Questions(tuple(inferred) if self._shared else ())
+
+    @classmethod
+    def of_files(cls, paths: Sequence[Path], selection: Selection) -> Self:
+        needed = [*selection.columns, *(label.name for label in selection.labels)]
+        ids = [question.id for question in selection.questions or ()]
+        return cls(rows.from_files(paths, needed, ids), selection)
+
+    def examples(
+        self, instead: Iterable[Question] = (), *, needs_labels: bool = True
+    ) -> list[Example]:
+        """`instead` replace the questions of their ids. `needs_labels` keeps only labelled ones."""
+        by_id = {question.id: question for question in instead}
+        shared = [by_id.get(question.id, question) for question in self.questions]
+        asked = [row.own_questions or shared for row in self._rows]
+        meanings = self._meanings(asked)
+        found, blanks = [], Counter[tuple[str, str]]()
+        for row, questions in zip(self._rows, asked, strict=True):
+            places = {q.id: meanings[id(q)][row.labels[q.id]] for q in questions}
+            blanks.update((q, row.labels[q]) for q in places if places[q] == labels.NO_LABEL)
+            kept = [q for q in questions if places[q.id] != labels.NO_LABEL or not needs_labels]
+            inside = {key: place for key, place in places.items() if place >= 0}
+            outside = {q: row.labels[q] for q in places if places[q] == labels.NOT_AN_OPTION}
+            if kept:
+                found.append(Example(row.where, row.state, Questions(tuple(kept)), inside, outside))
+        if not found:
+            ids = ", ".join(question.id for question in shared)
+            raise InvalidInput(
+                "there are no labelled rows"
+                + f"; name a column after a question: {ids}" * bool(ids)
+            )
+        if needs_labels:
+            self._note_blanks(blanks, {q.id for example in found for q in example.questions})
+        return found
+
+    @property
+    def _shared(self) -> list[_Labelled]:
+        return [row for row in self._rows if not row.own_questions]
+
+    def _read(self, source: Iterable[rows.Row]) -> list[_Labelled]:
+        read: list[_Labelled] = []
+        empty = []
+        for where, record in source:
+            try:
+                row = self._labelled(rows.Row(where, record))
+            except (InvalidInput, InvalidRequest) as error:
+                raise InvalidInput(f"{where}: {error}") from None
+            if not row:
+                empty.append(where)
+                continue
+            if (
+                not (read or self._selection.columns)
+                and record.is_cells
+                and isinstance(row.state, dict)
+            ):
+                self.notes.append(
+                    f"the state is the columns {', '.join(row.state)[:200]} together; "
+                    "--column picks one"
+                )
+            read.append(row)
+        if not read:
+            chosen = " and ".join(self._selection.columns)
+            raise InvalidInput("no row has any text" + f" in {chosen}" * bool(chosen))
+        if empty:
+            self.notes.append(
+                f"skipped {count_of(len(empty), 'row')} with no text, such as {empty[0]}"
+            )
+        return read
+
+    def _labelled(self, row: rows.Row) -> _Labelled | None:
+        record, selection = row.record, self._selection
+        if record.problem:
+            raise InvalidInput(record.problem)
+        own = None if record.is_cells else record.get("questions")
+        questions = None if own is None else validate(own, Questions)
+        nested = None if record.is_cells else record.get("labels")
+        if any(fold(column.name) == "labels" for column in self._given):
+            nested = None
+        if nested is not None and not isinstance(nested, Mapping):
+            raise InvalidInput("its labels must be an object, by question id")
+        if questions and nested and (unknown := nested.keys() - {q.id for q in questions}):
+            raise InvalidInput(
+                f"it has a label for {min(unknown)!r}, which is not one of its questions"
+            )
+        if questions and selection.labels:
+            named = {fold(column.name) for column in selection.labels}
+            questions = Questions(tuple(q for q in questions if fold(q.id) in named))
+        # The id of the question that each column answers.
+        ids = {q.id: q.id for q in questions or ()} or {
+            column.name: (question.id if question else column.name)
+            for column, question in self._given.items()
+        }
+        if not ids:
+            raise InvalidInput(
+                "nothing says what it answers; name a column of labels with --label, "
+                "or give --questions or --preset"
+            )
+        has_state = not record.is_cells and "state" in record.values
+        others = [*ids, *(q.id for q in selection.questions or ()), "labels", "questions"]
+        state = record.state(selection.columns or ["state"] * has_state, without=others)
+        # R writes a missing text as it writes a missing label.
+        if state is None or state == "NA":
+            return None
+        cells = record if nested is None else nested
+        written = {key: labels.written(cells.get(column)) for column, key in ids.items()}
+        return _Labelled(row.where, state, questions or None, written)
+
+    def _meanings(self, asked: Sequence[Sequence[Question]]) -> dict[int, dict[str, int]]:
+        """For each question, by its `id()`. Those of one id and options are read as one column."""
+        columns: dict[str, tuple[Question, dict[str, int]]] = {}
+        meanings: dict[int, dict[str, int]] = {}
+        for row, questions in zip(self._rows, asked, strict=True):
+            for question in questions:
+                if id(question) not in meanings:
+                    key = as_text([question.id, question.type, question.options])
+                    meanings[id(question)] = columns.setdefault(key, (question, {}))[1]
+                meanings[id(question)][row.labels[question.id]] = labels.NO_LABEL
+        prefers_names = bool(self._selection.labels)
+        for question, column in columns.values():
+            column.update(labels.read_column(question, list(column), prefers_names=prefers_names))
+        return meanings
+
+    def _note_blanks(self, blanks: Counter[tuple[str, str]], asked: set[str]) -> None:
+        notes = [
+            f"{question} is {label or 'empty'} in {count_of(count, 'row')}, read as no label"
+            for (question, label), count in blanks.items()
+            if question in asked
+        ]
+        if skipped := [question.id for question in self.questions if question.id not in asked]:
+            notes.append(f"left out, as no row has a label for them: {', '.join(skipped)}")
+        self.notes += [note for note in notes if note not in self.notes]
+
+
+def require_options(*readings: Sequence[Example], remedy: str = "") -> None:
+    """Raises for a label that is an option in none of these readings of the same rows."""
+    known = {(e.where, key) for examples in readings for e in examples for key in e.labels}
+    for example in readings[0]:
+        for question in example.questions:
+            if question.id in example.outside and (example.where, question.id) not in known:
+                problem = labels.not_an_option(question, example.outside[question.id])
+                raise InvalidInput(f"{example.where}: {problem}{remedy}")
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _given_questions(selection: Selection) -> dict[LabelColumn, Question | None]:
+    """Each column of labels, with its question unless that is to be made from it."""
+    known = selection.questions or Questions(())
+    if not selection.labels:
+        return {LabelColumn(question.id): question for question in known}
+    if not known:
+        return dict.fromkeys(selection.labels)
+    by_id, given = {fold(question.id): question for question in known}, {}
+    for column in selection.labels:
+        # One column can only be meant for a lone question, whatever its name.
+        question = (
+            known[0] if len(known) == len(selection.labels) == 1 else by_id.get(fold(column.name))
+        )
+        if not question or column.type not in (None, question.type):
+            listed = ", ".join(f"{each.id} ({each.type})" for each in known)
+            raise InvalidInput(f"--label {column.name} matches none of the questions: {listed}")
+        given[column] = question
+    return dict(given)

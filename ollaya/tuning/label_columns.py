@@ -1,0 +1,93 @@
+"""`--label`: a column of labels, and the question that it answers."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+from attrs import frozen
+
+from ollaya import limits
+from ollaya.decision.questions import QUESTION_TYPES, Question, Questions
+from ollaya.errors import InvalidInput
+from ollaya.jsontext import JsonObject
+from ollaya.layouts.wording import words
+from ollaya.tuning.labels import BLANKS, DOUBTFUL_BLANKS, TRUTHS, spelling
+from ollaya.validation import validate
+
+_FLAG = re.compile(rf"(?is)(.+?):({'|'.join(QUESTION_TYPES)})(?:=(.+))?")
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
+# Words whose order needs no telling, lowest first.
+_SCALES = [
+    "none, very low, low, normal, medium, moderate, high, very high, urgent, critical",
+    "very negative, negative, somewhat negative, neutral, somewhat positive, positive, "
+    "very positive",
+    "strongly disagree, disagree, neutral, agree, strongly agree",
+    "terrible, very bad, bad, poor, fair, ok, average, good, very good, great, excellent",
+    "trivial, minor, major, critical, blocker",
+]
+
+
+@frozen
+class LabelColumn:
+    name: str
+    # None leaves it to the labels: yes and no make a noul, and anything else a choice.
+    type: str | None = None
+    options: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, flag: str) -> Self:
+        """`NAME`, `NAME:TYPE`, or `NAME:TYPE=OPTION,OPTION...`."""
+        if not (parts := _FLAG.fullmatch(flag.strip())):
+            return cls(flag.strip())
+        listed = [option.strip() for option in parts[3].split(",")] if parts[3] else []
+        return cls(parts[1].strip(), parts[2].lower(), tuple(listed))
+
+    def question(self, labels: Sequence[str]) -> Question:
+        names = _commonest_spellings(labels)
+        answered = names.keys() - DOUBTFUL_BLANKS
+        kind = self.type or ("noul" if answered and answered <= TRUTHS.keys() else "choice")
+        source: JsonObject = {"type": kind, "instructions": words(self.name)}
+        if kind != "noul":
+            options = list(self.options) or (
+                self._levels(names) if kind == "score" else [names[key] for key in sorted(names)]
+            )
+            self._check_count(len(options), kind)
+            source |= {"instructions": f"What is the {words(self.name)}?", "criteria": options}
+        return validate({self.name: source}, Questions)[0]
+
+    def _levels(self, names: dict[str, str]) -> list[str]:
+        for scale in (text.split(", ") for text in _SCALES):
+            spaced = {words(key).lower(): name for key, name in names.items()}
+            if spaced.keys() - DOUBTFUL_BLANKS <= set(scale):
+                return [spaced[word] for word in scale if word in spaced]
+        names = {key: name for key, name in names.items() if key not in DOUBTFUL_BLANKS}
+        found = {name: _NUMBER.findall(name) for name in names.values()}
+        numbers = {float(n[0].replace(",", ".")): name for name, n in found.items() if n}
+        if len(numbers) < len(names):
+            raise InvalidInput(
+                f"cannot tell the order of the levels in {self.name}; list them from the lowest, "
+                f"as in --label {self.name}:score=small,medium,large"
+            )
+        if all(re.fullmatch(r"-?\d{1,9}", name) for name in names.values()):
+            # A level that no row has still lies between the others.
+            whole = range(int(min(numbers)), int(max(numbers)) + 1)
+            if len(whole) <= limits.SCORE_LEVELS:
+                numbers = {float(number): str(number) for number in whole} | numbers
+        return [numbers[number] for number in sorted(numbers)]
+
+    def _check_count(self, count: int, kind: str) -> None:
+        most = limits.SCORE_LEVELS if kind == "score" else limits.CHOICE_OPTIONS
+        if not 2 <= count <= most:
+            raise InvalidInput(
+                f"the column {self.name} has {count} different label{'s' * (count != 1)}, and a "
+                f"{kind} has 2 to {most}; check that --label names the column of labels"
+            )
+
+
+def _commonest_spellings(labels: Sequence[str]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for label, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
+        if label and (key := spelling(label)) not in BLANKS:
+            names.setdefault(key, key if _NUMBER.fullmatch(key) else label)
+    return names

@@ -1,0 +1,94 @@
+"""Labels as people, annotation tools, R and pandas write them."""
+
+import ast
+import difflib
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from ollaya.decision.questions import Question, as_text
+from ollaya.errors import InvalidInput
+from ollaya.tables.delimited import fold
+
+TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
+# What programs write for a missing value.
+BLANKS = {"na", "nan", "<na>", "#n/a", "null"}
+# These stand for one too, but people also give options such names.
+DOUBTFUL_BLANKS = {"none", "n/a"}
+# In place of an option's index.
+NO_LABEL, NOT_AN_OPTION = -2, -1
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
+_LONGEST_WRAPPED = 1000
+
+
+def written(cell: object) -> str:
+    """The label in a cell, without the list or object that an annotation tool puts around it."""
+    if isinstance(cell, str) and cell.strip()[:1] in ("[", "{") and len(cell) < _LONGEST_WRAPPED:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            cell = ast.literal_eval(cell.strip())
+    if isinstance(cell, dict):
+        cell = [cell[key] for key in ("choices", "rating", "label") if key in cell] or cell
+    if isinstance(cell, list):
+        if len(labels := {written(item) for item in cell}) > 1:
+            raise InvalidInput(
+                f"it has {len(labels)} labels for one question; keep one, "
+                "or give each a yes/no column of its own"
+            )
+        return labels.pop() if labels else ""
+    return "" if cell is None else str(cell).strip()
+
+
+def spelling(label: str) -> str:
+    """What is left when case is ignored, and a whole number is not written 2.0 or 2,00."""
+    whole = _WHOLE_NUMBER.fullmatch(label.strip())
+    return whole[1] if whole else fold(label)
+
+
+def read_column(
+    question: Question, labels: Collection[str], *, prefers_names: bool
+) -> dict[str, int]:
+    """The option that each label means. One reading holds for all of them."""
+    options = list(question.options)
+    by_key = _index(options, question.type == "noul")
+    described = map(as_text, question.options.values())
+    by_name = {} if question.type == "noul" else _index(list(described))
+    blanks = (BLANKS | DOUBTFUL_BLANKS) - by_key.keys() - by_name.keys()
+    used = {spelling(label) for label in labels if label} - blanks
+    known = by_name | by_key
+    if any(by_key.get(word, place) != place for word, place in by_name.items()):
+        # Some word is one option's key and another's name, as when levels are named 1 to 5.
+        keys, names = (len(used & reading.keys()) for reading in (by_key, by_name))
+        differ = any(by_key.get(word) != by_name.get(word) for word in used)
+        if question.type == "score" and keys == names == len(used) and differ and not prefers_names:
+            raise InvalidInput(
+                f"the labels for {question.id} fit both its levels' names and their places from 0; "
+                f"give --label {question.id} to read them as names, or name the levels in words"
+            )
+        wins_ties = question.type == "score"
+        known = by_name if (names, wins_ties) > (keys, not wins_ties) else by_key
+    found = {label: known.get(spelling(label), NOT_AN_OPTION) for label in labels}
+    if question.type == "choice" and known is not by_name:
+        # Labels that differ only in case are told apart by an exact match.
+        found |= {label: options.index(label) for label in labels if label in question.options}
+    return found | {label: NO_LABEL for label in labels if not label or spelling(label) in blanks}
+
+
+def _index(words: list[str], is_noul: bool = False) -> dict[str, int]:
+    """A word that two options share means neither."""
+    if is_noul:
+        return TRUTHS
+    spelt = list(map(spelling, words))
+    return {word: place for place, word in enumerate(spelt) if word and spelt.count(word) == 1}
+
+
+def not_an_option(question: Question, label: str) -> str:
+    expected = "true or false"
+    if question.type == "score":
+        expected = (
+            f"a level's name, or its place from 0 to {len(question.options) - 1}, like the others"
+        )
+    elif question.type == "choice":
+        nearest = difflib.get_close_matches(label[:100], question.options)
+        expected = "one of its choices" + (f", such as {' or '.join(nearest)}" if nearest else "")
+    return f"the label {label[:40]!r} for {question.id} is not {expected}"

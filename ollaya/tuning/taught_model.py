@@ -1,0 +1,119 @@
+"""The layers of a taught model: its encoder's, any base's, and its own."""
+
+from collections.abc import Sequence
+
+from attrs import evolve, frozen
+
+from ollaya.decision.jobs import Overflow
+from ollaya.decision.questions import Question, Questions, to_json
+from ollaya.engines import devices
+from ollaya.errors import InvalidInput
+from ollaya.jsontext import JsonObject
+from ollaya.layouts.base import MAIN
+from ollaya.layouts.taught_kernel import BASE
+from ollaya.runner import preparing
+from ollaya.sources.checkpoints import parameter_size
+from ollaya.sources.create import Changes, create_from_recipe
+from ollaya.sources.recreate import license_text
+from ollaya.store import graphs
+from ollaya.store.manifest import Kind
+from ollaya.store.model import Model
+from ollaya.store.network import NETWORK_ANNOTATION
+from ollaya.store.progress import Progress
+from ollaya.store.recipe import Recipe
+from ollaya.store.store import Store
+
+_LAYOUT = "taught-kernel-v1"
+
+
+@frozen
+class Parts:
+    encoder: Model
+    base: Model | None = None
+
+    def __attrs_post_init__(self) -> None:
+        layout = self.encoder.known_layout
+        if not (layout and layout.embeds and self.encoder.is_built_here):
+            raise InvalidInput(
+                f"{self.encoder.name} is not a sentence encoder; use minilm or mpnet, or import one"
+            )
+        if self.base and (not self.base.is_built_here or self.base.config.family == "taught"):
+            raise InvalidInput(
+                f"{self.base.name} cannot be a base, as a router, a GGUF and a taught model "
+                "cannot; use duo:en or duo:multilingual"
+            )
+
+    @property
+    def models(self) -> list[Model]:
+        return [model for model in (self.encoder, self.base) if model]
+
+    def untaught(self, store: Store, questions: Sequence[Question]) -> Model:
+        """The model without its heads, which is never stored. It gives what they are fitted on."""
+        model, _ = self._recipe(store, questions).build(self.encoder.name)
+        precision = devices.precision(store, model, on_gpu=preparing.has_gpu(store))
+        # A graph is built in another process, which can open only a model that is stored.
+        for part in self.models:
+            for network in part.networks.values():
+                preparing.built_graph(store, part, network, precision, Progress())
+        return model
+
+    def save(
+        self,
+        store: Store,
+        changes: Changes,
+        questions: Sequence[Question],
+        fitted: JsonObject,
+        heads: bytes,
+    ) -> None:
+        """`fitted` are fields of the decision layer."""
+        with store.writing(store.settings.name(changes.model)):
+            # Looked up again under the lock, which is what keeps their blobs from being collected.
+            for part in self.models:
+                if store.model(part.name).digest != part.digest:
+                    raise InvalidInput(f"{part.name} changed while it was in use; teach again")
+            recipe = self._recipe(store, questions, fitted)
+            recipe.made[Kind.HEADS] = heads
+            create_from_recipe(store, recipe, changes, Progress())
+
+    def _recipe(
+        self, store: Store, questions: Sequence[Question], fitted: JsonObject | None = None
+    ) -> Recipe:
+        encoder, own = self.encoder, self.encoder.networks[MAIN]
+        names = {"family": "taught", "layout": _LAYOUT}
+        asked = to_json(Questions(tuple(questions)))
+        decision = {key: encoder.decision[key] for key in ("max_len", "special_tokens")}
+        decision = {"engine": "onnx", **names, **decision, "questions": asked, **(fitted or {})}
+        config = encoder.documents[Kind.CONFIG] | names | {"parent_model": ""}
+        arch, files = dict(own.arch or {}), [*own.weights, *own.tokenizers]
+        if self.base:
+            decision["base"] = self.base.decision
+            borrowed = {BASE + name: network for name, network in self.base.networks.items()}
+            arch["networks"] = {name: network.arch for name, network in borrowed.items()}
+            files += [
+                evolve(layer, annotations={NETWORK_ANNOTATION: name})
+                for name, network in borrowed.items()
+                for layer in (*network.weights, *network.tokenizers)
+            ]
+            config |= {
+                "parameter_size": parameter_size(sum(map(graphs.parameter_count, self.models))),
+                "license": " and ".join(
+                    dict.fromkeys(
+                        name
+                        for part in self.models
+                        for name in part.config.license.split(" and ")
+                        if name
+                    )
+                ),
+            }
+        parameters: JsonObject = {"overflow": Overflow.WINDOWS}
+        if encoder.parameters.precision:
+            parameters["precision"] = encoder.parameters.precision
+        made: dict[Kind, JsonObject | bytes] = {
+            Kind.DECISION: decision,
+            Kind.QUESTIONS: asked,
+            Kind.ARCH: arch,
+            Kind.PARAMS: parameters,
+        }
+        if licences := [text for part in self.models if (text := license_text(store, part))]:
+            made[Kind.LICENSE] = "\n\n".join(licences).encode()
+        return Recipe(config, files, made)

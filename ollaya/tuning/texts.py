@@ -1,0 +1,83 @@
+"""The distinct texts that a model is taught, and what its networks make of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import Factory, define
+
+from ollaya.deciding.local import LocalModel
+from ollaya.decision.jobs import Job, Overflow
+from ollaya.decision.questions import Content, Question
+from ollaya.errors import InputTooLong, InvalidInput, OllayaError
+from ollaya.layouts.embedding import option_texts
+from ollaya.layouts.landmarks import Floats, Grams, grams
+from ollaya.tuning.examples import Example
+from ollaya.tuning.outcomes import Tick
+
+_TEXTS_AT_ONCE = 128
+
+
+@define
+class Text:
+    state: Content
+    grams: Grams
+    # The rows that say this. There are none for an option's own words.
+    copies: list[Example] = Factory(list)
+    # The option that it is the words of, by question id.
+    names: dict[str, int] = Factory(dict)
+    embedding: Floats = Factory(lambda: np.empty(0))
+    base_logits: dict[str, Sequence[float]] = Factory(dict)
+
+    def labels(self, question: Question) -> list[int]:
+        return [row.labels[question.id] for row in self.copies if question.id in row.labels]
+
+
+def of_rows(examples: Sequence[Example]) -> list[Text]:
+    texts: dict[str, Text] = {}
+    for example in examples:
+        if example.wording not in texts:
+            texts[example.wording] = Text(example.state, grams(example.text))
+        texts[example.wording].copies.append(example)
+    return list(texts.values())
+
+
+def of_options(questions: Sequence[Question]) -> list[Text]:
+    """A choice's label and description are one more example of it, unless they are a mere code."""
+    return [
+        Text(text, grams(text), names={question.id: place})
+        for question in questions
+        if question.type == "choice"
+        for place, text in enumerate(option_texts(question))
+        if sum(map(str.isalpha, text)) > 1
+    ]
+
+
+def encode(
+    model: LocalModel, texts: Sequence[Text], questions: Sequence[Question], tick: Tick
+) -> tuple[list[Text], list[Example]]:
+    """The texts with their numbers filled in, and the rows that were past the limit on a state."""
+    encoded: list[Text] = []
+    too_long: list[Example] = []
+    # A base model is slow enough that progress should show sooner.
+    step = _TEXTS_AT_ONCE if len(model.model.networks) == 1 else _TEXTS_AT_ONCE // 16
+    tick("encoding", 0, len(texts))
+    for start in range(0, len(texts), step):
+        batch = texts[start : start + step]
+        jobs = [
+            Job(str(model.model.name), text.state, questions, overflow=Overflow.WINDOWS)
+            for text in batch
+        ]
+        for text, result in zip(batch, model.evaluate_many(jobs), strict=True):
+            if isinstance(result, InputTooLong):
+                too_long += text.copies
+            elif isinstance(result, OllayaError):
+                raise InvalidInput(
+                    f"{text.copies[0].where if text.copies else 'an option'}: {result}"
+                )
+            else:
+                text.embedding = np.array(result.embedding, np.float32)
+                each = zip(questions, result.readings, strict=False)
+                text.base_logits = {question.id: reading.logits for question, reading in each}
+                encoded.append(text)
+        tick("encoding", start + len(batch), len(texts))
+    return encoded, too_long
