@@ -65,7 +65,9 @@ class Asker:
         response = self._call(self.request | {"state": state, "questions": self.questions})
         if (used := (response["model"], self._preset)) not in self._warned:
             self._warned.add(used)
-            if failed := known_failures(*used):
+            # A model made here may have taken a library model's name.
+            is_pulled = any(shown["model_info"]["general.source"] for shown in self.shown)
+            if is_pulled and (failed := known_failures(*used)):
                 note(
                     f"Warning: {response['model']} is known to get {', '.join(failed)} wrong "
                     f"in the preset {self._preset}; do not rely on those answers"

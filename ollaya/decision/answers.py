@@ -57,6 +57,13 @@ def confidence(probabilities: Sequence[float]) -> float:
     return _rounded(max(0.0, (count * max(probabilities) - 1) / (count - 1)))
 
 
+def shown_confidence(question_type: str, probabilities: Sequence[float]) -> float:
+    """What a threshold is held against. A noul shows none, so it is what follows from `noul`."""
+    if question_type == "noul":
+        return _rounded(abs(2 * _rounded(probabilities[1]) - 1))
+    return confidence(probabilities)
+
+
 def checked(
     given: Answer, probabilities: Sequence[float], threshold: float | None, in_scope: bool | None
 ) -> Answer:
@@ -66,7 +73,7 @@ def checked(
     reason: Abstain | None = None
     if in_scope is False:
         reason = "out_of_scope"
-    elif confidence(probabilities) < (threshold or 0):
+    elif shown_confidence(given.type, probabilities) < (threshold or 0):
         reason = "low_confidence"
     return evolve(given, abstain=reason, may_abstain=True)
 

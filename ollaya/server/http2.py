@@ -33,6 +33,8 @@ class Http2(H2Protocol):
         await self.send(Updated(idle=self.idle))
 
     async def stream_send(self, event: Event) -> None:
+        if isinstance(event, StreamClosed) and self.context.terminated.is_set():
+            self._end_replies()
         await super().stream_send(event)
         if isinstance(event, StreamClosed):
             await self._close_if_done()
@@ -65,9 +67,17 @@ class Http2(H2Protocol):
         with suppress(StreamClosedError):
             self.connection.reset_stream(data.stream_id, ErrorCodes.NO_ERROR)
 
+    def _end_replies(self) -> None:
+        """hypercorn calls a reply sent before its last frame is, which a close would then lose."""
+        for stream_id, unsent in self.stream_buffers.items():
+            if unsent.complete:
+                with suppress(ProtocolError):
+                    self.connection.end_stream(stream_id)
+
     async def _close_if_done(self) -> None:
         if self._closes_when_idle and self.idle and not self.closed:
             self._closes_when_idle = False
+            self._end_replies()
             self.connection.close_connection()
             await self._flush()
             await self.send(Closed())

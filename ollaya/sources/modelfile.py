@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ollaya import jsontext
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
-from ollaya.sources import parameters
 from ollaya.textfiles import read_text, user_path
 
 DIRECTIVES = (
@@ -105,6 +104,9 @@ def _directives(text: str) -> Iterator[Directive]:
 
 
 def _parameter(directive: Directive) -> JsonObject:
+    # It brings cattrs, without which the other client commands start sooner.
+    from ollaya.sources import parameters
+
     try:
         key, text = directive.value.lower().split()
         return {key: parameters.from_words(key, text)}

@@ -21,6 +21,7 @@ FOLDS = 5
 _LINK_ROWS = 2000
 # Without it, rows that all came out right would be given certainty.
 _LINK_PENALTY = 0.1
+_LEAST_SCORE_WEIGHT = 0.5
 _ROWS_AT_ONCE = 2048
 
 
@@ -83,6 +84,8 @@ def fit_head(problem: Problem, seed: int) -> Fitted:
         held_out[folds == fold] = np.exp(
             log_softmax(linker.evidence(choice, np.flatnonzero(folds == fold)) @ own_link)
         )
+    # With one text a class, leaving it out shows nothing, and the scores must still decide.
+    link[0] += max(0, _LEAST_SCORE_WEIGHT - link[:2].sum())
     weights = np.zeros((landmarks, options))
     weights[problem.columns] = ridge.weights(PENALTIES[best])
     return Fitted(Head(weights, prior, link, scale, views), PENALTIES[best], held_out, folds)

@@ -6,7 +6,7 @@ from contextlib import closing
 from attrs import frozen
 
 from ollaya.deciding.local import LocalModel
-from ollaya.decision.answers import confidence
+from ollaya.decision.answers import shown_confidence
 from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
@@ -57,8 +57,7 @@ class Outcome:
 
     @property
     def confidence(self) -> float:
-        """As the API rounds it. For a noul it is the distance of `noul` from 0.5, doubled."""
-        return confidence(self.probabilities)
+        return shown_confidence(self.question.type, self.probabilities)
 
     def name(self, option: int) -> str:
         return list(self.question.options)[option]

@@ -61,7 +61,7 @@ class Taught:
             "commonest_share": lesson.commonest_share,
             "penalty": lesson.penalty,
             # What a score of 1 is divided by to give its logit.
-            "temperature": round(1 / max(float(lesson.head.link[:2].sum()), 0.01), 4),
+            "temperature": round(1 / float(lesson.head.link[:2].sum()), 4),
             "min_confidence": lesson.threshold,
             "doubtful_labels": metrics.doubtful_json(lesson.outcomes),
         }

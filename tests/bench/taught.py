@@ -1,13 +1,17 @@
-"""A taught model against `nli:small`."""
+"""A taught model against `nli:small`, and how teaching grows with the rows."""
 
+import csv
 import json
+import random
+import time
 from contextlib import closing
 from functools import partial
 
+import ollaya
 from ollaya import machine
 from tests.bench.common import Caller, bench_store, print_table, race, request_bodies
 from tests.support import real
-from tests.support.servers import Server
+from tests.support.servers import OLLAYA, Server, environment, peak_memory
 
 
 def _repeat(ask, count):
@@ -21,7 +25,7 @@ def _versus(times, count):
 
 
 def run(home):
-    body, data = request_bodies()["short"], real.shared("eval/spam.jsonl")
+    body = request_bodies()["short"]
     states = (row["state"] for row in real.shared_rows("eval/intent.jsonl")[:40])
     (home / "rows.jsonl").write_text(
         "".join(json.dumps(body | {"state": state}) + "\n" for state in states)
@@ -41,14 +45,6 @@ def run(home):
                 race({name: partial(_repeat, ask, 10) for name, ask in asking.items()}, 10),
             )
         peak = machine.process_memory(runner).peak
-        # One yes/no question a row is the least that nli:small can be asked.
-        commands = race(
-            {
-                "teach": partial(server.cli, "teach", "bench-spam", data),
-                "ask": partial(server.cli, "eval", "nli:small", data),
-            },
-            3,
-        )
     print_table(
         ["Taught model", "Result"],
         [
@@ -58,9 +54,44 @@ def run(home):
             ],
             ["The same, in turns of one", _versus(lone, 1)],
             ["Runner's peak memory", f"{peak / 1e6:.0f} MB"],
-            [
-                "Teaching 150 rows, against asking `nli:small` about them",
-                f"{commands['teach']:.1f} s against {commands['ask']:.1f} s",
-            ],
+            *_teaching(home),
         ],
     )
+
+
+def _teaching(home):
+    few, models = real.shared("intents/banking77-train10.csv"), real.library_store().root
+    with few.open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    moments = []
+    ollaya.teach(
+        "bench-bank",
+        rows,
+        label="intent",
+        models=models,
+        progress=lambda stage, *_: moments.append((stage, time.perf_counter())),
+    )
+    started, *_, encoded = (moment for stage, moment in moments if stage == "encoding")
+    yield [
+        "770 rows of 77 classes: fitting, against encoding",
+        f"{moments[-1][1] - encoded:.2f} s against {encoded - started:.2f} s",
+    ]
+    with (home / "many.csv").open("w", encoding="utf-8") as file:
+        csv.writer(file).writerows([("text", "intent"), *_varied_rows(15_000)])
+    seconds, peaks = [], []
+    for path in few, home / "many.csv":
+        command = [*OLLAYA, "teach", "bench-bank", path, "--label", "intent"]
+        started = time.perf_counter()
+        peaks.append(peak_memory(command, env=environment(home, models=models)))
+        seconds.append(time.perf_counter() - started)
+    yield [
+        "`ollaya teach` on 15,000 rows, against 770; its peak memory",
+        f"{seconds[1]:.1f} s against {seconds[0]:.1f} s; {peaks[1] / 1e6:.0f} MB",
+    ]
+
+
+def _varied_rows(count):
+    """BANKING77's test messages, each with a number, so that none is a copy of another."""
+    with real.shared("intents/banking77-test.csv").open(encoding="utf-8") as file:
+        rows = random.Random(0).choices(list(csv.DictReader(file)), k=count)
+    return [(f"{row['text']} {n}", row["intent"]) for n, row in enumerate(rows)]

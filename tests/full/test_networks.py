@@ -26,14 +26,16 @@ PROSE = (
 )
 
 
-def outputs(store, name, lengths, most=512):
+def outputs(store, name, lengths, most=512, first=1):
     model = store.model(store.settings.name(name))
     loaded = LoadedModel(store, model, partial(built_graph, store, model, progress=Progress()))
     engine = loaded.engines["main"]
     words = engine.tokenizer.encode_plain(
         PROSE if "tiny" not in name else " ".join(tiny.WORDS * 20)
     )
-    rows = [Row([1, *words[i : i + min(length, most) - 2], 2]) for i, length in enumerate(lengths)]
+    rows = [
+        Row([first, *words[i : i + min(length, most) - 2], 2]) for i, length in enumerate(lengths)
+    ]
     by_row = engine.run(rows, Images(), lambda: None).by_row
     engine.close()
     return [(torch.tensor([row.ids]), np.array(by_row[row][0])) for row in rows]
@@ -122,11 +124,16 @@ def test_flan_base():
         np.testing.assert_allclose(ours, expected, atol=1e-3, rtol=0)
 
 
-def test_minilm_against_the_authors_weights():
+@pytest.mark.parametrize(
+    ("name", "repository", "most"),
+    [("minilm", "all-MiniLM-L6-v2", 256), ("mpnet", "all-mpnet-base-v2", 384)],
+)
+def test_encoders_against_the_authors_weights(name, repository, most):
     oracle = transformers.AutoModel.from_pretrained(
-        real.hub_files("sentence-transformers/all-MiniLM-L6-v2")
+        real.hub_files(f"sentence-transformers/{repository}")
     )
-    for ids, ours in outputs(real.library_store("minilm"), "minilm", LENGTHS["mixed"], most=256):
+    # The first id is not 1, which is MPNet's padding and takes no position.
+    for ids, ours in outputs(real.library_store(name), name, LENGTHS["mixed"], most, first=0):
         with torch.no_grad():
             mean = oracle(input_ids=ids).last_hidden_state[0].mean(0)
         np.testing.assert_allclose(ours, mean / mean.norm(), atol=1e-4, rtol=0)

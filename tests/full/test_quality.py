@@ -12,10 +12,10 @@ from ollaya.decision.presets import built_in_presets
 from ollaya.decision.routing import route_by_script
 from ollaya.sources import library
 from ollaya.tuning import metrics
-from ollaya.tuning.examples import Example, read_examples
+from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import ask, ask_stored
 from tests.full.contrasts import CONTRASTS, DOUBLE_CHARGE, failing_questions, known
-from tests.support import real
+from tests.support import real, tasks
 
 
 @pytest.mark.parametrize("task", ["intent", "topic"])
@@ -41,7 +41,7 @@ def test_int8_keeps_the_answers_on_real_weights():
     store = real.library_store("nli:small", "nli:small-int8")
     states = {str(state): state for state in contrasting_states()}.values()
     triage = built_in_presets()["triage"].questions
-    examples = [Example(line, state, triage, {}) for line, state in enumerate(states)]
+    examples = [Example(f"row {line}", state, triage, {}) for line, state in enumerate(states)]
     exact, small = (
         ask_stored(store, store.model(store.settings.name(name)), examples, lambda *_: None)
         for name in ("nli:small", "nli:small-int8")
@@ -94,17 +94,8 @@ def test_routing():
     assert sum(others) / len(others) >= 0.95
 
 
-@pytest.mark.parametrize(("task", "floor"), [("intent", 0.93), ("spam", 0.90), ("topic", 0.78)])
-def test_teaching(server, task, floor):
-    result = server.cli("teach", "taught", real.shared(f"eval/{task}.jsonl"), "--format", "json")
-    server.delete("taught")
-    figures = json.loads(result.stdout)["questions"][task]
-    assert figures["accuracy"] >= floor
-    assert figures["calibration_error"] <= 0.08
-
-
 def test_metrics_agree_with_scikit_learn():
-    examples = read_examples(real.shared("eval/sentiment.jsonl"), None, None)[:60]
+    examples = tasks.examples_of("sentiment")[:60]
     model = LocalModel(real.library_store("nli:small"), "nli:small")
     outcomes = ask(model, examples, lambda *_: None)
     model.close()

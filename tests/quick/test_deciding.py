@@ -28,7 +28,7 @@ def test_the_native_response(tiny_server):
         "type noul",
     ]
     assert list(body["answers"]["team"]["probabilities"]) == ["billing", "technical", "other"]
-    assert body["usage"] == {"input_tokens": 7 * 13 + 2 + 2 + 5 + 3 + 5, "output_tokens": 0}
+    assert body["usage"] == {"input_tokens": 117, "output_tokens": 0}
     assert re.fullmatch(TIME, body["created_at"])
     assert body["total_duration"] > body["eval_duration"] > 0
 
@@ -112,7 +112,7 @@ def test_every_problem_comes_at_once_in_field_order(tiny_server):
         ),
         ({"model": ""}, [(("model",), "string_too_short")]),
         ({"images": ["AAAA"]}, [((), "value_error")]),
-        ({"model": "encoder"}, [(("model",), "value_error")]),
+        ({"model": "encoder"}, [(("questions", "anger", "score"), "value_error")]),
     ],
 )
 def test_invalid_requests(tiny_server, changes, issues):

@@ -124,6 +124,7 @@ def test_copy_and_delete(store, start_server):
     )
     server.delete("laya")
     assert server.names() == [
+        "duo:latest",
         "encoder:latest",
         "flan:latest",
         "laya:en",
@@ -213,7 +214,7 @@ def test_modelfiles(saved, tmp_path):
         ('FROM a\nLICENSE """x', "line 2.*never closed"),
         ("FROM a\nLICENSE MIT", "for text, write"),
         ("FROM a\nQUESTIONS {x", "line 2.*not valid JSON"),
-        ("FROM a\nPARAMETER top_k 1", "only parameter"),
+        ("FROM a\nPARAMETER top_k 1", "precision is fp32, fp16 or int8"),
         ("FROM ./gone", "does not exist"),
         ("FROM a\nPROJECTOR b", "needs FROM to name a GGUF"),
     ],

@@ -56,7 +56,7 @@ class World:
         self.events.append((f"unload {model.name}", trio.current_time()))
 
     async def ask(self, name, seconds, keep_alive=None):
-        model = SimpleNamespace(name=name, digest=name, architecture=None)
+        model = SimpleNamespace(name=name, digest=name, is_built_here=False, pinned_precision=None)
         return await self.scheduler.run(model, str(seconds).encode(), keep_alive)
 
     async def send(self, *request):

@@ -1,34 +1,24 @@
-"""`eval`, `calibrate` and `teach`, on the tiny models."""
+"""The commands `eval`, `calibrate` and `teach`, on the tiny models."""
 
 import json
-import random
 
 import numpy as np
 import pytest
 
 from ollaya.decision.questions import Questions
-from ollaya.errors import InvalidInput
-from ollaya.tuning import heads, metrics, temperatures
-from ollaya.tuning.examples import Example, read_examples
+from ollaya.tuning import metrics, temperatures
+from ollaya.tuning.dataset import Dataset, Selection
+from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Outcome
 from ollaya.validation import validate
-from tests.support.stores import QUESTIONS
+from tests.support.stores import CUES, QUESTIONS, ticket_rows
 
 PARSED = validate(QUESTIONS, Questions)
-CUES = {"billing": "money charged", "technical": "bug crash", "other": "plan help"}
 
 
 @pytest.fixture
 def tickets(tmp_path):
-    """The team and the refund follow from the words. The anger is noise."""
-    chance, lines = random.Random(0), ["Text,Team,Anger,Refund"]
-    for n in range(60):
-        team = list(CUES)[n % 3]
-        filler = chance.choice(["the", "my", "it", "this", "<img src=x>"])
-        lines.append(
-            f"{CUES[team]} {filler} {CUES[team]} {CUES[team]},{team},{chance.randrange(3)},"
-            f"{team == 'billing'}"
-        )
+    lines = ["Text,Team,Anger,Refund", *(",".join(map(str, r.values())) for r in ticket_rows())]
     (tmp_path / "tickets.csv").write_text("\n".join(lines))
     return [tmp_path / "tickets.csv", "--questions", json.dumps(QUESTIONS), "--format", "json"]
 
@@ -51,14 +41,14 @@ def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
         "/v1/systemone",
         {"model": "taught", "state": "bug crash bug crash", "questions": {"x": reordered}},
     )
-    assert reply.json["answers"]["x"] == body["answers"]["team"]
+    assert reply.json["answers"]["x"] | {"abstain": None} == body["answers"]["team"]
     refused = tiny_server.post("/api/decide", {"model": "taught", "state": "", "preset": "triage"})
     assert (refused.status) == (422)
     assert "team (choice), anger (score), refund (noul)" in refused.json["error"]
 
     other = {"model": "other", "from": "taught", "questions": {"q": {"type": "noul"}}}
     assert tiny_server.post("/api/create", other).status == 422
-    assert "far too good" in tiny_server.cli("eval", "taught", *tickets).stderr
+    assert "learnt 60 of these rows" in tiny_server.cli("eval", "taught", *tickets).stderr
 
     tiny_server.cli("teach", "retaught", *tickets, "--encoder", "encoder")
     assert (
@@ -86,7 +76,7 @@ def test_eval_and_its_report(tiny_server, tickets, tmp_path):
             "eval", "nli", *tickets, "--against", "nli", "--report", tmp_path / "r.html"
         ).stdout
     )
-    examples = read_examples(tickets[0], PARSED, None)
+    examples = Dataset.of_files(tickets[:1], Selection(questions=PARSED)).examples()
     right = [
         tiny_server.decide("nli", e.state, QUESTIONS)["answers"]["team"]["choice"]
         == list(CUES)[e.labels["team"]]
@@ -124,19 +114,6 @@ def test_calibrate_writes_what_a_modelfile_takes(tiny_server, tickets, tmp_path)
     )
 
 
-def test_labels_as_people_write_them(tmp_path):
-    path = tmp_path / "rows.csv"
-    path.write_text("Title\ntext;TEAM;anger;refund\na; Billing ;2,0;YES\nb;bug;Calm;\n")
-    assert [(e.line, e.state, e.labels) for e in read_examples(path, PARSED, None)] == [
-        (3, "a", {"team": 0, "anger": 2, "refund": 1}),
-        (4, "b", {"team": 1, "anger": 0}),
-    ]
-    for row in "c;sales;0;no", "c;other;3;no", "c;other;1.5;no", "c;other;0;perhaps":
-        path.write_text(f"text;team;anger;refund\n\n{row}\n")
-        with pytest.raises(InvalidInput, match=r"line 3 .*the label"):
-            read_examples(path, PARSED, None)
-
-
 def test_a_known_temperature_is_recovered():
     chance = np.random.default_rng(0)
     logits = chance.normal(size=(4000, 4)) * 6
@@ -144,23 +121,10 @@ def test_a_known_temperature_is_recovered():
     assert temperatures.best_temperature(logits, labels) == pytest.approx(3, rel=0.06)
 
 
-def test_the_order_of_levels_helps_a_head():
-    chance = np.random.default_rng(0)
-    x = chance.normal(size=(100, 30)) / 5
-    labels = np.digitize(x[:, :5].sum(axis=1), [-0.4, -0.12, 0.12, 0.4])
-    ordered, unordered = (
-        heads.fit_head(x, labels, 5, ordered=flag, seed=1).held_out for flag in (True, False)
-    )
-    assert (
-        np.abs(ordered @ np.arange(5) - labels).mean()
-        < 0.8 * np.abs(unordered @ np.arange(5) - labels).mean()
-    )
-
-
 def test_the_threshold_keeps_most_rows_at_the_precision_and_never_splits_a_tie():
     rows = [(0.99, 1), (0.02, 0), (0.9, 1), (0.8, 1), (0.8, 0), (0.6, 0)]
     outcomes = [
-        Outcome(Example(1, "", PARSED, {"refund": label}), PARSED[2], [1 - p, p])
+        Outcome(Example("row 1", "", PARSED, {"refund": label}), PARSED[2], [1 - p, p])
         for p, label in rows
     ]
     assert metrics.summary(outcomes, 0.95)["threshold"] == {

@@ -68,7 +68,7 @@ def peak_memory(command, **options):
     return 1024 * int(
         subprocess.run(
             [sys.executable, "-c", program, *command], capture_output=True, check=True, **options
-        ).stdout
+        ).stdout.split()[-1]
     )
 
 

@@ -1,5 +1,7 @@
 """Stores for tests, filled through the product's own import."""
 
+import itertools
+import random
 import shutil
 
 from attrs import evolve
@@ -32,6 +34,18 @@ QUESTIONS = {
     },
     "refund": {"type": "noul", "instructions": "the customer want a refund"},
 }
+CUES = {"billing": "money charged", "technical": "bug crash", "other": "plan help"}
+
+
+def ticket_rows(count=60):
+    """The team and the refund follow from the words. The anger is noise."""
+    chance, rows = random.Random(0), []
+    for n, team in zip(range(count), itertools.cycle(CUES)):
+        cue, filler = CUES[team], chance.choice(["the", "my", "it", "this", "<img src=x>"])
+        text = f"{cue} {filler} {cue} {cue} {n // 10} {n % 10}"
+        labels = {"team": team, "anger": chance.randrange(3), "refund": team == "billing"}
+        rows.append({"text": text, **labels})
+    return rows
 
 
 def store_at(path, **settings):

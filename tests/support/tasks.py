@@ -5,6 +5,7 @@ import random
 
 from ollaya.decision.calibration import softmax
 from ollaya.decision.questions import Questions, as_text
+from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Outcome
 from ollaya.validation import validate
@@ -49,6 +50,10 @@ def rows_of(task, most=None):
     return random.Random(0).sample(rows, most) if most and most < len(rows) else rows
 
 
+def examples_of(task):
+    return Dataset.of_files([real.shared(f"eval/{task}.jsonl")], Selection()).examples()
+
+
 def only_label(row):
     (label,) = row["labels"].values()
     return label
@@ -62,7 +67,7 @@ def outcomes(server, model, rows):
         answer, label = body["answers"][question.id], only_label(row)
         place = list(question.options).index(label) if question.type == "choice" else int(label)
         shares = [1 - answer["noul"], answer["noul"]] if "noul" in answer else None
-        example = Example(line, row["state"], questions, {question.id: place})
+        example = Example(f"row {line}", row["state"], questions, {question.id: place})
         shares = shares or list(answer["probabilities"].values())
         found.append(Outcome(example, question, shares, answer["logits"]))
     return found

@@ -11,9 +11,8 @@ from ollaya.deciding.local import LocalModel
 from ollaya.decision.questions import QUESTION_TYPES
 from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
-from ollaya.tuning.examples import read_examples
 from ollaya.tuning.outcomes import ask
-from tests.support import real
+from tests.support import real, tasks
 from tests.support.stores import build_here
 
 TASKS = [
@@ -44,12 +43,7 @@ def open_model(name, int8):
 @cache
 def outcomes(name, int8):
     with closing(open_model(name, int8)) as model:
-        return {
-            task: ask(
-                model, read_examples(real.shared(f"eval/{task}.jsonl"), None, None), lambda *_: None
-            )
-            for task in TASKS
-        }
+        return {task: ask(model, tasks.examples_of(task), lambda *_: None) for task in TASKS}
 
 
 def of_type(name, kind, rows=slice(None), int8=None):

@@ -26,6 +26,7 @@ MEASURED = {
     "duo:multilingual": [*ENGLISH, *tasks.LANGUAGES],
     "minilm:l6": CHOICES,
     "minilm:multilingual": [*CHOICES, *tasks.LANGUAGES],
+    "mpnet:base": CHOICES,
     "nli:base": FEW_OPTIONS,
     "nli:multilingual": [*FEW_OPTIONS, *tasks.LANGUAGES],
     "nli:small": FEW_OPTIONS,

@@ -1,0 +1,75 @@
+"""Teaching with the real default encoder, on public labelled rows."""
+
+import csv
+import json
+
+import pytest
+
+import ollaya
+from tests.support import real
+
+
+def run(server, *arguments):
+    return json.loads(server.cli(*arguments, "--format", "json").stdout)
+
+
+def teach_intents(server, task, *more):
+    data = real.shared(f"intents/{task}-train10.csv")
+    return run(server, "teach", task, data, "--column", "text", "--label", "intent", *more)
+
+
+def eval_intents(server, model, task, *more):
+    return run(server, "eval", model, real.shared(f"intents/{task}-test.csv"), *more)
+
+
+@pytest.mark.parametrize(("task", "floor"), [("banking77", 0.87), ("hwu64", 0.835)])
+def test_ten_rows_a_class(server, task, floor):
+    teach_intents(server, task)
+    figures = eval_intents(server, task, task)["questions"]["intent"]
+    assert figures["accuracy"] >= floor
+    assert figures["calibration_error"] <= 0.04
+    assert figures["answered"] >= 0.93
+
+
+def test_a_bank_declines_what_is_said_to_a_home_assistant(server):
+    teach_intents(server, "banking77")
+    outside = eval_intents(server, "banking77", "hwu64", "--out-of-scope")["out_of_scope"]
+    assert outside["intent"]["declined"] >= 0.95
+
+
+def test_a_stored_precision_holds_on_new_rows(server):
+    teach_intents(server, "hwu64", "--precision", "0.95")
+    figures = eval_intents(server, "hwu64", "hwu64")["questions"]["intent"]
+    assert figures["answered_accuracy"] == pytest.approx(0.95, abs=0.02)
+    assert figures["answered"] >= 0.6
+
+
+@pytest.mark.parametrize(
+    ("task", "more", "floor"),
+    [("spam", [], 0.90), ("topic", [], 0.78), ("sentiment", ["--base", "duo:en"], 0.58)],
+)
+def test_cross_validated(server, task, more, floor):
+    result = run(server, "teach", "taught", real.shared(f"eval/{task}.jsonl"), *more)
+    assert result["questions"][task]["accuracy"] >= floor
+    assert result["warnings"] == []
+
+
+def test_another_language_warns_until_the_encoder_reads_it(server):
+    data = real.shared("eval/topic-ru.jsonl")
+    english = run(server, "teach", "taught", data)
+    assert "minilm:multilingual" in english["warnings"][0]
+    suited = run(server, "teach", "taught", data, "--encoder", "minilm:multilingual-int8")
+    assert not any("English" in warning for warning in suited["warnings"])
+    assert suited["questions"]["topic"]["accuracy"] >= 0.7
+
+
+def test_swapped_labels_are_found():
+    with real.shared("intents/hwu64-train10.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    swapped = range(0, 320, 16)
+    for place in swapped:
+        rows[place]["intent"] = rows[place + 320]["intent"]
+    report = ollaya.teach("taught", rows, label="intent", models=real.library_store().root)
+    listed = {doubt["row"] for doubt in report.questions["intent"].doubtful_labels}
+    assert len(listed & {f"row {place}" for place in swapped}) >= 13
+    assert len(listed) <= 64

@@ -1,0 +1,54 @@
+"""The kernel head's arithmetic, on made-up vectors."""
+
+import numpy as np
+import pytest
+
+from ollaya.layouts import landmarks
+from ollaya.tuning import heads
+
+
+def problem(labels, x, options, *, ordered=False, kept=None):
+    x = x / np.linalg.norm(x, axis=1, keepdims=True)
+    own = np.arange(kept or len(x))
+    similarities = np.exp(1.5 * (x @ x[own].T - 1)).astype(np.float32)
+    return heads.Problem(similarities, own, own, np.eye(options)[labels], len(x), None, ordered)
+
+
+@pytest.mark.parametrize("kept", [40, 15])
+def test_leaving_a_row_out_equals_fitting_without_it(kept):
+    chance = np.random.default_rng(0)
+    given = problem(chance.integers(3, size=40), chance.normal(size=(40, 20)), 3, kept=kept)
+    kernel, targets = given.similarities.astype(float), given.targets
+    quick = heads._Ridge(kernel.copy(), given.own_lines, targets).leaving_each_out(0.2)
+    for row in 0, 39:
+        others, wanted = np.delete(kernel, row, 0), np.delete(targets, row, 0)
+        weights = np.linalg.solve(others.T @ others + 0.2 * kernel[:kept], others.T @ wanted)
+        assert quick[row] == pytest.approx(kernel[row] @ weights, abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [2, 5])
+def test_random_labels_are_not_learnt(options):
+    shares = []
+    for seed in range(10):
+        chance = np.random.default_rng(seed)
+        labels = np.arange(60) % options
+        fitted = heads.fit_head(problem(labels, chance.normal(size=(60, 30)) + 1, options), seed)
+        shares.append(np.mean(fitted.held_out.argmax(axis=1) == labels))
+    assert np.mean(shares) < 1 / options + 0.05
+
+
+def test_the_order_of_levels_helps():
+    x = np.random.default_rng(0).normal(size=(100, 30)) / 5
+    labels = np.digitize(x[:, :5].sum(axis=1), [-0.4, -0.12, 0.12, 0.4])
+    ordered, unordered = (
+        np.abs(heads.fit_head(problem(labels, x, 5, ordered=flag), 1).held_out @ range(5) - labels)
+        for flag in (True, False)
+    )
+    assert ordered.mean() < 0.9 * unordered.mean()
+
+
+def test_spelling_is_the_share_of_letter_runs_in_common():
+    texts = ["refund", "Refund!", "crash"]
+    known = landmarks.Landmarks.of(np.eye(3), [landmarks.grams(text) for text in texts])
+    found = known.similarities(np.full(3, -np.inf), landmarks.grams("REFUND"), 1.0)
+    assert found == pytest.approx([0.15, 0.15, 0])

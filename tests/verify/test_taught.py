@@ -1,0 +1,67 @@
+"""The figures of docs/tuning.md."""
+
+import csv
+
+import pytest
+
+import ollaya
+from tests.support import real
+
+
+def rows_of(name):
+    with real.shared(f"intents/{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def taught(rows, **options):
+    """A function that measures the model that was taught these rows."""
+    models = real.library_store().root
+    ollaya.teach("verify", rows, label="intent", models=models, **options)
+    return lambda rows: ollaya.evaluate("verify", rows, out_of_scope=True, models=models)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "task", "floor"),
+    [
+        ("minilm:l6-int8", "banking77", 0.87),
+        ("minilm:l6-int8", "hwu64", 0.835),
+        ("mpnet:base-int8", "banking77", 0.88),
+        ("mpnet:base-int8", "hwu64", 0.85),
+    ],
+)
+def test_ten_rows_a_class(encoder, task, floor):
+    measure = taught(rows_of(f"{task}-train10"), encoder=encoder)
+    figures = measure(rows_of(f"{task}-test")).questions["intent"]
+    print(
+        f"\n{encoder} {task}: {figures.accuracy:.3f} ({figures.calibration_error:.3f}), "
+        f"answers {figures.answered:.3f} at {figures.answered_accuracy:.3f}"
+    )
+    assert figures.accuracy >= floor
+    assert figures.calibration_error <= 0.04
+
+
+@pytest.mark.parametrize("precision", [None, 0.95])
+def test_what_a_bank_declines(precision):
+    rows, test = rows_of("banking77-train10"), rows_of("banking77-test")
+    left_out = sorted({row["intent"] for row in rows})[::4]
+    whole = taught(rows, precision=precision)
+    own = whole(test).questions["intent"]
+    elsewhere = whole(rows_of("hwu64-test")).details["out_of_scope"]["intent"]["declined"]
+    partial = taught([row for row in rows if row["intent"] not in left_out], precision=precision)
+    untaught = partial(test).details["out_of_scope"]["intent"]["declined"]
+    print(
+        f"\nprecision {precision}: answers {own.answered:.3f} at {own.answered_accuracy:.3f}; "
+        f"declines {elsewhere:.3f} of HWU64 and {untaught:.3f} of {len(left_out)} untaught intents"
+    )
+    assert elsewhere >= 0.95
+
+
+@pytest.mark.parametrize("task", ["spam", "topic", "sentiment"])
+def test_a_base_does_no_harm(task):
+    rows, models = real.shared_rows(f"eval/{task}.jsonl"), real.library_store().root
+    alone, based = (
+        ollaya.teach("verify", rows, base=base, models=models).questions[task]
+        for base in (None, "duo:en")
+    )
+    print("\n", task, *(f"{f.accuracy:.3f} ({f.calibration_error:.2f})" for f in (alone, based)))
+    assert based.accuracy >= alone.accuracy - 0.02
