@@ -14,10 +14,18 @@ from ollaya import jsontext
 from ollaya.decision.requests import parse_decide, parse_system_one
 from ollaya.decision.routing import route_by_script
 from ollaya.durations import BadDuration, parse_duration
-from ollaya.engines.images import open_images
-from ollaya.errors import DigestMismatch, InvalidInput, InvalidRequest, UnsupportedModel
+from ollaya.engines.images import pixels
+from ollaya.errors import (
+    DigestMismatch,
+    InvalidInput,
+    InvalidJson,
+    InvalidRequest,
+    UnsupportedModel,
+)
+from ollaya.imagefiles import open_images
 from ollaya.names import BadName, ModelName
 from ollaya.networks.tensors import BadCheckpoint, read_header
+from ollaya.server import bodies
 from ollaya.server.guards import host_is_local, matches, origin_is_allowed
 from ollaya.server.routes.manage import CreateRequest
 from ollaya.settings import Settings
@@ -115,10 +123,20 @@ def archive(data):
                 opened.copy(layer, io.BytesIO())
 
 
-def png(data):
+def image(data):
     with suppress(InvalidRequest):
-        (image,) = open_images([base64.b64encode(_with_png_checksums(data)).decode()])
-        assert image.pixels().shape == (image.height, image.width, 3)
+        (opened,) = open_images([base64.b64encode(data).decode()])
+        assert pixels(opened, (7, 5)).shape == (5, 7, 3)
+
+
+def png(data):
+    image(_with_png_checksums(data))
+
+
+def multipart(data):
+    with suppress(InvalidRequest, InvalidJson):
+        body = bodies.parse(data, "multipart/form-data; boundary=edge", takes_parts=True)
+        open_images(parse_system_one(body).images)
 
 
 def origin(data):
@@ -165,6 +183,8 @@ TARGETS = {
         safetensors,
         archive,
         png,
+        image,
+        multipart,
         origin,
         table,
     )

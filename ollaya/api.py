@@ -24,7 +24,7 @@ Folder = str | os.PathLike[str]
 
 class DecideOptions(TypedDict, total=False):
     preset: str | None
-    # Each is a PNG's bytes, its path, or base64 text.
+    # Each is a JPEG's, PNG's or WebP's bytes, its path, base64 text, or a Pillow image.
     images: Sequence[bytes | os.PathLike[str] | str]
     extras: Sequence[str]
     overflow: Literal["cut", "keep_end", "windows"] | None

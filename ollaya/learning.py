@@ -1,6 +1,8 @@
 """`ollaya.teach` and `ollaya.evaluate`: the commands `teach` and `eval`, on rows in memory."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import attrs
@@ -23,7 +25,7 @@ from ollaya.tuning.outcomes import Asking
 from ollaya.tuning.taught_model import Parts
 from ollaya.validation import validate
 
-# A pandas data frame will do too.
+# A pandas data frame will do too, and so will the path of a table or of a folder of photos.
 Rows = Iterable[Mapping[str, Any]] | Any
 Names = str | Sequence[str]
 # Told the stage, how much of it is done, and of how much.
@@ -78,7 +80,7 @@ def teach(
     questions: Questions | None = None,
     preset: str | None = None,
     precision: float | None = None,
-    encoder: str = teaching.DEFAULT_ENCODER,
+    encoder: str | None = None,
     base: str | None = None,
     teacher: str | None = None,
     seed: int = 1,
@@ -95,7 +97,10 @@ def teach(
         store,
         name,
         examples,
-        Parts(_find(store, encoder), _find(store, base) if base else None),
+        Parts(
+            _find(store, encoder or teaching.default_encoder(examples)),
+            _find(store, base) if base else None,
+        ),
         teacher=_find(store, teacher) if teacher else None,
         precision=precision,
         seed=seed,
@@ -153,10 +158,10 @@ def _dataset(
 ) -> Dataset:
     columns, labels = ([names] if isinstance(names, str) else names for names in (column, label))
     asked = as_json({"questions": questions})["questions"]
-    own = model.questions if model else None
-    return Dataset(
-        row_sources.from_memory(rows), Selection.of(store, columns, labels, asked, preset, own)
-    )
+    selection = Selection.of(store, columns, labels, asked, preset, model)
+    if isinstance(rows, str | os.PathLike):
+        return Dataset.of_files([Path(rows)], selection)
+    return Dataset(row_sources.from_memory(rows), selection)
 
 
 def _check_precision(precision: float | None) -> None:

@@ -1,6 +1,5 @@
 """A model on the server, with the questions and options that a command line gave."""
 
-import base64
 from argparse import Namespace
 from typing import Any
 
@@ -10,6 +9,7 @@ from ollaya.cli.client import Client
 from ollaya.cli.known_failures import known_failures
 from ollaya.cli.output import note, print_json
 from ollaya.jsontext import JsonObject
+from ollaya.tables import photos
 
 
 class Asker:
@@ -20,9 +20,7 @@ class Asker:
             if getattr(arguments, key) is not None:
                 self.request[key] = getattr(arguments, key)
         if arguments.image:
-            self.request["images"] = [
-                base64.b64encode(path.read_bytes()).decode() for path in arguments.image
-            ]
+            self.request["images"] = list(map(photos.encoded, arguments.image))
         # None leaves the questions to a router's targets, which may each have their own.
         self.questions: JsonObject | None = None
         # What `/api/show` says of the model, then of any targets.

@@ -3,6 +3,7 @@
 import argparse
 from argparse import ArgumentParser
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 
@@ -61,4 +62,15 @@ def columns(parser: Any, otherwise: str) -> None:
         default=[],
         metavar="NAME",
         help=f"a column that holds the text; repeatable; default: {otherwise}",
+    )
+
+
+def images(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--image",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="a JPEG, PNG or WebP; repeatable",
     )

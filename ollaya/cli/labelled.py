@@ -9,7 +9,6 @@ from ollaya.cli import figures, flags
 from ollaya.cli.asking import read_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
 from ollaya.deciding.local import find_or_pull
-from ollaya.decision.questions import Questions
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
 from ollaya.store import files
@@ -23,7 +22,11 @@ from ollaya.tuning.outcomes import Outcome
 
 def data_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "data", type=Path, nargs="+", metavar="DATA", help="labelled CSV or JSON Lines files"
+        "data",
+        type=Path,
+        nargs="+",
+        metavar="DATA",
+        help="labelled CSV or JSON Lines, or a folder of photos for each label",
     )
     flags.columns(parser, "all but the labels")
     parser.add_argument(
@@ -54,11 +57,11 @@ def find(store: Store, name: str) -> Model:
         return find_or_pull(store, name, Progress(meter.follow))
 
 
-def read(store: Store, arguments: Namespace, own: Questions | None) -> Dataset:
-    """`own` are the model's questions, which serve where the flags give none."""
+def read(store: Store, arguments: Namespace, model: Model | None) -> Dataset:
+    """The model's questions serve where the flags give none."""
     questions = arguments.questions and read_questions(arguments.questions)
     selection = Selection.of(
-        store, arguments.column, arguments.label, questions, arguments.preset, own
+        store, arguments.column, arguments.label, questions, arguments.preset, model
     )
     note(f"reading {', '.join(map(str, arguments.data))}")
     return Dataset.of_files(arguments.data, selection)

@@ -38,9 +38,7 @@ def run_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--level", metavar="TEXT", help="a level of the last --ask, lowest first", **ordered
     )
-    parser.add_argument(
-        "--image", action="append", default=[], type=Path, metavar="FILE", help="a PNG; repeatable"
-    )
+    flags.images(parser)
     parser.add_argument("--state-json", action="store_true", help="the state must be JSON")
     parser.add_argument(
         "--keepalive", metavar="DURATION", help="how long the model stays loaded, such as 10m"
@@ -77,6 +75,8 @@ def run(arguments: Namespace) -> None:
         if not (text := read_text(None).strip()) and not arguments.image:
             raise InvalidInput("there is no state; give it after the model's name, or pipe it in")
         asker.answer(text)
+    elif arguments.image:
+        asker.answer("")
     else:
         from ollaya.cli.prompt import converse
 

@@ -47,7 +47,7 @@ def evaluate(arguments: Namespace) -> None:
     labelled.check_output(arguments.report, arguments.data)
     store = local_store(arguments.model, arguments.against)
     models = [labelled.find(store, name) for name in (arguments.model, arguments.against) if name]
-    dataset = labelled.read(store, arguments, models[0].questions)
+    dataset = labelled.read(store, arguments, models[0])
     with Meter() as meter:
         assessment = evaluating.evaluate(
             store,
@@ -79,7 +79,7 @@ def calibrate(arguments: Namespace) -> None:
     model = labelled.find(store, arguments.model)
     if model.router:
         raise InvalidInput(f"{model.name} is a router; calibrate each of its targets")
-    dataset = labelled.read(store, arguments, model.questions)
+    dataset = labelled.read(store, arguments, model)
     require_options(examples := dataset.examples())
     with Meter() as meter:
         asking = Asking(arguments.overflow and Overflow(arguments.overflow))
@@ -110,9 +110,8 @@ def teach_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--encoder",
-        default=teaching.DEFAULT_ENCODER,
         metavar="MODEL",
-        help=f"default: {teaching.DEFAULT_ENCODER}, which is for English",
+        help=f"default: {teaching.TEXT_ENCODER}, for English, or {teaching.PHOTO_ENCODER}",
     )
     parser.add_argument(
         "--base", metavar="MODEL", help="learn from this model's answers too, such as duo:en"
@@ -126,13 +125,13 @@ def teach_flags(parser: ArgumentParser) -> None:
 
 def teach(arguments: Namespace) -> None:
     labelled.check_output(arguments.report, arguments.data)
-    names = arguments.encoder, arguments.base, arguments.teacher
-    store = local_store(*names)
+    store = local_store(arguments.encoder, arguments.base, arguments.teacher)
     validate({"model": arguments.name}, Changes)
     dataset = labelled.read(store, arguments, None)
     examples = teaching.examples_to_teach(dataset, has_teacher=bool(arguments.teacher))
     labelled.tell(dataset.notes, [])
-    encoder, base, teacher = (name and labelled.find(store, name) for name in names)
+    encoder = labelled.find(store, arguments.encoder or teaching.default_encoder(examples))
+    base, teacher = (n and labelled.find(store, n) for n in (arguments.base, arguments.teacher))
     with Meter() as meter:
         taught = teaching.teach(
             store,

@@ -13,6 +13,7 @@ from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.decision.routing import route_by_script
 from ollaya.errors import InvalidRequest, Issue
+from ollaya.imagefiles import open_images
 from ollaya.results import Decision, Routing, Usage
 from ollaya.store import resolve
 from ollaya.store.model import Model
@@ -91,6 +92,8 @@ def plan(
     if len(request.images) > model.max_images:
         most = f"at most {model.max_images}" if model.max_images else "no"
         raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
+    if request.images:
+        open_images(request.images)
     overflow = request.overflow or model.overflow
     # Whoever set `keep_end` on the model has chosen to lose a state's start.
     may_truncate |= overflow is Overflow.KEEP_END

@@ -5,6 +5,7 @@ import re
 from attrs import Factory, field, frozen
 
 from ollaya import limits
+from ollaya.decision import assets
 from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Content, Questions
 from ollaya.durations import BadDuration, parse_duration
@@ -118,7 +119,8 @@ def parse_decide(body: JsonObject) -> DecideRequest:
 
 def parse_system_one(body: JsonObject) -> DecideRequest:
     """TypeSafe's request: the state is required and the native fields are skipped."""
-    fields = {key: body.get(key) for key in ("model", "state", "questions")}
+    body = assets.as_images(body)
+    fields = {key: body.get(key) for key in ("model", "state", "questions", "images")}
     return validate(fields, DecideRequest, [_MISSING_STATE] if fields["state"] is None else [])
 
 

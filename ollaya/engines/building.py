@@ -51,7 +51,8 @@ def _write(
         raise UnsupportedModel(
             f"the weights of {model.name} do not fit its architecture: {error}"
         ) from error
-    tokenizer = store.verified_path(model, network.tokenizers[0])
-    if not layout.reads_special_tokens and (vocabulary := unigram.condense(tokenizer)):
-        (folder / graphs.VOCABULARY_FILE).write_bytes(vocabulary)
+    for layer in network.tokenizers[:1]:
+        tokenizer = store.verified_path(model, layer)
+        if not layout.reads_special_tokens and (vocabulary := unigram.condense(tokenizer)):
+            (folder / graphs.VOCABULARY_FILE).write_bytes(vocabulary)
     graphs.seal(folder)

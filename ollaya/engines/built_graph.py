@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ollaya.engines.engine import Check, chunks
 from ollaya.engines.session import Feeds, Session, padded, split_by_row
 from ollaya.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
-from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput
-from ollaya.networks.checkpoint import Checkpoint
+from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput, SeeingRow
+from ollaya.networks.checkpoint import Checkpoint, Floats
 from ollaya.networks.tensors import index_tensors
 from ollaya.store.network import Network
 from ollaya.store.store import Store
@@ -19,6 +20,8 @@ from ollaya.store.store import Store
 CHUNK_TOKENS = 512
 # 16-bit weights are widened once for every chunk, so those graphs take fewer, larger ones.
 _WIDENING_CHUNK_TOKENS = 1280
+# Rows that share their start are counted whole, and cost far less.
+_SHARING_CHUNK_TOKENS = 2048
 _GPU_CHUNK_TOKENS = 8192
 _CHUNK_PAIRS = 512**2
 # A row longer than this needs attention buffers that are worth giving back.
@@ -56,6 +59,9 @@ class BuiltGraph:
         self._outputs, self._context_length = network.layout.outputs, network.layout.context_length
         widens = precision is Precision.FP32 and self._checkpoint.is_narrow(self._embedding)
         self._chunk_tokens = _WIDENING_CHUNK_TOKENS if widens else CHUNK_TOKENS
+        self._is_causal = network.architecture.backbone.is_causal
+        if self._is_causal:
+            self._chunk_tokens = _SHARING_CHUNK_TOKENS
         self._chunk_pairs: float = _CHUNK_PAIRS
         if device.is_gpu:
             self._chunk_tokens, self._chunk_pairs = _GPU_CHUNK_TOKENS, math.inf
@@ -82,13 +88,22 @@ class BuiltGraph:
         places = np.arange(grid_length(lengths.max(), self._context_length))
         mask = places < lengths[:, None]
         row_of_token, positions = np.nonzero(mask)
-        ids, embedding_of_token = np.unique(
-            [i for row in rows for i in row.ids], return_inverse=True
-        )
+        embeddings, embedding_of_token = self._look_up(rows)
+        slots = starts + places * mask
+        if self._is_causal:
+            # Rows start with the same images and state, and only the first row keeps those tokens.
+            grid = np.where(mask, embedding_of_token[slots], -1)
+            is_shared = np.cumprod(mask & (grid == grid[0]), axis=1).astype(bool)
+            is_shared[0] = False
+            kept = ~is_shared[mask]
+            slots = (np.cumsum(kept) - 1)[np.where(is_shared, slots[0], slots)]
+            embedding_of_token, positions = embedding_of_token[kept], positions[kept]
+            row_of_token = row_of_token[kept]
         feeds = {
-            "embeddings": self._checkpoint.rows(self._embedding, ids.tolist()),
+            "embeddings": embeddings,
             "embedding_of_token": embedding_of_token,
-            "slots": starts + places * mask,
+            "slots": slots,
+            "last": slots[np.arange(len(rows)), lengths - 1],
             "mask": mask.astype(np.float32),
             "positions": positions,
             "row_of_token": row_of_token,
@@ -102,3 +117,20 @@ class BuiltGraph:
             feeds["marker_mask"] = (markers > 0).astype(np.float32)
             feeds["kinds"] = np.array([row.kind for row in marked])
         return feeds
+
+    def _look_up(self, rows: Sequence[Row]) -> tuple[Floats, NDArray[np.intp]]:
+        """The distinct embeddings, and which of them each token has."""
+        tokens = np.array([i for row in rows for i in row.ids])
+        ids, which = np.unique(np.maximum(tokens, 0), return_inverse=True)
+        tables = [self._checkpoint.rows(self._embedding, ids.tolist())]
+        offsets: dict[int, int] = {}
+        end = 0
+        for row in rows:
+            start, end = end, end + len(row.ids)
+            if isinstance(row, SeeingRow) and row.vectors:
+                if id(row.vectors) not in offsets:
+                    offsets[id(row.vectors)] = sum(map(len, tables))
+                    tables.append(np.array(row.vectors, np.float32).reshape(-1, tables[0].shape[1]))
+                own = tokens[start:end]
+                which[start:end][own < 0] = offsets[id(row.vectors)] + ~own[own < 0]
+        return np.concatenate(tables) if offsets else tables[0], which

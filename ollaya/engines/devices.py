@@ -64,6 +64,11 @@ def _network_bytes(store: Store, model: Model, network: Network) -> int:
         tensors = index_tensors(files, arch.tensors if arch else None)
         if arch:
             tensors.pop(arch.backbone.embedding, None)
+        if arch and any(
+            other is not network and other.weights == network.weights
+            for other in model.networks.values()
+        ):
+            tensors = {k: t for k, t in tensors.items() if k.startswith(arch.backbone.prefix)}
         if tensors and model.decision.get("weights_in_memory") != "bf16":
             # The runtime widens a published graph's weights. Ours stay as narrow as they came.
             most = (model.pinned_precision or Precision.FP32).bytes_per_weight

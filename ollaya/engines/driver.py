@@ -22,7 +22,7 @@ def drive(
 ) -> list[Evaluation | OllayaError]:
     """Each job's evaluation, or its own error. The jobs share the time evenly."""
     started = time.perf_counter_ns()
-    tokenizers = {name: Piecewise(engine.tokenizer, check) for name, engine in engines.items()}
+    tokenizers = {name: Piecewise(e.tokenizer, check) for name, e in engines.items() if e.tokenizer}
     steps = side_by_side(
         [_Meter(job, check).run(decide_whole_state(layout, job, tokenizers)) for job in jobs]
     )

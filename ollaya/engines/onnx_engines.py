@@ -11,6 +11,7 @@ from ollaya.engines.unigram import Unigram
 from ollaya.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decider import DeciderVision
+from ollaya.layouts.sight import Sight
 from ollaya.store import graphs
 from ollaya.store.manifest import Layer
 from ollaya.store.model import Model
@@ -40,6 +41,10 @@ def open_engine(
     def file_tokenizer() -> Tokenizer:
         return FileTokenizer(store.verified_path(model, network.tokenizers[0]))
 
+    if built and isinstance(layout, Sight):
+        from ollaya.engines.image_graph import ImageGraph
+
+        return ImageGraph(layout, Session(built / graphs.GRAPH_FILE, device, threads, ours=True))
     if built:
         vocabulary = built / graphs.VOCABULARY_FILE
         tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()

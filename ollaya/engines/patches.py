@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.engines.images import Pixels, refuse_image
+from ollaya.engines.images import Pixels
 from ollaya.engines.session import Feeds
+from ollaya.imagefiles import refuse_image
 from ollaya.layouts.decider import ImageSettings
 
 MAX_PATCHES = 4096
 _MAX_ASPECT = 200
-_FRACTION_BITS = 22
 
 
 def target_size(height: int, width: int, settings: ImageSettings) -> tuple[int, int]:
@@ -34,37 +34,6 @@ def target_size(height: int, width: int, settings: ImageSettings) -> tuple[int, 
             f"shrink it to fit {side} by {side}",
         )
     return tall, wide
-
-
-def resize(pixels: Pixels, height: int, width: int) -> Pixels:
-    """Pillow's 8-bit bicubic: across, rounded to bytes, then down."""
-    return _resample(_resample(pixels.swapaxes(0, 1), width).swapaxes(0, 1), height)
-
-
-def _resample(pixels: Pixels, count: int) -> Pixels:
-    """Along the first axis."""
-    if len(pixels) == count:
-        return pixels
-    scale = len(pixels) / count
-    spread = max(scale, 1.0)
-    result = np.empty((count, *pixels.shape[1:]), np.uint8)
-    for index in range(count):
-        centre = (index + 0.5) * scale
-        taps = range(
-            max(0, int(centre - 2 * spread + 0.5)), min(len(pixels), int(centre + 2 * spread + 0.5))
-        )
-        weights = [_cubic(abs((tap - centre + 0.5) * (1 / spread))) for tap in taps]
-        shares = np.array(weights) / np.cumsum(weights)[-1] * (1 << _FRACTION_BITS)
-        fixed = np.trunc(shares + np.copysign(0.5, shares)).astype(np.int64)
-        total = np.tensordot(fixed, pixels[taps.start : taps.stop], 1) + (1 << _FRACTION_BITS - 1)
-        result[index] = np.clip(total >> _FRACTION_BITS, 0, 255)
-    return result
-
-
-def _cubic(x: float) -> float:
-    if x < 1:
-        return (1.5 * x - 2.5) * x * x + 1
-    return (((x - 5) * x + 8) * x - 4) * -0.5 if x < 2 else 0.0
 
 
 def tower_inputs(pixels: Pixels, settings: ImageSettings) -> Feeds:

@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from ollaya.engines import patches
 from ollaya.engines.engine import Check, chunks
-from ollaya.engines.images import open_images
+from ollaya.engines.images import pixels
 from ollaya.engines.published_graph import BATCH_TOKENS, padded_length
 from ollaya.engines.session import Feeds, Session, padded, split_by_row
+from ollaya.imagefiles import open_images
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decider import DeciderVision
 from ollaya.layouts.passes import Images, Outputs, Row, RowOutput
@@ -54,8 +55,8 @@ class VisionGraphs:
         self, encoded: Sequence[str], check: Check
     ) -> tuple[NDArray[np.float32], tuple[int, int]]:
         (image,), settings = open_images(encoded), self._layout.image
-        height, width = patches.target_size(image.height, image.width, settings)
-        inputs = patches.tower_inputs(patches.resize(image.pixels(check), height, width), settings)
+        height, width = patches.target_size(*image.upright_size[::-1], settings)
+        inputs = patches.tower_inputs(pixels(image, (width, height), check=check), settings)
         (embeddings,) = self._tower.run(["image_embeds"], inputs, then_shrink=True)
         cell = settings.patch_size * settings.merge_size
         return embeddings, (height // cell, width // cell)

@@ -10,7 +10,10 @@ from ollaya.layouts.embedding import Embedding
 from ollaya.layouts.flan import FlanLabels
 from ollaya.layouts.laya import LayaMarkers
 from ollaya.layouts.llm_logits import LlmLogits
+from ollaya.layouts.llm_plain import LlmPlain
 from ollaya.layouts.nli import NliPairs
+from ollaya.layouts.sight import Sight
+from ollaya.layouts.smolvlm import SmolVlm
 from ollaya.layouts.taught import TaughtHeads
 from ollaya.layouts.taught_kernel import TaughtKernel
 from ollaya.layouts.winnow import Winnow
@@ -24,9 +27,12 @@ LAYOUTS: dict[str, type[Layout]] = {
     "flan-labels-v1": FlanLabels,
     "winnow-v1": Winnow,
     "llm-logits-v1": LlmLogits,
+    "llm-plain-v1": LlmPlain,
     "decider-slots-v1": DeciderSlots,
     "decider-vision-v1": DeciderVision,
     "embedding-v1": Embedding,
+    "image-embedding-v1": Sight,
+    "smolvlm-labels-v1": SmolVlm,
     "taught-heads-v1": TaughtHeads,
     "taught-kernel-v1": TaughtKernel,
 }

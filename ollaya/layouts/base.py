@@ -68,8 +68,8 @@ class Layout(ABC):
     max_images: ClassVar[int] = 0
     # False if it calls only `encode_plain`, which a smaller tokenizer can serve.
     reads_special_tokens: ClassVar[bool] = True
-    # True if its evaluations carry the state's embedding, on which heads can be taught.
-    embeds: ClassVar[bool] = False
+    # False for a network that has no tokenizer.
+    reads_text: ClassVar[bool] = True
     # True if it sees to `overflow: windows` itself, rather than being given one window at a time.
     joins_windows: ClassVar[bool] = False
 
@@ -112,6 +112,14 @@ class Layout(ABC):
     @abstractmethod
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         """Yields each `Pass` that it needs, is sent the outputs, and returns the logits."""
+
+
+class Encoder(Layout):
+    """A layout on whose embeddings a model can be taught."""
+
+    @abstractmethod
+    def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
+        """An evaluation that has only the embedding, and the text that was read for it."""
 
 
 @frozen

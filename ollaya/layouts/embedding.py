@@ -4,6 +4,7 @@ It answers a choice by how similar the state's vector is to each option's.
 """
 
 import hashlib
+import math
 from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -11,12 +12,13 @@ from operator import mul
 
 from attrs import evolve, field, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading
 from ollaya.decision.questions import Question, labelled
-from ollaya.layouts.base import MAIN, Layout, Padding, Tokenizer, Tokenizers, Window, refuse
+from ollaya.layouts.base import MAIN, Encoder, Padding, Tokenizer, Tokenizers, Window, refuse
 from ollaya.layouts.framing import SpecialTokens
 from ollaya.layouts.passes import Pass, Row, Steps
 from ollaya.layouts.state import StateTokens, as_lines
+from ollaya.layouts.windows import windows
 from ollaya.layouts.wording import words
 
 # Cosines lie close together. At this scale an encoder's probabilities are about right uncalibrated.
@@ -30,10 +32,9 @@ def option_texts(question: Question) -> list[str]:
 
 
 @frozen(kw_only=True)
-class Embedding(Layout):
+class Embedding(Encoder):
     outputs = ("embedding",)
     reads_special_tokens = False
-    embeds = True
 
     max_len: int
     special_tokens: SpecialTokens
@@ -83,6 +84,27 @@ class Embedding(Layout):
         row = self.special_tokens.row(*state.fitted(self.max_len - 2))
         (embedding,) = (yield Pass(network, [row])).by_row[row]
         return Evaluation([], state_tokens=len(state), embedding=embedding)
+
+    def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
+        """A long text's embedding is the mean of its windows'."""
+        text, tokenizer = as_lines(job.state), tokenizers[MAIN]
+        state = StateTokens.of(job, tokenizer.encode_plain(text))
+        pieces = [state]
+        if job.overflow is Overflow.WINDOWS and len(state) > self.window.above:
+            parts = windows(text, self.window.size, lambda part: len(tokenizer.encode_plain(part)))
+            pieces = [StateTokens.of(job, tokenizer.encode_plain(part)) for part in parts]
+        rows = [self.special_tokens.row(*piece.fitted(self.max_len - 2)) for piece in pieces]
+        by_row = (yield Pass(MAIN, rows)).by_row
+        embedding = by_row[rows[0]][0]
+        if rows[1:]:
+            weighted = ([len(row.ids) * x for x in by_row[row][0]] for row in rows)
+            sums = [sum(column) for column in zip(*weighted, strict=True)]
+            length = math.hypot(*sums)
+            embedding = [value / length for value in sums]
+        elif rows[0].truncated:
+            kept = len(text) * (self.max_len - 2) // len(state)
+            text = text[-kept:] if state.keeps_end else text[:kept]
+        return Evaluation([], state_tokens=len(state), embedding=embedding), text
 
     def cosines(
         self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str

@@ -52,6 +52,20 @@ class PromptRow(Row):
     shared: int
 
 
+@frozen(eq=False, kw_only=True)
+class ImageRow(Row):
+    """For a network that reads one of its pass's images, and no tokens."""
+
+    place: int
+
+
+@frozen(eq=False, kw_only=True)
+class SeeingRow(Row):
+    """An id of `~n` stands for the nth of these embeddings, which are given end to end."""
+
+    vectors: Sequence[float]
+
+
 class Images(NamedTuple):
     encoded: Sequence[str] = ()
     # llama.cpp: the prompt up to the last image.

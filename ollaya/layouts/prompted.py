@@ -25,6 +25,8 @@ MEDIA_MARKER = "<__media__>"
 class Labels:
     strings: list[str]
     ids: list[int]
+    # What each label's token has before it: nothing, or a space.
+    before: str = ""
 
     def __attrs_post_init__(self) -> None:
         if len(self.strings) != len(self.ids) or len(self.ids) < 2:
@@ -58,7 +60,7 @@ class Prompted(OnePass):
     def matches(self, tokenizer: Tokenizer) -> bool:
         """Whether this decision layer was made for that vocabulary."""
         return all(
-            tokenizer.encode_plain(label) == [token]
+            tokenizer.encode_plain(table.before + label) == [token]
             for table in self.label_tables
             for label, token in zip(table.strings, table.ids, strict=True)
         )

@@ -12,8 +12,9 @@ from operator import mul
 from attrs import evolve, field, frozen
 
 from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.questions import Question
+from ollaya.decision.questions import Question, Questions
 from ollaya.layouts.base import MAIN, Tokenizers
+from ollaya.layouts.embedding import Embedding
 from ollaya.layouts.passes import Steps
 from ollaya.layouts.taught_questions import TaughtQuestions
 from ollaya.validation import Fault, expect, list_of, wire
@@ -35,7 +36,8 @@ class Head:
 
 
 @frozen(kw_only=True)
-class TaughtHeads(TaughtQuestions):
+class TaughtHeads(TaughtQuestions, Embedding):
+    questions: Questions
     heads: dict[str, Head]
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:

@@ -4,19 +4,19 @@ The same likeness says when a state is unlike all of them, and so out of scope. 
 model's logits for the question count towards it too.
 """
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from attrs import Factory, evolve, field, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading
-from ollaya.decision.questions import Question
-from ollaya.layouts.base import MAIN, Layout, Tokenizer, Tokenizers
-from ollaya.layouts.passes import Pass, Steps, under_prefix
-from ollaya.layouts.state import StateTokens, as_lines, in_key_order
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.questions import Question, Questions
+from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
+from ollaya.layouts.passes import Steps, under_prefix
+from ollaya.layouts.state import in_key_order
 from ollaya.layouts.taught_questions import TaughtQuestions
-from ollaya.layouts.windows import decide_whole_state, windows
+from ollaya.layouts.windows import decide_whole_state
+from ollaya.validation import Fault
 
 # Before the name of each of the base's networks.
 BASE = "base."
@@ -28,6 +28,8 @@ _SAME_TEXT = 0.997
 class TaughtKernel(TaughtQuestions):
     joins_windows = True
 
+    questions: Questions
+    encoder: Layout
     base: Layout | None = None
     # How fast similarity falls with the cosine. None while it is being taught, when it has no
     # heads and gives what they are fitted on: the state's embedding and the base's readings.
@@ -39,10 +41,18 @@ class TaughtKernel(TaughtQuestions):
     # The landmarks, then the heads by question id. Only a runner loads them, as they need numpy.
     _arrays: list[Any] = field(init=False, factory=list, eq=False, repr=False)
 
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.encoder, Encoder):
+            raise Fault("its encoder's layout gives no embeddings")
+
+    @property
+    def context_length(self) -> int:
+        return self.encoder.context_length
+
     @property
     def networks(self) -> Mapping[str, Layout]:
         borrowed = self.base.networks if self.base else {}
-        return {MAIN: self} | {BASE + name: layout for name, layout in borrowed.items()}
+        return {MAIN: self.encoder} | {BASE + name: layout for name, layout in borrowed.items()}
 
     @property
     def capabilities(self) -> list[str]:
@@ -67,37 +77,15 @@ class TaughtKernel(TaughtQuestions):
         self.check_questions(job.model, job.questions)
         taught = [self._taught_as(question)[0] for question in job.questions]
         ordered = evolve(job, state=in_key_order(job.state))
-        text = as_lines(ordered.state)
-        found, read = yield from self._embed_whole(ordered, text, tokenizers[MAIN])
+        assert isinstance(self.encoder, Encoder)
+        found, read = yield from self.encoder.embed_whole(ordered, tokenizers)
         if self.base and taught:
-            own = {name: tokenizers[BASE + name] for name in self.base.networks}
+            own = {n: tokenizers[BASE + n] for n in self.base.networks if BASE + n in tokenizers}
             asked = evolve(ordered, questions=list({q.id: q for q in taught}.values()))
             judged = yield from under_prefix(BASE, decide_whole_state(self.base, asked, own))
             by_id = {q.id: r for q, r in zip(asked.questions, judged.readings, strict=True)}
             found = evolve(found, readings=[by_id[question.id] for question in taught])
         return self._answered(job, taught, read, found) if self._arrays and taught else found
-
-    def _embed_whole(
-        self, job: Job, text: str, tokenizer: Tokenizer
-    ) -> Steps[tuple[Evaluation, str]]:
-        """A long text's embedding is the mean of its windows'. Also gives the text as read."""
-        state = StateTokens.of(job, tokenizer.encode_plain(text))
-        pieces = [state]
-        if job.overflow is Overflow.WINDOWS and len(state) > self.window.above:
-            parts = windows(text, self.window.size, lambda part: len(tokenizer.encode_plain(part)))
-            pieces = [StateTokens.of(job, tokenizer.encode_plain(part)) for part in parts]
-        rows = [self.special_tokens.row(*piece.fitted(self.max_len - 2)) for piece in pieces]
-        by_row = (yield Pass(MAIN, rows)).by_row
-        embedding = by_row[rows[0]][0]
-        if rows[1:]:
-            weighted = ([len(row.ids) * x for x in by_row[row][0]] for row in rows)
-            sums = [sum(column) for column in zip(*weighted, strict=True)]
-            length = math.hypot(*sums)
-            embedding = [value / length for value in sums]
-        elif rows[0].truncated:
-            kept = len(text) * (self.max_len - 2) // len(state)
-            text = text[-kept:] if state.keeps_end else text[:kept]
-        return Evaluation([], state_tokens=len(state), embedding=embedding), text
 
     def _answered(
         self, job: Job, taught: list[Question], text: str, found: Evaluation

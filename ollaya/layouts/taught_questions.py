@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-from attrs import frozen
-
 from ollaya.decision.presets import in_todays_words
 from ollaya.decision.questions import QUESTION_TYPES, Question, Questions
 from ollaya.errors import InvalidRequest, Issue
-from ollaya.layouts.embedding import Embedding
+from ollaya.layouts.base import Layout
 
 
-@frozen(kw_only=True)
-class TaughtQuestions(Embedding):
+class TaughtQuestions(Layout):
     questions: Questions
 
     @property

@@ -31,7 +31,8 @@ def decide_whole_state(layout: Layout, job: Job, tokenizers: Tokenizers) -> Step
     """The layout's own `decide`, on each window if the job asks for windows and needs them."""
 
     def count(text: str) -> int:
-        return max(len(StateTokens.of(job, t.encode_plain(text))) for t in tokenizers.values())
+        counts = (len(StateTokens.of(job, t.encode_plain(text))) for t in tokenizers.values())
+        return max(counts, default=0)
 
     is_split_here = job.overflow is Overflow.WINDOWS and not layout.joins_windows
     tokens = count(as_text(job.state)) if is_split_here else 0

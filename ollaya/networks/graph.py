@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 Operand = Any  # a Value, an array, or Python numbers, which become int64 or float32
 
 _OPSET, _IR_VERSION = 21, 10
-_MICROSOFT_OPS = {"FusedMatMul", "MatMulIntegerToFloat", "RotaryEmbedding"}
+_MICROSOFT_OPS = {"FusedMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "RotaryEmbedding"}
 _INLINE_BYTES = 16384
 _PAGE = 4096
 _END = 2**62

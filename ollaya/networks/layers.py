@@ -1,5 +1,7 @@
 """Linear layers and norms over a checkpoint. Precision is decided here and nowhere else."""
 
+from functools import cached_property
+
 import numpy as np
 from onnx import TensorProto, helper
 
@@ -19,9 +21,12 @@ class Layers:
         self, graph: Graph, checkpoint: Checkpoint, precision: Precision, max_length: int
     ) -> None:
         self.graph, self.checkpoint, self.max_length = graph, checkpoint, max_length
-        self.packing = Packing(graph)
         self._precision = precision
         self._int8 = Int8Products(graph) if precision is Precision.INT8 else None
+
+    @cached_property
+    def packing(self) -> Packing:
+        return Packing(self.graph)
 
     def weights(self, name: str) -> tuple[Floats, Floats | None]:
         """The [out, in] weight and the bias, if any, of the layer `name`."""

@@ -62,6 +62,11 @@ class Packing:
         return self.slots.slice(1, 0, 1)
 
     @cached_property
+    def last(self) -> Value:
+        """[rows]: each row's last token."""
+        return self._graph.input("last", np.int64, "rows")
+
+    @cached_property
     def key_bias(self) -> Value:
         """[rows, 1, length]: added to attention scores, it hides the padding."""
         return ((self.mask - 1.0) * -_MASKED).unsqueeze(1)
@@ -71,6 +76,13 @@ class Packing:
         """[length, length]: the key's position minus the query's."""
         places = self._graph.op("Range", 0, self.length.op("Squeeze"), 1)
         return places.unsqueeze(0) - places.unsqueeze(1)
+
+    def rotary_angles(self, head_width: int, theta: float, max_length: int) -> list[Value]:
+        """Each token's cosines and sines. The packed tokens then rotate as one long sequence."""
+        exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
+        frequencies = 1 / np.float32(theta) ** exponents
+        angles = np.arange(max_length, dtype=np.float32)[:, None] * frequencies
+        return [self._graph.value(wave(angles)).take(self.positions) for wave in (np.cos, np.sin)]
 
     def per_token(self, per_id: Value) -> Value:
         """[ids, width] to [tokens, width]. What precedes the first attention needs only the ids."""

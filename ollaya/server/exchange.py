@@ -1,11 +1,10 @@
 """One request and its reply, over ASGI."""
 
-import io
 import re
-import sys
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import trio
@@ -13,21 +12,13 @@ import trio
 from ollaya import jsontext, limits, machine
 from ollaya.errors import (
     Abandoned,
-    InvalidJson,
-    InvalidRequest,
-    Issue,
     QueueFull,
     RequestTimeout,
-    RequestTooLarge,
     UnsupportedEncoding,
 )
 from ollaya.jsontext import JsonObject
+from ollaya.server import bodies
 from ollaya.server.budget import BodyBudget
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 T = TypeVar("T")
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -58,27 +49,24 @@ class Exchange:
         self._held = 0
         self._body_pending = True
 
-    async def parse(self, check: Callable[[JsonObject], T]) -> T:
+    async def parse(self, check: Callable[[JsonObject], T], *, takes_parts: bool = False) -> T:
         """The body as a JSON object, put through `check`."""
         encoding = self.headers.get("content-encoding", "").strip().lower()
         if encoding not in ("", "identity", "zstd"):
             raise UnsupportedEncoding("the only Content-Encoding accepted is zstd")
         body = await self._read_body()
         if encoding == "zstd":
-            body = await trio.to_thread.run_sync(_decompress, body, limiter=self._budget.parser)
-            self._hold(len(body))
-        if (
-            self.headers.get("content-type", "").lower().startswith("multipart/")
-            and body.lstrip()[:2] == b"--"
-        ):
-            raise InvalidRequest.of(
-                Issue((), "multipart is not accepted; send base64 PNGs as images on /api/decide")
+            body = await trio.to_thread.run_sync(
+                bodies.decompress, body, limiter=self._budget.parser
             )
+            self._hold(len(body))
+        content_type = self.headers.get("content-type", "")
+        read = partial(bodies.parse, body, content_type, takes_parts=takes_parts)
         if len(body) <= _INLINE_BYTES:
-            return check(_json_object(body))
+            return check(read())
 
         def check_large() -> T:
-            checked = check(_json_object(body))
+            checked = check(read())
             machine.return_freed_memory()
             return checked
 
@@ -177,7 +165,7 @@ class Exchange:
     async def _read_body(self) -> bytes:
         declared = self.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
-            raise _too_large()
+            raise bodies.too_large()
         body = bytearray()
         with trio.move_on_after(limits.BODY_SECONDS):
             while self._body_pending:
@@ -187,7 +175,7 @@ class Exchange:
                 self._body_pending = message.get("more_body", False)
                 body += message["body"]
                 if len(body) > limits.BODY_BYTES:
-                    raise _too_large()
+                    raise bodies.too_large()
                 self._hold(len(message["body"]))
             return bytes(body)
         raise RequestTimeout(f"the body did not arrive within {limits.BODY_SECONDS:.0f} seconds")
@@ -200,30 +188,3 @@ class Exchange:
         if size > 0 and self._budget.held > limits.HELD_BODY_BYTES + reserve:
             self.release()
             raise QueueFull("the requests that are waiting hold too many bytes; try again")
-
-
-def _too_large() -> RequestTooLarge:
-    return RequestTooLarge(f"the body is larger than {limits.BODY_BYTES:,} bytes")
-
-
-def _decompress(data: bytes) -> bytes:
-    try:
-        with zstd.ZstdFile(io.BytesIO(data)) as file:
-            body = file.read(limits.BODY_BYTES + 1)
-    except (zstd.ZstdError, EOFError):
-        raise InvalidJson("the body is not valid zstd data") from None
-    if len(body) > limits.BODY_BYTES:
-        raise _too_large()
-    return body
-
-
-def _json_object(body: bytes) -> JsonObject:
-    if not body:
-        raise InvalidJson("the request has no body; send a JSON object")
-    try:
-        value = jsontext.parse(body, mend=jsontext.with_whole_state)
-    except jsontext.JsonError as error:
-        raise InvalidJson(f"the body is not valid JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise InvalidJson("the body must be a JSON object")
-    return value

@@ -136,6 +136,9 @@ def _check_fit(store: Store, base: Model, changes: Changes) -> None:
             for field, kind in (("calibration", "calibration"), ("parameters", "parameter"))
             if given[kind]
         ]
+    elif "tiling" in changes.parameters and not base.manifest.first(Kind.PROJECTOR):
+        message = f"tiling is for a GGUF with a projector, which {base.name} is not"
+        issues = [Issue(("parameters", "tiling"), message, "parameter")]
     elif precision := changes.parameters.get("precision"):
         graph = base.graph(Precision(precision))
         if not base.is_built_here and not (graph and store.has_blob(graph)):

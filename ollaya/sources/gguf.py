@@ -23,9 +23,11 @@ def undescribed(files: list[Layer]) -> Recipe:
 
 def described(recipe: Recipe, store: Store, progress: Progress) -> Recipe:
     weights, *others = recipe.files
+    progress.status("finding where it answers")
     facts = preparing.describe_gguf(store.blob_path(weights), progress)
     decision = facts["decision"]
     config = recipe.config | {
+        "layout": decision["layout"],
         "parameter_size": parameter_size(facts["parameters"]),
         "context_length": decision["llama"]["n_ctx"],
     }

@@ -46,6 +46,7 @@ class Parameters:
     precision: str | None = None
     overflow: str | None = None
     min_confidence: float | None = None
+    tiling: str | None = None
 
 
 @frozen(slots=False)
@@ -174,6 +175,9 @@ class Model:
 
     @cached_property
     def max_images(self) -> int:
+        if self.is_built_here:
+            layouts = [network.layout for network in self.networks.values()]
+            return 0 if all(each.reads_text for each in layouts) else layouts[0].max_images
         has_eyes = self.manifest.first(Kind.PROJECTOR) or self.graph(Precision.FP32, vision=True)
         return self.known_layout.max_images if self.known_layout and has_eyes else 0
 
@@ -231,7 +235,7 @@ class Model:
         if self.layout.engine is EngineKind.LLAMA:
             require_llama(self.name)
             lacking = "" if self.manifest.first(Kind.GGUF) else "GGUF file"
-        elif not all(network.tokenizers for network in networks):
+        elif not all(network.tokenizers or not network.layout.reads_text for network in networks):
             lacking = "tokenizer"
         elif not self.precisions or (len(networks) > 1 and not self.is_built_here):
             lacking = f"graph, and {max(network.why_not_built for network in networks)}"

@@ -1,7 +1,7 @@
 """One of a model's networks: its files, and how its graph is built.
 
 A network other than the main one has its name on its weights and tokenizer layers, and an entry
-under the arch layer's `networks`.
+under the arch layer's `networks`. Without weights of its own, it is a part of the main one's.
 """
 
 from functools import cached_property
@@ -28,7 +28,7 @@ class Network:
 
     @classmethod
     def of(cls, name: str, layout: Layout, manifest: Manifest, arch: JsonObject | None) -> Self:
-        def own(kind: Kind) -> list[Layer]:
+        def own(kind: Kind, name: str = name) -> list[Layer]:
             layers = manifest.all(kind)
             return [la for la in layers if la.annotations.get(NETWORK_ANNOTATION, MAIN) == name]
 
@@ -39,7 +39,8 @@ class Network:
             return cls(name, layout, own(Kind.WEIGHTS), own(Kind.TOKENIZER), None)
         # Without the others' entries, the main network shares the graph of the model it came from.
         described = {key: value for key, value in arch.items() if key != "networks"}
-        return cls(name, layout, own(Kind.WEIGHTS), own(Kind.TOKENIZER), described)
+        weights = own(Kind.WEIGHTS) or own(Kind.WEIGHTS, MAIN)
+        return cls(name, layout, weights, own(Kind.TOKENIZER), described)
 
     @property
     def architecture(self) -> Architecture | None:

@@ -1,22 +1,29 @@
 """Labelled rows: which columns are the text, which the labels, and what each label means."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ollaya.decision.questions import Content, Question, Questions, as_text
 from ollaya.decision.requests import parse_decide
 from ollaya.errors import InvalidInput, InvalidRequest
+from ollaya.imagefiles import open_images
+from ollaya.store.model import Model
 from ollaya.store.presets import Presets
 from ollaya.store.store import Store
+from ollaya.tables import photos
 from ollaya.tables.delimited import fold
 from ollaya.tuning import labels, rows
 from ollaya.tuning.examples import Example
 from ollaya.tuning.label_columns import LabelColumn
 from ollaya.validation import validate
+
+_FOLDER_LABEL = "label"
 
 
 @frozen
@@ -27,6 +34,8 @@ class Selection:
     labels: Sequence[LabelColumn] = ()
     # For rows that bring none. Without these, questions are made from the columns of labels.
     questions: Questions | None = None
+    # Whether a value such as `door/1.jpg` stands for that photo. None leaves it to the rows.
+    has_photos: bool | None = False
 
     @classmethod
     def of(
@@ -36,14 +45,17 @@ class Selection:
         labels: Sequence[str],
         questions: object,
         preset: str | None,
-        own: Questions | None,
+        model: Model | None,
     ) -> Self:
-        """The questions are those given as JSON, else a preset's, else the model's `own`."""
+        """The questions are those given as JSON, else a preset's, else the model's own."""
         given = parse_decide(
             {"model": "any", "state": "", "questions": questions, "preset": preset}
         )
         asked = Presets(store).get(given.preset).questions if given.preset else given.questions
-        return cls(columns, list(map(LabelColumn.parse, labels)), asked or own)
+        parsed = list(map(LabelColumn.parse, labels))
+        if not model:
+            return cls(columns, parsed, asked, None)
+        return cls(columns, parsed, asked or model.questions, bool(model.max_images))
 
     def __attrs_post_init__(self) -> None:
         named = Counter(map(fold, [*self.columns, *(label.name for label in self.labels)]))
@@ -57,6 +69,8 @@ class _Labelled(NamedTuple):
     own_questions: Questions | None
     # As written, by question id.
     labels: dict[str, str]
+    folder: Path
+    photo: Path | None = None
 
 
 class Dataset:
@@ -65,7 +79,7 @@ class Dataset:
         # What the user should know of how the rows were read.
         self.notes: list[str] = []
         self._given = _given_questions(selection)
-        self._rows = self._read(source)
+        self._rows = self._with_photos(self._read(source))
         inferred = (
             question or column.question([row.labels.get(column.name, "") for row in self._shared])
             for column, question in self._given.items()
@@ -74,9 +88,27 @@ class Dataset:
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], selection: Selection) -> Self:
+        """Each path is a table, or a folder with a folder of photos for each label."""
+        if len({path.resolve() for path in paths}) < len(paths):
+            raise InvalidInput("the same file is named twice")
+        if any(path.is_dir() for path in paths):
+            if selection.has_photos is False:
+                raise InvalidInput("a folder holds photos, and that model takes none; name a file")
+            if selection.columns or selection.labels[1:]:
+                raise InvalidInput("a folder of photos has no columns, and one label a photo")
+            named = selection.labels or [LabelColumn(_FOLDER_LABEL)]
+            selection = evolve(selection, labels=named, has_photos=True)
         needed = [*selection.columns, *(label.name for label in selection.labels)]
-        ids = [question.id for question in selection.questions or ()]
-        return cls(rows.from_files(paths, needed, ids), selection)
+        ids, notes = [question.id for question in selection.questions or ()], list[str]()
+        sources = (
+            rows.from_folder(path, needed[0], notes)
+            if path.is_dir()
+            else rows.from_file(path, needed, ids)
+            for path in paths
+        )
+        dataset = cls(chain.from_iterable(sources), selection)
+        dataset.notes[:0] = notes
+        return dataset
 
     def examples(
         self, instead: Iterable[Question] = (), *, needs_labels: bool = True
@@ -94,7 +126,8 @@ class Dataset:
             inside = {key: place for key, place in places.items() if place >= 0}
             outside = {q: row.labels[q] for q in places if places[q] == labels.NOT_AN_OPTION}
             if kept:
-                found.append(Example(row.where, row.state, Questions(tuple(kept)), inside, outside))
+                own = Questions(tuple(kept))
+                found.append(Example(row.where, row.state, own, inside, outside, row.photo))
         if not found:
             ids = ", ".join(question.id for question in shared)
             raise InvalidInput(
@@ -112,9 +145,10 @@ class Dataset:
     def _read(self, source: Iterable[rows.Row]) -> list[_Labelled]:
         read: list[_Labelled] = []
         empty = []
-        for where, record in source:
+        for given in source:
+            where, record, _ = given
             try:
-                row = self._labelled(rows.Row(where, record))
+                row = self._labelled(given)
             except (InvalidInput, InvalidRequest) as error:
                 raise InvalidInput(f"{where}: {error}") from None
             if not row:
@@ -138,6 +172,31 @@ class Dataset:
                 f"skipped {count_of(len(empty), 'row')} with no text, such as {empty[0]}"
             )
         return read
+
+    def _with_photos(self, read: list[_Labelled]) -> list[_Labelled]:
+        """Rows whose photo cannot be read are left out, and counted."""
+        has_photos = self._selection.has_photos
+        taken = [photos.take_photo(row.state, row.folder) for row in read]
+        # A text may end in a file's name, and a table of texts may list their attachments.
+        paths = sum(path is not None and (not rest or os.path.isfile(path)) for rest, path in taken)  # noqa: PTH113
+        if has_photos is False or (not has_photos and paths <= len(read) / 2):
+            return read
+        if not any(path for _, path in taken):
+            return read
+        kept, faults = [], []
+        for row, (state, path) in zip(read, taken, strict=True):
+            try:
+                if not path:
+                    raise InvalidInput("it names no JPEG, PNG or WebP file")
+                open_images([photos.encoded(path)])
+                kept.append(row._replace(state=state, photo=path))
+            except (InvalidInput, InvalidRequest) as error:
+                faults.append(f"{row.where}: {str(error).replace('image 1', 'it')}")
+        if not kept:
+            raise InvalidInput(f"no photo can be read; {faults[0]}")
+        if faults:
+            self.notes.append(f"skipped {count_of(len(faults), 'photo')}, such as {faults[0]}")
+        return kept
 
     def _labelled(self, row: rows.Row) -> _Labelled | None:
         record, selection = row.record, self._selection
@@ -175,7 +234,7 @@ class Dataset:
             return None
         cells = record if nested is None else nested
         written = {key: labels.written(cells.get(column)) for column, key in ids.items()}
-        return _Labelled(row.where, state, questions or None, written)
+        return _Labelled(row.where, state, questions or None, written, row.folder)
 
     def _meanings(self, asked: Sequence[Sequence[Question]]) -> dict[int, dict[str, int]]:
         """For each question, by its `id()`. Those of one id and options are read as one column."""

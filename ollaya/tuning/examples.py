@@ -1,11 +1,14 @@
 """A labelled row, ready to be asked."""
 
+import hashlib
 from functools import cached_property
+from pathlib import Path
 
 from attrs import Factory, frozen
 
 from ollaya.decision.questions import Content, Questions
 from ollaya.layouts.state import as_lines, in_key_order
+from ollaya.tables import photos
 
 
 @frozen(slots=False)
@@ -18,6 +21,12 @@ class Example:
     labels: dict[str, int]
     # The labels that are none of their question's options, as they were written.
     outside: dict[str, str] = Factory(dict)
+    photo: Path | None = None
+
+    @property
+    def images(self) -> list[str]:
+        """Read each time, as a folder's photos may not fit in memory."""
+        return [photos.encoded(self.photo)] if self.photo else []
 
     @cached_property
     def text(self) -> str:
@@ -26,4 +35,6 @@ class Example:
     @cached_property
     def wording(self) -> str:
         """The same for copies of a row, which must never stand on both sides of a test."""
+        if self.photo:
+            return hashlib.sha256(self.images[0].encode()).hexdigest()
         return " ".join(self.text.casefold().split()).rstrip(".!? ") or self.text

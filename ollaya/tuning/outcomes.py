@@ -75,6 +75,7 @@ def ask(
             model=str(model.model.name),
             state=example.state,
             questions=example.questions,
+            images=example.images,
             overflow=asking.overflow,
             min_confidence=asking.min_confidence,
         )

@@ -1,17 +1,24 @@
 """An evaluation as one self-contained page. Everything that a user wrote is escaped here."""
 
+import base64
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
+from PIL import Image
+
 from ollaya.decision.questions import as_text
+from ollaya.engines.images import pixels, size_within
+from ollaya.imagefiles import open_images
 from ollaya.tuning import metrics
 from ollaya.tuning.outcomes import Outcome
 
 _MISTAKES, _STATE_CHARACTERS, _MOST_CLASSES = 10, 400, 30
-_SIDE, _MARGIN = 260, 44
+_SIDE, _MARGIN, _THUMBNAIL_SIDE = 260, 44, 160
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <style>
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 62rem;
   margin: 2rem auto; padding: 0 1rem }
@@ -53,9 +60,13 @@ def page(
     return "\n".join(parts) + "\n</html>\n"
 
 
+class _Markup(str):
+    """Our own, which is not escaped."""
+
+
 def _table(rows: Sequence[Sequence[str]]) -> str:
     lines = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+        "".join(f"<{tag}>{c if isinstance(c, _Markup) else escape(c)}</{tag}>" for c in row)
         for row, tag in zip(rows, ["th", *["td"] * len(rows)], strict=False)
     )
     return f'<div class="scroll"><table><tr>{"</tr><tr>".join(lines)}</tr></table></div>'
@@ -164,7 +175,7 @@ def _rows(outcomes: Sequence[Outcome]) -> str:
     rows = [
         [
             o.example.where,
-            as_text(o.example.state)[:_STATE_CHARACTERS],
+            _thumbnail(o) if o.example.photo else as_text(o.example.state)[:_STATE_CHARACTERS],
             o.name(o.label),
             o.name(o.answer),
             f"{max(o.probabilities):.2f}",
@@ -176,3 +187,10 @@ def _rows(outcomes: Sequence[Outcome]) -> str:
         if rows
         else "<p>None.</p>"
     )
+
+
+def _thumbnail(outcome: Outcome) -> _Markup:
+    (image,), file = open_images(outcome.example.images), io.BytesIO()
+    Image.fromarray(pixels(image, size_within(image, _THUMBNAIL_SIDE))).save(file, "JPEG")
+    encoded = base64.b64encode(file.getvalue()).decode()
+    return _Markup(f'<img alt="The photo" src="data:image/jpeg;base64,{encoded}">')

@@ -8,29 +8,36 @@ from typing import Any, NamedTuple
 
 from ollaya import jsontext
 from ollaya.errors import InvalidInput
+from ollaya.tables import photos
 from ollaya.tables.reading import Record, Table
 
 
 class Row(NamedTuple):
     where: str
     record: Record
+    # Where a relative path in it starts.
+    folder: Path = Path()
 
 
-def from_files(
-    paths: Sequence[Path], needed: Sequence[str], some_of: Collection[str]
-) -> Iterator[Row]:
-    """Each table must have the `needed` columns. `some_of` help to tell its header from a title."""
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InvalidInput("the same file is named twice")
-    for path in paths:
-        table, count = Table(path, [*needed, *some_of]), 0
-        for column in needed:
-            table.require(column)
-        for record in table:
-            count += 1
-            yield Row(f"line {record.line} of {path}", record)
-        if not count:
-            raise InvalidInput(f"{path} has no rows")
+def from_file(path: Path, needed: Sequence[str], some_of: Collection[str]) -> Iterator[Row]:
+    """It must have the `needed` columns. `some_of` help to tell its header from a title."""
+    table, count = Table(path, [*needed, *some_of]), 0
+    for column in needed:
+        table.require(column)
+    for record in table:
+        count += 1
+        yield Row(f"line {record.line} of {path}", record, path.parent)
+    if not count:
+        raise InvalidInput(f"{path} has no rows")
+
+
+def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[Row]:
+    """A photo's label is the name of the folder under `path` that it is in."""
+    listed = photos.list_folder(path)
+    notes += listed.notes
+    for photo in listed.photos:
+        values = {photos.COLUMN: str(photo), label: photo.parts[0] if photo.parts[1:] else ""}
+        yield Row(str(path / photo), Record(0, jsontext.whole_characters(values)), path)
 
 
 def from_memory(rows: Any) -> Iterator[Row]:

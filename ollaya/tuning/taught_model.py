@@ -9,7 +9,7 @@ from ollaya.decision.questions import Question, Questions, to_json
 from ollaya.engines import devices
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
-from ollaya.layouts.base import MAIN
+from ollaya.layouts.base import MAIN, Encoder
 from ollaya.layouts.taught_kernel import BASE
 from ollaya.runner import preparing
 from ollaya.sources.checkpoints import parameter_size
@@ -32,10 +32,10 @@ class Parts:
     base: Model | None = None
 
     def __attrs_post_init__(self) -> None:
-        layout = self.encoder.known_layout
-        if not (layout and layout.embeds and self.encoder.is_built_here):
+        main = self.encoder.networks.get(MAIN)
+        if not (main and isinstance(main.layout, Encoder) and self.encoder.is_built_here):
             raise InvalidInput(
-                f"{self.encoder.name} is not a sentence encoder; use minilm or mpnet, or import one"
+                f"{self.encoder.name} is not an encoder; use minilm, mpnet or dinov2, or import one"
             )
         if self.base and (not self.base.is_built_here or self.base.config.family == "taught"):
             raise InvalidInput(
@@ -81,8 +81,8 @@ class Parts:
         encoder, own = self.encoder, self.encoder.networks[MAIN]
         names = {"family": "taught", "layout": _LAYOUT}
         asked = to_json(Questions(tuple(questions)))
-        decision = {key: encoder.decision[key] for key in ("max_len", "special_tokens")}
-        decision = {"engine": "onnx", **names, **decision, "questions": asked, **(fitted or {})}
+        decision: JsonObject = {"engine": "onnx", **names, "encoder": _encoder_layer(encoder)}
+        decision |= {"questions": asked, **(fitted or {})}
         config = encoder.documents[Kind.CONFIG] | names | {"parent_model": ""}
         arch, files = dict(own.arch or {}), [*own.weights, *own.tokenizers]
         if self.base:
@@ -117,3 +117,11 @@ class Parts:
         if licences := [text for part in self.models if (text := license_text(store, part))]:
             made[Kind.LICENSE] = "\n\n".join(licences).encode()
         return Recipe(config, files, made)
+
+
+def _encoder_layer(encoder: Model) -> JsonObject:
+    """A taught model lends the encoder that it was taught on."""
+    layer = encoder.decision
+    if layer["layout"] == "taught-heads-v1":
+        return {"layout": "embedding-v1"} | {k: layer[k] for k in ("max_len", "special_tokens")}
+    return dict(layer["encoder"]) if layer["layout"] == _LAYOUT else layer

@@ -6,7 +6,6 @@ from contextlib import closing
 
 from attrs import evolve, frozen
 
-from ollaya import limits
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.questions import Question
 from ollaya.decision.routing import MULTILINGUAL, route_by_script
@@ -22,7 +21,7 @@ from ollaya.tuning.fitting import Lesson
 from ollaya.tuning.outcomes import Outcome, Tick, ask_stored
 from ollaya.tuning.taught_model import Parts
 
-DEFAULT_ENCODER = "minilm:l6-int8"
+TEXT_ENCODER, PHOTO_ENCODER = "minilm:l6-int8", "dinov2:small-int8"
 FEW_ROWS, FEWEST_ROWS = 5, 10
 _LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
 
@@ -77,6 +76,10 @@ def examples_to_teach(dataset: Dataset, *, has_teacher: bool) -> list[Example]:
     return examples
 
 
+def default_encoder(examples: Sequence[Example]) -> str:
+    return PHOTO_ENCODER if examples[0].photo else TEXT_ENCODER
+
+
 def teach(
     store: Store,
     name: str,
@@ -90,18 +93,25 @@ def teach(
 ) -> Taught:
     """With a `teacher`, its answers are the labels."""
     questions = _questions_of(examples)
+    has_photos = bool(examples[0].photo)
+    for part in parts.models:
+        if has_photos and not part.max_images:
+            raise InvalidInput(f"the rows are photos, and {part.name} reads only text")
+    if parts.encoder.max_images and not has_photos:
+        raise InvalidInput(f"{parts.encoder.name} is for photos, and the rows name none")
     if parts.base:
         parts.base.layout.check_questions(str(parts.base.name), questions)
     if teacher:
         examples = _labelled_by(ask_stored(store, teacher, examples, tick))
     # A base has read the options' words already.
-    distinct = [*texts.of_rows(examples), *texts.of_options(() if parts.base else questions)]
+    named = () if parts.base or has_photos else questions
+    distinct = [*texts.of_rows(examples), *texts.of_options(named)]
     with closing(LocalModel(store, parts.untaught(store, questions))) as loaded:
-        encoded, too_long = texts.encode(loaded, distinct, questions, tick)
+        encoded, skipped = texts.encode(loaded, distinct, questions, tick)
     _require_enough([row for text in encoded for row in text.copies], questions)
     fit = fitting.fit(encoded, questions, precision, seed, tick)
 
-    rows, parsed = len(examples) - len(too_long), store.settings.name(name)
+    rows, parsed = len(examples) - len(skipped), store.settings.name(name)
     used = " and the base ".join(str(part.name) for part in parts.models)
     description = f"Taught on {describe_rows(rows, teacher)}, with the encoder {used}"
     replaces = store.manifest_path(parsed).exists()
@@ -109,11 +119,10 @@ def teach(
         store, Changes(model=name, description=description), questions, fit.fields, fit.heads
     )
     warnings = [*_language_warnings(parts, examples)]
-    if too_long:
-        warnings.append(
-            f"skipped {count_of(len(too_long), 'row')} past the limit of "
-            f"{limits.STATE_TOKENS:,} tokens, such as {too_long[0].where}"
-        )
+    if skipped:
+        warnings.append(f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}")
+    if has_photos and not parts.base and any(example.state for example in examples):
+        warnings.append("it learnt from the photos alone, and reads no other column")
     warnings += (text for lesson in fit.lessons for text in _warnings(lesson, parts, precision))
     copies = rows - sum(bool(text.copies) for text in encoded)
     return Taught(str(parsed), parts, teacher, rows, copies, replaces, fit.lessons, warnings)

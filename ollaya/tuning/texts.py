@@ -8,13 +8,13 @@ from attrs import Factory, define
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.jobs import Job, Overflow
 from ollaya.decision.questions import Content, Question
-from ollaya.errors import InputTooLong, InvalidInput, OllayaError
+from ollaya.errors import InputTooLong, InvalidInput, InvalidRequest, OllayaError
 from ollaya.layouts.embedding import option_texts
 from ollaya.layouts.landmarks import Floats, Grams, grams
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Tick
 
-_TEXTS_AT_ONCE = 128
+_TEXTS_AT_ONCE, _SLOW_TEXTS_AT_ONCE = 256, 8
 
 
 @define
@@ -28,6 +28,10 @@ class Text:
     embedding: Floats = Factory(lambda: np.empty(0))
     base_logits: dict[str, Sequence[float]] = Factory(dict)
 
+    @property
+    def images(self) -> list[str]:
+        return self.copies[0].images if self.copies else []
+
     def labels(self, question: Question) -> list[int]:
         return [row.labels[question.id] for row in self.copies if question.id in row.labels]
 
@@ -36,7 +40,9 @@ def of_rows(examples: Sequence[Example]) -> list[Text]:
     texts: dict[str, Text] = {}
     for example in examples:
         if example.wording not in texts:
-            texts[example.wording] = Text(example.state, grams(example.text))
+            texts[example.wording] = Text(
+                example.state, grams("" if example.photo else example.text)
+            )
         texts[example.wording].copies.append(example)
     return list(texts.values())
 
@@ -54,22 +60,26 @@ def of_options(questions: Sequence[Question]) -> list[Text]:
 
 def encode(
     model: LocalModel, texts: Sequence[Text], questions: Sequence[Question], tick: Tick
-) -> tuple[list[Text], list[Example]]:
-    """The texts with their numbers filled in, and the rows that were past the limit on a state."""
+) -> tuple[list[Text], list[str]]:
+    """The texts with their numbers filled in, and why each other row could not be read."""
     encoded: list[Text] = []
-    too_long: list[Example] = []
-    # A base model is slow enough that progress should show sooner.
-    step = _TEXTS_AT_ONCE if len(model.model.networks) == 1 else _TEXTS_AT_ONCE // 16
+    skipped: list[str] = []
+    # A base model and photos are slow enough that progress should show sooner.
+    is_slow = len(model.model.networks) > 1 or model.model.max_images
+    step = _SLOW_TEXTS_AT_ONCE if is_slow else _TEXTS_AT_ONCE
     tick("encoding", 0, len(texts))
     for start in range(0, len(texts), step):
         batch = texts[start : start + step]
         jobs = [
-            Job(str(model.model.name), text.state, questions, overflow=Overflow.WINDOWS)
+            Job(
+                str(model.model.name), text.state, questions, text.images, overflow=Overflow.WINDOWS
+            )
             for text in batch
         ]
         for text, result in zip(batch, model.evaluate_many(jobs), strict=True):
-            if isinstance(result, InputTooLong):
-                too_long += text.copies
+            is_damaged = isinstance(result, InvalidRequest) and not result.issues[0].loc
+            if isinstance(result, InputTooLong) or is_damaged:
+                skipped += (f"{row.where}: {result}" for row in text.copies)
             elif isinstance(result, OllayaError):
                 raise InvalidInput(
                     f"{text.copies[0].where if text.copies else 'an option'}: {result}"
@@ -80,4 +90,4 @@ def encode(
                 text.base_logits = {question.id: reading.logits for question, reading in each}
                 encoded.append(text)
         tick("encoding", start + len(batch), len(texts))
-    return encoded, too_long
+    return encoded, skipped

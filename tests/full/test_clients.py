@@ -79,9 +79,9 @@ def test_typesafe_sdk_exceptions_and_retries():
             client.system_one(**asked, model="none")
         with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="box"):
             client.system_one(state="x", questions={"q": sdk.Box(instructions="y")})
-        with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="/api/decide"):
+        with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="corrupt PNG"):
             client.system_one(
-                state={"photo": sdk.Image(base64.b64decode(pictures.plain(0)))},
+                state={"photo": sdk.Image(base64.b64decode(pictures.plain(0))[:30])},
                 questions=asked["questions"],
             )
         kinds = {

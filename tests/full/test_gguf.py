@@ -13,8 +13,9 @@ from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.errors import InvalidRequest
 from ollaya.layouts import winnow
 from ollaya.sources import library
+from ollaya.tuning import metrics
 from ollaya.validation import validate
-from tests.support import pictures, real
+from tests.support import clothes, pictures, real, tasks
 from tests.support.servers import Server
 from tests.support.stores import QUESTIONS, store_at
 
@@ -27,8 +28,9 @@ def imported(tmp_path_factory):
     (home / "text").write_text(f"FROM {real.gguf(real.INSTRUCT, 'f32')}")
     projector = real.gguf(real.INSTRUCT, "f16", projector=True)
     (home / "vision").write_text(f"FROM {real.gguf(real.INSTRUCT, 'q8_0')}\nPROJECTOR {projector}")
+    (home / "whole").write_text("FROM vision\nPARAMETER tiling off")
     with Server(home) as server:
-        for name in "text", "vision":
+        for name in "text", "vision", "whole":
             server.cli("create", name, "-f", home / name)
         yield server
 
@@ -61,19 +63,28 @@ def test_label_probabilities_match_transformers(imported):
                     oracle(torch.tensor([row.ids])).logits[0, -1, row.labels].softmax(0).tolist()
                 )
             ours = (
-                [answer["noul"], 1 - answer["noul"]]
+                [1 - answer["noul"], answer["noul"]]
                 if "noul" in answer
                 else list(answer["probabilities"].values())
             )
             assert ours == pytest.approx(expected, abs=0.01)
     text = tokenizer.decode(rows[0].ids)
-    turns = {"system": layout.system, "user": text[text.index("State:") : text.rindex("<end_of")]}
-    messages = [
-        {"role": role, "content": [{"type": "text", "text": said}]} for role, said in turns.items()
-    ]
-    assert text == tokenizer.apply_chat_template(
-        messages, add_generation_prompt=True, tokenize=False
-    )
+    said = text[text.index("history:") : text.rindex("<end_of")]
+    messages = [{"role": "user", "content": [{"type": "text", "text": said}]}]
+    prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    assert rows[0].ids == tokenizer.encode(f"{prompt} Answer:", add_special_tokens=False)
+
+
+def test_an_imported_model_is_asked_where_it_answers(imported):
+    assert metrics.accuracy(tasks.outcomes(imported, "text", tasks.rows_of("topic", 40))) >= 0.4
+
+
+def test_a_model_that_answers_nowhere_is_refused(imported, tmp_path):
+    """Its chat template ends the model's turn before it starts."""
+    data = real.gguf(real.INSTRUCT, "q8_0").read_bytes()
+    (tmp_path / "m.gguf").write_bytes(data.replace(b"'Assistant:' }}", b"'http://www' }}", 1))
+    (tmp_path / "Modelfile").write_text("FROM ./m.gguf")
+    assert "would be noise" in imported.cli("create", "m", cwd=tmp_path, check=False).stderr
 
 
 def test_an_answer_is_the_same_whatever_is_cached(imported):
@@ -90,27 +101,19 @@ def test_an_answer_is_the_same_whatever_is_cached(imported):
     ).error == (422, "INVALID_REQUEST")
 
 
-def test_the_answer_follows_the_image(imported):
-    asked = {
-        "colour": {
-            "type": "choice",
-            "instructions": "What colour is the image?",
-            "criteria": ["red", "blue"],
-        }
-    }
-    state = "A photo. <__media__> <image> zebra7731"
-    red, blue = (
-        imported.decide("vision", state, asked, images=[pictures.plain(c, 256, 32)])
-        for c in ((255, 0, 0), (0, 0, 255))
-    )
-    assert (
-        red["answers"]["colour"]["probabilities"]["red"]
-        > blue["answers"]["colour"]["probabilities"]["red"] + 0.05
-    )
-    assert (
-        imported.decide("vision", state, asked)["usage"]["input_tokens"]
-        < red["usage"]["input_tokens"] - 64
-    )
+def test_five_kinds_of_clothes_without_tiles(imported):
+    found = clothes.outcomes(imported, "whole", "test", clothes.FIVE, 3, nouls=False)["choice"]
+    assert metrics.accuracy(found) >= 0.75
+
+
+def test_tiles_and_text_that_looks_like_an_image(imported):
+    asked = {"q": {"type": "choice", "instructions": "What colour?", "criteria": ["red", "blue"]}}
+    state, blue = "A photo. <__media__> <image> zebra7731", [pictures.plain((0, 0, 255), 256, 32)]
+    tiled, whole = (imported.decide(m, state, asked, images=blue) for m in ("vision", "whole"))
+    blind = imported.decide("whole", state, asked)["usage"]["input_tokens"]
+    assert tiled["answers"]["q"]["choice"] == whole["answers"]["q"]["choice"] == "blue"
+    assert whole["usage"]["input_tokens"] == blind + 64 + 3
+    assert tiled["usage"]["input_tokens"] > blind + 5 * 64
     assert "zebra7731" not in imported.log
     assert (
         imported.post(
@@ -150,14 +153,18 @@ def test_winnows_layout_runs_on_the_engine(imported, tmp_path):
 
     store = store_at(imported.models)
     base = store.model(store.settings.name("vision"))
+    vocabulary = Vocabulary(llama.load_model(real.gguf(real.INSTRUCT, "q8_0"), header_only=True))
+    letters = list("ABCDEFGH")
     decision = library.entry("winnow", "e4b")["decision"] | {
-        "labels": base.decision["labels"]["choice"]
+        "labels": {"strings": letters, "ids": [vocabulary.encode(each)[0] for each in letters]}
     }
     add_recipe(
         store,
         "winnow",
         lambda: Recipe(
-            base.documents[Kind.CONFIG], base.manifest.layers[:2], {Kind.DECISION: decision}
+            base.documents[Kind.CONFIG],
+            base.manifest.layers[:2],
+            {Kind.DECISION: decision, Kind.PARAMS: {"tiling": "off"}},
         ),
     )
     before = imported.decide("winnow", TICKET, QUESTIONS)

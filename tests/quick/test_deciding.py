@@ -35,9 +35,7 @@ def test_the_native_response(tiny_server):
 
 @pytest.mark.parametrize("path", ["/v1/systemone", "/v1/decisions"])
 def test_the_typesafe_response_skips_native_fields(tiny_server, path):
-    reply = tiny_server.post(
-        path, ASKED | {"keep_alive": "never", "extras": 1, "preset": "x", "images": ["x"]}
-    )
+    reply = tiny_server.post(path, ASKED | {"keep_alive": "never", "extras": 1, "preset": "x"})
     native = tiny_server.decide(**ASKED)
     assert reply.json == {key: native[key] for key in ("model", "answers", "usage")}
     assert reply.headers["x-typesafe-request-id"] == reply.headers["x-request-id"]

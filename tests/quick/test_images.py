@@ -6,14 +6,17 @@ import zlib
 import numpy as np
 import png
 import pytest
+from PIL import Image, ImageOps
 
 import ollaya
 from ollaya.engines import patches
-from ollaya.engines.images import Png, open_images
+from ollaya.engines.images import pixels
 from ollaya.engines.vision_graphs import positions
 from ollaya.errors import InvalidRequest
+from ollaya.imagefiles import open_images, read_header
 from ollaya.layouts.decider import ImageSettings
 from tests.support import pictures
+from tests.support.tiny_vision import photo
 
 COLOUR = {
     "colour": {"type": "choice", "criteria": ["red", "green", "blue"]},
@@ -22,6 +25,10 @@ COLOUR = {
 KINDS = [(1, d) for d in (1, 2, 4, 8, 16)] + [
     (planes, depth) for planes in (2, 3, 4) for depth in (8, 16)
 ]
+
+
+def decoded(text):
+    return pixels(open_images([text])[0])
 
 
 @pytest.mark.parametrize("interlace", [False, True])
@@ -33,7 +40,7 @@ def test_every_colour_type_and_depth(planes, depth, interlace):
     )
     eight_bit = samples >> 8 if depth == 16 else samples * {1: 255, 2: 85, 4: 17, 8: 1}[depth]
     np.testing.assert_array_equal(
-        Png(text).pixels(), eight_bit[..., [0, 1, 2] if planes > 2 else [0, 0, 0]]
+        decoded(text), eight_bit[..., [0, 1, 2] if planes > 2 else [0, 0, 0]]
     )
 
 
@@ -42,7 +49,7 @@ def test_a_palette_with_transparency_in_a_data_url(depth):
     text = pictures.encoded(
         np.array([[[1], [0]]]), palette=[(9, 8, 7, 0), (1, 2, 3, 255)], bitdepth=depth
     )
-    assert Png(f"data:image/png;base64,{text[:20]}\n{text[20:]}").pixels().tolist() == [
+    assert decoded(f"data:image/png;base64,{text[:20]}\n{text[20:]}").tolist() == [
         [[1, 2, 3], [9, 8, 7]]
     ]
 
@@ -56,34 +63,64 @@ def handmade(width, height, inflated):
     return base64.b64encode(file.getvalue()).decode()
 
 
-BAD = {
-    "not base64": "é!",
-    "JPEG; convert it to PNG": base64.b64encode(b"\xff\xd8\xff\xe0").decode(),
-    "not a PNG": "AAAA",
-    "corrupt": handmade(4, 4, bytes(13)),
-    "more data than": handmade(1, 1, bytes(20 << 20)),
-    "shrink them": handmade(100_000, 100_000, b""),
-}
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP", "PNG"])
+def test_an_image_is_turned_upright(kind, orientation):
+    (exif := Image.Exif())[0x0112] = orientation
+    image = read_header(data := photo((100, 100, 100), kind=kind, exif=exif))
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    assert image.upright_size == expected.size
+    np.testing.assert_array_equal(pixels(image), expected)
 
 
-@pytest.mark.parametrize("message", BAD)
-def test_bad_images(message):
+@pytest.mark.parametrize(("mode", "kind"), [("L", "JPEG"), ("CMYK", "JPEG"), ("RGBA", "WEBP")])
+def test_other_kinds_of_colour_at_a_reduced_scale(mode, kind):
+    Image.new("RGB", (400, 300), (90, 90, 90)).convert(mode).save(file := io.BytesIO(), kind)
+    small = pixels(read_header(file.getvalue()), (20, 10))
+    np.testing.assert_allclose(small, np.full((10, 20, 3), 90), atol=2)
+
+
+def jpeg_claiming(side):
+    data = photo((50, 50, 50))
+    start = data.index(b"\xff\xc0") + 5
+    return data[:start] + struct.pack(">HH", side, side) + data[start + 4 :]
+
+
+def webp_claiming(side):
+    data = photo((50, 50, 50), kind="WEBP")
+    return data[:26] + struct.pack("<HH", side, side) + data[30:]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("é!", "not base64"),
+        ("AAAA", "not a JPEG, a PNG or a WebP"),
+        (b"\xff\xd8\xff\xe0", "corrupt JPEG"),
+        (photo((50, 50, 50))[:-100], "corrupt JPEG"),
+        (photo((50, 50, 50), kind="WEBP")[:-100], "corrupt WebP"),
+        (handmade(4, 4, bytes(13)), "corrupt PNG"),
+        (handmade(1, 1, bytes(20 << 20)), "more data than"),
+        (photo((50, 50, 50)) + b"\xff\xda" * 1000, "scans"),
+        (handmade(100_000, 100_000, b""), "shrink them"),
+        (jpeg_claiming(6000), "shrink them"),
+        (jpeg_claiming(65_000), "shrink them"),
+        (webp_claiming(6000), "shrink them"),
+    ],
+    ids=lambda value: value if len(value) < 30 else "",
+)
+def test_bad_images(data, message):
     with pytest.raises(InvalidRequest, match=message):
-        open_images([BAD[message]])[0].pixels()
+        decoded(data if isinstance(data, str) else base64.b64encode(data).decode())
 
 
-def test_sizes_resizing_and_positions():
+def test_sizes_and_positions():
     settings = ImageSettings(**pictures.IMAGE)
     sizes = [
         patches.target_size(*size, settings)
         for size in [(30, 40), (240, 256), (750, 1000), (1024, 1024)]
     ]
     assert sizes == [(224, 320), (256, 256), (736, 992), (1024, 1024)]
-    line = np.array([0, 100, 200, 255], np.uint8).reshape(1, 4, 1)
-    assert [patches.resize(line, 1, width).ravel().tolist() for width in (6, 2)] == [
-        [0, 41, 117, 186, 235, 255],
-        [60, 221],
-    ]
     assert positions(1, (1, 2)).T.tolist() == [
         [0, 0, 0],
         [1, 1, 1],

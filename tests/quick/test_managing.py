@@ -124,11 +124,13 @@ def test_copy_and_delete(store, start_server):
     )
     server.delete("laya")
     assert server.names() == [
+        "dino:latest",
         "duo:latest",
         "encoder:latest",
         "flan:latest",
         "laya:en",
         "nli:latest",
+        "smol:latest",
         "twin:latest",
     ]
     for name in server.names():

@@ -142,7 +142,7 @@ def test_a_model_with_a_base_stands_alone_and_travels(teach, decide, store, tmp_
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"encoder": "nli"}, "not a sentence encoder"),
+        ({"encoder": "nli"}, "not an encoder"),
         ({"base": "laya"}, "cannot be a base"),
         ({"precision": 95}, "a share above 0"),
         ({"label": ()}, "name a column of labels"),

@@ -18,7 +18,7 @@ from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
 from ollaya.validation import validate
-from tests.support import tiny
+from tests.support import tiny, tiny_vision
 
 TICKET = "i was charged twice and want my money back today"
 QUESTIONS = {
@@ -114,6 +114,8 @@ def fill_with_tiny_models(root):
     import_folder(store, "encoder", tiny.bert(folders / "encoder"))
     add_recipe(store, "flan", lambda: tiny.flan_recipe(store, tiny.t5(folders / "flan")))
     add_recipe(store, "duo", lambda: duo_recipe(store, "encoder", "nli"))
+    add_recipe(store, "dino", lambda: tiny_vision.dinov2_recipe(store, folders / "dino"))
+    add_recipe(store, "smol", lambda: tiny_vision.smolvlm_recipe(store, folders / "smol"))
     add_recipe(store, "laya", lambda: router_recipe("laya:en", "modern"))
 
 

@@ -62,14 +62,16 @@ def only_label(row):
 def outcomes(server, model, rows):
     found = []
     for line, row in enumerate(rows):
-        (question,) = questions = validate(row["questions"], Questions)
-        body = server.decide(model, row["state"], row["questions"], extras=["logits"])
-        answer, label = body["answers"][question.id], only_label(row)
-        place = list(question.options).index(label) if question.type == "choice" else int(label)
-        shares = [1 - answer["noul"], answer["noul"]] if "noul" in answer else None
-        example = Example(f"row {line}", row["state"], questions, {question.id: place})
-        shares = shares or list(answer["probabilities"].values())
-        found.append(Outcome(example, question, shares, answer["logits"]))
+        questions = validate(row["questions"], Questions)
+        more = {"extras": ["logits"], "images": row.get("images")}
+        answers = server.decide(model, row["state"], row["questions"], **more)["answers"]
+        for question in questions:
+            answer, label = answers[question.id], row["labels"][question.id]
+            place = list(question.options).index(label) if question.type == "choice" else int(label)
+            shares = [1 - answer["noul"], answer["noul"]] if "noul" in answer else None
+            example = Example(f"row {line}", row["state"], questions, {question.id: place})
+            shares = shares or list(answer["probabilities"].values())
+            found.append(Outcome(example, question, shares, answer["logits"]))
     return found
 
 

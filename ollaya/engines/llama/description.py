@@ -1,25 +1,36 @@
-"""Derives the `llm-logits-v1` decision layer from a GGUF's chat template and vocabulary."""
+"""Derives a GGUF's decision layer from its chat template, its vocabulary and how it answers."""
 
 import ctypes
 import datetime
 import itertools
 import re
 import string
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NoReturn
 
 import jinja2.sandbox
 import llama_cpp
 
-from ollaya import limits
+from ollaya import limits, machine
 from ollaya.engines.llama import library
+from ollaya.engines.llama.engine import LlamaEngine
+from ollaya.engines.llama.probing import CHOICES, NOULS, Prober
 from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.errors import UnsupportedModel
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.llm_logits import SYSTEM
+from ollaya.layouts.prompted import LlamaSettings
 
 _CONTEXT, _STATE_SHARE = 8192, 0.75
 _SYSTEM_MARK, _USER_MARK = "\ue000SYSTEM\ue001", "\ue000USER\ue001"
+_MARK = re.compile(f"{_SYSTEM_MARK}|{_USER_MARK}")
+# What a model's turn may have to start with before it writes a label.
+_PREFIXES = ("", "Answer:", " Answer:")
+_PROBE_CONTEXT = 512
+# Shares of its probability that a model puts on the labels.
+_PLAINLY_ANSWERS, _LEAST_LABELLED = 0.8, 0.3
 
 
 def describe(path: Path) -> JsonObject:
@@ -28,7 +39,6 @@ def describe(path: Path) -> JsonObject:
     except library.LoadError as error:
         _refuse(f"llama.cpp cannot load it: {error}")
     vocabulary, metadata = Vocabulary(model), _metadata(model)
-    template = chat_template(model, vocabulary)
     context = min(_CONTEXT, llama_cpp.llama_model_n_ctx_train(model) or _CONTEXT)
     cannot_roll_back = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(
         model
@@ -36,16 +46,6 @@ def describe(path: Path) -> JsonObject:
     decision = {
         "engine": "llama",
         "family": "llm-logits",
-        "layout": "llm-logits-v1",
-        "system": SYSTEM,
-        "template": template,
-        "chat_template_kwargs": {"enable_thinking": False},
-        # A template that always opens a reasoning block would make the next token a thought.
-        "assistant_prefix": "\n</think>\n\n"
-        if template["post"].rstrip().endswith("<think>")
-        else "",
-        "add_bos": bool(vocabulary.start),
-        "labels": label_tables(vocabulary),
         "max_state_tokens": int(context * _STATE_SHARE),
         "gguf": {
             "quantization": _quantisation(model),
@@ -57,23 +57,88 @@ def describe(path: Path) -> JsonObject:
             "plan": "cold" if cannot_roll_back else "prefix",
         },
     }
-    return {"decision": decision, "parameters": llama_cpp.llama_model_n_params(model)}
+    parameters = llama_cpp.llama_model_n_params(model)
+    settings = LlamaSettings(min(context, _PROBE_CONTEXT), plan="cold")
+    with closing(LlamaEngine(model, settings, machine.usable_cpus(), on_gpu=False)) as engine:
+        prober = Prober(engine, llama_cpp.llama_vocab_n_tokens(vocabulary.handle))
+        return {"decision": _best_way(decision, model, prober), "parameters": parameters}
 
 
-def chat_template(model: Any, vocabulary: Vocabulary) -> dict[str, str]:
-    source = llama_cpp.llama_model_chat_template(model, None)
+def _best_way(common: JsonObject, model: Any, prober: Prober) -> JsonObject:
+    """The full prompt if the model takes it as it is, and else the way that it gets most right."""
+    source, vocabulary = llama_cpp.llama_model_chat_template(model, None), Vocabulary(model)
     if not source:
         _refuse("it has no chat template; use an instruct model")
+    ways = [common | way for way in _with_system_message(source.decode(), vocabulary)]
+    cases = [*CHOICES, *NOULS]
+    if ways and prober.judge(ways[0], cases).labelled >= _PLAINLY_ANSWERS:
+        return ways[0]
+    if plain := [common | way for way in _plain_ways(source.decode(), vocabulary)]:
+        letters, truths = (
+            max(plain, key=lambda way: prober.judge(way, some)) for some in (CHOICES, NOULS)
+        )
+        ways.append(letters | {"truths": truths["truths"]})
+    if not ways:
+        _refuse("its chat template shows no user's message, or A to Z are not one token each")
+    shares = [min(prober.judge(way, some).labelled for some in (CHOICES, NOULS)) for way in ways]
+    usable = [way for way, share in zip(ways, shares, strict=True) if share >= _LEAST_LABELLED]
+    if not usable:
+        _refuse(
+            f"however it is asked, at most {max(shares):.0%} of its probability is on the options' "
+            "labels, so its answers would be noise; use an instruct model"
+        )
+    return max(usable, key=lambda way: prober.judge(way, cases))
+
+
+def _with_system_message(source: str, vocabulary: Vocabulary) -> Iterator[JsonObject]:
     messages = [("system", _SYSTEM_MARK), ("user", _USER_MARK)]
-    # Some templates have no system role, and those of vision models take a list of parts.
-    for turns in messages, [("user", f"{_SYSTEM_MARK}\n\n{_USER_MARK}")]:
-        for in_parts in False, True:
-            text = _render(source.decode(), turns, in_parts, vocabulary)
-            pre, _, rest = text.partition(_SYSTEM_MARK)
-            mid, found, post = rest.partition(_USER_MARK)
-            if found and text.count(_SYSTEM_MARK) == text.count(_USER_MARK) == 1:
-                return {"pre": pre, "mid": mid, "post": post}
-    return _refuse("its chat template does not show a system and a user message once each")
+    # Some templates have no system role.
+    parts = _around(source, messages, vocabulary) or _around(
+        source, [("user", f"{_SYSTEM_MARK}\n\n{_USER_MARK}")], vocabulary
+    )
+    for prefix, before in itertools.product(_PREFIXES, ("", " ")):
+        letters, digits = _letters(vocabulary, before), _table(vocabulary, string.digits, before)
+        if parts and letters:
+            truths = _table(vocabulary, "AB", before) | {"meaning": ["true", "false"]}
+            levels = digits if len(digits["ids"]) == len(string.digits) else letters
+            yield {
+                "layout": "llm-logits-v1",
+                "system": SYSTEM,
+                "template": dict(zip(("pre", "mid", "post"), parts, strict=True)),
+                "chat_template_kwargs": {"enable_thinking": False},
+                "assistant_prefix": _end_of_thought(parts[-1]) + prefix,
+                "add_bos": bool(vocabulary.start),
+                "labels": {"choice": letters, "score": levels, "noul": truths},
+            }
+
+
+def _plain_ways(source: str, vocabulary: Vocabulary) -> Iterator[JsonObject]:
+    parts = _around(source, [("user", _USER_MARK)], vocabulary)
+    for prefix, before, words in itertools.product(_PREFIXES, ("", " "), ("No Yes", "no yes")):
+        letters, truths = _letters(vocabulary, before), _table(vocabulary, words.split(), before)
+        if parts and letters and len(truths["ids"]) == 2:
+            yield {
+                "layout": "llm-plain-v1",
+                "pre": parts[0],
+                "post": parts[1] + _end_of_thought(parts[1]),
+                "letters": {"prefix": prefix, "labels": letters},
+                "truths": {"prefix": prefix, "labels": truths},
+            }
+
+
+def _end_of_thought(post: str) -> str:
+    """A template that always opens a reasoning block would make the next token a thought."""
+    return "\n</think>\n\n" if post.rstrip().endswith("<think>") else ""
+
+
+def _around(source: str, turns: list[tuple[str, str]], vocabulary: Vocabulary) -> list[str]:
+    """The template's text before, between and after the marks. Empty unless it shows each once."""
+    marks = _MARK.findall("".join(text for _, text in turns))
+    # The templates of vision models take a list of parts.
+    for in_parts in False, True:
+        if _MARK.findall(text := _render(source, turns, in_parts, vocabulary)) == marks:
+            return _MARK.split(text)
+    return []
 
 
 def _render(
@@ -114,26 +179,24 @@ def _render(
         return ""
 
 
-def label_tables(vocabulary: Vocabulary) -> JsonObject:
-    def table(labels: list[str]) -> JsonObject:
-        usable = {
-            label: ids[0]
-            for label in labels
-            if len(ids := vocabulary.encode_plain(label)) == 1
-            and vocabulary.decode(ids).strip() == label
-        }
-        kept = list(usable)[: limits.CHOICE_OPTIONS]
-        return {"strings": kept, "ids": [usable[label] for label in kept]}
+def _letters(vocabulary: Vocabulary, before: str) -> JsonObject | None:
+    """A to Z, then as many pairs of letters as are one token."""
+    letters = list(string.ascii_uppercase)
+    pairs = ["".join(pair) for pair in itertools.product(letters, repeat=2)]
+    table = _table(vocabulary, letters + pairs, before)
+    return table if table["strings"][:26] == letters else None
 
-    letters, digits = list(string.ascii_uppercase), list(string.digits)
-    choice = table(letters + ["".join(pair) for pair in itertools.product(letters, repeat=2)])
-    if choice["strings"][:26] != letters or table(digits)["strings"] != digits:
-        _refuse("its vocabulary does not have each of A to Z and 0 to 9 as one token")
-    return {
-        "choice": choice,
-        "score": table(digits),
-        "noul": table(letters[:2]) | {"meaning": ["true", "false"]},
+
+def _table(vocabulary: Vocabulary, labels: Iterable[str], before: str) -> JsonObject:
+    usable = {
+        label: ids[0]
+        for label in labels
+        if len(ids := vocabulary.encode_plain(before + label)) == 1
+        and vocabulary.decode(ids).strip() == label
     }
+    kept = list(usable)[: limits.CHOICE_OPTIONS]
+    table: JsonObject = {"strings": kept, "ids": [usable[label] for label in kept]}
+    return table | {"before": before} if before else table
 
 
 def _metadata(model: Any) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Runs prompts on llama.cpp, computing the state's prefix once for all questions."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import llama_cpp
@@ -12,7 +14,7 @@ from ollaya.engines.llama.vocabulary import Vocabulary
 from ollaya.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
 from ollaya.hardware import CPU, Device
 from ollaya.layouts.passes import Images, Outputs, PromptRow, Row, RowOutput
-from ollaya.layouts.prompted import Prompted
+from ollaya.layouts.prompted import LlamaSettings, Prompted
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.store.store import Store, damaged
@@ -30,8 +32,22 @@ def preferred_device(model: Model, setting: Device) -> Device:
 
 
 def open_engine(store: Store, model: Model, device: Device) -> Engine:
+    layout, threads = model.layout, store.settings.threads
+    assert isinstance(layout, Prompted)
     try:
-        return LlamaEngine(store, model, device.index if device.is_gpu else None)
+        path = store.blob_path(model.manifest.all(Kind.GGUF)[0])
+        weights = library.load_model(path, device.index if device.is_gpu else None)
+        with ExitStack() as on_failure:
+            engine = LlamaEngine(weights, layout.llama, threads, on_gpu=device.is_gpu)
+            on_failure.callback(engine.close)
+            if not layout.matches(engine.tokenizer):
+                raise damaged(model.name, "its decision layer was made for another GGUF")
+            if layer := model.manifest.first(Kind.PROJECTOR):
+                tiles = model.parameters.tiling != "off"
+                path = store.blob_path(layer)
+                engine.projector = Projector(path, weights, threads, device.is_gpu, tiles)
+            on_failure.pop_all()
+        return engine
     except library.LoadError as error:
         raise ModelLoadFailed(
             f"llama.cpp cannot load {model.name}: {error}; run `ollaya verify`"
@@ -39,27 +55,17 @@ def open_engine(store: Store, model: Model, device: Device) -> Engine:
 
 
 class LlamaEngine:
-    def __init__(self, store: Store, model: Model, gpu_index: int | None) -> None:
-        layout, threads = model.layout, store.settings.threads
-        assert isinstance(layout, Prompted)
-        self._settings = layout.llama
+    def __init__(self, model: Any, settings: LlamaSettings, threads: int, *, on_gpu: bool) -> None:
+        """It owns `model` from here on, even if it fails."""
+        self._model, self._settings = model, settings
         self._context: Any = None
-        self._projector: Projector | None = None
+        self.projector: Projector | None = None
         # The tokens that the cache holds after any images. None: it holds nothing usable.
         self._cached: list[int] | None = None
-        self._model = library.load_model(
-            store.blob_path(model.manifest.all(Kind.GGUF)[0]), gpu_index
-        )
         self._batch = llama_cpp.llama_batch_init(_MICRO_BATCH, 0, 1)
         try:
-            self.tokenizer = Vocabulary(self._model)
-            if not layout.matches(self.tokenizer):
-                raise damaged(model.name, "its decision layer was made for another GGUF")
-            self._context = self._new_context(threads, on_gpu=gpu_index is not None)
-            if projector := model.manifest.first(Kind.PROJECTOR):
-                self._projector = Projector(
-                    store.blob_path(projector), self._model, threads, gpu_index is not None
-                )
+            self.tokenizer = Vocabulary(model)
+            self._context = self._new_context(threads, on_gpu)
         except BaseException:
             self.close()
             raise
@@ -68,8 +74,8 @@ class LlamaEngine:
     def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
         if not images.encoded:
             return Outputs({row: self._read(row, 0, check) for row in rows})
-        assert self._projector
-        with self._projector.tokenize(
+        assert self.projector
+        with self.projector.tokenize(
             images, bool(self.tokenizer.start), _MICRO_BATCH, check
         ) as prompt:
             if prompt.positions + max(len(row.ids) for row in rows) >= self._settings.n_ctx:
@@ -83,15 +89,16 @@ class LlamaEngine:
                 for index, row in enumerate(rows):
                     if index == 0 or self._settings.plan == "cold":
                         self._clear()
-                        prompt.evaluate(self._context, _BATCH, check)
+                        decode = partial(self._decode, check=check, wants_logits=False)
+                        prompt.evaluate(self._context, _BATCH, decode, check)
                     by_row[row] = self._read(row, prompt.positions, check)
                 return Outputs(by_row, prompt.positions)
             finally:
                 self._clear()
 
     def close(self) -> None:
-        if self._projector:
-            self._projector.close()
+        if self.projector:
+            self.projector.close()
         if self._context:
             llama_cpp.llama_free(self._context)
         llama_cpp.llama_batch_free(self._batch)

@@ -25,6 +25,8 @@ class Family(ABC):
     classifier_layer: ClassVar[str] = "classifier"
     # The `architectures` of a config.json that users can import, each with the head that it has.
     importable: ClassVar[Mapping[str, str]] = {}
+    # No token sees a later one, so rows that start alike can share those tokens.
+    is_causal: ClassVar[bool] = False
 
     prefix: str = ""
     hidden_size: int
@@ -43,6 +45,11 @@ class Family(ABC):
         return self.prefix + self.embedding_suffix
 
     @property
+    def output_embedding(self) -> str:
+        """The table that scores each token as the next one."""
+        return f"{self.prefix}lm_head.weight"
+
+    @property
     def derived_bytes(self) -> int:
         """The size of the tables that its graph holds beside the checkpoint's weights."""
         return 0
@@ -50,6 +57,10 @@ class Family(ABC):
     @abstractmethod
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
         """[tokens, width]: each token's final state. With `pairs`, a row may hold two texts."""
+
+    def first_states(self, net: Layers) -> Value:
+        """[rows, width]: the final state of each row's first token."""
+        return self.encode(net).take(net.packing.first.reshape(-1))
 
     def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
         """[rows, width]: what the family's own sequence classifier gives its last layer."""

@@ -52,7 +52,10 @@ class ModernBert(Family):
             "full_attention": packing.key_bias,
             "sliding_attention": packing.hiding(too_far),
         }
-        angles = {kind: self._angles(net, kind) for kind in dict.fromkeys(self.layer_types)}
+        angles = {
+            kind: packing.rotary_angles(width // heads, self.rope_theta[kind], net.max_length)
+            for kind in dict.fromkeys(self.layer_types)
+        }
 
         x = net.norm(packing.embeddings, f"{self.prefix}embeddings.norm", self.norm_eps)
         for index, kind in enumerate(self.layer_types):
@@ -79,15 +82,3 @@ class ModernBert(Family):
         pooled = super().pool_for_classifier(net, pooling)
         pooled = net.linear(pooled, "head.dense", exact=True).op("Gelu")
         return net.norm(pooled, "head.norm", self.norm_eps)
-
-    def _angles(self, net: Layers, kind: str) -> list[Value]:
-        """Each token's cosines and sines. The packed tokens then rotate as one long sequence."""
-        import numpy as np
-
-        head_width = self.hidden_size // self.num_attention_heads
-        exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
-        frequencies = 1 / np.float32(self.rope_theta[kind]) ** exponents
-        angles = np.arange(net.max_length, dtype=np.float32)[:, None] * frequencies
-        return [
-            net.graph.value(wave(angles)).take(net.packing.positions) for wave in (np.cos, np.sin)
-        ]

@@ -2,12 +2,15 @@
 
 from ollaya.networks.heads.base import Head
 from ollaya.networks.heads.laya import LayaHead
-from ollaya.networks.heads.simple import Classifier, LabelLogits, MeanEmbedding
+from ollaya.networks.heads.patches import MergedPatches
+from ollaya.networks.heads.simple import Classifier, FirstEmbedding, LabelLogits, MeanEmbedding
 
 # By the arch layer's `head.type`.
 HEADS: dict[str, type[Head]] = {
     "sequence-classification": Classifier,
     "mean-embedding": MeanEmbedding,
+    "first-embedding": FirstEmbedding,
+    "merged-patches": MergedPatches,
     "label-logits": LabelLogits,
     "laya": LayaHead,
 }

@@ -36,6 +36,15 @@ class MeanEmbedding(Head):
 
 
 @frozen(kw_only=True)
+class FirstEmbedding(Head):
+    """The first token's state, scaled to length 1."""
+
+    def build(self, net: Layers, family: Family) -> dict[str, Value]:
+        first = family.first_states(net)
+        return {"embedding": first / first.op("ReduceL2", [1])}
+
+
+@frozen(kw_only=True)
 class LabelLogits(Head):
     """The logits of these tokens, as the first that the network would write."""
 
@@ -43,5 +52,5 @@ class LabelLogits(Head):
 
     def build(self, net: Layers, family: Family) -> dict[str, Value]:
         x = family.next_token_state(net)
-        labels = net.checkpoint.rows(f"{family.prefix}lm_head.weight", self.token_ids)
+        labels = net.checkpoint.rows(family.output_embedding, self.token_ids)
         return {"label_logits": net.project(x, labels, exact=True)}

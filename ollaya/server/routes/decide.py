@@ -43,7 +43,8 @@ async def native(server: ServerState, exchange: Exchange) -> None:
 
 async def system_one(server: ServerState, exchange: Exchange) -> None:
     parked = await exchange.parse(
-        lambda body: _park(server, body, parse_system_one(body), may_truncate=False)
+        lambda body: _park(server, body, parse_system_one(body), may_truncate=False),
+        takes_parts=True,
     )
     await exchange.reply_json(system_one_json((await _decide(server, exchange, parked)).decision))
 

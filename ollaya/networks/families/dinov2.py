@@ -1,0 +1,54 @@
+"""DINOv2."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from ollaya.networks.families.vit import VisionTransformer
+
+if TYPE_CHECKING:
+    from ollaya.networks.checkpoint import Floats
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
+
+
+@frozen(kw_only=True)
+class Dinov2(VisionTransformer):
+    embedding_suffix = "embeddings.patch_embeddings.projection.weight"
+    layer_name = "encoder.layer"
+    norms = ("norm1", "norm2")
+    attention = (
+        "attention.attention.query",
+        "attention.attention.key",
+        "attention.attention.value",
+        "attention.output.dense",
+    )
+    scales = ("layer_scale1.lambda1", "layer_scale2.lambda1")
+    final_norm = "layernorm"
+
+    def place(self, net: Layers, patches: Value) -> Value:
+        import numpy as np
+
+        (table,) = net.checkpoint[f"{self.prefix}embeddings.position_embeddings"]
+        learnt, wanted = math.isqrt(len(table) - 1), math.isqrt(net.max_length)
+        taps, grid = _bicubic(learnt, wanted), table[1:].reshape(learnt, learnt, -1)
+        places = np.einsum("ya,xb,abw->yxw", taps, taps, grid, optimize=True)
+        first = net.checkpoint[f"{self.prefix}embeddings.cls_token"][0] + table[0]
+        return net.graph.op("Concat", first, patches + places.reshape(wanted**2, -1), axis=0)
+
+
+def _bicubic(before: int, after: int) -> Floats:
+    """[after, before]: the weights with which PyTorch resizes the table of positions."""
+    import numpy as np
+
+    weights = np.zeros((after, before), np.float32)
+    for place in range(after):
+        centre = (place + 0.5) * before / after - 0.5
+        for tap in range(math.floor(centre) - 1, math.floor(centre) + 3):
+            d = abs(tap - centre)
+            share = (1.25 * d - 2.25) * d * d + 1 if d <= 1 else -0.75 * (d - 1) * (d - 2) ** 2
+            weights[place, min(max(tap, 0), before - 1)] += share
+    return weights

@@ -1,0 +1,63 @@
+"""Llama-style decoders: causal attention with shared keys, rotary positions and a gated MLP."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from ollaya.networks.families.base import Family
+
+if TYPE_CHECKING:
+    from ollaya.networks.graph import Value
+    from ollaya.networks.layers import Layers
+
+
+@frozen(kw_only=True)
+class Llama(Family):
+    embedding_suffix = "embed_tokens.weight"
+    is_causal = True
+
+    num_key_value_heads: int
+    rope_theta: float
+    tie_word_embeddings: bool = False
+
+    @property
+    def output_embedding(self) -> str:
+        return self.embedding if self.tie_word_embeddings else "lm_head.weight"
+
+    def encode(self, net: Layers, *, pairs: bool = False) -> Value:
+        return self._encode(net, None)
+
+    def next_token_state(self, net: Layers) -> Value:
+        return self._encode(net, net.packing.last)
+
+    def _encode(self, net: Layers, wanted: Value | None) -> Value:
+        """Only the `wanted` tokens go on after the last attention."""
+        packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
+        head_width, shared = width // heads, self.num_key_value_heads
+        angles = packing.rotary_angles(head_width, self.rope_theta, net.max_length)
+        bias = packing.hiding(packing.distances.op("Greater", 0))
+        x = packing.per_token(packing.embeddings)
+        for index in range(self.num_hidden_layers):
+            layer = f"{self.prefix}layers.{index}"
+            normed = net.rms_norm(x, f"{layer}.input_layernorm", self.norm_eps)
+            q, k, v = (net.linear(normed, f"{layer}.self_attn.{part}_proj") for part in "qkv")
+            q, k = (
+                part.unsqueeze(0).op("RotaryEmbedding", [0], *angles, num_heads=count)
+                for part, count in ((q, heads), (k, shared))
+            )
+            # Each head of keys serves a group of the queries' heads, along a new second axis.
+            q = packing.split_heads(q, heads, width).unsqueeze(1).reshape(shared, -1, 0, 0, 0)
+            k, v = (
+                packing.split_heads(p, shared, shared * head_width).unsqueeze(1) for p in (k, v)
+            )
+            attended = packing.attend(q.dot_rows(k, head_width**-0.5), v, bias)
+            context = packing.merge_heads(attended, heads, width)
+            if wanted and index == self.num_hidden_layers - 1:
+                x, context = x.take(wanted), context.take(wanted)
+            x = x + net.linear(context, f"{layer}.self_attn.o_proj")
+            normed = net.rms_norm(x, f"{layer}.post_attention_layernorm", self.norm_eps)
+            gate, up = (net.linear(normed, f"{layer}.mlp.{part}_proj") for part in ("gate", "up"))
+            x = x + net.linear(gate * gate.op("Sigmoid") * up, f"{layer}.mlp.down_proj")
+        return net.rms_norm(x, f"{self.prefix}norm", self.norm_eps)
