@@ -34,7 +34,7 @@ from ollaya.sources.archive import Archive
 from ollaya.store.manifest import BadDocument, Kind, Manifest
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
-from ollaya.tables.delimited import records
+from ollaya.tables.quoting import records
 from ollaya.validation import validate
 
 SETTINGS = Settings()

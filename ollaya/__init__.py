@@ -9,21 +9,28 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ollaya.api import Model, load, pull
+    from ollaya.asked import Choice, Noul, Score
     from ollaya.errors import InvalidRequest, ModelNotFound, OllayaError
     from ollaya.learning import Figures, Report, evaluate, teach
-    from ollaya.results import Answer, Decision, Routing
+    from ollaya.results import Answer, ChoiceAnswer, Decision, NoulAnswer, Routing, ScoreAnswer
 
 __version__ = "0.1.0"
 __all__ = [
     "Answer",
+    "Choice",
+    "ChoiceAnswer",
     "Decision",
     "Figures",
     "InvalidRequest",
     "Model",
     "ModelNotFound",
+    "Noul",
+    "NoulAnswer",
     "OllayaError",
     "Report",
     "Routing",
+    "Score",
+    "ScoreAnswer",
     "evaluate",
     "load",
     "pull",
@@ -34,7 +41,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `import ollaya` costs nothing.
     if name in __all__:
-        for module in "errors", "results", "api", "learning":
+        for module in "errors", "results", "asked", "api", "learning":
             if found := getattr(import_module(f"ollaya.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'ollaya' has no attribute {name!r}")

@@ -61,9 +61,9 @@ def whole_characters(value: Any) -> Any:
 
 def with_whole_state(body: Any) -> Any:
     """Only a state is mended: an id or a label has to come back as it was sent."""
-    if isinstance(body, dict) and "state" in body:
-        return body | {"state": whole_characters(body["state"])}
-    return body
+    if not isinstance(body, dict):
+        return body
+    return body | {key: whole_characters(body[key]) for key in ("state", "states") if key in body}
 
 
 def parse_typed(text: str) -> Any:

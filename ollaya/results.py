@@ -1,8 +1,9 @@
 """A decision, as every door gets it. The fields are those of `/api/decide`."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
-from attrs import frozen
+from attrs import fields_dict, frozen
 
 Abstain = Literal["low_confidence", "out_of_scope"]
 
@@ -25,6 +26,31 @@ class Answer:
     abstain: Abstain | None = None
     # Whether a threshold or a scope check applied, and so whether the wire has `abstain`.
     may_abstain: bool = False
+
+
+@frozen(kw_only=True)
+class ChoiceAnswer:
+    choice: str
+    confidence: float
+    probabilities: dict[str, float]
+    abstain: Abstain | None
+
+
+@frozen(kw_only=True)
+class ScoreAnswer:
+    """Its levels are numbers, where the wire has them as text."""
+
+    score: float
+    confidence: float
+    probabilities: dict[int, float]
+    legend: dict[int, Any]
+    abstain: Abstain | None
+
+
+@frozen(kw_only=True)
+class NoulAnswer:
+    noul: float
+    abstain: Abstain | None
 
 
 @frozen(kw_only=True)
@@ -51,9 +77,31 @@ class Decision:
     # Nanoseconds in the model.
     eval_duration: int
 
+    @property
+    def choices(self) -> dict[str, ChoiceAnswer]:
+        return {key: ChoiceAnswer(**own) for key, own in self._fields("choice", ChoiceAnswer)}
+
+    @property
+    def scores(self) -> dict[str, ScoreAnswer]:
+        def by_level(own: dict[str, Any]) -> dict[str, Any]:
+            return {k: dict(enumerate(own[k].values())) for k in ("probabilities", "legend")}
+
+        return {
+            k: ScoreAnswer(**own | by_level(own)) for k, own in self._fields("score", ScoreAnswer)
+        }
+
+    @property
+    def nouls(self) -> dict[str, NoulAnswer]:
+        return {key: NoulAnswer(**own) for key, own in self._fields("noul", NoulAnswer)}
+
+    def _fields(self, kind: str, shape: type) -> Iterator[tuple[str, dict[str, Any]]]:
+        for key, answer in self.answers.items():
+            if answer.type == kind:
+                yield key, {name: getattr(answer, name) for name in fields_dict(shape)}
+
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
-        """For a program that has called `/api/decide` itself."""
+        """For a program that has called `/api/decide` itself, or for one of a batch's results."""
         return cls(
             model=body["model"],
             answers={

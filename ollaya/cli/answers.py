@@ -16,10 +16,15 @@ def print_answers(response: JsonObject, verbose: bool) -> None:
         shares = _shares(answer)
         text, probability = max(shares, key=lambda share: share[1])
         if answer["type"] == "score":
-            text = f"{answer['score']:.1f}/{len(shares) - 1} {text}"
-        shown = _short(answer.get("choice", text))
+            level = shares.index((text, probability))
+            text = f"{level}/{len(shares) - 1} {_short(text, 32)} (mean {answer['score']:.1f})"
+        else:
+            text = _short(text)
+        shown = _short(answer["choice"]) if "choice" in answer else text
         rows.append(row(question, shown, probability, answer.get("abstain")))
         if verbose:
+            if answer["type"] == "choice":
+                shares.sort(key=lambda share: -share[1])
             rows += [row("", f"  {_short(text)}", probability) for text, probability in shares]
     print_table(rows)
     if response["state_truncated"]:

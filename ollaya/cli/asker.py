@@ -8,6 +8,7 @@ from ollaya.cli.asking import asked_questions, parse_state, read_questions
 from ollaya.cli.client import Client
 from ollaya.cli.known_failures import known_failures
 from ollaya.cli.output import note, print_json
+from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
 from ollaya.tables import photos
 
@@ -49,6 +50,16 @@ class Asker:
         own = (shown["capabilities"] for shown in self.shown)
         return "min_confidence" in self.request or any("abstain" in each for each in own)
 
+    @property
+    def all_questions(self) -> JsonObject:
+        """With those of a router's targets, where it leaves the questions to them."""
+        of_targets = (shown["questions"].items() for shown in self.shown[1:])
+        return self.questions or {key: asked for each in of_targets for key, asked in each}
+
+    @property
+    def sees(self) -> bool:
+        return "vision" in self.shown[0]["capabilities"]
+
     def use_preset(self, name: str) -> None:
         self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]
         self._preset = name
@@ -61,23 +72,41 @@ class Asker:
 
     def decide(self, state: Any) -> JsonObject:
         response = self._call(self.request | {"state": state, "questions": self.questions})
-        if (used := (response["model"], self._preset)) not in self._warned:
-            self._warned.add(used)
-            # A model made here may have taken a library model's name.
-            is_pulled = any(shown["model_info"]["general.source"] for shown in self.shown)
-            if is_pulled and (failed := known_failures(*used)):
-                note(
-                    f"Warning: {response['model']} is known to get {', '.join(failed)} wrong "
-                    f"in the preset {self._preset}; do not rely on those answers"
-                )
+        self._warn_of_failures(response["model"])
         return response
 
-    def answer(self, text: str) -> None:
+    def decide_many(self, states: list[Any], images: list[str]) -> list[JsonObject]:
+        """Always by the models that `choose_questions` found."""
+        body = self.request | {"states": states, "questions": self.questions}
+        body["images"] = [*self.request.get("images", ()), *images]
+        response = self.client.call("POST", "/api/decide/batch", body)
+        for name, digest in response["digests"].items():
+            if digest not in (shown["digest"] for shown in self.shown):
+                raise InvalidInput(
+                    f"{name} was replaced during the run, so it stopped; the rows so far are from "
+                    "the earlier model"
+                )
+            self._warn_of_failures(name)
+        return list(response["results"])
+
+    def answer(self, text: str) -> JsonObject:
         response = self.decide(parse_state(text, must_be_json=self._arguments.state_json))
         if self._arguments.format == "json":
             print_json(response)
         else:
             print_answers(response, self._arguments.verbose)
+        return response
+
+    def _warn_of_failures(self, model: str) -> None:
+        if (used := (model, self._preset)) not in self._warned:
+            self._warned.add(used)
+            # A model made here may have taken a library model's name.
+            is_pulled = any(shown["model_info"]["general.source"] for shown in self.shown)
+            if is_pulled and (failed := known_failures(*used)):
+                note(
+                    f"Warning: {model} is known to get {', '.join(failed)} wrong "
+                    f"in the preset {self._preset}; do not rely on those answers"
+                )
 
     def _call(self, request: JsonObject) -> JsonObject:
         return dict(self.client.call("POST", "/api/decide", request))

@@ -1,6 +1,6 @@
 """States and questions as they are given on a command line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ollaya import jsontext
@@ -61,10 +61,6 @@ def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
     if any(len(question.get("criteria", ())) == 1 for question in questions):
         raise InvalidInput("an --ask needs at least two options; repeat --choice or --level")
     return {f"q{number}": question for number, question in enumerate(questions, 1)}
-
-
-def note_state_columns(columns: Iterable[str]) -> None:
-    note(f"the state is the columns {', '.join(columns)[:200]} together; --column picks one")
 
 
 def parse_state(text: str, *, must_be_json: bool = False) -> Any:

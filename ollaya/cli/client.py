@@ -6,12 +6,13 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ollaya.address import Address, home_folder
 from ollaya.cli.output import Meter, note
-from ollaya.errors import InvalidInput, ModelNotFound, OllayaError, error_from_json
+from ollaya.cli.slips import suggest_near_match
+from ollaya.errors import InvalidInput, ModelNotFound, NotFound, OllayaError, error_from_json
 
 _CONNECT_SECONDS, _START_SECONDS = 10, 60
 _LONGEST_VERSION_REPLY = 4096
@@ -51,6 +52,8 @@ class Client:
         try:
             return dict(self.call("POST", "/api/show", {"model": model}))
         except ModelNotFound:
+            stored = [each["name"] for each in self.call("GET", "/api/tags")["models"]]
+            suggest_near_match(model, stored)
             self.follow("/api/pull", {"model": model})
         return dict(self.call("POST", "/api/show", {"model": model}))
 
@@ -64,9 +67,15 @@ class Client:
             connection.timeout = None
             if connection.sock:
                 connection.sock.settimeout(None)
-            data = None if body is None else json.dumps(body).encode()
+            # Only half of a surrogate pair is escaped, so that other text keeps its size.
+            text = json.dumps(body, ensure_ascii=False)
+            data = None if body is None else text.encode(errors="backslashreplace")
             connection.request(method, self.address.path + path, data, self._headers)
             response = connection.getresponse()
+            if response.status == 404 and path == "/api/decide/batch":
+                with suppress(NotFound):
+                    self._parsed(response.read())
+                raise NoServer("the server is of an older version; `ollaya stop` it, and run again")
             if response.status != 200:
                 self._parsed(response.read())
                 raise NoServer(

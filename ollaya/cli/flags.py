@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import io
 from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
@@ -74,3 +75,14 @@ def images(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="a JPEG, PNG or WebP; repeatable",
     )
+
+
+def encoding(parser: Any) -> None:
+    def known(name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), name)
+        except LookupError:
+            raise argparse.ArgumentTypeError("expected a name such as cp1252 or utf-16") from None
+        return name
+
+    parser.add_argument("--encoding", type=known, metavar="NAME", help="default: UTF-8")

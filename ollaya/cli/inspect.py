@@ -11,10 +11,13 @@ from ollaya.cli.output import plain, print_json, print_table, size_text, span_te
 
 
 def list_all_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--library", action="store_true", help="the models that can be pulled")
     flags.output_format(parser)
 
 
 def list_all(arguments: Namespace) -> None:
+    if arguments.library:
+        return _list_library(arguments)
     body = Client().call("GET", "/api/tags")
     if arguments.format == "json":
         return print_json(body)
@@ -23,6 +26,16 @@ def list_all(arguments: Namespace) -> None:
         for model in body["models"]
     ]
     return print_table([["NAME", "ID", "SIZE", "MODIFIED"], *rows])
+
+
+def _list_library(arguments: Namespace) -> None:
+    from ollaya.sources import library
+
+    models = library.catalogue()
+    if arguments.format == "json":
+        return print_json({"models": models})
+    rows = [[model["name"], size_text(model["size"]), model["description"]] for model in models]
+    return print_table([["NAME", "DOWNLOAD", "DESCRIPTION"], *rows])
 
 
 def running_flags(parser: ArgumentParser) -> None:

@@ -8,10 +8,11 @@ from pathlib import Path
 from ollaya.cli import figures, flags
 from ollaya.cli.asking import read_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
+from ollaya.cli.slips import suggest_near_match
 from ollaya.deciding.local import find_or_pull
-from ollaya.errors import InvalidInput
+from ollaya.errors import InvalidInput, ModelNotFound
 from ollaya.jsontext import JsonObject
-from ollaya.store import files
+from ollaya.store import files, resolve
 from ollaya.store.model import Model
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store
@@ -36,6 +37,7 @@ def data_flags(parser: ArgumentParser) -> None:
         metavar="COLUMN[:TYPE]",
         help="a column of labels; repeatable; stars:score makes its labels ordered levels",
     )
+    flags.encoding(parser)
     flags.questions(parser)
     flags.output_format(parser)
 
@@ -53,6 +55,10 @@ def precision(text: str) -> float:
 
 
 def find(store: Store, name: str) -> Model:
+    try:
+        resolve.find(store, name)
+    except ModelNotFound:
+        suggest_near_match(name, list(map(str, store.names())))
     with Meter() as meter:
         return find_or_pull(store, name, Progress(meter.follow))
 
@@ -64,7 +70,7 @@ def read(store: Store, arguments: Namespace, model: Model | None) -> Dataset:
         store, arguments.column, arguments.label, questions, arguments.preset, model
     )
     note(f"reading {', '.join(map(str, arguments.data))}")
-    return Dataset.of_files(arguments.data, selection)
+    return Dataset.of_files(arguments.data, selection, arguments.encoding)
 
 
 def check_output(path: Path | None, data: Sequence[Path]) -> None:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from ollaya.cli.arguments import parse_arguments
+from ollaya.cli.expecting import Unexpected
 from ollaya.cli.output import note
 from ollaya.errors import OllayaError
 
@@ -20,6 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has what it wanted.
         return 141
+    except Unexpected as unmet:
+        note(str(unmet))
+        return 3
     except (OllayaError, OSError) as error:
         note(f"Error: {error}")
         return 1

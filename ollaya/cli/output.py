@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_HIGH_CONTROLS = re.compile(r"[\x7f-\x9f]")
 _BAR_WIDTH = 20
 
 
@@ -21,7 +22,9 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))
+    """JSON leaves the C1 controls unescaped, and terminals obey them."""
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    print(_HIGH_CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text))
 
 
 def print_table(rows: Sequence[Sequence[object]], indent: str = "") -> None:

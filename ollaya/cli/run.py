@@ -1,12 +1,17 @@
 """`run`: one state, a prompt, or a whole file."""
 
+import fcntl
 import sys
+import termios
 from argparse import Action, ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ollaya.cli import flags
 from ollaya.cli.asker import Asker
+from ollaya.cli.expecting import Unexpected, read_expectations, unmet_expectations
+from ollaya.cli.output import note
 from ollaya.errors import InvalidInput
 from ollaya.textfiles import read_text
 
@@ -46,17 +51,31 @@ def run_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--verbose", action="store_true", help="show every probability, the route and timings"
     )
+    parser.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        metavar="ID=ANSWER",
+        help="exit with 3 if that question has another answer, or abstains; repeatable",
+    )
     flags.overflow(parser)
     flags.min_confidence(parser)
     flags.output_format(parser)
     files = parser.add_argument_group("whole files")
     files.add_argument(
-        "--input", type=Path, metavar="FILE", help="CSV or JSON Lines, a state a row"
+        "--input",
+        type=Path,
+        metavar="FILE",
+        help="CSV or JSON, a state a row; a folder of photos; or -",
     )
     files.add_argument(
-        "--output", type=Path, metavar="FILE", help="the same rows with their answers; resumes"
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="the same rows with their answers, or -; resumes",
     )
     flags.columns(files, "the whole row")
+    flags.encoding(files)
     files.add_argument("--limit", type=flags.count, metavar="N", help="stop after the first N rows")
 
 
@@ -69,18 +88,35 @@ def run(arguments: Namespace) -> None:
         answer_file(asker, arguments)
         return
     asker.choose_questions()
-    if arguments.state:
-        asker.answer(" ".join(arguments.state))
-    elif not sys.stdin.isatty():
-        if not (text := read_text(None).strip()) and not arguments.image:
-            raise InvalidInput("there is no state; give it after the model's name, or pipe it in")
-        asker.answer(text)
-    elif arguments.image:
-        asker.answer("")
-    else:
+    expected = read_expectations(arguments.expect, asker.all_questions)
+    if (state := _state(arguments)) is None:
         from ollaya.cli.prompt import converse
 
         converse(asker)
+    elif unmet := list(unmet_expectations(expected, asker.answer(state)["answers"])):
+        raise Unexpected("; ".join(unmet))
+
+
+def _state(arguments: Namespace) -> str | None:
+    """None asks for a prompt."""
+    if arguments.state:
+        if arguments.questions != "@-" and _has_piped_input():
+            note("Warning: the state is the words given, and the piped input was not read")
+        return " ".join(arguments.state)
+    if sys.stdin.isatty() and not (arguments.image or arguments.expect):
+        return None
+    if not (text := "" if sys.stdin.isatty() else read_text(None).strip()) and not arguments.image:
+        raise InvalidInput("there is no state; give it after the model's name, or pipe it in")
+    return text
+
+
+def _has_piped_input() -> bool:
+    """Without reading it, as it may be a loop's next lines."""
+    with suppress(OSError):
+        if not sys.stdin.isatty():
+            waiting = fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4))
+            return any(waiting)
+    return False
 
 
 def _check_flags(arguments: Namespace) -> None:
@@ -88,9 +124,13 @@ def _check_flags(arguments: Namespace) -> None:
         raise InvalidInput("give either a state or --input, not both")
     if arguments.input and not arguments.output:
         raise InvalidInput("--input needs --output, the file to write the answers to")
-    if not arguments.input and (arguments.output or arguments.column or arguments.limit):
-        raise InvalidInput("--output, --column and --limit go with --input")
-    if arguments.questions == "@-" and not (arguments.state or arguments.input):
+    of_files = arguments.output, arguments.column, arguments.limit, arguments.encoding
+    if not arguments.input and any(of_files):
+        raise InvalidInput("--output, --column, --limit and --encoding go with --input")
+    if arguments.input and arguments.expect:
+        raise InvalidInput("--expect goes with one state, not with --input")
+    has_file = arguments.input and str(arguments.input) != "-"
+    if arguments.questions == "@-" and not (arguments.state or has_file or arguments.image):
         raise InvalidInput(
             "standard input holds the questions, so give the state after the model's name"
         )

@@ -1,11 +1,14 @@
 """A model, or a router with its targets, loaded into this process."""
 
+import ctypes
+import os
 import threading
+import weakref
 from collections.abc import Sequence
 from functools import partial
 
 from ollaya import machine
-from ollaya.deciding.plan import Decided, plan
+from ollaya.deciding.plan import Decided, Plan, Planner, by_model
 from ollaya.decision.jobs import Evaluation, Job
 from ollaya.decision.requests import DecideRequest
 from ollaya.engines import devices
@@ -46,14 +49,35 @@ class LocalModel:
         self._store = store
         self._turn = threading.Lock()
         self._loaded: dict[str, LoadedModel] | None = {}
+        _LIVING.add(self)
         # A router's target is loaded when it is first chosen: many programs only ever meet one.
         if not self.model.router:
             self._load(self.model)
 
+    def planner(self, request: DecideRequest) -> Planner:
+        return Planner(self._store, request, self.model)
+
     def decide(self, request: DecideRequest, check: Check = lambda: None) -> Decided:
-        planned = plan(self._store, request, self.model)
-        with self._turn:
-            return planned.conclude(self._load(planned.model).evaluate(planned.job, check))
+        assert request.state is not None
+        (result,) = self.carry_out([self.planner(request).plan(request.state)], check)
+        if isinstance(result, OllayaError):
+            raise result
+        return result
+
+    def carry_out(
+        self, plans: Sequence[Plan | OllayaError], check: Check = lambda: None
+    ) -> list[Decided | OllayaError]:
+        """Each plan's decision, or its own error."""
+        results: dict[int, Decided | OllayaError] = {
+            place: each for place, each in enumerate(plans) if isinstance(each, OllayaError)
+        }
+        for group in by_model(plans):
+            with self._turn:
+                loaded = self._load(next(iter(group.values())).model)
+                evaluated = loaded.evaluate_many([each.job for each in group.values()], check)
+            for (place, planned), found in zip(group.items(), evaluated, strict=True):
+                results[place] = planned.conclude(found) if isinstance(found, Evaluation) else found
+        return [results[place] for place in range(len(plans))]
 
     def evaluate_many(self, jobs: Sequence[Job]) -> list[Evaluation | OllayaError]:
         """Raw results, from a model that is not a router."""
@@ -66,6 +90,14 @@ class LocalModel:
                 self._loaded.popitem()[1].close()
             self._loaded = None
         machine.return_freed_memory()
+
+    def forget_after_fork(self) -> None:
+        """The engines' threads did not come along, so the child loads engines of its own."""
+        self._turn = threading.Lock()
+        if self._loaded:
+            # Freeing an engine waits for its threads, so these are never freed, even at exit.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
+            self._loaded = {}
 
     def _load(self, model: Model) -> LoadedModel:
         if self._loaded is None:
@@ -80,3 +112,12 @@ class LocalModel:
             graph_folder = partial(preparing.built_graph, self._store, model, progress=Progress())
             self._loaded[model.digest] = LoadedModel(self._store, model, graph_folder)
         return self._loaded[model.digest]
+
+
+def _after_fork() -> None:
+    for model in _LIVING:
+        model.forget_after_fork()
+
+
+_LIVING = weakref.WeakSet[LocalModel]()
+os.register_at_fork(after_in_child=_after_fork)

@@ -5,14 +5,15 @@ Between them a model evaluates the job, in this process (`local`) or in a server
 
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from ollaya import limits
 from ollaya.decision.answers import answer, calibrated, checked
 from ollaya.decision.jobs import Evaluation, Job, Overflow
-from ollaya.decision.questions import Question
-from ollaya.decision.requests import DecideRequest
+from ollaya.decision.questions import Content, Question, as_text
+from ollaya.decision.requests import DecideRequest, bad_state
 from ollaya.decision.routing import route_by_script
-from ollaya.errors import InvalidRequest, Issue
+from ollaya.errors import InvalidRequest, Issue, OllayaError
 from ollaya.imagefiles import open_images
 from ollaya.results import Decision, Routing, Usage
 from ollaya.store import resolve
@@ -69,33 +70,85 @@ class Plan:
         return layout.min_confidence(question) if layout else None
 
 
-def plan(
-    store: Store, request: DecideRequest, asked: Model | None = None, *, may_truncate: bool = True
-) -> Plan:
-    """`asked` stands in for the request's model, for a caller that has looked it up already."""
-    state = request.state
-    assert state is not None
-    questions = (
-        Presets(store).get(request.preset).questions if request.preset else request.questions
+class Planner:
+    """Plans one request for any number of states. What they share is looked up once."""
+
+    def __init__(
+        self,
+        store: Store,
+        request: DecideRequest,
+        asked: Model | None = None,
+        *,
+        may_truncate: bool = True,
+    ) -> None:
+        """`asked` stands in for the request's model, for a caller that has looked it up already."""
+        self._store, self._request, self._may_truncate = store, request, may_truncate
+        preset = request.preset
+        self._questions = Presets(store).get(preset).questions if preset else request.questions
+        self._asked = asked or resolve.find(store, request.model)
+        # By route, each with an empty state.
+        self._outlines: dict[str | None, Plan] = {}
+
+    def plan(self, state: Content) -> Plan:
+        asked, route, reason = self._asked, None, ""
+        if asked.router:
+            found = route_by_script(state)
+            key = asked.router.unknown_words if found.has_unknown_words else found.key
+            route, reason = key if key in asked.targets else asked.router.default, found.reason
+        if route not in self._outlines:
+            model = asked if route is None else resolve.target(self._store, asked, route)
+            self._outlines[route] = self._outline(model)
+        outline, routing = self._outlines[route], None
+        if route is not None:
+            routing = Routing(
+                router=str(asked.name), model=outline.job.model, route=route, reason=reason
+            )
+        return evolve(outline, job=evolve(outline.job, state=state), routing=routing)
+
+    def plan_or_refuse(self, state: object) -> Plan | OllayaError:
+        """What is no state has an error of its own. Any other fault is the request's."""
+        return self.plan(state) if isinstance(state, str | dict | list) else bad_state(state)
+
+    def plan_many(self, states: Sequence[object]) -> list[Plan | OllayaError]:
+        """For one reply, whose size is limited."""
+        plans = list(map(self.plan_or_refuse, states))
+        for outline in self._outlines.values():
+            if len(states) > (most := most_states(outline.job.questions)):
+                message = f"with these questions a batch takes at most {most:,} states"
+                raise InvalidRequest.of(Issue(("states",), message, "too_long"))
+        return plans
+
+    def _outline(self, model: Model) -> Plan:
+        request = self._request
+        questions = self._questions or self._asked.questions or model.questions
+        if not questions:
+            raise InvalidRequest.of(Issue(("questions",), "Field required", "missing"))
+        if len(request.images) > model.max_images:
+            most = f"at most {model.max_images}" if model.max_images else "no"
+            raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
+        if request.images:
+            open_images(request.images)
+        overflow = request.overflow or model.overflow
+        # Whoever set `keep_end` on the model has chosen to lose a state's start.
+        may_truncate = self._may_truncate or overflow is Overflow.KEEP_END
+        job = Job(str(model.name), "", questions, request.images, may_truncate, overflow)
+        return Plan(model, job, None, request.extras, request.min_confidence)
+
+
+def most_states(questions: Sequence[Question]) -> int:
+    """Each answer repeats its question's id and labels, and the reply must stay in bounds."""
+    size = sum(
+        len(q.id) + len(as_text(q.options) if q.type == "score" else "".join(q.options))
+        for q in questions
     )
-    model = asked = asked or resolve.find(store, request.model)
-    routing = None
-    if asked.router:
-        found = route_by_script(state)
-        key = asked.router.unknown_words if found.has_unknown_words else found.key
-        route, reason = key if key in asked.targets else asked.router.default, found.reason
-        model = resolve.target(store, asked, route)
-        routing = Routing(router=str(asked.name), model=str(model.name), route=route, reason=reason)
-    questions = questions or asked.questions or model.questions
-    if not questions:
-        raise InvalidRequest.of(Issue(("questions",), "Field required", "missing"))
-    if len(request.images) > model.max_images:
-        most = f"at most {model.max_images}" if model.max_images else "no"
-        raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
-    if request.images:
-        open_images(request.images)
-    overflow = request.overflow or model.overflow
-    # Whoever set `keep_end` on the model has chosen to lose a state's start.
-    may_truncate |= overflow is Overflow.KEEP_END
-    job = Job(str(model.name), state, questions, request.images, may_truncate, overflow)
-    return Plan(model, job, routing, request.extras, request.min_confidence)
+    options = sum(len(question.options) for question in questions)
+    return max(1, min(limits.BATCH_OPTIONS // options, limits.BATCH_LABEL_CHARACTERS // (size + 1)))
+
+
+def by_model(plans: Sequence[Plan | OllayaError]) -> list[dict[int, Plan]]:
+    """The plans for each model that has some, by their places."""
+    groups: dict[str, dict[int, Plan]] = {}
+    for place, planned in enumerate(plans):
+        if isinstance(planned, Plan):
+            groups.setdefault(planned.job.model, {})[place] = planned
+    return list(groups.values())

@@ -1,6 +1,7 @@
 """The bodies of decide requests, and the checks that other bodies share."""
 
 import re
+from collections.abc import Sequence
 
 from attrs import Factory, field, frozen
 
@@ -9,12 +10,13 @@ from ollaya.decision import assets
 from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Content, Questions
 from ollaya.durations import BadDuration, parse_duration
-from ollaya.errors import Issue
+from ollaya.errors import InvalidRequest, Issue
 from ollaya.jsontext import JsonObject
 from ollaya.names import BadName, ModelName
-from ollaya.validation import Fault, expect, list_of, non_empty, validate, wire
+from ollaya.validation import Fault, at_least, at_most, expect, list_of, non_empty, validate, wire
 
 PRESET_NAME = re.compile(r"[a-z0-9_-]{1,64}")
+_STATE_TYPES = "Input should be a string, an object or an array"
 
 
 def model_name(raw: object) -> str:
@@ -49,7 +51,7 @@ def share(raw: object) -> float:
 def _state(raw: object) -> Content:
     if isinstance(raw, str | dict | list):
         return raw
-    raise Fault("Input should be a string, an object or an array", "state_type")
+    raise Fault(_STATE_TYPES, "state_type")
 
 
 def _keep_alive(raw: object) -> float:
@@ -107,14 +109,48 @@ class DecideRequest(NamedModel):
     min_confidence: float | None = field(default=None, metadata=wire(share))
 
 
-def parse_decide(body: JsonObject) -> DecideRequest:
+def _states(raw: object) -> list[object]:
+    states = expect(list, raw)
+    at_least(1, len(states), "List")
+    at_most(limits.BATCH_STATES, len(states), "List")
+    return states
+
+
+@frozen
+class _States:
+    states: list[object] = field(metadata=wire(_states))
+
+
+def parse_decide(body: JsonObject, also: Sequence[Issue] = ()) -> DecideRequest:
     given = {key for key, value in body.items() if value is not None}
-    issues = []
+    issues = list(also)
     if "state" not in given:
         issues += [_MISSING_STATE for key in ("questions", "preset", "images") if key in given]
     if {"preset", "questions"} <= given:
         issues.append(Issue(("preset",), "give either preset or questions, not both"))
     return validate(body, DecideRequest, issues)
+
+
+def parse_batch(body: JsonObject) -> tuple[DecideRequest, list[object]]:
+    """The request with an empty state, and its states, which are checked one by one later."""
+    issues: list[Issue] = []
+    if body.get("state") is not None:
+        issues.append(Issue(("state",), "a batch takes states, and no state"))
+    try:
+        states = validate(body, _States).states
+    except InvalidRequest as error:
+        issues += error.issues
+    request = parse_decide(body | {"state": ""}, issues)
+    return request, states
+
+
+def with_default_model(body: JsonObject, default: str | None) -> JsonObject:
+    return body | {"model": default} if default and body.get("model") is None else body
+
+
+def bad_state(state: object) -> InvalidRequest:
+    issue = _MISSING_STATE if state is None else Issue(("state",), _STATE_TYPES, "state_type")
+    return InvalidRequest.of(issue)
 
 
 def parse_system_one(body: JsonObject) -> DecideRequest:

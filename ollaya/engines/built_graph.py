@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ollaya.engines.engine import Check, chunks
 from ollaya.engines.session import Feeds, Session, padded, split_by_row
+from ollaya.engines.teamwork import Team
 from ollaya.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput, SeeingRow
@@ -47,13 +48,13 @@ class BuiltGraph:
         self,
         store: Store,
         network: Network,
-        session: Session,
+        team: Team,
         tokenizer: Tokenizer,
         device: Device,
         precision: Precision,
     ) -> None:
         assert network.architecture
-        self.tokenizer, self._session = tokenizer, session
+        self.tokenizer, self._team = tokenizer, team
         self._checkpoint = open_checkpoint(store, network)
         self._embedding = network.architecture.backbone.embedding
         self._outputs, self._context_length = network.layout.outputs, network.layout.context_length
@@ -67,16 +68,15 @@ class BuiltGraph:
             self._chunk_tokens, self._chunk_pairs = _GPU_CHUNK_TOKENS, math.inf
 
     def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
-        by_row: dict[Row, RowOutput] = {}
+        cut = list(chunks(rows, self._chunk_tokens, most_pairs=self._chunk_pairs))
         has_long_row = any(len(row.ids) > _LONG_ROW for row in rows)
-        for chunk in chunks(rows, self._chunk_tokens, most_pairs=self._chunk_pairs):
-            check()
-            is_last = len(by_row) + len(chunk) == len(rows)
-            results = self._session.run(
-                self._outputs, self._pack(chunk), then_shrink=is_last and has_long_row
-            )
-            by_row |= split_by_row(chunk, results)
-        return Outputs(by_row)
+
+        def work(session: Session, chunk: list[Row]) -> dict[Row, RowOutput]:
+            shrinks = has_long_row and chunk is cut[-1]
+            results = session.run(self._outputs, self._pack(chunk), then_shrink=shrinks)
+            return split_by_row(chunk, results)
+
+        return Outputs({r: o for part in self._team.run(cut, work, check) for r, o in part.items()})
 
     def close(self) -> None:
         self._checkpoint.close()
@@ -108,7 +108,7 @@ class BuiltGraph:
             "positions": positions,
             "row_of_token": row_of_token,
         }
-        if "token_types" in self._session.inputs:
+        if "token_types" in self._team.inputs:
             feeds["token_types"] = np.array([kind for row in rows for kind in row.token_types])
         if marked := [row for row in rows if isinstance(row, MarkedRow)]:
             markers = padded([row.markers for row in marked], max(len(r.markers) for r in marked))

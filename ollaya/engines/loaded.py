@@ -1,12 +1,14 @@
 """A model in memory: its layout, and an engine for each of its networks."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from ollaya import machine
 from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.questions import as_text
 from ollaya.engines import cuda, devices
 from ollaya.engines.driver import drive
 from ollaya.engines.engine import Check, Engine
@@ -25,6 +27,8 @@ GraphFolder = Callable[[Network, Precision], Path]
 
 # Past this many tokens, a request leaves enough freed memory behind to be worth returning.
 _LARGE_REQUEST = 4096
+# The rows of jobs that run side by side are all in memory, and hold about this many characters.
+_GROUP_CHARACTERS = 8_000_000
 
 
 class LoadedModel:
@@ -51,16 +55,11 @@ class LoadedModel:
         while self.engines:
             self.engines.popitem()[1].close()
 
-    def evaluate(self, job: Job, check: Check = lambda: None) -> Evaluation:
-        (result,) = self.evaluate_many([job], check)
-        if isinstance(result, OllayaError):
-            raise result
-        return result
-
     def evaluate_many(
         self, jobs: Sequence[Job], check: Check = lambda: None
     ) -> list[Evaluation | OllayaError]:
-        results = drive(self._layout, self.engines, jobs, check)
+        groups = (drive(self._layout, self.engines, group, check) for group in _groups(jobs))
+        results = list(chain.from_iterable(groups))
         tokens = sum(
             max(r.input_tokens, r.state_tokens) if isinstance(r, Evaluation) else _LARGE_REQUEST
             for r in results
@@ -99,6 +98,20 @@ class LoadedModel:
                     )
             on_failure.pop_all()
         return Placement(device, quantisation, max(0, cuda.used_bytes(device) - vram_before))
+
+
+def _groups(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
+    """The first job runs alone, so that the others find the options' embeddings kept."""
+    yield jobs[:1]
+    start, size, asked, options, words = 1, 0, None, 0, 0
+    for place, job in enumerate(jobs[1:], 1):
+        if job.questions is not asked:
+            asked, options = job.questions, sum(len(q.options) for q in job.questions)
+            words = sum(len(as_text(q.options)) + len(as_text(q.instructions)) for q in asked)
+        size += words + (len(as_text(job.state)) + 50) * max(options, 10)
+        if size >= _GROUP_CHARACTERS or place == len(jobs) - 1:
+            yield jobs[start : place + 1]
+            start, size = place + 1, 0
 
 
 def _with_heads(store: Store, model: Model) -> Layout:

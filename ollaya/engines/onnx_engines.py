@@ -6,6 +6,7 @@ from ollaya.engines.built_graph import BuiltGraph
 from ollaya.engines.engine import Engine
 from ollaya.engines.published_graph import PublishedGraph
 from ollaya.engines.session import Session
+from ollaya.engines.teamwork import Team
 from ollaya.engines.tokenizer import FileTokenizer
 from ollaya.engines.unigram import Unigram
 from ollaya.hardware import Device, Precision
@@ -48,8 +49,9 @@ def open_engine(
     if built:
         vocabulary = built / graphs.VOCABULARY_FILE
         tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()
-        session = Session(built / graphs.GRAPH_FILE, device, threads, ours=True)
-        return BuiltGraph(store, network, session, tokenizer, device, precision)
+        return BuiltGraph(
+            store, network, Team(built, device, threads), tokenizer, device, precision
+        )
     if isinstance(layout, DeciderVision):
         from ollaya.engines.vision_graphs import VisionGraphs
 

@@ -8,7 +8,6 @@ import math
 from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
-from operator import mul
 
 from attrs import evolve, field, frozen
 
@@ -110,6 +109,8 @@ class Embedding(Encoder):
         self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str
     ) -> Steps[list[float]]:
         """Of the state's vector with each option's."""
+        import numpy as np
+
         texts = option_texts(question)
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
         vectors = {key: self._kept[key] for key in keys if key in self._kept}
@@ -125,7 +126,8 @@ class Embedding(Encoder):
             self._kept.move_to_end(key)
         while len(self._kept) > _KEPT_OPTIONS:
             self._kept.popitem(last=False)
-        return [sum(map(mul, state, vectors[key])) for key in keys]
+        # einsum, as a product through BLAS would wake threads that compete with the network's.
+        return list(np.einsum("ow,w->o", np.array([vectors[key] for key in keys]), state).tolist())
 
     def _option_row(self, question: Question, ids: list[int]) -> Row:
         if len(ids) > self.max_len - 2:

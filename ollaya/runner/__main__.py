@@ -98,8 +98,8 @@ class Child:
 
     def _carry_out(self, order: Message, progress: Progress) -> Done:
         match order:
-            case messages.Evaluate(job):
-                return Done(evaluation=self._model.evaluate(job, progress.check))
+            case messages.Evaluate():
+                return Done.of(self._model.evaluate_many(order.jobs, progress.check))
             case messages.Load(stored):
                 return self._load(stored, progress)
             case messages.Build(stored, network, precision):

@@ -6,16 +6,18 @@ a parent that is killed leaves none behind.
 """
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self, get_args
 
 import cattrs
-from attrs import frozen
+from attrs import Factory, evolve, frozen
 from cattrs.gen import make_dict_unstructure_fn, override
 
 from ollaya import jsontext
 from ollaya.decision.jobs import Evaluation, Job
 from ollaya.decision.questions import Content, Options, Question
+from ollaya.errors import OllayaError, error_from_json
 from ollaya.hardware import Device, EngineKind, Placement, Precision
 from ollaya.jsontext import JsonObject
 from ollaya.names import Registry
@@ -93,9 +95,14 @@ class Load:
 
 @frozen
 class Evaluate:
-    """Gives an `Evaluation`."""
+    """The job for each of the states. Gives an `Evaluation` or an error for each."""
 
     job: Job
+    states: list[Content]
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [evolve(self.job, state=state) for state in self.states]
 
 
 @frozen
@@ -133,7 +140,23 @@ class Done:
     facts: JsonObject | None = None
     reason: str | None = None
     placement: Placement | None = None
-    evaluation: Evaluation | None = None
+    evaluations: list[Evaluation] = Factory(list)
+    # The errors' bodies, by the places of their states.
+    errors: dict[int, JsonObject] = Factory(dict)
+
+    @classmethod
+    def of(cls, results: Sequence[Evaluation | OllayaError]) -> Self:
+        return cls(
+            evaluations=[each for each in results if isinstance(each, Evaluation)],
+            errors={i: r.to_json() for i, r in enumerate(results) if isinstance(r, OllayaError)},
+        )
+
+    @property
+    def results(self) -> list[Evaluation | OllayaError]:
+        found: list[Evaluation | OllayaError] = list(self.evaluations)
+        for place, body in self.errors.items():
+            found.insert(place, error_from_json(body))
+        return found
 
 
 @frozen
@@ -171,7 +194,7 @@ def decode(line: bytes) -> Message:
     return message
 
 
-def decode_job(line: bytes) -> Job:
+def decode_jobs(line: bytes) -> list[Job]:
     order = decode(line)
     assert isinstance(order, Evaluate)
-    return order.job
+    return order.jobs

@@ -32,7 +32,9 @@ class Runner(Protocol):
 
     async def memory(self) -> machine.ProcessMemory: ...
 
-    async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> Evaluation:
+    async def evaluate(
+        self, job: bytes, wanted: trio.CancelScope
+    ) -> list[Evaluation | OllayaError]:
         """`job` is an encoded `Evaluate`. Raises `Abandoned` if `wanted` is cancelled first."""
 
     async def wait_for_exit(self) -> None: ...
@@ -86,7 +88,9 @@ class RunnerProcess:
             f"{model.name} did not load within {timeout:g} s; raise OLLAYA_LOAD_TIMEOUT"
         )
 
-    async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> Evaluation:
+    async def evaluate(
+        self, job: bytes, wanted: trio.CancelScope
+    ) -> list[Evaluation | OllayaError]:
         try:
             await self._send(job)
             with wanted:
@@ -104,13 +108,12 @@ class RunnerProcess:
             problem = f"made no progress for {PING_SECONDS * MISSED_PINGS} s and was replaced"
         raise InferenceFailed(f"the process of {self._name} {problem}; try again")
 
-    async def _result(self) -> Evaluation:
+    async def _result(self) -> list[Evaluation | OllayaError]:
         missed = 0
         while True:
             with trio.move_on_after(PING_SECONDS) as silence:
                 if isinstance(reply := await self._reply(), Done):
-                    assert reply.evaluation
-                    return reply.evaluation
+                    return reply.results
             missed = missed + 1 if silence.cancelled_caught else 0
             if missed == MISSED_PINGS:
                 raise _Stalled

@@ -17,7 +17,7 @@ from ollaya.errors import (
 )
 from ollaya.server.exchange import Exchange, Receive, Send
 from ollaya.server.guards import Guards
-from ollaya.server.routes import decide, inspect, manage, presets, service
+from ollaya.server.routes import batch, decide, inspect, manage, presets, service
 from ollaya.server.state import ServerState
 
 log = logging.getLogger("ollaya")
@@ -41,6 +41,7 @@ ROUTES: dict[str, dict[str, Handler]] = {
     "/api/ready": {"GET": service.ready},
     "/metrics": {"GET": service.metrics},
     "/api/decide": {"POST": decide.native},
+    "/api/decide/batch": {"POST": batch.decide_batch},
     "/v1/systemone": {"POST": decide.system_one},
     "/v1/decisions": {"POST": decide.system_one},
     "/v1/models": {"GET": inspect.typesafe_models},

@@ -8,7 +8,7 @@ Models wait for room one at a time, in order of arrival, so none is passed over 
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import NamedTuple
 
@@ -30,7 +30,8 @@ log = logging.getLogger("ollaya")
 
 
 class Served(NamedTuple):
-    evaluation: Evaluation
+    # One for each state.
+    results: Sequence[Evaluation | OllayaError]
     load_seconds: float = 0.0
 
 
@@ -211,14 +212,14 @@ class Scheduler:
         resident.allowance -= 1
         ticket.patience.deadline = trio.current_time() + self._settings.decide_timeout
         try:
-            evaluation = Evaluation([])
+            results: Sequence[Evaluation | OllayaError] = []
             if ticket.job:
-                evaluation = await resident.runner.evaluate(ticket.job, ticket.wanted)
+                results = await resident.runner.evaluate(ticket.job, ticket.wanted)
         except Exception as error:
             ticket.finish(error)
         else:
             waited = max(0.0, load_ended - max(load_started, ticket.submitted))
-            ticket.finish(Served(evaluation, waited))
+            ticket.finish(Served(results, waited))
         resident.last_used = trio.current_time()
         return True
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,25 @@ from attrs import Factory, define, evolve, field
 
 from ollaya import jsontext
 from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.questions import Question, as_text
-from ollaya.errors import ERRORS_BY_CODE, Forbidden, InvalidInput, InvalidRequest, Issue
+from ollaya.decision.questions import Question, Questions, as_text, to_json
+from ollaya.decision.requests import writable_name
+from ollaya.errors import (
+    ERRORS_BY_CODE,
+    Forbidden,
+    InvalidInput,
+    InvalidRequest,
+    Issue,
+    OllayaError,
+)
 from ollaya.jsontext import JsonObject
 from ollaya.names import ModelName
 from ollaya.settings import Settings
-from ollaya.store.model import Model
+from ollaya.store.manifest import Kind
+from ollaya.store.model import SCRIPTED, Model
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
 from ollaya.validation import Fault, expect, validate, wire
 
-FAMILY = "scripted"
 _REMEMBERED_REQUESTS = 1000
 _IMPOSSIBLE = -1e4
 
@@ -46,22 +55,52 @@ class Rule:
 
 
 @define
+class Double:
+    """Another name for the double, which stands in for an application's own model."""
+
+    name: str = field(metadata=wire(writable_name))
+    questions: Questions | None = None
+
+
+@define
 class Rules:
-    rules: list[Rule]
+    rules: list[Rule] = Factory(list)
+    models: list[Double] = Factory(list)
+
+    def __attrs_post_init__(self) -> None:
+        self.models.insert(0, Double(SCRIPTED))
 
 
 class Script:
     def __init__(self, path: Path) -> None:
         try:
-            self._from_file = validate(jsontext.parse(path.read_bytes()), Rules).rules
+            raw = jsontext.parse(path.read_bytes())
+            if not (isinstance(raw, dict) and raw.keys() & {"rules", "models"}):
+                raise jsontext.JsonError("it is not an object with rules or models")
+            self._from_file = validate(raw, Rules)
         except (OSError, jsontext.JsonError, InvalidRequest) as error:
             raise InvalidInput(f"the script {path} cannot be used: {error}") from None
         self.requests: deque[JsonObject] = deque(maxlen=_REMEMBERED_REQUESTS)
         self.reset()
 
     def reset(self) -> None:
-        self.rules = [evolve(rule) for rule in self._from_file]
+        self.rules = [evolve(rule) for rule in self._from_file.rules]
+        self.doubles = list(self._from_file.models)
         self.requests.clear()
+
+    def extend(self, added: Rules) -> None:
+        self.rules += added.rules
+        self.doubles += added.models[1:]
+
+    def evaluate_many(self, jobs: Sequence[Job]) -> list[Evaluation | OllayaError]:
+        """As with a real model, only a 422 is one state's own."""
+        results: list[Evaluation | OllayaError] = []
+        for job in jobs:
+            try:
+                results.append(self.evaluate(job))
+            except InvalidRequest as error:
+                results.append(error)
+        return results
 
     def evaluate(self, job: Job) -> Evaluation:
         """The latest rule that applies wins, question by question."""
@@ -120,28 +159,33 @@ def _probabilities(question: Question, stated: Any) -> list[float]:
 
 
 class StoreWithScripted(Store):
-    """Lists `scripted` without writing it, so that the double never outlives its server."""
+    """Lists the doubles without writing them, so that none outlives its server."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, script: Script) -> None:
         super().__init__(settings)
-        config = {
-            "model_format": FAMILY,
-            "family": FAMILY,
-            "description": "A test double with scripted answers",
-        }
-        self._scripted = evolve(
-            Recipe(config).build(settings.name(FAMILY))[0], modified_at=time.time()
-        )
+        self._script, self._started = script, time.time()
 
     def model(self, name: ModelName) -> Model:
-        return self._scripted if name == self._scripted.name else super().model(name)
+        if not (double := self._doubles.get(name)):
+            return super().model(name)
+        config = {
+            "model_format": SCRIPTED,
+            "family": SCRIPTED,
+            "description": "A test double with scripted answers",
+        }
+        made = {Kind.QUESTIONS: to_json(double.questions)} if double.questions else {}
+        return evolve(Recipe(config, [], {**made}).build(name)[0], modified_at=self._started)
 
     def copy(self, source: ModelName, destination: ModelName) -> None:
-        if self._scripted.name in (source, destination):
+        if self._doubles.keys() & {source, destination}:
             raise Forbidden(
-                "the test double cannot be copied or replaced; OLLAYA_DEFAULT_MODEL can name it"
+                "the test double cannot be copied or replaced; a script's models can name it"
             )
         super().copy(source, destination)
 
     def names(self) -> list[ModelName]:
-        return list(dict.fromkeys([*super().names(), self._scripted.name]))
+        return list(dict.fromkeys([*super().names(), *self._doubles]))
+
+    @property
+    def _doubles(self) -> dict[ModelName, Double]:
+        return {self.settings.name(double.name): double for double in self._script.doubles}

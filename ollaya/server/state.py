@@ -14,9 +14,9 @@ from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
 from ollaya.server.preloads import Preloads
 from ollaya.server.scheduler import Scheduler
-from ollaya.server.scripted import FAMILY, Script, StoreWithScripted
+from ollaya.server.scripted import Script, StoreWithScripted
 from ollaya.settings import Settings
-from ollaya.store.model import Model
+from ollaya.store.model import SCRIPTED, Model
 from ollaya.store.presets import Presets
 from ollaya.store.store import Store
 
@@ -28,7 +28,7 @@ class ServerState:
         self, settings: Settings, nursery: trio.Nursery, script: Script | None = None
     ) -> None:
         self.settings, self.script = settings, script
-        self.store = StoreWithScripted(settings) if script else Store(settings)
+        self.store = StoreWithScripted(settings, script) if script else Store(settings)
         self.presets = Presets(self.store)
         self.metrics = Metrics()
         self.budget = BodyBudget()
@@ -45,7 +45,7 @@ class ServerState:
         self.preloads.follow_store()
 
     def script_of(self, model: Model) -> Script | None:
-        return self.script if model.config.family == FAMILY else None
+        return self.script if model.config.family == SCRIPTED else None
 
     async def follow_store(self, leave_unloaded: Collection[str] = ()) -> None:
         """Unload what no name stands for any more, and preload what has arrived.

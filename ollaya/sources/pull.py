@@ -99,7 +99,7 @@ class _Pull:
                     f'model "{name}" not found in registry {name.registry.host}'
                 ) from None
             if not self.store.settings.registry and name.registry == name.home:
-                error.args = (f"{error}; the built-in library has {', '.join(library.names())}",)
+                error.args = (f"{error}; `ollaya list --library` shows the built-in models",)
             raise
         if name.digest and digest_of(data) != reference:
             raise DigestMismatch(f"the registry's manifest for {name} has another digest")

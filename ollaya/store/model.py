@@ -7,6 +7,7 @@ from typing import Self
 
 from attrs import frozen
 
+from ollaya import limits
 from ollaya.decision.calibration import Calibration
 from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Questions
@@ -28,6 +29,8 @@ from ollaya.store.manifest import (
 )
 from ollaya.store.network import Network
 
+# The family of the test double.
+SCRIPTED = "scripted"
 GGUF_REMEDY = "install Ollaya with its gguf extra: pip install '.[gguf]' in its source folder"
 
 
@@ -175,6 +178,8 @@ class Model:
 
     @cached_property
     def max_images(self) -> int:
+        if self.config.family == SCRIPTED:
+            return limits.IMAGES
         if self.is_built_here:
             layouts = [network.layout for network in self.networks.values()]
             return 0 if all(each.reads_text for each in layouts) else layouts[0].max_images

@@ -1,95 +1,66 @@
-"""CSV as spreadsheets save it: finding the separator and the header, and surviving a bad row."""
+"""CSV as spreadsheets save it: finding the separator and the header."""
 
-import csv
+import codecs
 import re
-from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ollaya import limits
 from ollaya.errors import InvalidInput
-from ollaya.textfiles import open_text
+from ollaya.tables.quoting import Row, records
+from ollaya.textfiles import is_utf8, open_text
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 # For a file of one column, whose text may hold any of the others without quotes.
 _NO_DELIMITER = "\x1f"
 _SAMPLE_LINES, _MOST_TITLE_ROWS = 300, 10
+_DECIMAL = re.compile(r"-?\d+([.,])\d+")
 _SEPARATOR_HINT = re.compile(r'"?sep=.', re.IGNORECASE)
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-    problem: str | None = None
+class Saved(NamedTuple):
+    """How a file was saved, beside its separator."""
 
-    @property
-    def filled(self) -> set[int]:
-        return {place for place, cell in enumerate(self.cells) if cell.strip()}
+    # A byte order mark, or another encoding: either way, its program needs the mark to read UTF-8.
+    has_mark: bool
+    has_hint: bool
+    newline: str
+    has_decimal_commas: bool
 
 
 class Header(NamedTuple):
     line: int
+    # The names are distinct, and the titles are as they were written.
     names: list[str]
+    titles: list[str]
     delimiter: str
+    saved: Saved
 
 
 def fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    """The rows that are not empty. A stray quote spoils its own line, not those that follow."""
-    csv.field_size_limit(limits.BODY_BYTES)
-    source, returned = enumerate(lines, 1), deque[tuple[int, str]]()
-    taken: list[tuple[int, str]] = []
-
-    def next_line() -> str | None:
-        if numbered := (returned.popleft() if returned else next(source, None)):
-            taken.append(numbered)
-        return numbered[1] if numbered else None
-
-    while True:
-        taken.clear()
-        try:
-            cells = next(
-                csv.reader(
-                    iter(next_line, None), delimiter=delimiter, strict=True, skipinitialspace=True
-                ),
-                None,
-            )
-        except csv.Error:
-            returned.extendleft(reversed(taken[1:]))
-            yield Row(
-                taken[0][0],
-                [taken[0][1].rstrip("\n")],
-                "a quote in it is not closed, or not doubled",
-            )
-            continue
-        if cells is None:
-            return
-        if any(cell.strip() for cell in cells):
-            yield Row(taken[0][0], cells)
-
-
-def find_header(path: Path, expected: Collection[str]) -> Header:
-    with open_text(path) as file:
+def find_header(path: Path, expected: Collection[str], encoding: str | None, label: str) -> Header:
+    with open_text(path, encoding, label) as file:
         sample = list(islice(file, _SAMPLE_LINES))
-    if sample and _SEPARATOR_HINT.match(sample[0]):
+        newline = "\n" if file.newlines == "\n" else "\r\n"
+    if has_hint := bool(sample and _SEPARATOR_HINT.match(sample[0])):
         sample[0] = "\n"
     readings = {
-        d: [row for row in records(sample, d) if not row.problem]
-        for d in _DELIMITERS + _NO_DELIMITER
+        d: [row for row in records(sample, d) if not row.has_stray_quote]
+        for d in DELIMITERS + _NO_DELIMITER
     }
     if not any(
-        any(cell.strip(_DELIMITERS + ' "') for cell in row.cells)
+        any(cell.strip(DELIMITERS + ' "') for cell in row.cells)
         for rows in readings.values()
         for row in rows
     ):
-        raise InvalidInput(f"{path} has no rows")
-    delimiter, row = _by_names(path, readings, set(map(fold, expected))) or _by_shape(
-        path, readings
+        raise InvalidInput(f"{label} has no rows")
+    delimiter, row = _by_names(label, readings, set(map(fold, expected))) or _by_shape(
+        label, readings
     )
     used = max(
         max(r.filled)
@@ -99,15 +70,26 @@ def find_header(path: Path, expected: Collection[str]) -> Header:
     names = [
         cell.strip() or f"column {place}" for place, cell in enumerate(row.cells[: used + 1], 1)
     ]
-    if repeated := [name for name, count in Counter(map(fold, names)).items() if count > 1]:
-        raise InvalidInput(
-            f"line {row.line} of {path}, the header, has {repeated[0][:40]!r} twice; rename one"
-        )
-    return Header(row.line, names, _NO_DELIMITER if len(row.cells) == 1 else delimiter)
+    titles, counts = row.cells[: used + 1], Counter[str]()
+    for place, name in enumerate(names):
+        counts[fold(name)] += 1
+        if counts[fold(name)] > 1:
+            if not expected or fold(name) in map(fold, expected):
+                remedy = "rename one" if expected else "name the text's column with --column"
+                raise InvalidInput(
+                    f"line {row.line} of {label}, the header, has {name[:40]!r} twice; {remedy}"
+                )
+            names[place] = f"{name} (column {place + 1})"
+    with path.open("rb") as raw:
+        has_mark = raw.read(3) == codecs.BOM_UTF8 or not is_utf8(encoding)
+    cells = [cell.strip() for each in readings[delimiter] for cell in each.cells]
+    marks = {number[1] for number in map(_DECIMAL.fullmatch, cells) if number}
+    saved = Saved(has_mark, has_hint, newline, delimiter == ";" and marks == {","})
+    return Header(row.line, names, titles, delimiter if row.cells[1:] else _NO_DELIMITER, saved)
 
 
 def _by_names(
-    path: Path, readings: dict[str, list[Row]], expected: set[str]
+    label: str, readings: dict[str, list[Row]], expected: set[str]
 ) -> tuple[str, Row] | None:
     """The first row with most of the expected names, under the separator that makes it widest."""
 
@@ -128,13 +110,13 @@ def _by_names(
         row.line == following and len(row.filled) > 1 for _, row in candidates
     ):
         raise InvalidInput(
-            f"cannot tell if line {header.line} of {path} is the header or a title: "
+            f"cannot tell if line {header.line} of {label} is the header or a title: "
             f"line {following} has the same column name; remove the title, or quote that line"
         )
     return delimiter, header
 
 
-def _by_shape(path: Path, readings: dict[str, list[Row]]) -> tuple[str, Row]:
+def _by_shape(label: str, readings: dict[str, list[Row]]) -> tuple[str, Row]:
     """The first row as wide as the table, under the separator that makes the table most regular."""
 
     def regularity(delimiter: str) -> tuple[int, int]:
@@ -143,14 +125,14 @@ def _by_shape(path: Path, readings: dict[str, list[Row]]) -> tuple[str, Row]:
 
     def ambiguous(row: Row, doubt: str) -> InvalidInput:
         return InvalidInput(
-            f"cannot tell if line {row.line} of {path} is the header: {doubt}; "
+            f"cannot tell if line {row.line} of {label} is the header: {doubt}; "
             "name the text's column with --column"
         )
 
-    delimiter = max(_DELIMITERS, key=regularity)
+    delimiter = max(DELIMITERS, key=regularity)
     (count, width), rows = regularity(delimiter), readings[delimiter]
     if not rows:
-        raise InvalidInput(f"no row of {path} can be read; check its quotes")
+        raise InvalidInput(f"no row of {label} can be read; check its quotes")
     place = next(
         (i for i, row in enumerate(rows) if len(row.cells) == width and len(row.filled) > 1), None
     )

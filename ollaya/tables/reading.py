@@ -1,12 +1,17 @@
 """A file's rows, whichever way it was saved."""
 
+import hashlib
+import json
+import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ollaya import jsontext
 from ollaya.errors import InvalidInput
-from ollaya.tables.delimited import find_header, fold, records
+from ollaya.tables import json_rows, photos
+from ollaya.tables.delimited import find_header, fold
+from ollaya.tables.quoting import records
 from ollaya.textfiles import open_text
 
 # The other keys of a line of labelled JSON Lines.
@@ -68,15 +73,47 @@ def is_workbook(path: Path) -> bool:
 class Table:
     """`expected` are names that the header should have some of, which tells it from a title."""
 
-    def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        expected: Collection[str] = (),
+        encoding: str | None = None,
+        label: str | None = None,
+    ) -> None:
+        """`label` is its name in messages."""
         if is_workbook(path):
             raise InvalidInput(f"{path} is a workbook; save its sheet as CSV UTF-8")
         if path.exists() and not path.is_file():
             raise InvalidInput(
                 f"{path} is not a regular file, and it has to be read more than once"
             )
-        self.path = path
-        self.header = None if is_json_lines(path) else find_header(path, expected)
+        self.path, self.folder, self.label = path, path.parent, label or str(path)
+        self._expected, self._encoding = set(map(fold, expected)), encoding
+        self.header = (
+            None if is_json_lines(path) else find_header(path, expected, encoding, self.label)
+        )
+        # The lines of the rows that were read despite doubts.
+        self._stray_quotes: set[int] = set()
+        self._may_be_rows: set[int] = set()
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how it was read, once it has been."""
+        doubts = {
+            "a quote that is not closed or not doubled was read as text": self._stray_quotes,
+            "quotes join lines that could be rows of their own into one cell": self._may_be_rows,
+        }
+        return [
+            f"line {min(lines)} of {self.label}{f' and {len(lines) - 1} more' * (len(lines) > 1)}: "
+            + doubt
+            for doubt, lines in doubts.items()
+            if lines
+        ]
+
+    def digest(self) -> str:
+        with self.path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        return content + (self._encoding or "")
 
     def __iter__(self) -> Iterator[Record]:
         return self._delimited() if self.header else self._json_lines()
@@ -88,51 +125,67 @@ class Table:
     def require(self, column: str) -> None:
         if self.header and not self.has(column):
             raise InvalidInput(
-                f"{self.path} has no column {column!r}; "
+                f"{self.label} has no column {column!r}; "
                 f"line {self.header.line} has {', '.join(self.header.names)[:300]}"
             )
 
     def _delimited(self) -> Iterator[Record]:
         assert self.header
-        names = self.header.names
-        with open_text(self.path) as file:
-            for line, cells, problem in records(file, self.header.delimiter):
+        names, delimiter = self.header.names, self.header.delimiter
+        with open_text(self.path, self._encoding, self.label) as file:
+            for line, cells, has_stray_quote, may_be_rows in records(file, delimiter):
                 if line <= self.header.line:
                     continue
-                values = dict(zip(names, [*cells, *[""] * len(names)], strict=False))
+                values, problem = dict(zip(names, [*cells, *[""] * len(names)], strict=False)), None
                 if any(cell.strip() for cell in cells[len(names) :]):
-                    values[names[-1]] = self.header.delimiter.join(cells[len(names) - 1 :])
-                    too_many = (
-                        f"it has {len(cells)} cells and the header has {len(names)}; "
+                    values[names[-1]] = delimiter.join(cells[len(names) - 1 :])
+                    problem = (
+                        "a quote in it is not closed, or not doubled"
+                        if has_stray_quote
+                        else f"it has {len(cells)} cells and the header has {len(names)}; "
                         "put quotes around text that holds the separator"
                     )
-                    yield Record(line, values, too_many, is_cells=True)
-                else:
-                    yield Record(line, values, problem, is_cells=True)
+                elif has_stray_quote:
+                    self._stray_quotes.add(line)
+                if may_be_rows:
+                    self._may_be_rows.add(line)
+                yield Record(line, values, problem, is_cells=True)
 
     def _json_lines(self) -> Iterator[Record]:
-        with open_text(self.path) as file:
-            is_first = True
-            for line, text in enumerate(file, 1):
-                if not text.strip():
-                    continue
-                if is_first and (text.lstrip().startswith("[") or text.strip() == "{"):
-                    raise InvalidInput(
-                        f"{self.path} is one JSON document; JSON Lines has one object on each line"
-                    )
-                is_first = False
-                yield _json_record(line, text)
+        with open_text(self.path, self._encoding, self.label) as file:
+            for line, text in json_rows.texts(file, self.label):
+                yield self._json_record(line, text)
+
+    def _json_record(self, line: int, text: str) -> Record:
+        try:
+            value, repeated = json_rows.loosely(text)
+        except (ValueError, RecursionError) as error:
+            cause = "it is nested too deep, or has a number that is too long"
+            if isinstance(error, json.JSONDecodeError):
+                cause = f"{error.msg}: column {error.colno}"
+            return Record(line, {"unread": text.strip()}, f"it is not valid JSON: {cause}")
+        if not isinstance(value, dict):
+            return Record(line, {"unread": value}, "it is not a JSON object")
+        used = [key for key in repeated if fold(key) in self._expected]
+        return Record(line, value, f"it has the key {used[0]!r} twice" if used else None)
 
 
-def _json_record(line: int, text: str) -> Record:
-    try:
-        value = jsontext.parse(text, mend=jsontext.whole_characters)
-    except jsontext.JsonError as error:
-        return Record(
-            line,
-            {"unread": text.strip()},
-            f"it is not valid JSON: {str(error).replace('line 1, ', '')}",
-        )
-    if isinstance(value, dict):
-        return Record(line, value)
-    return Record(line, {"unread": value}, "it is not a JSON object")
+class PhotoTable:
+    """A folder of photos, as a table with the one column of their paths."""
+
+    header = None
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.folder, self.label = path, path, str(path)
+        listed = photos.list_folder(path)
+        self._photos, self.notes = listed.photos, listed.notes
+
+    def __iter__(self) -> Iterator[Record]:
+        return (Record(0, {photos.COLUMN: str(photo)}) for photo in self._photos)
+
+    def require(self, column: str) -> None:
+        raise InvalidInput(f"{self.label} is a folder of photos, and has no column {column!r}")
+
+    def digest(self) -> str:
+        sizes = [(str(photo), os.lstat(self.path / photo).st_size) for photo in self._photos]
+        return hashlib.sha256(jsontext.compact(sizes)).hexdigest()

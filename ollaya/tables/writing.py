@@ -1,18 +1,23 @@
-"""An output file that can be cut off at any byte and then continued."""
+"""An output file that is written as its input was, and can be cut off at any byte and continued."""
 
 import csv
 import fcntl
 import hashlib
 import io
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple, Self
 
 from ollaya import jsontext
 from ollaya.errors import InvalidInput
-from ollaya.tables.reading import is_json_lines
+from ollaya.tables.delimited import DELIMITERS
+from ollaya.tables.reading import PhotoTable, Table, is_json_lines
+
+# Standard input or output.
+STANDARD = Path("-")
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
@@ -30,7 +35,64 @@ def cell_text(value: object) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+class Dialect(NamedTuple):
+    is_json: bool = False
+    delimiter: str = ","
+    # A byte order mark, or a line that names the separator.
+    opening: str = ""
+    newline: str = "\r\n"
+    decimal_mark: str = "."
+
+    @classmethod
+    def of(cls, path: Path, source: Table | PhotoTable) -> Self:
+        if is_json_lines(source.path if path == STANDARD else path):
+            return cls(is_json=True)
+        is_tsv, was_tsv = (each.suffix.lower() == ".tsv" for each in (path, source.path))
+        if not (header := source.header):
+            return cls(delimiter="\t" if is_tsv else ",")
+        delimiter = header.delimiter if header.delimiter in DELIMITERS else ","
+        if is_tsv or (was_tsv and path != STANDARD):
+            delimiter = "\t" if is_tsv else ","
+        saved = header.saved
+        # Excel ignores the mark in a file that names its separator.
+        opening = "\ufeff" * saved.has_mark or f"sep={delimiter}{saved.newline}" * saved.has_hint
+        is_comma = saved.has_decimal_commas and delimiter != ","
+        return cls(False, delimiter, opening, saved.newline, "," if is_comma else ".")
+
+    def line(self, cells: Iterable[object]) -> bytes:
+        marked = (str(c).replace(".", self.decimal_mark) if type(c) is float else c for c in cells)
+        # With CRLF as its line ending, the writer quotes a cell that holds either character.
+        csv.writer(text := io.StringIO(), delimiter=self.delimiter).writerow(map(cell_text, marked))
+        return (text.getvalue()[:-2] + self.newline).encode(errors="replace")
+
+    def header(self, titles: Sequence[str]) -> bytes:
+        return b"" if self.is_json else self.opening.encode() + self.line(titles)
+
+
 class Output:
+    def __init__(self, file: BinaryIO, dialect: Dialect, titles: Sequence[str]) -> None:
+        self._file, self._dialect = file, dialect
+        self._unwritten_header: bytes | None = dialect.header(titles)
+        self.rows_done = 0
+
+    def write_cells(self, cells: Iterable[object]) -> None:
+        self._write(self._dialect.line(cells))
+
+    def write_object(self, value: object) -> None:
+        self._write(jsontext.compact(value) + b"\n")
+
+    def _write(self, data: bytes) -> None:
+        if self._unwritten_header is not None:
+            data, self._unwritten_header = self._unwritten_header + data, None
+            self._begin(data)
+        self._file.write(data)
+        self._file.flush()
+
+    def _begin(self, first_row: bytes) -> None:
+        """Called before the first bytes are written."""
+
+
+class _Resumable(Output):
     """Continues an earlier run whose `fingerprint` was the same, and overwrites no other file.
 
     The output itself shows how far that run got, so there is no second count to fall out of step.
@@ -39,63 +101,75 @@ class Output:
     """
 
     def __init__(
-        self, file: BinaryIO, path: Path, columns: Sequence[str], fingerprint: dict[str, str]
+        self,
+        file: BinaryIO,
+        path: Path,
+        dialect: Dialect,
+        titles: Sequence[str],
+        fingerprint: dict[str, str],
     ) -> None:
-        self._file, self._path, self._fingerprint = file, path, fingerprint
+        super().__init__(file, dialect, titles)
+        self._path, self._fingerprint = path, fingerprint
         self._marker = path.with_name(f".{path.name}.ollaya")
-        self.is_json = is_json_lines(path)
-        self._header = b"" if self.is_json else self._line(columns)
-        self._is_empty = not file.seek(0, io.SEEK_END)
-        self.rows_done = 0 if self._is_empty else self._resume()
+        if file.seek(0, io.SEEK_END):
+            self._resume(titles)
 
-    def write_cells(self, cells: Iterable[object]) -> None:
-        self._write(self._line(cells))
+    def _begin(self, first_row: bytes) -> None:
+        # A file that was cut inside its first row is ours if that row starts with what is there.
+        self._file.seek(0)
+        if not first_row.startswith(self._file.read(len(first_row) + 1)):
+            raise self._stranger()
+        self._file.truncate(0)
+        digests = [hashlib.sha256(first_row).hexdigest(), *self._fingerprint.values()]
+        self._marker.write_text(" ".join(digests))
 
-    def write_object(self, value: object) -> None:
-        self._write(jsontext.compact(value) + b"\n")
-
-    def _line(self, cells: Iterable[object]) -> bytes:
-        text, delimiter = io.StringIO(), "\t" if self._path.suffix.lower() == ".tsv" else ","
-        csv.writer(text, delimiter=delimiter).writerow(map(cell_text, cells))
-        return text.getvalue().encode()
-
-    def _write(self, data: bytes) -> None:
-        if self._is_empty:
-            data, self._is_empty = self._header + data, False
-            self._marker.write_text(
-                " ".join([hashlib.sha256(data).hexdigest(), *self._fingerprint.values()])
-            )
-        self._file.write(data)
-        self._file.flush()
-
-    def _resume(self) -> int:
+    def _resume(self, titles: Sequence[str]) -> None:
         earlier = self._marker.read_text(errors="replace").split() if self._marker.exists() else []
-        rows, quotes, start = -(not self.is_json), 0, hashlib.sha256()
+        is_json, start = self._dialect.is_json, hashlib.sha256()
         end = self._file.seek(0)
+        rows, quotes = -(not is_json) - (self._file.read(4) == b"sep="), 0
+        self._file.seek(0)
         while line := self._file.readline():
             if rows < 1:
                 start.update(line)
-            quotes += 0 if self.is_json else line.count(b'"')
+            quotes += 0 if is_json else line.count(b'"')
             if line.endswith(b"\n") and quotes % 2 == 0:
                 rows, end = rows + 1, self._file.tell()
-        remedy = "remove it or choose another --output"
-        if start.hexdigest() not in earlier:
-            raise InvalidInput(f"{self._path} exists and is not from an earlier run; {remedy}")
-        if changed := [part for part, digest in self._fingerprint.items() if digest not in earlier]:
+        if not earlier or (rows > 0 and start.hexdigest() not in earlier):
+            raise self._stranger()
+        changed = [part for part, digest in self._fingerprint.items() if digest not in earlier]
+        # Release 0.1 wrote every table with commas or tabs, and its runs go on in the same way.
+        plain = Dialect(is_json, "\t" if self._path.suffix.lower() == ".tsv" else ",")
+        fitting = [each for each in (self._dialect, plain) if self._starts(each.header(titles))]
+        if changed := changed or ["columns"] * (rows > 0 and not fitting):
             raise InvalidInput(
-                f"cannot resume {self._path}: the {' and the '.join(changed)} changed; {remedy}"
+                f"cannot resume {self._path}: the {' and the '.join(changed)} changed; {_REMEDY}"
             )
-        self._file.truncate(end)
-        return rows
+        if rows > 0:
+            self._dialect, self._unwritten_header, self.rows_done = fitting[0], None, rows
+            self._file.truncate(end)
+
+    def _starts(self, header: bytes) -> bool:
+        self._file.seek(0)
+        return self._file.read(len(header)) == header
+
+    def _stranger(self) -> InvalidInput:
+        return InvalidInput(f"{self._path} exists and is not from an earlier run; {_REMEDY}")
+
+
+_REMEDY = "remove it or choose another --output"
 
 
 @contextmanager
 def open_output(
-    path: Path, columns: Sequence[str], fingerprint: dict[str, str]
+    path: Path, dialect: Dialect, titles: Sequence[str], fingerprint: dict[str, str]
 ) -> Iterator[Output]:
+    if path == STANDARD:
+        yield Output(sys.stdout.buffer, dialect, titles)
+        return
     with path.open("a+b") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InvalidInput(f"another run is writing {path}") from None
-        yield Output(file, path, columns, fingerprint)
+        yield _Resumable(file, path, dialect, titles, fingerprint)

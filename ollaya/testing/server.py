@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,6 +36,7 @@ class ScriptedServer:
 
     def __init__(self, **settings: str) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="ollaya-"))
+        self._standing_in: list[str] = []
         self.models = self._folder / "models"
         self._key = settings.get("OLLAYA_API_KEY", "")
         (script := self._folder / "script.json").write_text('{"rules": []}')
@@ -67,6 +69,7 @@ class ScriptedServer:
         self.close()
 
     def close(self) -> None:
+        self._stand_down()
         if self._process.returncode is None:
             try:
                 self._process.communicate(timeout=2)
@@ -74,6 +77,19 @@ class ScriptedServer:
                 self._process.kill()
                 self._process.communicate()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def stand_in(self, name: str, questions: Mapping[str, object] | None = None) -> None:
+        """The script answers for `name` too, on this server and through `ollaya.load`.
+
+        `questions` become that model's own, as a taught or created model has them.
+        """
+        from ollaya import api
+        from ollaya.settings import Settings
+        from ollaya.testing.standin import StandIn
+
+        self._call("POST", api.as_json({"models": [{"name": name, "questions": questions}]}))
+        self._standing_in.append(full_name := Settings.from_environment().name(name).full)
+        api.STAND_INS[full_name] = StandIn(partial(self._request, "POST"))
 
     def answer(
         self, answers: Mapping[str, object], *, when: str = "", times: int | None = None
@@ -91,11 +107,12 @@ class ScriptedServer:
 
     @property
     def requests(self) -> list[dict[str, Any]]:
-        """The bodies of the valid requests that reached `scripted`, oldest first."""
+        """The bodies of the valid requests that reached the double, oldest first."""
         return list(self._call("GET")["requests"])
 
     def reset(self) -> None:
         """Forget the script and the requests."""
+        self._stand_down()
         self._call("DELETE")
 
     def use(self, name: str, *, cache: str | os.PathLike[str] | None = None) -> None:
@@ -113,18 +130,24 @@ class ScriptedServer:
         own = Store(evolve(settings, models=self.models, cache=None))
         link_model(cached, find_or_pull(cached, name, Progress()), own)
 
+    def _stand_down(self) -> None:
+        while self._standing_in:
+            from ollaya.api import STAND_INS
+
+            STAND_INS.pop(self._standing_in.pop(), None)
+
     def _call(self, method: str, body: object = None) -> Any:
+        if "error" in (reply := self._request(method, "/api/script", body)):
+            raise error_from_json(reply)
+        return reply
+
+    def _request(self, method: str, path: str, body: object) -> Any:
         import http.client
 
         connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=30)
         try:
             headers = {"Authorization": f"Bearer {self._key}"}
-            connection.request(
-                method, "/api/script", json.dumps(body).encode() if body else None, headers
-            )
-            reply = json.loads(connection.getresponse().read() or "{}")
+            connection.request(method, path, json.dumps(body).encode() if body else None, headers)
+            return json.loads(connection.getresponse().read() or "{}")
         finally:
             connection.close()
-        if "error" in reply:
-            raise error_from_json(reply)
-        return reply

@@ -18,6 +18,7 @@ from ollaya.store.presets import Presets
 from ollaya.store.store import Store
 from ollaya.tables import photos
 from ollaya.tables.delimited import fold
+from ollaya.tables.reading import Table
 from ollaya.tuning import labels, rows
 from ollaya.tuning.examples import Example
 from ollaya.tuning.label_columns import LabelColumn
@@ -87,7 +88,9 @@ class Dataset:
         self.questions = Questions(tuple(inferred) if self._shared else ())
 
     @classmethod
-    def of_files(cls, paths: Sequence[Path], selection: Selection) -> Self:
+    def of_files(
+        cls, paths: Sequence[Path], selection: Selection, encoding: str | None = None
+    ) -> Self:
         """Each path is a table, or a folder with a folder of photos for each label."""
         if len({path.resolve() for path in paths}) < len(paths):
             raise InvalidInput("the same file is named twice")
@@ -103,7 +106,7 @@ class Dataset:
         sources = (
             rows.from_folder(path, needed[0], notes)
             if path.is_dir()
-            else rows.from_file(path, needed, ids)
+            else rows.from_table(Table(path, [*needed, *ids], encoding), needed, notes)
             for path in paths
         )
         dataset = cls(chain.from_iterable(sources), selection)

@@ -28,6 +28,11 @@ class Example:
         """Read each time, as a folder's photos may not fit in memory."""
         return [photos.encoded(self.photo)] if self.photo else []
 
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        return self.photo.stat().st_size if self.photo else len(self.text)
+
     @cached_property
     def text(self) -> str:
         return as_lines(in_key_order(self.state))

@@ -1,16 +1,18 @@
 """A model's answers to a file's rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 
 from attrs import frozen
 
+from ollaya.batches import batches
 from ollaya.deciding.local import LocalModel
+from ollaya.deciding.plan import Decided, Plan
 from ollaya.decision.answers import shown_confidence
 from ollaya.decision.jobs import Overflow
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
-from ollaya.errors import InvalidInput, InvalidRequest
+from ollaya.errors import InvalidInput, InvalidRequest, OllayaError
 from ollaya.results import Abstain
 from ollaya.store.model import Model
 from ollaya.store.store import Store
@@ -37,7 +39,7 @@ class Outcome:
     question: Question
     probabilities: Sequence[float]
     logits: Sequence[float] = ()
-    # Of the whole row, whose questions were asked together.
+    # The row's share of its batch's time, with all its questions.
     seconds: float = 0.0
     state_truncated: bool = False
     abstain: Abstain | None = None
@@ -69,38 +71,46 @@ def ask(
     tick: Tick,
     asking: Asking = _AS_THE_MODEL_HAS_IT,
 ) -> list[Outcome]:
-    outcomes = []
-    for done, example in enumerate(examples, 1):
+    def planned(example: Example) -> Plan | OllayaError:
         request = DecideRequest(
             model=str(model.model.name),
-            state=example.state,
             questions=example.questions,
             images=example.images,
             overflow=asking.overflow,
             min_confidence=asking.min_confidence,
         )
         try:
-            decided = model.decide(request)
+            return model.planner(request).plan(example.state)
         except InvalidRequest as error:
-            raise InvalidInput(f"{example.where}: {error}") from None
-        evaluation, shares = decided.evaluation, decided.probabilities
-        outcomes += [
-            Outcome(
-                example,
-                question,
-                probabilities,
-                reading.logits,
-                evaluation.nanoseconds / 1e9,
-                evaluation.state_truncated,
-                decided.decision.answers[question.id].abstain,
-                evaluation.was_taught,
-            )
-            for question, reading, probabilities in zip(
-                example.questions, evaluation.readings, shares, strict=True
-            )
-        ]
-        tick(str(model.model.name), done, len(examples))
+            return error
+
+    outcomes: list[Outcome] = []
+    done = 0
+    for batch in batches(examples, lambda example: example.size):
+        for example, result in zip(batch, model.carry_out(list(map(planned, batch))), strict=True):
+            if isinstance(result, InvalidRequest):
+                raise InvalidInput(f"{example.where}: {result}")
+            if isinstance(result, OllayaError):
+                raise result
+            outcomes += _outcomes(example, result)
+        tick(str(model.model.name), done := done + len(batch), len(examples))
     return outcomes
+
+
+def _outcomes(example: Example, decided: Decided) -> Iterator[Outcome]:
+    evaluation = decided.evaluation
+    each = zip(example.questions, evaluation.readings, decided.probabilities, strict=True)
+    for question, reading, probabilities in each:
+        yield Outcome(
+            example,
+            question,
+            probabilities,
+            reading.logits,
+            evaluation.nanoseconds / 1e9,
+            evaluation.state_truncated,
+            decided.decision.answers[question.id].abstain,
+            evaluation.was_taught,
+        )
 
 
 def ask_stored(

@@ -1,8 +1,6 @@
 """Rows from files or from memory, before anything is known of their labels."""
 
-import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from enum import Enum
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +8,7 @@ from ollaya import jsontext
 from ollaya.errors import InvalidInput
 from ollaya.tables import photos
 from ollaya.tables.reading import Record, Table
+from ollaya.values import plain, rows_of
 
 
 class Row(NamedTuple):
@@ -19,9 +18,8 @@ class Row(NamedTuple):
     folder: Path = Path()
 
 
-def from_file(path: Path, needed: Sequence[str], some_of: Collection[str]) -> Iterator[Row]:
-    """It must have the `needed` columns. `some_of` help to tell its header from a title."""
-    table, count = Table(path, [*needed, *some_of]), 0
+def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterator[Row]:
+    path, count = table.path, 0
     for column in needed:
         table.require(column)
     for record in table:
@@ -29,6 +27,7 @@ def from_file(path: Path, needed: Sequence[str], some_of: Collection[str]) -> It
         yield Row(f"line {record.line} of {path}", record, path.parent)
     if not count:
         raise InvalidInput(f"{path} has no rows")
+    notes += table.notes
 
 
 def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[Row]:
@@ -41,27 +40,12 @@ def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[Row]:
 
 
 def from_memory(rows: Any) -> Iterator[Row]:
-    """Mappings, or a data frame. Rows count from 0, as their caller's do."""
-    listed: Iterable[object] = rows.to_dict("records") if hasattr(rows, "columns") else rows
-    for place, row in enumerate(listed):
-        if not isinstance(row, Mapping):
+    """Mappings, objects with fields, or a data frame. Rows count from 0, as their caller's do."""
+    for place, row in enumerate(rows_of(rows)):
+        try:
+            values = jsontext.whole_characters(plain(row))
+        except TypeError as error:
+            raise InvalidInput(f"row {place} has no form in JSON: {error}") from None
+        if not isinstance(values, dict):
             raise InvalidInput(f"row {place} is a {type(row).__name__}; each row is a mapping")
-        values = jsontext.whole_characters(_plain(row))
-        yield Row(f"row {place}", Record(place, values))
-
-
-def _plain(value: Any) -> Any:
-    """As JSON would hold it, with pandas' missing values as None."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, Enum):
-        value = value.value
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    return None if str(value) in ("<NA>", "NaT") else str(value)
+        yield Row(f"row {place}", Record(place, {str(key): values[key] for key in values}))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import Factory, define
 
+from ollaya.batches import batches
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.jobs import Job, Overflow
 from ollaya.decision.questions import Content, Question
@@ -13,8 +14,6 @@ from ollaya.layouts.embedding import option_texts
 from ollaya.layouts.landmarks import Floats, Grams, grams
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Tick
-
-_TEXTS_AT_ONCE, _SLOW_TEXTS_AT_ONCE = 256, 8
 
 
 @define
@@ -64,12 +63,8 @@ def encode(
     """The texts with their numbers filled in, and why each other row could not be read."""
     encoded: list[Text] = []
     skipped: list[str] = []
-    # A base model and photos are slow enough that progress should show sooner.
-    is_slow = len(model.model.networks) > 1 or model.model.max_images
-    step = _SLOW_TEXTS_AT_ONCE if is_slow else _TEXTS_AT_ONCE
-    tick("encoding", 0, len(texts))
-    for start in range(0, len(texts), step):
-        batch = texts[start : start + step]
+    tick("encoding", done := 0, len(texts))
+    for batch in batches(texts, lambda text: text.copies[0].size if text.copies else 0):
         jobs = [
             Job(
                 str(model.model.name), text.state, questions, text.images, overflow=Overflow.WINDOWS
@@ -89,5 +84,5 @@ def encode(
                 each = zip(questions, result.readings, strict=False)
                 text.base_logits = {question.id: reading.logits for question, reading in each}
                 encoded.append(text)
-        tick("encoding", start + len(batch), len(texts))
+        tick("encoding", done := done + len(batch), len(texts))
     return encoded, skipped

@@ -1,4 +1,4 @@
-"""python -m tests.bench [graphs] [duo] [server] [taught] [gguf] [hostile]"""
+"""python -m tests.bench [graphs] [duo] [server] [taught] [batch] [photos] [gguf] [hostile]"""
 
 import sys
 import tempfile
@@ -7,6 +7,15 @@ from pathlib import Path
 
 import ollaya.engines  # noqa: F401 - turns telemetry off before onnxruntime is imported
 
-for part in sys.argv[1:] or ("graphs", "duo", "server", "taught", "gguf", "hostile"):
+for part in sys.argv[1:] or (
+    "graphs",
+    "duo",
+    "server",
+    "taught",
+    "batch",
+    "photos",
+    "gguf",
+    "hostile",
+):
     with tempfile.TemporaryDirectory() as home:
         import_module(f"tests.bench.{part}").run(Path(home))

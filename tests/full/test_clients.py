@@ -8,11 +8,14 @@ import sys
 from pathlib import Path
 
 import ollama
+import pandas
+import pydantic
 import pytest
 import typesafe_sdk as sdk
 
+import ollaya
 from ollaya.testing import ScriptedServer
-from tests.support import pictures
+from tests.support import pictures, real
 from tests.support.stores import store_at
 
 # Long enough for the SDK to compress it.
@@ -147,3 +150,18 @@ def test_jevcompat(server, start_server, tmp_path):
             "auth.invalid",
             "errors.validation-shape",
         }, result.stdout
+
+
+def test_the_sdks_questions_pydantic_and_pandas_in_process():
+    class Mail(pydantic.BaseModel):
+        body: str
+
+    frame = pandas.DataFrame(
+        {"body": [TICKET, None], "at": pandas.to_datetime(["2026-01-02", None])}
+    )
+    with ollaya.load("nli:small", models=real.library_store("nli:small").root) as model:
+        assert_sensible(model.decide(Mail(body=TICKET), QUESTIONS))
+        assert_sensible(next(model.decide_many(frame, QUESTIONS)))
+        first, missing = model.decide_many(frame["body"], QUESTIONS, return_errors=True)
+    assert_sensible(first)
+    assert missing.code == "INVALID_REQUEST"

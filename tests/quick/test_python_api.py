@@ -1,14 +1,19 @@
 import asyncio
+import dataclasses
 import datetime
+import enum
+import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import attrs
+import numpy as np
 import pytest
 
 import ollaya
 from tests.support.stores import QUESTIONS, TICKET, store_at
+from tests.support.tiny_vision import photo
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +45,7 @@ def test_errors_carry_the_apis_code(model, tiny_root, tiny_server):
         "MODEL_NOT_FOUND": lambda: ollaya.load("none", models=tiny_root / "models"),
         "INVALID_REQUEST": lambda: ollaya.load("a b"),
         "NOT_FOUND": lambda: model.decide("", preset="none"),
-        "INVALID_JSON": lambda: model.decide({"at": datetime.date.min}, QUESTIONS),
+        "INVALID_JSON": lambda: model.decide({"at": object()}, QUESTIONS),
     }
     for code, attempt in attempts.items():
         with pytest.raises(ollaya.OllayaError) as failure:
@@ -63,6 +68,118 @@ def test_threads_and_asyncio(model):
         )
 
     assert [decision.answers for decision in asyncio.run(all_at_once())] == expected
+
+
+async def test_trio(model):
+    decided = await model.decide_async(TICKET, QUESTIONS)
+    assert decided.answers == model.decide(TICKET, QUESTIONS).answers
+
+
+def test_many_states_are_read_as_they_are_needed(model):
+    states = itertools.cycle([TICKET, "Где заказ", {"n": 1}])
+    taken = []
+    results = model.decide_many((taken.append(state) or state for state in states), QUESTIONS)
+    first = list(itertools.islice(results, 30))
+    assert len(taken) < 200
+    assert [each.model for each in first[:2]] == ["laya:en", "modern:latest"]
+    assert [each.answers for each in first] == [
+        model.decide(s, QUESTIONS).answers for s in taken[:30]
+    ]
+
+
+def test_a_bad_state_among_many(model):
+    states = ["a", float("nan"), object(), "b"]
+    results = model.decide_many(states, QUESTIONS, return_errors=True)
+    assert [getattr(each, "code", None) for each in results] == [
+        None,
+        "INVALID_REQUEST",
+        "INVALID_JSON",
+        None,
+    ]
+    strict = model.decide_many(states, QUESTIONS)
+    assert next(strict).answers
+    with pytest.raises(ollaya.InvalidRequest, match="row 1"):
+        next(strict)
+    with pytest.raises(ollaya.OllayaError, match="one str"):
+        model.decide_many("a text", QUESTIONS)
+
+
+class Team(enum.Enum):
+    BILLING = "billing"
+    TECHNICAL = "technical"
+
+
+class Anger(enum.IntEnum):
+    calm = 0
+    angry = 1
+
+
+@attrs.frozen
+class Customer:
+    since: datetime.date
+    spent: np.float32
+
+
+@dataclasses.dataclass
+class Ticket:
+    team: Team
+    customer: Customer
+    counts: np.ndarray
+
+
+def test_objects_as_states_and_questions(ollaya_server):
+    ollaya_server.stand_in("tickets")
+    ollaya_server.answer({"team": "technical", "anger": [0.25, 0.75], "refund": 0.9})
+    state = Ticket(Team.BILLING, Customer(datetime.date(2020, 1, 2), np.float32(1.5)), np.arange(2))
+    questions = {
+        "team": ollaya.Choice("Which team?", Team),
+        "anger": ollaya.Score("How angry?", Anger),
+        "refund": ollaya.Noul("They want a refund."),
+    }
+    result = ollaya.load("tickets").decide(state, questions)
+    (sent,) = ollaya_server.requests
+    assert sent["state"] == {
+        "team": "billing",
+        "customer": {"since": "2020-01-02", "spent": 1.5},
+        "counts": [0, 1],
+    }
+    assert Team(result.choices["team"].choice) is Team.TECHNICAL
+    assert result.scores["anger"].probabilities[Anger.angry] == 0.75
+    assert result.scores["anger"].legend == {0: "calm", 1: "angry"}
+    assert list(result.nouls) == ["refund"]
+
+
+def test_the_double_stands_in_with_its_questions_and_images(ollaya_server, tmp_path):
+    ollaya_server.stand_in("garage", {"label": ollaya.Choice("Door?", ["open", "shut"])})
+    ollaya_server.answer({"label": "open"})
+    ollaya.pull("garage", models=tmp_path)
+    with ollaya.load("Garage:latest", models=tmp_path) as model:
+        assert model.decide(images=[photo((50, 50, 50))]).choices["label"].choice == "open"
+        assert len(list(model.decide_many(["a", "b"]))) == 2
+    assert len(ollaya_server.requests) == 3
+    ollaya_server.reset()
+    with pytest.raises(ollaya.ModelNotFound):
+        ollaya.load("garage", models=tmp_path)
+
+
+FORKING = """
+import os, sys, ollaya
+model = ollaya.load("nli", models=sys.argv[1], threads=2)
+ask = lambda: model.decide("a bug " * 100, preset="triage").answers
+before = ask()
+for child in (lambda: None, model.close, lambda: (print(ask() == before), model.close())):
+    if not (pid := os.fork()):
+        child()
+        sys.exit()
+    print(os.waitpid(pid, 0)[1], flush=True)
+print(ask() == before)
+"""
+
+
+def test_a_forked_child_can_decide_close_and_exit(tiny_root):
+    command = [sys.executable, "-c", FORKING, tiny_root / "models"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    assert result.stdout.split() == ["0", "0", "True", "0", "True"]
 
 
 def test_pull_then_load_then_close(registry, tiny_root, tmp_path):

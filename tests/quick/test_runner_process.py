@@ -91,8 +91,8 @@ async def test_a_runner_without_progress_is_replaced_while_its_client_waits(
 
 
 async def test_a_slow_runner_that_advances_is_kept(nursery, autojump_clock):
-    child = Child(nursery, *[(29, PULSE)] * 100, (1, Done(evaluation=Evaluation([], 7))))
-    evaluation = await RunnerProcess(child, "m").evaluate(b"job", trio.CancelScope())
+    child = Child(nursery, *[(29, PULSE)] * 100, (1, Done.of([Evaluation([], 7)])))
+    (evaluation,) = await RunnerProcess(child, "m").evaluate(b"job", trio.CancelScope())
     assert evaluation.input_tokens == 7
 
 

@@ -36,7 +36,7 @@ class FakeRunner:
         with wanted:
             await trio.sleep(seconds := int(job))
             self.events.append((f"answer {self.name} {seconds}", trio.current_time()))
-            return Evaluation([], input_tokens=seconds)
+            return [Evaluation([], input_tokens=seconds)]
         raise Abandoned
 
 
@@ -89,7 +89,7 @@ async def test_jobs_run_in_order_on_one_shared_load(nursery, autojump_clock):
     third = await world.ask("a", 3)
     assert (first[0].load_seconds) == (10)
     assert (second[0].load_seconds) == (10)
-    assert (third.evaluation.input_tokens) == (3)
+    assert (third.results[0].input_tokens) == (3)
     assert (await world.ask("a", 4)).load_seconds == 0
     await trio.sleep(1000)
     assert world.events == [
@@ -121,7 +121,7 @@ async def test_a_job_at_the_deadline_is_answered(nursery, autojump_clock, attemp
     world = World(nursery)
     await world.ask("a", 1)
     await trio.sleep(300)
-    assert (await world.ask("a", 2)).evaluation.input_tokens == 2
+    assert (await world.ask("a", 2)).results[0].input_tokens == 2
 
 
 async def test_loads_take_turns_and_models_run_side_by_side(nursery, autojump_clock):
@@ -321,7 +321,7 @@ async def test_the_decide_timeout_counts_only_the_time_in_the_model(nursery, aut
     world = World(nursery, decide_timeout=8)
     first, endless = await world.send("a", 7), await world.send("a", 3000)
     await world.ask("a", 7)
-    assert first[0].evaluation.input_tokens == 7
+    assert first[0].results[0].input_tokens == 7
     assert isinstance(endless[0], DecideTimeout)
     assert trio.current_time() == 10 + 7 + 8 + 7
 

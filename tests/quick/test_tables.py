@@ -61,15 +61,42 @@ def test_a_row_that_holds_the_columns_name_is_not_the_header(tmp_path):
         read(tmp_path, "Text\nid,text\n1,a\n", "text")
 
 
+@pytest.mark.parametrize(
+    ("text", "states"),
+    [
+        ('id,text\n1,"open\n2,fine\n3,"last"\n', ['"open', "fine", "last"]),
+        ('id,text\n1,"big\n2,fine\n3,TV 32"\n', ['"big', "fine", 'TV 32"']),
+        ('id\ttext\na\t"big, good\nb\tTV 32"\n', ['"big, good', 'TV 32"']),
+        ('size,text\n"12" wide,"a, b"\n', ["a, b"]),
+        ('id,text\n1,"Hello,\nthanks, bye"\n', ["Hello,\nthanks, bye"]),
+        ('id,text\n1,"Hello\nthanks, bye"\n', ["Hello\nthanks, bye"]),
+        ("text,tag,Tag\na,b,c\n", ["a"]),
+    ],
+)
+def test_stray_quotes_and_unused_columns_cost_no_row(tmp_path, text, states):
+    assert read(tmp_path, text, "text") == states
+
+
+def test_doubtful_quotes_are_named(tmp_path):
+    (tmp_path / "rows.csv").write_text('text\n"big\nTV 32"\n"Great" stuff\n')
+    assert len(list(table := Table(tmp_path / "rows.csv"))) == 2
+    stray, joined = table.notes
+    assert stray.startswith("line 4")
+    assert joined.startswith("line 2")
+
+
+def test_json_as_programs_write_it(tmp_path):
+    array = '[\n {"text": "a", "x": NaN},\n {"x": 1, "x": 2,\n "text": "b"},\n 3\n]\n'
+    assert read(tmp_path, array, "text", "rows.json") == ["a", "b", (5, "it is not a JSON object")]
+    assert read(tmp_path, '{"text": "a", "text": "b"}', "text", "rows.json")[0][0] == 1
+    for broken in '[{"text": "a"},', '["a"]\n["b"]':
+        with pytest.raises(InvalidInput, match=r"rows\.json"):
+            read(tmp_path, broken, "text", "rows.json")
+
+
 def test_a_bad_row_spoils_only_itself(tmp_path):
-    rows = read(tmp_path, 'id,text\n1,"open\n2,fine\n3,too,many\n4\n5,"last"\n', "text")
-    assert [row[0] if isinstance(row, tuple) else row for row in rows] == [
-        2,
-        "fine",
-        4,
-        None,
-        "last",
-    ]
+    rows = read(tmp_path, 'id,text\n1,"a, b\n3,too,many\n4\n5,last\n', "text")
+    assert [row[0] if isinstance(row, tuple) else row for row in rows] == [2, 3, None, "last"]
     rows = read(
         tmp_path, '\ufeff{"Text": "a"}\r\n\r\n{oops\n3\n{"text": {"b": 1}}', "text", "rows.jsonl"
     )
@@ -86,7 +113,7 @@ def test_a_bad_row_spoils_only_itself(tmp_path):
         ("Title\n\ntext\na\nb\n", "an empty line follows"),
         ("text\nHello, my card was lost.\nHi, where is my order?\n", "--column"),
         ("My card was lost today\nWhere is my order\n", "like a title or a row"),
-        ("text\né\n".encode("cp1252"), "not UTF-8"),
+        ("text\né\n".encode("cp1252"), "not UTF-8.*--encoding"),
         ("text\na\n".encode("utf-16"), "not UTF-8"),
     ],
 )

@@ -26,6 +26,26 @@ def names() -> list[str]:
     return [f"{model}:{tag}" for model in models for tag in _tags(model)]
 
 
+def catalogue() -> list[JsonObject]:
+    """Each model's `name`, download `size` and `description`. Tags that repeat one are left out."""
+    tags = (name.split(":") for name in names())
+    return [
+        {
+            "name": f"{model}:{tag}".removesuffix(":latest"),
+            "size": _download_size(entry(model, tag)),
+            "description": entry(model, tag)["config"].get("description", ""),
+        }
+        for model, tag in tags
+        if not isinstance(_tags(model)[tag], str)
+    ]
+
+
+def _download_size(pins: JsonObject) -> int:
+    targets = pins.get("router", {}).get("routes", {}).values()
+    routed = sum(_download_size(entry(*target.split(":"))) for target in targets)
+    return routed + sum(layer.size for layer in _recipe(pins).files)
+
+
 def entry(model: str, tag: str) -> JsonObject:
     found = _tags(model)[tag]
     if isinstance(found, str):

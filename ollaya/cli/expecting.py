@@ -1,0 +1,59 @@
+"""`run --expect`: answers that a script wants, turned into an exit status."""
+
+from collections.abc import Iterator, Sequence
+
+from ollaya.errors import InvalidInput
+from ollaya.jsontext import JsonObject
+
+_TRUTHS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
+
+
+class Unexpected(Exception):
+    """An answer is not the expected one. That is a result, and no error."""
+
+
+def read_expectations(flags: Sequence[str], questions: JsonObject) -> list[tuple[str, str]]:
+    """One that no answer could meet is a mistake, which must not pass for a verdict."""
+    found = []
+    for flag in flags:
+        key = max((key for key in questions if flag.startswith(f"{key}=")), key=len, default=None)
+        if key is None:
+            ids = ", ".join(questions)
+            raise InvalidInput(f"--expect takes ID=ANSWER, where ID is one of {ids[:300]}")
+        typed, words = flag[len(key) + 1 :].strip(), _answers_by_word(questions[key])
+        folded = {word.casefold(): answer for word, answer in words.items()}
+        if words and not (answer := words.get(typed) or folded.get(typed.casefold())):
+            raise InvalidInput(f"--expect {key}= takes one of {', '.join(words)[:300]}")
+        # The server says what is wrong with a question that has no options.
+        found.append((key, answer if words and answer else typed))
+    return found
+
+
+def unmet_expectations(expected: Sequence[tuple[str, str]], answers: JsonObject) -> Iterator[str]:
+    for key, wanted in expected:
+        if not (answer := answers.get(key)):
+            yield f"{key} was not asked"
+        elif answer.get("abstain"):
+            yield f"{key} abstains ({answer['abstain'].replace('_', ' ')})"
+        elif (given := _given(answer)) != wanted:
+            yield f"{key} is {given}, not {wanted}"
+
+
+def _answers_by_word(question: object) -> dict[str, str]:
+    kind, criteria = map((question if isinstance(question, dict) else {}).get, ("type", "criteria"))
+    if kind == "noul":
+        return _TRUTHS
+    if not isinstance(criteria, list | dict):
+        return {}
+    if kind == "choice":
+        return {str(label): str(label) for label in criteria}
+    # A level goes by its text or by its place. Where a text is a number, the text wins.
+    places = {str(place): str(place) for place in range(len(criteria))}
+    return places | {str(text): place for place, text in zip(places, criteria, strict=True)}
+
+
+def _given(answer: JsonObject) -> str:
+    if answer["type"] == "noul":
+        return "yes" if answer["noul"] > 0.5 else "no"
+    shares = answer["probabilities"]
+    return str(answer["choice"] if "choice" in answer else max(shares, key=shares.__getitem__))

@@ -1,0 +1,63 @@
+"""Chooses how a graph's chunks share the CPU's threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from ollaya import limits
+from ollaya.engines.engine import Check
+from ollaya.engines.session import Session
+from ollaya.hardware import Device
+from ollaya.layouts.passes import Row
+from ollaya.store import graphs
+
+T = TypeVar("T")
+
+# Each session packs a copy of the weights, so only a small graph can afford a second.
+_SMALL_GRAPH_BYTES = 32 * limits.MIB
+# Below this, waking another thread for each operation costs more than it saves.
+_FEW_TOKENS = 96
+
+
+class Team:
+    """Half of a small graph's time is operations that one thread runs, while the others wait.
+
+    So its chunks run side by side, a thread each, whenever there are enough of them.
+    """
+
+    def __init__(self, folder: Path, device: Device, threads: int) -> None:
+        self._graph, self._device, self._threads = folder / graphs.GRAPH_FILE, device, threads
+        is_small = (folder / graphs.WEIGHTS_FILE).stat().st_size <= _SMALL_GRAPH_BYTES
+        self._splits = is_small and threads > 1 and not device.is_gpu
+        self._first = Session(self._graph, device, 1 if self._splits else threads, ours=True)
+        self.inputs = self._first.inputs
+
+    def run(
+        self, chunks: Sequence[list[Row]], work: Callable[[Session, list[Row]], T], check: Check
+    ) -> Iterator[T]:
+        if self._splits and len(chunks) >= 2 * self._threads:
+            yield from self._side_by_side(chunks, work, check)
+            return
+        for chunk in chunks:
+            check()
+            is_large = sum(len(row.ids) for row in chunk) > _FEW_TOKENS
+            yield work(self._together if self._splits and is_large else self._first, chunk)
+
+    @cached_property
+    def _together(self) -> Session:
+        return Session(self._graph, self._device, self._threads, ours=True)
+
+    def _side_by_side(
+        self, chunks: Sequence[list[Row]], work: Callable[[Session, list[Row]], T], check: Check
+    ) -> Iterator[T]:
+        running = deque[Future[T]]()
+        with ThreadPoolExecutor(self._threads) as pool:
+            for chunk in chunks:
+                check()
+                running.append(pool.submit(work, self._first, chunk))
+                if len(running) > self._threads:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)

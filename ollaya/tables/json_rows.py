@@ -1,0 +1,61 @@
+"""The objects of a file of JSON Lines, or of one JSON array."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from ollaya import jsontext
+from ollaya.errors import InvalidInput
+
+_BETWEEN = re.compile(r"[\s,]*")
+
+
+def texts(file: TextIO, label: str) -> Iterator[tuple[int, str]]:
+    """Each row's line, and its JSON."""
+    numbered = ((line, text) for line, text in enumerate(file, 1) if text.strip())
+    for line, text in numbered:
+        if text.strip() == "{":
+            raise InvalidInput(
+                f"{label} is one JSON object; give an array of rows, or one object on each line"
+            )
+        if text.lstrip().startswith("["):
+            yield from _items(text + file.read(), line, label)
+            return
+        yield line, text
+        yield from numbered
+
+
+def loosely(text: str) -> tuple[Any, list[str]]:
+    """What Python and others write and JSON forbids is read as null. Also gives repeated keys."""
+    repeated: list[str] = []
+
+    def note_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        # The row's own object ends last.
+        repeated[:] = [key for key, count in Counter(k for k, _ in pairs).items() if count > 1]
+        return dict(pairs)
+
+    value = json.loads(
+        text,
+        object_pairs_hook=note_repeats,
+        parse_constant=lambda _: None,
+        parse_float=lambda digits: number if math.isfinite(number := float(digits)) else None,
+        strict=False,
+    )
+    return jsontext.whole_characters(value), repeated
+
+
+def _items(text: str, first_line: int, label: str) -> Iterator[tuple[int, str]]:
+    decoder, line = json.JSONDecoder(strict=False), first_line
+    counted = end = text.index("[") + 1
+    while (gap := _BETWEEN.match(text, end)) and not text.startswith("]", start := gap.end()):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            _, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError):
+            raise InvalidInput(f"{label} is not valid JSON, from line {line} on") from None
+        yield line, text[start:end]
+    if text[start + 1 :].strip():
+        raise InvalidInput(f"{label} goes on after its array; each row is an object")

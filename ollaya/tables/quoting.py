@@ -1,0 +1,70 @@
+"""A table's lines as rows of cells, where a stray quote neither merges rows nor loses them."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ollaya import limits
+
+_WHOLE_NUMBER = re.compile(r"\s*\d+\s*")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    # Its quotes break the rules, so it is one line whose stray quotes are text.
+    has_stray_quote: bool = False
+    # It is several lines in quotes, each of which would also do as a row.
+    may_be_rows: bool = False
+
+    @property
+    def filled(self) -> set[int]:
+        return {place for place, cell in enumerate(self.cells) if cell.strip()}
+
+
+def records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    """The rows that are not empty."""
+    csv.field_size_limit(8 * limits.BODY_BYTES)
+    source, returned = enumerate(lines, 1), deque[tuple[int, str]]()
+    taken: list[tuple[int, str]] = []
+
+    def next_line() -> str | None:
+        if numbered := (returned.popleft() if returned else next(source, None)):
+            taken.append(numbered)
+        return numbered[1] if numbered else None
+
+    while True:
+        taken.clear()
+        reader = csv.reader(
+            iter(next_line, None), delimiter=delimiter, strict=True, skipinitialspace=True
+        )
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = None
+        apart = [_split(text, delimiter) for _, text in taken if text.strip()] if taken[1:] else []
+        may_be_rows = bool(apart[1:]) and all(len(each) == len(cells or ()) for each in apart)
+        if cells is None or (may_be_rows and _are_rows(apart, delimiter)):
+            returned.extendleft(reversed(taken[1:]))
+            yield Row(taken[0][0], _split(taken[0][1], delimiter), has_stray_quote=True)
+        elif any(cell.strip() for cell in cells):
+            yield Row(taken[0][0], cells, may_be_rows=may_be_rows)
+
+
+def _are_rows(lines: Sequence[Sequence[str]], delimiter: str) -> bool:
+    """Text has commas, but seldom the same number of tabs, or a bare number, on every line."""
+    columns = list(zip(*lines, strict=True))
+    has_numbers = any(all(map(_WHOLE_NUMBER.fullmatch, column)) for column in columns)
+    return len(columns) > 1 and (delimiter == "\t" or has_numbers)
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    """A cell is in quotes only if they close just before a separator."""
+    mark = re.escape(delimiter)
+    cell = re.compile(rf' *"((?:[^"]++|"")*+)" *{mark}|([^{mark}]*+){mark}')
+    found = cell.finditer(line.rstrip("\n") + delimiter)
+    return [each[2] if each[1] is None else each[1].replace('""', '"') for each in found]
