@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from attrs import Factory, field, frozen
+from attrs import Factory, evolve, field, frozen
 
-from ollaya import machine
+from ollaya import hubtokens, machine
 from ollaya.address import Address, home_folder
 from ollaya.durations import FOREVER, parse_duration
 from ollaya.errors import InvalidInput
@@ -53,10 +53,11 @@ class Settings:
                     values[name] = parse(text)
                 except ValueError as error:
                     raise InvalidInput(f"{variable} is not valid: {error}") from None
-        # HF_TOKEN was issued for the hub itself, so a mirror does not get it.
-        if values.get("hub_url", HUB_URL) == HUB_URL and environment.get("HF_TOKEN", "").strip():
-            values.setdefault("hub_token", environment["HF_TOKEN"].strip())
-        return cls(**values)
+        return cls(**values).with_tokens(hubtokens.as_headers(environment))
+
+    def with_tokens(self, headers: Mapping[str, str]) -> Self:
+        token = hubtokens.chosen(headers, is_mirror=self.hub_url != HUB_URL)
+        return evolve(self, hub_token=token) if token else self
 
     def name(self, text: str) -> ModelName:
         return ModelName.parse(text, self.registry or DEFAULT_REGISTRY)

@@ -3,12 +3,14 @@
 import http.client
 import json
 import os
+import socket
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ollaya import hubtokens
 from ollaya.address import Address, home_folder
 from ollaya.cli.output import Meter, note
 from ollaya.cli.slips import suggest_near_match
@@ -29,7 +31,8 @@ class Client:
         except ValueError as error:
             raise InvalidInput(f"OLLAYA_HOST is not valid: {error}") from None
         self._may_start = may_start and self.address.is_loopback and self.address.scheme == "http"
-        self._is_identified = False
+        self._is_identified = self._has_hung_up = False
+        self._socket: socket.socket | None = None
         self._headers = {"Content-Type": "application/json"}
         if key := os.environ.get("OLLAYA_API_KEY", "").strip():
             self._headers["Authorization"] = f"Bearer {key}"
@@ -39,14 +42,26 @@ class Client:
             data = response.read()
             return self._parsed(data) if data else None
 
-    def follow(self, path: str, body: object) -> None:
-        """Show a stream's progress until it succeeds."""
-        with self._request("POST", path, body) as response, Meter() as meter:
+    def stream(self, path: str, body: object) -> Iterator[dict[str, Any]]:
+        """A stream's lines, until it succeeds."""
+        with self._request("POST", path, body) as response:
             for text in response:
-                meter.follow(line := self._parsed(text))
+                yield (line := self._parsed(text))
                 if line["status"] == "success":
                     return
         raise NoServer("the server stopped before it finished; run the command again")
+
+    def follow(self, path: str, body: object) -> None:
+        with Meter() as meter:
+            for line in self.stream(path, body):
+                meter.follow(line)
+
+    def hang_up(self) -> None:
+        """From another thread: ends the request that is running, and refuses any more."""
+        self._has_hung_up = True
+        if self._socket:
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
 
     def show_or_pull(self, model: str) -> dict[str, Any]:
         try:
@@ -63,6 +78,9 @@ class Client:
         try:
             if not self._is_identified:
                 self._identify(connection)
+            self._socket = connection.sock
+            if self._has_hung_up:
+                raise NoServer("the call was cancelled")
             # Inference has no timeout.
             connection.timeout = None
             if connection.sock:
@@ -70,7 +88,8 @@ class Client:
             # Only half of a surrogate pair is escaped, so that other text keeps its size.
             text = json.dumps(body, ensure_ascii=False)
             data = None if body is None else text.encode(errors="backslashreplace")
-            connection.request(method, self.address.path + path, data, self._headers)
+            headers = self._headers | (self._hub_tokens() if path == "/api/pull" else {})
+            connection.request(method, self.address.path + path, data, headers)
             response = connection.getresponse()
             if response.status == 404 and path == "/api/decide/batch":
                 with suppress(NotFound):
@@ -86,6 +105,10 @@ class Client:
             raise NoServer(f"lost the connection to {self.address.url}: {error}") from None
         finally:
             connection.close()
+
+    def _hub_tokens(self) -> dict[str, str]:
+        """A server that is running cannot see what was set since. No other machine gets them."""
+        return hubtokens.as_headers(os.environ) if self.address.is_loopback else {}
 
     def _identify(self, connection: http.client.HTTPConnection) -> None:
         """Another program on the port may answer anything, or nothing. It is sent no state."""
@@ -133,7 +156,6 @@ class Client:
         return connection
 
     def _start_server(self) -> None:
-        import socket
         import subprocess
 
         log = home_folder() / "logs" / "server.log"

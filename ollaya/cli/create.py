@@ -28,7 +28,7 @@ def create(arguments: Namespace) -> None:
             "files are imported into this machine's store, and OLLAYA_HOST names another machine; "
             "create the model there, or create it here and carry it over with `ollaya export`"
         )
-    from ollaya.cli.local import local_store
+    from ollaya.cli.local import check_server_has, local_store
     from ollaya.sources.create import Changes, create_from_files
     from ollaya.store.progress import Progress
     from ollaya.validation import validate
@@ -42,4 +42,5 @@ def create(arguments: Namespace) -> None:
             changes,
             Progress(meter.follow),
         )
+        check_server_has(store, arguments.name)
         meter.say("success")

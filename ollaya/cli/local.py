@@ -1,6 +1,11 @@
 """For the commands that work on this machine's store themselves, without a server."""
 
+import os
+
+from ollaya.cli.client import Client
+from ollaya.cli.output import note
 from ollaya.decision.requests import NamedModel
+from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
 from ollaya.settings import Settings
 from ollaya.store.store import Store
 from ollaya.validation import validate
@@ -12,3 +17,27 @@ def local_store(*model_names: str | None) -> Store:
         if name is not None:
             validate({"model": name}, NamedModel)
     return Store(Settings.from_environment())
+
+
+def check_server_has(store: Store, *names: str) -> None:
+    """For models that were just written, perhaps to another store than the server reads."""
+    client = Client(may_start=False)
+    for name in names if client.address.is_loopback and client.address.port else ():
+        digest = store.model(store.settings.name(name)).digest
+        try:
+            if client.call("POST", "/api/show", {"model": name})["digest"] == digest:
+                continue
+        except ModelNotFound:
+            pass
+        except OllayaError:
+            return
+        problem = (
+            f"{name} is in {store.root}, but the server at {client.address.url} reads another "
+            "store; run this as the server's user with its OLLAYA_MODELS, or carry the model "
+            "over with `ollaya export` and `ollaya import`"
+        )
+        # Whoever names a store may well mean another than the server's.
+        if not os.environ.get("OLLAYA_MODELS", "").strip():
+            raise InvalidInput(problem)
+        note(f"Warning: {problem}")
+        return

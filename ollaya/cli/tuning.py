@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ollaya import jsontext
 from ollaya.cli import figures, flags, labelled
-from ollaya.cli.local import local_store
+from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, note
 from ollaya.decision.jobs import Overflow
 from ollaya.errors import InvalidInput
@@ -152,3 +152,4 @@ def teach(arguments: Namespace) -> None:
     labelled.write_report(arguments, taught.model, tables, outcomes)
     labelled.show(arguments, result, [*tables, *figures.doubtful_labels(result["questions"])])
     labelled.tell([], taught.warnings)
+    check_server_has(store, taught.model)

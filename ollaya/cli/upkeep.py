@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ollaya.cli import flags
-from ollaya.cli.local import local_store
+from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, plain, size_text
 from ollaya.errors import InvalidInput, StorageError
 from ollaya.sources import archive
@@ -36,6 +36,7 @@ def import_archive(arguments: Namespace) -> None:
     store = local_store()
     with Meter() as meter:
         models = archive.import_archive(store, arguments.file, Progress(meter.follow))
+    check_server_has(store, *(str(model.name) for model in models))
     for model in models:
         print(f"imported {model.name}")
 

@@ -43,7 +43,10 @@ def answer(
     if question.type == "noul":
         return Answer(type="noul", noul=_rounded(probabilities[1]), **more)
     more["confidence"] = confidence(probabilities)
-    more["probabilities"] = dict(zip(question.options, map(_rounded, probabilities), strict=True))
+    more["probabilities"] = {
+        option: round(share, _DECIMALS)
+        for option, share in zip(question.options, probabilities, strict=True)
+    }
     if question.type == "choice":
         best = probabilities.index(max(probabilities))
         return Answer(type="choice", choice=list(question.options)[best], **more)

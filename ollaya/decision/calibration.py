@@ -41,6 +41,8 @@ class TemperatureMap:
     n_options: float = 0.0
     lo: float = 0.5
     hi: float = 12.0
+    # `calibrate` leaves the map only the types for which it fitted no temperature.
+    types: Sequence[str] = QUESTION_TYPES
 
     @classmethod
     def from_json(cls, raw: object) -> Self | None:
@@ -49,7 +51,7 @@ class TemperatureMap:
         given = {key: raw[key] for key in (*_MAP_COEFFICIENTS, "lo", "hi") if key in raw}
         if given.keys().isdisjoint(_MAP_COEFFICIENTS) or not all(map(_is_finite, given.values())):
             return None
-        mapping = cls(**given)
+        mapping = cls(**given, types=_or_empty(raw.get("types"), list) or QUESTION_TYPES)
         return mapping if mapping.lo <= mapping.hi else None
 
     def temperature(self, logits: Sequence[float], state_tokens: int) -> float:
@@ -82,7 +84,7 @@ class Calibration:
             {key: min(high, max(low, t if _is_finite(t) else 1.0)) for key, t in entries.items()},
             TemperatureMap.from_json(raw.get("temperature_map")),
             {
-                media: cls.from_json(entry)
+                media: cls.from_json({"temperature_range": [low, high], **entry})
                 for media, entry in _or_empty(raw.get("media"), dict).items()
                 if isinstance(entry, dict)
             },
@@ -94,7 +96,7 @@ class Calibration:
     def probabilities(
         self, kind: QuestionType, logits: Sequence[float], state_tokens: int = 0
     ) -> list[float]:
-        if self.temperature_map:
+        if self.temperature_map and kind in self.temperature_map.types:
             return softmax(logits, self.temperature_map.temperature(logits, state_tokens))
         by_type = self.temperatures.get(kind, 1.0)
         return softmax(logits, self.temperatures.get(bucket(kind, len(logits)), by_type))

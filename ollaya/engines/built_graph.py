@@ -72,7 +72,7 @@ class BuiltGraph:
         has_long_row = any(len(row.ids) > _LONG_ROW for row in rows)
 
         def work(session: Session, chunk: list[Row]) -> dict[Row, RowOutput]:
-            shrinks = has_long_row and chunk is cut[-1]
+            shrinks = has_long_row and chunk[-1] is cut[-1][-1]
             results = session.run(self._outputs, self._pack(chunk), then_shrink=shrinks)
             return split_by_row(chunk, results)
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ollaya.decision.jobs import Overflow
 from ollaya.engines.built_graph import BuiltGraph
 from ollaya.engines.engine import Engine
 from ollaya.engines.published_graph import PublishedGraph
@@ -12,6 +13,7 @@ from ollaya.engines.unigram import Unigram
 from ollaya.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decider import DeciderVision
+from ollaya.layouts.nli import NliPairs
 from ollaya.layouts.sight import Sight
 from ollaya.store import graphs
 from ollaya.store.manifest import Layer
@@ -49,9 +51,11 @@ def open_engine(
     if built:
         vocabulary = built / graphs.VOCABULARY_FILE
         tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()
-        return BuiltGraph(
-            store, network, Team(built, device, threads), tokenizer, device, precision
+        in_windows = isinstance(layout, NliPairs) and model.overflow is Overflow.WINDOWS
+        team = Team(
+            built, device, threads, has_many_rows=in_windows and precision is Precision.INT8
         )
+        return BuiltGraph(store, network, team, tokenizer, device, precision)
     if isinstance(layout, DeciderVision):
         from ollaya.engines.vision_graphs import VisionGraphs
 

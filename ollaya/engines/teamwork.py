@@ -28,23 +28,30 @@ class Team:
     So its chunks run side by side, a thread each, whenever there are enough of them.
     """
 
-    def __init__(self, folder: Path, device: Device, threads: int) -> None:
+    def __init__(self, folder: Path, device: Device, threads: int, *, has_many_rows: bool) -> None:
+        """`has_many_rows` says that nearly every request brings several short ones."""
         self._graph, self._device, self._threads = folder / graphs.GRAPH_FILE, device, threads
-        is_small = (folder / graphs.WEIGHTS_FILE).stat().st_size <= _SMALL_GRAPH_BYTES
-        self._splits = is_small and threads > 1 and not device.is_gpu
+        self._is_small = (folder / graphs.WEIGHTS_FILE).stat().st_size <= _SMALL_GRAPH_BYTES
+        # A larger graph then has no session for two threads, which costs a lone row little.
+        is_worth_it = self._is_small or (has_many_rows and threads == 2)
+        self._splits = is_worth_it and threads > 1 and not device.is_gpu
         self._first = Session(self._graph, device, 1 if self._splits else threads, ours=True)
         self.inputs = self._first.inputs
 
     def run(
         self, chunks: Sequence[list[Row]], work: Callable[[Session, list[Row]], T], check: Check
     ) -> Iterator[T]:
-        if self._splits and len(chunks) >= 2 * self._threads:
+        has_both = self._splits and self._is_small
+        if self._splits and not has_both:
+            # Alternate rows are alike in length, so the two halves end together.
+            chunks = [half for chunk in chunks for half in (chunk[::2], chunk[1::2]) if half]
+        if self._splits and len(chunks) >= (2 * self._threads if has_both else 2):
             yield from self._side_by_side(chunks, work, check)
             return
         for chunk in chunks:
             check()
             is_large = sum(len(row.ids) for row in chunk) > _FEW_TOKENS
-            yield work(self._together if self._splits and is_large else self._first, chunk)
+            yield work(self._together if has_both and is_large else self._first, chunk)
 
     @cached_property
     def _together(self) -> Session:

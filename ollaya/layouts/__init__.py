@@ -4,10 +4,13 @@ None of them does I/O or imports an engine. To add one, write its file and list 
 """
 
 from ollaya.layouts.base import Layout
+from ollaya.layouts.classifier import Classifier
+from ollaya.layouts.cross_encoder import CrossEncoder
 from ollaya.layouts.decider import DeciderSlots, DeciderVision
 from ollaya.layouts.duo import Duo
 from ollaya.layouts.embedding import Embedding
 from ollaya.layouts.flan import FlanLabels
+from ollaya.layouts.gliclass import GliClass
 from ollaya.layouts.laya import LayaMarkers
 from ollaya.layouts.llm_logits import LlmLogits
 from ollaya.layouts.llm_plain import LlmPlain
@@ -24,6 +27,9 @@ LAYOUTS: dict[str, type[Layout]] = {
     "nli-pairs-v1": NliPairs,
     "duo-v1": Duo,
     "laya-markers-v1": LayaMarkers,
+    "gliclass-uni-v1": GliClass,
+    "classifier-v1": Classifier,
+    "cross-encoder-v1": CrossEncoder,
     "flan-labels-v1": FlanLabels,
     "winnow-v1": Winnow,
     "llm-logits-v1": LlmLogits,

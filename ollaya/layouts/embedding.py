@@ -13,7 +13,16 @@ from attrs import evolve, field, frozen
 
 from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading
 from ollaya.decision.questions import Question, labelled
-from ollaya.layouts.base import MAIN, Encoder, Padding, Tokenizer, Tokenizers, Window, refuse
+from ollaya.layouts.base import (
+    MAIN,
+    Encoder,
+    Padding,
+    Tokenizer,
+    Tokenizers,
+    Window,
+    common_length,
+    refuse,
+)
 from ollaya.layouts.framing import SpecialTokens
 from ollaya.layouts.passes import Pass, Row, Steps
 from ollaya.layouts.state import StateTokens, as_lines
@@ -37,6 +46,9 @@ class Embedding(Encoder):
 
     max_len: int
     special_tokens: SpecialTokens
+    # What its authors put before every text, and whether they put the text in lower case.
+    prompt: str = ""
+    lower_case: bool = False
     # Options' vectors by the hash of their text, the one used longest ago first.
     _kept: OrderedDict[bytes, Sequence[float]] = field(
         init=False, factory=OrderedDict, eq=False, repr=False
@@ -79,20 +91,19 @@ class Embedding(Encoder):
 
     def embed(self, job: Job, tokenizer: Tokenizer, network: str) -> Steps[Evaluation]:
         """An evaluation without readings, which has the state's embedding."""
-        state = StateTokens.of(job, tokenizer.encode_plain(as_lines(job.state)))
-        row = self.special_tokens.row(*state.fitted(self.max_len - 2))
+        row, count = self._row(job, as_lines(job.state), tokenizer)
         (embedding,) = (yield Pass(network, [row])).by_row[row]
-        return Evaluation([], state_tokens=len(state), embedding=embedding)
+        return Evaluation([], state_tokens=count, embedding=embedding)
 
     def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
         """A long text's embedding is the mean of its windows'."""
         text, tokenizer = as_lines(job.state), tokenizers[MAIN]
-        state = StateTokens.of(job, tokenizer.encode_plain(text))
-        pieces = [state]
-        if job.overflow is Overflow.WINDOWS and len(state) > self.window.above:
-            parts = windows(text, self.window.size, lambda part: len(tokenizer.encode_plain(part)))
-            pieces = [StateTokens.of(job, tokenizer.encode_plain(part)) for part in parts]
-        rows = [self.special_tokens.row(*piece.fitted(self.max_len - 2)) for piece in pieces]
+        row, count = self._row(job, text, tokenizer)
+        rows = [row]
+        if job.overflow is Overflow.WINDOWS and row.truncated:
+            size = self.window.size - len(self._ids("", tokenizer))
+            parts = windows(text, max(size, 1), lambda part: len(tokenizer.encode_plain(part)))
+            rows = [self._row(job, part, tokenizer)[0] for part in parts]
         by_row = (yield Pass(MAIN, rows)).by_row
         embedding = by_row[rows[0]][0]
         if rows[1:]:
@@ -101,9 +112,9 @@ class Embedding(Encoder):
             length = math.hypot(*sums)
             embedding = [value / length for value in sums]
         elif rows[0].truncated:
-            kept = len(text) * (self.max_len - 2) // len(state)
-            text = text[-kept:] if state.keeps_end else text[:kept]
-        return Evaluation([], state_tokens=len(state), embedding=embedding), text
+            kept = len(text) * (self.max_len - 2) // count
+            text = text[-kept:] if job.overflow is Overflow.KEEP_END else text[:kept]
+        return Evaluation([], state_tokens=count, embedding=embedding), text
 
     def cosines(
         self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str
@@ -115,7 +126,7 @@ class Embedding(Encoder):
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
         vectors = {key: self._kept[key] for key in keys if key in self._kept}
         rows = {
-            key: self._option_row(question, tokenizer.encode_plain(text))
+            key: self._option_row(question, self._ids(text, tokenizer))
             for key, text in zip(keys, texts, strict=True)
             if key not in vectors
         }
@@ -128,6 +139,18 @@ class Embedding(Encoder):
             self._kept.popitem(last=False)
         # einsum, as a product through BLAS would wake threads that compete with the network's.
         return list(np.einsum("ow,w->o", np.array([vectors[key] for key in keys]), state).tolist())
+
+    def _ids(self, text: str, tokenizer: Tokenizer) -> list[int]:
+        text = self.prompt + text
+        return tokenizer.encode_plain(text.lower() if self.lower_case else text)
+
+    def _row(self, job: Job, text: str, tokenizer: Tokenizer) -> tuple[Row, int]:
+        """Also gives the text's length in tokens. A cut never takes the prompt."""
+        ids = self._ids(text, tokenizer)
+        lead = common_length(self._ids("", tokenizer), ids) if self.prompt else 0
+        state = StateTokens.of(job, ids[lead:])
+        kept, truncated = state.fitted(max(0, self.max_len - 2 - lead))
+        return self.special_tokens.row([*ids[:lead], *kept], truncated), len(state)
 
     def _option_row(self, question: Question, ids: list[int]) -> Row:
         if len(ids) > self.max_len - 2:

@@ -1,9 +1,8 @@
 """`laya-markers-v1`: one row a question, with each option scored at its own mask token."""
 
-import json
 from collections.abc import Callable, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ollaya.decision.calibration import softmax
 from ollaya.decision.jobs import Job, Reading
@@ -69,6 +68,9 @@ class LayaMarkers(OnePass):
             return tokenizer.encode(text.replace(self.special_tokens.mask_text, " "))
 
         state = StateTokens.of(job, tokens(as_text(job.state)))
+        if isinstance(job.state, list):
+            # Its authors take a list for a conversation, whose latest turns matter most.
+            state = evolve(state, keeps_end=True)
         return Encoding(len(state), ([self._row(job, q, state, tokens)] for q in job.questions))
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
@@ -86,11 +88,7 @@ class LayaMarkers(OnePass):
         if sum(map(len, spans)) > budget:
             spans = [span[: max(4, budget // len(spans))] for span in spans]
 
-        instructions = question.instructions
-        if not isinstance(instructions, str):
-            # Unlike states and descriptions, these were trained with non-ASCII escaped.
-            instructions = json.dumps(instructions)
-        asked = tokens(f"{question.type} question: {instructions}")
+        asked = tokens(f"{question.type} question: {as_text(question.instructions)}")
         ids = [special.cls, *asked[: max(8, self.head_max_len - sum(map(len, spans)))], special.sep]
         markers = []
         for span in spans:

@@ -6,4 +6,4 @@ inside the methods that build. The builder itself runs only in the process that 
 """
 
 # Part of every cached graph's key: raise it with any change to what the builder writes.
-BUILDER_VERSION = 2
+BUILDER_VERSION = 3

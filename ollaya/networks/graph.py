@@ -10,7 +10,8 @@ from onnx import helper, numpy_helper
 
 Operand = Any  # a Value, an array, or Python numbers, which become int64 or float32
 
-_OPSET, _IR_VERSION = 21, 10
+# From 21 on, the oldest runtimes that we allow have no CUDA kernels for the shape operators.
+_OPSET, _IR_VERSION = 20, 10
 _MICROSOFT_OPS = {"FusedMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "RotaryEmbedding"}
 _INLINE_BYTES = 16384
 _PAGE = 4096

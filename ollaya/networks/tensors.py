@@ -64,8 +64,15 @@ def read_header(file: BinaryIO, size: int, shard: int = 0) -> dict[str, Tensor]:
             raise BadCheckpoint(f"the size of tensor {name!r} does not match its shape")
         if 8 + length + end > size:
             raise BadCheckpoint(f"the file ends inside tensor {name!r}")
-        tensors[name] = tensor
+        tensors[_todays_name(name, shard)] = tensor
     return tensors
+
+
+def _todays_name(name: str, shard: int) -> str:
+    """Each of a sentence encoder's dense layers has a file of its own, with the same names."""
+    for old, new in ("LayerNorm.gamma", "LayerNorm.weight"), ("LayerNorm.beta", "LayerNorm.bias"):
+        name = name.replace(old, new)
+    return f"{shard}:{name}" if name.startswith("linear.") else name
 
 
 def index_tensors(

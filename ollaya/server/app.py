@@ -26,7 +26,7 @@ Handler = Callable[[ServerState, Exchange], Awaitable[None]]
 
 _BLOBS = "/api/blobs/{digest}"
 _OLLAMA_ONLY = ("/api/generate", "/api/chat", "/api/embed", "/api/embeddings")
-_ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
 async def _reserved(server: ServerState, exchange: Exchange) -> None:
@@ -69,6 +69,15 @@ SCRIPT_ROUTES: dict[str, dict[str, Handler]] = {
 _WRITERS = {manage.pull, manage.create, manage.copy, manage.delete, presets.create, presets.delete}
 
 
+async def answer_other_scopes(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    if scope["type"] == "websocket":
+        await send({"type": "websocket.close"})
+    else:
+        # hypercorn crashes if the lifespan scope returns before it is told to.
+        for _ in "startup", "shutdown":
+            await send({"type": f"{(await receive())['type']}.complete"})
+
+
 class App:
     def __init__(self, server: ServerState) -> None:
         self._server = server
@@ -78,12 +87,8 @@ class App:
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             await self._serve(Exchange(scope, receive, send, self._server.budget))
-        elif scope["type"] == "websocket":
-            await send({"type": "websocket.close"})
         else:
-            # hypercorn crashes if the lifespan scope returns before it is told to.
-            for _ in "startup", "shutdown":
-                await send({"type": f"{(await receive())['type']}.complete"})
+            await answer_other_scopes(scope, receive, send)
 
     async def _serve(self, exchange: Exchange) -> None:
         failure = None
@@ -109,7 +114,7 @@ class App:
         if failure and exchange.status:
             await exchange.end_stream(failure[1])
         elif failure:
-            exchange.reply_headers |= _ERROR_HEADERS.get(failure[0], {})
+            exchange.reply_headers |= ERROR_HEADERS.get(failure[0], {})
             await exchange.reply_json(failure[1], failure[0])
         # An unknown path or method is the client's own text, so it stays out of the log.
         is_known = exchange.method in self._routes.get(exchange.path, ())

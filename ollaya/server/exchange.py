@@ -27,6 +27,7 @@ Send = Callable[[Any], Awaitable[None]]
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _INLINE_BYTES = 65_536
 _LINGER_SECONDS = 10
+_LINES = "application/x-ndjson"
 
 
 class Exchange:
@@ -54,7 +55,7 @@ class Exchange:
         encoding = self.headers.get("content-encoding", "").strip().lower()
         if encoding not in ("", "identity", "zstd"):
             raise UnsupportedEncoding("the only Content-Encoding accepted is zstd")
-        body = await self._read_body()
+        body = await self.read_body()
         if encoding == "zstd":
             body = await trio.to_thread.run_sync(
                 bodies.decompress, body, limiter=self._budget.parser
@@ -118,20 +119,17 @@ class Exchange:
         else:
             await self._send({"type": "http.response.body", "body": body})
 
-    async def stream_line(self, line: JsonObject) -> None:
+    async def stream(self, data: bytes, content_type: str, *, is_last: bool = False) -> None:
         if self.status is None:
-            await self._start(200, "application/x-ndjson")
-        await self._send(
-            {
-                "type": "http.response.body",
-                "body": jsontext.compact(line) + b"\n",
-                "more_body": True,
-            }
-        )
+            await self._start(200, content_type)
+        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
+
+    async def stream_line(self, line: JsonObject) -> None:
+        await self.stream(jsontext.compact(line) + b"\n", _LINES)
 
     async def end_stream(self, last: JsonObject) -> None:
         await self.stream_line(last)
-        await self._send({"type": "http.response.body"})
+        await self.stream(b"", _LINES, is_last=True)
 
     async def _start(self, status: int, content_type: str | None) -> None:
         self.status = status
@@ -162,7 +160,7 @@ class Exchange:
             pass
         then_cancel.cancel()
 
-    async def _read_body(self) -> bytes:
+    async def read_body(self) -> bytes:
         declared = self.headers.get("content-length", "")
         if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
             raise bodies.too_large()

@@ -1,46 +1,34 @@
 """Recognises a checkpoint by its configuration files, in a folder or on the hub."""
 
-import json
 import re
-from typing import Protocol
 
-from ollaya import limits
 from ollaya.errors import UnsupportedModel
 from ollaya.jsontext import JsonObject
+from ollaya.networks.architecture import Architecture
 from ollaya.networks.families import FAMILIES
-from ollaya.networks.families.base import Family
+from ollaya.networks.families.base import Family, require
 from ollaya.networks.tensors import Tensor
-from ollaya.sources import library
-from ollaya.sources.tokenizer_files import pair_frame, special_tokens
-from ollaya.store.manifest import BadDocument, Kind, Layer, parse_document
+from ollaya.sources import classifiers, sentence_modules
+from ollaya.sources.files import Checkpoint, Description, document
+from ollaya.sources.tokenizer_files import TokenizerFiles
+from ollaya.store.manifest import BadDocument, Kind
 from ollaya.store.recipe import Recipe
 
-SUPPORTED = (
-    "Ollaya runs Laya checkpoints, GGUF files, and NLI classifiers and sentence encoders of these "
-    f"kinds: {', '.join(name for family in FAMILIES.values() for name in family.importable)}"
+_SUPPORTED = (
+    "Ollaya runs Laya and GLiClass checkpoints, GGUF files, and classifiers and sentence encoders "
+    f"of these kinds: {', '.join(name for f in FAMILIES.values() for name in f.importable)}"
 )
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
-TOKENIZER_BYTES = 64 * limits.MIB
-
-
-class Checkpoint(Protocol):
-    label: str
-    paths: list[str]
-
-    def read(self, path: str) -> bytes: ...
-
-    def tensors(self, path: str) -> dict[str, Tensor]: ...
-
-    def layer(self, kind: Kind, path: str) -> Layer:
-        """The file as a layer. For a folder, this copies it into the store."""
+# Attention's memory grows with the square of this, and windows read what is longer.
+_MOST_TOKENS = 512
+_READS_PAIRS = ("nli-pairs-v1", "cross-encoder-v1")
 
 
 def describe(checkpoint: Checkpoint) -> Recipe:
     """Everything is checked before the first large file is touched."""
     is_laya = "rl_agent_config.json" in checkpoint.paths
-    tokenizer = "tokenizer/tokenizer.json" if is_laya else "tokenizer.json"
     try:
-        family, decision, arch, calibration = (_laya if is_laya else _transformers)(checkpoint)
+        found = (_laya if is_laya else _transformers)(checkpoint)
         weights = [path for path in sorted(checkpoint.paths) if _WEIGHTS.fullmatch(path)]
         if not weights:
             raise BadDocument(
@@ -48,13 +36,10 @@ def describe(checkpoint: Checkpoint) -> Recipe:
                 "save it again with save_pretrained(), which writes safetensors"
             )
         tensors = {name: t for path in weights for name, t in checkpoint.tensors(path).items()}
-        arch["backbone"]["prefix"] = _prefix(tensors, FAMILIES[arch["backbone"]["type"]])
-        # A vocabulary is far larger than any document that `parse_document` allows.
-        vocabulary = json.loads(_read(checkpoint, tokenizer))
-        settings_path = tokenizer.replace("tokenizer.json", "tokenizer_config.json")
-        settings = _json(checkpoint, settings_path) if settings_path in checkpoint.paths else {}
-        decision["special_tokens"] = special_tokens(vocabulary, settings, with_mask=is_laya)
-        if family == "nli" and (frame := pair_frame(vocabulary, decision["special_tokens"])):
+        arch = _arch(found, tensors, weights)
+        tokenizer, decision = TokenizerFiles(checkpoint, "tokenizer/" * is_laya), found.decision
+        decision["special_tokens"] = tokenizer.special_tokens(with_mask=is_laya)
+        if decision["layout"] in _READS_PAIRS and (frame := tokenizer.pair_frame()):
             decision["pair"] = frame
     except KeyError as error:
         raise UnsupportedModel(
@@ -64,17 +49,23 @@ def describe(checkpoint: Checkpoint) -> Recipe:
         raise UnsupportedModel(f"{checkpoint.label} cannot be used: {error}") from None
     config = {
         "model_format": "onnx",
-        "family": family,
+        "family": found.family,
         "parameter_size": parameter_size(sum(tensor.count for tensor in tensors.values())),
         "context_length": decision["max_len"],
     }
-    files = [checkpoint.layer(Kind.WEIGHTS, path) for path in weights]
+    files = [checkpoint.layer(Kind.WEIGHTS, path) for path in (*weights, *found.dense_files)]
     made: dict[Kind, JsonObject | bytes] = {
-        Kind.DECISION: {"engine": "onnx", "family": family, **decision},
-        Kind.CALIBRATION: calibration,
-        Kind.ARCH: {"schema": 1, **arch, "weights": {"format": "safetensors", "file": weights[0]}},
+        Kind.DECISION: {"engine": "onnx", "family": found.family, **decision},
+        Kind.CALIBRATION: found.calibration,
+        Kind.ARCH: arch,
     }
-    return Recipe(config, [*files, checkpoint.layer(Kind.TOKENIZER, tokenizer)], made)
+    if found.questions:
+        made[Kind.QUESTIONS] = found.questions
+    if tokenizer.made:
+        made[Kind.TOKENIZER] = tokenizer.made
+    else:
+        files.append(checkpoint.layer(Kind.TOKENIZER, tokenizer.path))
+    return Recipe(config, files, made)
 
 
 def parameter_size(count: int) -> str:
@@ -83,14 +74,24 @@ def parameter_size(count: int) -> str:
     return f"{count / 1e6:.0f}M" if count >= 1e6 else f"{count / 1e3:.0f}K"
 
 
-_Description = tuple[str, JsonObject, JsonObject, JsonObject]
+def _arch(found: Description, tensors: dict[str, Tensor], weights: list[str]) -> JsonObject:
+    found.backbone["prefix"] = _prefix(tensors, FAMILIES[found.backbone["type"]])
+    for shard, layer in enumerate(found.head.get("dense", ()), len(weights)):
+        layer["shard"] = shard
+    for name, rows in found.needs.items():
+        if name not in tensors:
+            raise BadDocument(f"its weights have no {name}, so it was not trained for its task")
+        if rows not in (None, tensors[name].shape[0]):
+            raise BadDocument(f"it has {rows} labels and {tensors[name].shape[0]} outputs")
+    source = {"format": "safetensors", "file": weights[0]}
+    arch = {"schema": 1, "backbone": found.backbone, "head": found.head, "weights": source}
+    Architecture.from_json(arch)
+    return arch
 
 
-def _laya(checkpoint: Checkpoint) -> _Description:
-    agent, encoder = (
-        _json(checkpoint, "rl_agent_config.json"),
-        _json(checkpoint, "encoder/config.json"),
-    )
+def _laya(checkpoint: Checkpoint) -> Description:
+    agent = document(checkpoint, "rl_agent_config.json")
+    encoder = _required(checkpoint, "encoder/config.json")
     if encoder.get("model_type") != "modernbert":
         raise _unsupported(encoder)
     if agent.get("option_layout", "sequential") != "sequential":
@@ -108,49 +109,55 @@ def _laya(checkpoint: Checkpoint) -> _Description:
         "layers": agent["head_layers"],
         "num_heads": max(1, encoder["hidden_size"] // 64),
     }
-    calibration: JsonObject = {
-        key: agent[key] for key in ("temperature", "temperature_by_options") if key in agent
-    }
-    return (
-        "laya",
-        decision,
-        {"backbone": _backbone("modernbert", encoder), "head": head},
-        calibration,
+    keys: list[str] = ["temperature", "temperature_by_options"]
+    calibration = {key: agent[key] for key in keys if key in agent}
+    return Description("laya", decision, _backbone("modernbert", encoder), head, calibration)
+
+
+def _gliclass(config: JsonObject) -> Description:
+    """Only the form of v4. A setting that is left out has the authors' default."""
+    stated = {"use_calibrator": False, "calibrator_use_bias": False, "prompt_first": False}
+    require(
+        {**stated, "scorer_type": "simple", **config},
+        **dict.fromkeys(stated, True),
+        scorer_type="mlp",
+        architecture_type="uni-encoder",
+        pooling_strategy="first",
+        class_token_pooling="first",
+        embed_class_token=True,
+        encoder_layer_id=-1,
+        recurrent_steps=1,
+        **dict.fromkeys(("use_segment_embeddings", "extract_text_features", "use_lstm"), False),
+        **dict.fromkeys(("normalize_features", "squeeze_layers", "layer_wise"), False),
     )
+    if (encoder := config["encoder_config"]).get("model_type") != "deberta-v2":
+        raise _unsupported(encoder)
+    head = {
+        "type": "gliclass-calibrated",
+        "activation": config.get("projector_hidden_act", "gelu"),
+        "beta_max": config.get("calibrator_beta_max", 3.0),
+    }
+    decision = {"layout": "gliclass-uni-v1", "max_len": 1024}
+    backbone = _backbone("deberta-v2", encoder)
+    return Description("gliclass", decision, backbone, head, needs={"calibrator.mlp.6.weight": 2})
 
 
-def _transformers(checkpoint: Checkpoint) -> _Description:
-    config = _json(checkpoint, "config.json")
+def _transformers(checkpoint: Checkpoint) -> Description:
+    config = _required(checkpoint, "config.json")
+    if config.get("model_type") == "GLiClass":
+        return _gliclass(config)
     architecture = next(iter(config.get("architectures") or ()), "")
+    if "modules.json" in checkpoint.paths:
+        # A sentence encoder may name the class that it was trained from.
+        architecture = architecture.replace("ForMaskedLM", "Model")
     kind = next((k for k, family in FAMILIES.items() if architecture in family.importable), None)
     if not kind:
         raise _unsupported(config)
-    head = {"type": FAMILIES[kind].importable[architecture]}
-    max_len = min(512, config.get("max_position_embeddings", 512))
-    if head["type"] == "mean-embedding":
-        family, decision = "encoder", {"layout": "embedding-v1", "max_len": min(256, max_len)}
-    else:
-        head["pooling"] = config.get("classifier_pooling", "cls")
-        decision = {"layout": "nli-pairs-v1", "max_len": max_len, **_nli_reading(config)}
-        family = "nli"
-    return family, decision, {"backbone": _backbone(kind, config), "head": head}, {}
-
-
-def _nli_reading(config: JsonObject) -> JsonObject:
-    columns = {
-        str(label).lower(): int(column) for column, label in config.get("id2label", {}).items()
-    }
-    against = columns.get("not_entailment", columns.get("contradiction"))
-    if "entailment" not in columns or against is None:
-        raise BadDocument(
-            f"its labels are {', '.join(list(columns)[:10]) or 'unnamed'}; an NLI classifier has "
-            "entailment, and contradiction or not_entailment"
-        )
-    templates = library.entry("nli", "small")["decision"]["templates"]
-    return {
-        "classes": {"entailment": columns["entailment"], "not_entailment": against},
-        "templates": templates,
-    }
+    backbone = _backbone(kind, config)
+    positions = config.get("max_position_embeddings", 512) - backbone.get("first_position", 0)
+    if FAMILIES[kind].importable[architecture] == "mean-embedding":
+        return sentence_modules.describe(checkpoint, backbone, min(_MOST_TOKENS, positions))
+    return classifiers.describe(config, backbone, min(_MOST_TOKENS, positions))
 
 
 def _backbone(kind: str, config: JsonObject) -> JsonObject:
@@ -159,7 +166,7 @@ def _backbone(kind: str, config: JsonObject) -> JsonObject:
 
 def _unsupported(config: JsonObject) -> BadDocument:
     found = ", ".join(config.get("architectures") or ()) or config.get("model_type", "not named")
-    return BadDocument(f"its architecture is {found}; {SUPPORTED}")
+    return BadDocument(f"its architecture is {found}; {_SUPPORTED}")
 
 
 def _prefix(tensors: dict[str, Tensor], family: type[Family]) -> str:
@@ -169,11 +176,7 @@ def _prefix(tensors: dict[str, Tensor], family: type[Family]) -> str:
     raise BadDocument("its weights have no token embeddings")
 
 
-def _json(checkpoint: Checkpoint, path: str) -> JsonObject:
-    return parse_document(_read(checkpoint, path), path)
-
-
-def _read(checkpoint: Checkpoint, path: str) -> bytes:
+def _required(checkpoint: Checkpoint, path: str) -> JsonObject:
     if path not in checkpoint.paths:
-        raise BadDocument(f"it has no {path}; {SUPPORTED}")
-    return checkpoint.read(path)
+        raise BadDocument(f"it has no {path}; {_SUPPORTED}")
+    return document(checkpoint, path)

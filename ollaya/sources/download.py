@@ -155,7 +155,7 @@ class _Transfer:
                     failures, furthest = 0, part.completed
                 if not error.may_pass or failures == len(waits):
                     raise
-                if self.ended.wait(waits[failures]):
+                if self.ended.wait(max(waits[failures], error.wait)):
                     raise Abandoned from None
                 failures += 1
 

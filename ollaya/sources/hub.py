@@ -2,12 +2,13 @@
 
 import io
 import re
+from collections.abc import Iterator
 from urllib.parse import quote
 
 from attrs import evolve, frozen
 
 from ollaya import limits
-from ollaya.errors import ModelNotFound, UnsupportedModel
+from ollaya.errors import ModelNotFound, RegistryError, UnsupportedModel
 from ollaya.names import DEFAULT_TAG, ModelName
 from ollaya.networks.tensors import Tensor, read_header
 from ollaya.settings import HUB_URL
@@ -26,6 +27,12 @@ from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 
 _PREFERRED_QUANTISATIONS = ("q8_0", "q4_k_m")
+# Small helpers for speculative decoding, and statistics for quantising, lie beside the models.
+_NOT_THE_MODEL = re.compile(
+    r"(^|/)((mtp|eagle3|dflash|dspark)[-_]|imatrix)[^/]*$|[._]imatrix\.gguf$|^(?!.*q\d).*imatrix"
+)
+_SPLIT = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
+_SMALL_FILE_BYTES, _MOST_PAGES = 64 * limits.MIB, 100
 
 
 @frozen
@@ -48,27 +55,16 @@ class _Listing:
 
 
 class HubRepository:
-    """The files under one folder of a repository, at the commit that its main branch is on."""
+    """The files under one folder of a repository, at one commit."""
 
-    def __init__(self, name: ModelName, web: Web, progress: Progress) -> None:
+    def __init__(
+        self, name: ModelName, web: Web, progress: Progress, commit: str | None = None
+    ) -> None:
+        """Without a `commit`, it is the one that the main branch is on."""
         self.label = str(name)
         self._name, self._web, self._progress = name, web, progress
-        url = f"{HUB_URL}/api/models/{name.spelling}/revision/main"
-        try:
-            body = web.read(url, limits.DOCUMENT_BYTES, progress.pause)
-        except FetchFailed as error:
-            # The hub does not tell a private repository from a missing one.
-            if error.status in (401, 404):
-                raise self._not_found("; a private repository needs HF_TOKEN") from None
-            raise
-        self._listing: _Listing = structure(parse_document(body, "listing"), _Listing, "listing")
-        # The tree has each large file's hash on mirrors too, where the revision's list may not.
-        commit = quote(f"{self._listing.id}/tree/{self._listing.sha}")
-        url = f"{HUB_URL}/api/models/{commit}?recursive=true"
-        tree = parse_json(web.read(url, limits.DOCUMENT_BYTES, progress.pause), "listing")
-        listed = [
-            entry for entry in structure(tree, list[_File], "listing") if entry.type == "file"
-        ]
+        self._listing = _Listing(name.spelling, commit) if commit else self._main_branch()
+        listed = [entry for entry in self._tree() if entry.type == "file"]
         folders = {file.path.rpartition("/")[0] for file in listed}
         self._folder = next((f"{f}/" for f in sorted(folders) if f.lower() == name.tag), "")
         self._files = {
@@ -78,6 +74,30 @@ class HubRepository:
         }
         self.paths = list(self._files)
         self._small_files: dict[str, bytes] = {}
+
+    def _main_branch(self) -> _Listing:
+        url = f"{HUB_URL}/api/models/{self._name.spelling}/revision/main"
+        try:
+            body = self._web.read(url, limits.DOCUMENT_BYTES, self._progress.pause)
+        except FetchFailed as error:
+            # The hub does not tell a private repository from a missing one.
+            if error.status in (401, 404):
+                raise self._not_found(self._web.token_remedy) from None
+            raise
+        listing: _Listing = structure(parse_document(body, "listing"), _Listing, "listing")
+        return listing
+
+    def _tree(self) -> Iterator[_File]:
+        """The tree has each large file's hash on mirrors too, where the revision's list may not."""
+        # Only a link's query is followed, as a mirror's links may lead back to the hub itself.
+        path, query = quote(f"{self._listing.id}/tree/{self._listing.sha}"), "recursive=true"
+        for _ in range(_MOST_PAGES):
+            url = f"{HUB_URL}/api/models/{path}?{query}"
+            body, query = self._web.read_page(url, limits.DOCUMENT_BYTES, self._progress.pause)
+            yield from structure(parse_json(body, "listing"), list[_File], "listing")
+            if not query:
+                return
+        raise BadDocument(f"its list of files has more than {_MOST_PAGES} pages")
 
     def recipe(self) -> Recipe:
         ggufs = sorted(path for path in self.paths if path.lower().endswith(".gguf"))
@@ -96,17 +116,16 @@ class HubRepository:
 
     def read(self, path: str) -> bytes:
         if path not in self._small_files:
-            data = self._web.read(
-                self._url(path), checkpoints.TOKENIZER_BYTES, self._progress.pause
-            )
-            if len(data) > checkpoints.TOKENIZER_BYTES:
-                raise BadDocument(
-                    f"its {path} is larger than {checkpoints.TOKENIZER_BYTES:,} bytes"
-                )
+            data = self._web.read(self._url(path), _SMALL_FILE_BYTES, self._progress.pause)
+            if len(data) > _SMALL_FILE_BYTES:
+                raise BadDocument(f"its {path} is larger than {_SMALL_FILE_BYTES:,} bytes")
             self._small_files[path] = data
         return self._small_files[path]
 
     def tensors(self, path: str) -> dict[str, Tensor]:
+        return self._web.patiently(lambda: self._header(path), self._progress.pause)
+
+    def _header(self, path: str) -> dict[str, Tensor]:
         """Reads the header and hangs up."""
         size, start = self.layer(Kind.WEIGHTS, path).size, bytearray()
         with self._web.open(self._url(path)) as response:
@@ -120,6 +139,10 @@ class HubRepository:
 
     def layer(self, kind: Kind, path: str) -> Layer:
         if large := self._files[path].lfs:
+            if set(large.oid) == {"*"}:
+                raise RegistryError(
+                    f"{self.label} is gated, and its files are hidden{self._web.token_remedy}"
+                )
             digest, size = f"sha256:{large.oid}", large.size
         else:
             digest, size = digest_of(self.read(path)), len(self.read(path))
@@ -127,15 +150,16 @@ class HubRepository:
 
     def _gguf_layers(self, ggufs: list[str]) -> list[Layer]:
         projectors = [path for path in ggufs if "mmproj" in path.lower()]
-        models = [path for path in ggufs if path not in projectors]
+        models = [p for p in ggufs if p not in projectors and not _NOT_THE_MODEL.search(p.lower())]
         any_will_do = self._name.tag == DEFAULT_TAG or self._folder
         wanted = (*_PREFERRED_QUANTISATIONS, "") if any_will_do else (self._name.tag,)
-        chosen = next((path for tag in wanted for path in models if _has_tag(path, tag)), None)
+        fitting = [path for tag in wanted for path in models if _has_tag(path, tag)]
+        chosen = min(fitting, key=lambda path: bool(_SPLIT.search(path)), default=None)
         if not chosen:
             raise self._not_found(
-                f"; its GGUF files are {', '.join(models[:40]) or 'all projectors'}"
+                f"; its GGUF files are {', '.join(models[:40]) or 'all projectors or drafts'}"
             )
-        if re.search(r"-\d{5}-of-\d{5}\.gguf$", chosen):
+        if _SPLIT.search(chosen):
             raise UnsupportedModel(
                 f"{self.label} is split into several files; "
                 "join them with llama-gguf-split --merge "

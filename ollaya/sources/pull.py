@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from attrs import Factory, frozen
 
 from ollaya import limits
-from ollaya.errors import DigestMismatch, ModelNotFound, RegistryError
+from ollaya.errors import DigestMismatch, ModelNotFound, RegistryError, UnsupportedModel
 from ollaya.names import HUB_HOST, ModelName
 from ollaya.runner import preparing
 from ollaya.sources import gguf, library
@@ -27,6 +27,9 @@ from ollaya.store.model import Model, check_config
 from ollaya.store.progress import Progress
 from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
+
+# The name of that input, after its length, as ONNX stores it.
+_FORK_INPUT = b"\x0aprefix_ids"
 
 
 @frozen
@@ -76,7 +79,7 @@ class _Pull:
         if name.registry.host == HUB_HOST:
             recipe: Recipe | None = HubRepository(name, self.web, self.progress).recipe()
         else:
-            recipe = None if self.store.settings.registry else library.recipe(name)
+            recipe = None if self.store.settings.registry else library.recipe(name, self._open)
         offer = _Offer(*recipe.build(name)) if recipe else None
         if offer and name.digest not in (None, offer.model.digest):
             if name.registry.host == HUB_HOST:
@@ -89,10 +92,27 @@ class _Pull:
         offer.model.check_runnable()
         return offer
 
-    def _from_registry(self, name: ModelName) -> _Offer:
-        reference = f"sha256:{name.digest}" if name.digest else name.tag
+    def _open(self, repository: str, commit: str) -> Recipe:
+        name = self.store.settings.name(f"{HUB_HOST}/{repository}")
+        return HubRepository(name, self.web, self.progress, commit).recipe()
+
+    def _manifest(self, name: ModelName) -> bytes:
+        def read(reference: str) -> bytes:
+            return self._read(f"{_repository(name)}/manifests/{reference}", limits.MANIFEST_BYTES)
+
+        if not name.digest:
+            return read(name.tag)
         try:
-            data = self._read(f"{_repository(name)}/manifests/{reference}", limits.MANIFEST_BYTES)
+            return read(f"sha256:{name.digest}")
+        except FetchFailed as error:
+            # A static registry has its manifests only under their tags.
+            if error.may_pass or digest_of(data := read(name.tag)) != f"sha256:{name.digest}":
+                raise
+            return data
+
+    def _from_registry(self, name: ModelName) -> _Offer:
+        try:
+            data = self._manifest(name)
         except FetchFailed as error:
             if error.status == 404:
                 raise ModelNotFound(
@@ -101,7 +121,7 @@ class _Pull:
             if not self.store.settings.registry and name.registry == name.home:
                 error.args = (f"{error}; `ollaya list --library` shows the built-in models",)
             raise
-        if name.digest and digest_of(data) != reference:
+        if name.digest and digest_of(data) != f"sha256:{name.digest}":
             raise DigestMismatch(f"the registry's manifest for {name} has another digest")
         blobs: dict[str, bytes] = {}
 
@@ -120,7 +140,16 @@ class _Pull:
             check_config(
                 name, structure(parse_document(read(manifest.config), "config"), Config, "config")
             )
-        return _Offer(Model.parse(name, data, read), blobs)
+        model = Model.parse(name, data, read)
+        if str(model.decision.get("layout")).startswith("decider-"):
+            # Its weights are gigabytes, and the graph that shows its form is small.
+            graphs = (each for each in model.needed_layers() if each.kind == Kind.GRAPH)
+            small = (each for each in graphs if each.size <= limits.DOCUMENT_BYTES)
+            if any(_FORK_INPUT in read(layer) for layer in small):
+                raise UnsupportedModel(
+                    f"{name} has a graph of the fork form, with prefix_ids, which Ollaya cannot run"
+                )
+        return _Offer(model, blobs)
 
     def _check_ahead(self, name: ModelName, offers: list[_Offer]) -> None:
         missing = {
@@ -139,7 +168,7 @@ class _Pull:
         on_hub = (
             url for layer, url in missing.values() if layer.urls and name.registry.host != HUB_HOST
         )
-        if library.recipe(name) and (url := next(on_hub, None)):
+        if library.has(name) and (url := next(on_hub, None)):
             # A library manifest is made here, so nothing has shown yet that the hub answers.
             self._read(url, 0)
 

@@ -1,12 +1,17 @@
 """HTTP requests to registries and the hub. URLs come from manifests, so they are untrusted."""
 
+import email.message
+import email.utils
 import http.client
+import re
 import ssl
+import threading
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from attrs import frozen
@@ -15,10 +20,18 @@ from ollaya import __version__
 from ollaya.address import Address
 from ollaya.settings import HUB_URL, Settings
 
+T = TypeVar("T")
+
 _CERTIFICATES_REMEDY = (
     "; install the system's CA certificates (with python.org's macOS build, run its "
     "'Install Certificates.command') or set SSL_CERT_FILE"
 )
+_GATED = "; if the repository is private or gated, accept its terms and "
+_TOKEN_REMEDY = f"{_GATED}run `hf auth login` or set HF_TOKEN"
+_MIRROR_TOKEN_REMEDY = f"{_GATED}set OLLAYA_HF_TOKEN, as a mirror is not sent HF_TOKEN"
+_NEXT_PAGE = re.compile(r'<([^>]*)>[^,]*\brel="?next\b')
+# The hub's limits start afresh every five minutes.
+_LONGEST_WAIT = 310
 
 
 @frozen
@@ -30,9 +43,21 @@ class Patience:
 
 
 class FetchFailed(Exception):
-    def __init__(self, message: str, *, may_pass: bool, status: int | None = None) -> None:
+    def __init__(
+        self, message: str, *, may_pass: bool, status: int | None = None, wait: float = 0.0
+    ) -> None:
+        """`wait` is how long the server asked to be left alone."""
         super().__init__(message)
-        self.may_pass, self.status = may_pass, status
+        self.may_pass, self.status, self.wait = may_pass, status, wait
+
+
+class _Trail(threading.local):
+    """The requests that this thread's latest URL led to. A fault is about the last."""
+
+    requests: list[urllib.request.Request]
+
+
+_trail = _Trail()
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):
@@ -40,6 +65,8 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
         self, req: urllib.request.Request, *args: Any
     ) -> urllib.request.Request | None:
         following = super().redirect_request(req, *args)
+        if following:
+            _trail.requests.append(following)
         token = req.unredirected_hdrs.get("Authorization")
         # The hub redirects within itself too, and a private repository needs the token there.
         if following and token and urlsplit(following.full_url)[:2] == urlsplit(req.full_url)[:2]:
@@ -81,8 +108,9 @@ class Web:
             raise FetchFailed(
                 "the manifest has a URL that is neither https nor http", may_pass=False
             )
-        with _network_faults(url, on_hub):
+        with _network_faults(url, self.token_remedy if on_hub else ""):
             request = urllib.request.Request(url, headers={"User-Agent": f"ollaya/{__version__}"})
+            _trail.requests.append(request)
             if byte_range:
                 request.add_header("Range", f"bytes={byte_range.start}-{byte_range.stop - 1}")
             if on_hub and self._settings.hub_token:
@@ -93,25 +121,37 @@ class Web:
         with response:
             yield response
 
+    @property
+    def token_remedy(self) -> str:
+        return _TOKEN_REMEDY if self._settings.hub_url == HUB_URL else _MIRROR_TOKEN_REMEDY
+
     def read(self, url: str, most: int, pause: Callable[[float], None]) -> bytes:
         """A small body, cut one byte past `most` so that the caller can tell."""
+        return self.read_page(url, most, pause)[0]
+
+    def read_page(self, url: str, most: int, pause: Callable[[float], None]) -> tuple[bytes, str]:
+        """Also gives the query of the next page, if the `Link` header names one."""
+        return self.patiently(lambda: self._read(url, most), pause)
+
+    def patiently(self, fetch: Callable[[], T], pause: Callable[[float], None]) -> T:
         for wait in self.patience.document_retry_waits:
             try:
-                return self._read(url, most)
+                return fetch()
             except FetchFailed as error:
                 if not error.may_pass or isinstance(error.__cause__, TimeoutError):
                     raise
-            pause(wait)
-        return self._read(url, most)
+                pause(max(wait, error.wait))
+        return fetch()
 
-    def _read(self, url: str, most: int) -> bytes:
+    def _read(self, url: str, most: int) -> tuple[bytes, str]:
         body = bytearray()
         with self.open(url) as response:
             while len(body) <= most and (chunk := read_some(response, most + 1 - len(body))):
                 body += chunk
             if len(body) <= most and response.length:
                 raise ended_early(response)
-        return bytes(body)
+        following = _NEXT_PAGE.search(response.headers.get("Link", ""))
+        return bytes(body), following[1].partition("?")[2] if following else ""
 
 
 def read_some(response: http.client.HTTPResponse, most: int) -> bytes:
@@ -128,20 +168,45 @@ def _host(url: str) -> str:
     return url.partition("//")[2].partition("/")[0].rpartition("@")[2]
 
 
+def _whom(url: str) -> str:
+    """The host that failed, which after a redirect or with a proxy is not the one in `url`."""
+    if not _trail.requests:
+        return _host(url)
+    last = _trail.requests[-1]
+    host = _host(last.full_url)
+    sent = f" (to which {_host(url)} sends its downloads)" * (host != _host(url))
+    return host + sent + f" through the proxy {last.host}" * (last.host.rpartition("@")[2] != host)
+
+
+def _asked_wait(headers: email.message.Message) -> float:
+    """`Retry-After` is seconds or a date, and `RateLimit` has the seconds as its `t`."""
+    after = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}", after):
+        return float(after)
+    if date := email.utils.parsedate_tz(after):
+        return max(0.0, email.utils.mktime_tz(date) - time.time())
+    reset = re.search(r"\b(?:t|reset)=([0-9]{1,9})", headers.get("RateLimit", ""))
+    return float(reset[1]) if reset else 0.0
+
+
 @contextmanager
-def _network_faults(url: str, on_hub: bool = False) -> Iterator[None]:
+def _network_faults(url: str, token_remedy: str = "") -> Iterator[None]:
+    _trail.requests = []
     try:
         yield
     except urllib.error.HTTPError as error:
         error.close()
-        message = f"{_host(url)} answered {error.code}"
-        if on_hub and error.code in (401, 403):
-            message += "; if the repository is private or gated, set HF_TOKEN or OLLAYA_HF_TOKEN"
-        may_pass = error.code >= 500 or error.code in (408, 429)
-        raise FetchFailed(message, may_pass=may_pass, status=error.code) from error
+        who, wait = _whom(url), _asked_wait(error.headers) if error.code in (429, 503) else 0
+        message = f"{who} answered {error.code}"
+        if error.code in (401, 403) and _host(error.url) == _host(url):
+            message += token_remedy
+        if wait > _LONGEST_WAIT:
+            message += f", and asks for a wait of {wait:,.0f} s; pull again then"
+        may_pass = (error.code >= 500 or error.code in (408, 429)) and wait <= _LONGEST_WAIT
+        raise FetchFailed(message, may_pass=may_pass, status=error.code, wait=wait) from error
     except (OSError, http.client.HTTPException, ValueError) as error:
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
-        message = f"cannot reach {_host(url)}: {cause}"
+        message = f"cannot reach {_whom(url)}: {cause}"
         if isinstance(cause, ssl.SSLCertVerificationError):
             message += _CERTIFICATES_REMEDY
         elif isinstance(cause, ssl.SSLError):

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 from numpy.typing import NDArray
 
 from ollaya.decision.calibration import softmax
 from ollaya.decision.questions import QUESTION_TYPES
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
+from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.tuning import metrics
 from ollaya.tuning.outcomes import Outcome
@@ -84,15 +85,26 @@ def calibrate(model: Model, outcomes: Sequence[Outcome]) -> Calibrated:
         raise InvalidInput(
             f"a temperature needs at least {FEWEST_ROWS} labelled rows of one question type"
         )
-    current = model.calibration.for_media(has_images=False).temperatures
-    layer = {
-        "temperature": [
-            figures[k]["temperature"] if k in figures else current.get(k, 1.0)
-            for k in QUESTION_TYPES
-        ],
+    has_images = any(outcome.example.photo for outcome in outcomes)
+    layer = _layer(model, {kind: figures[kind]["temperature"] for kind in figures}, has_images)
+    return Calibrated(layer, figures, sorted({o.question.type for o in outcomes} - figures.keys()))
+
+
+def _layer(model: Model, fitted: dict[str, float], has_images: bool) -> JsonObject:
+    """What was not fitted answers as before: other types, and the other medium."""
+    current, stored = model.calibration.for_media(has_images), model.documents.get(Kind.CALIBRATION)
+    kept = current.temperatures
+    layer: JsonObject = {
+        "temperature": [fitted.get(kind, kept.get(kind, 1.0)) for kind in QUESTION_TYPES],
         "temperature_by_options": {
-            k: t for k, t in current.items() if ":" in k and k.partition(":")[0] not in figures
+            key: t for key, t in kept.items() if ":" in key and key.partition(":")[0] not in fitted
         },
         "temperature_range": list(RANGE),
     }
-    return Calibrated(layer, figures, sorted({o.question.type for o in outcomes} - figures.keys()))
+    if (mapping := current.temperature_map) and (left := set(mapping.types) - fitted.keys()):
+        own = {"kind": "von-entropy-length-v1", "types": sorted(left)}
+        layer["temperature_map"] = asdict(mapping) | own
+    if not (model.calibration.media or model.max_images):
+        return layer
+    media = (stored or {})["media"] if model.calibration.media else {}
+    return (stored or {}) | {"media": media | {"image" if has_images else "text": layer}}

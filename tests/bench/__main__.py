@@ -1,4 +1,7 @@
-"""python -m tests.bench [graphs] [duo] [server] [taught] [batch] [photos] [gguf] [hostile]"""
+"""python -m tests.bench PART...
+
+[graphs] [duo] [server] [taught] [batch] [photos] [classifier] [gguf] [hostile]
+"""
 
 import sys
 import tempfile

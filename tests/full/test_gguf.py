@@ -1,6 +1,8 @@
 """GGUF models on llama.cpp."""
 
+import importlib
 import json
+import shutil
 
 import pytest
 import torch
@@ -15,7 +17,7 @@ from ollaya.layouts import winnow
 from ollaya.sources import library
 from ollaya.tuning import metrics
 from ollaya.validation import validate
-from tests.support import clothes, pictures, real, tasks
+from tests.support import clothes, pictures, real
 from tests.support.servers import Server
 from tests.support.stores import QUESTIONS, store_at
 
@@ -76,13 +78,22 @@ def test_label_probabilities_match_transformers(imported):
 
 
 def test_an_imported_model_is_asked_where_it_answers(imported):
-    assert metrics.accuracy(tasks.outcomes(imported, "text", tasks.rows_of("topic", 40))) >= 0.4
+    asked = {
+        "type": "choice",
+        "instructions": "Which fruit?",
+        "criteria": ["apple", "pear", "plum"],
+    }
+    for fruit in asked["criteria"]:
+        answers = imported.decide("text", f"I picked a ripe {fruit}.", {"q": asked})["answers"]
+        assert answers["q"]["choice"] == fruit
 
 
-def test_a_model_that_answers_nowhere_is_refused(imported, tmp_path):
-    """Its chat template ends the model's turn before it starts."""
-    data = real.gguf(real.INSTRUCT, "q8_0").read_bytes()
-    (tmp_path / "m.gguf").write_bytes(data.replace(b"'Assistant:' }}", b"'http://www' }}", 1))
+def test_a_model_that_answers_nowhere_is_refused(imported, tmp_path, monkeypatch):
+    """With its last norm at zero, every token is as likely as any other."""
+    monkeypatch.syspath_prepend(real.llama_source() / "gguf-py")
+    path = shutil.copy(real.gguf(real.INSTRUCT, "q8_0"), tmp_path / "m.gguf")
+    tensors = importlib.import_module("gguf").GGUFReader(path, "r+").tensors
+    next(tensor for tensor in tensors if tensor.name == "output_norm.weight").data[:] = 0
     (tmp_path / "Modelfile").write_text("FROM ./m.gguf")
     assert "would be noise" in imported.cli("create", "m", cwd=tmp_path, check=False).stderr
 
@@ -102,7 +113,7 @@ def test_an_answer_is_the_same_whatever_is_cached(imported):
 
 
 def test_five_kinds_of_clothes_without_tiles(imported):
-    found = clothes.outcomes(imported, "whole", "test", clothes.FIVE, 3, nouls=False)["choice"]
+    found = clothes.outcomes(imported, "whole", "test", clothes.FIVE, 2, nouls=False)["choice"]
     assert metrics.accuracy(found) >= 0.75
 
 

@@ -13,7 +13,6 @@ from ollaya.deciding.local import LocalModel
 from ollaya.decision.jobs import Job
 from ollaya.engines.loaded import LoadedModel
 from ollaya.layouts.passes import Images, Row
-from ollaya.networks.families.bert import Bert
 from ollaya.runner.preparing import built_graph
 from ollaya.sources import library
 from ollaya.store.progress import Progress
@@ -72,9 +71,8 @@ def test_tiny_classifiers(make, tmp_path):
     assert_classifies_alike(store, "tiny", folder, LENGTHS["mixed"])
 
 
-def test_berts_classifier_reads_token_types(tmp_path, monkeypatch):
+def test_berts_classifier_reads_token_types(tmp_path):
     name = "BertForSequenceClassification"
-    monkeypatch.setitem(Bert.importable, name, "sequence-classification")
     torch.manual_seed(0)
     config = transformers.BertConfig(**tiny.SIZES | tiny.LABELS, initializer_range=0.1)
     oracle, store = getattr(transformers, name)(config).eval(), store_at(tmp_path / "models")

@@ -8,6 +8,7 @@ from ollaya.decision.answers import answer, answer_json, decision_json
 from ollaya.decision.calibration import Calibration
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question
+from ollaya.store.model import Parameters
 
 LEVELS = Question("q", "score", "", {"0": "low", "1": {"is": "mid"}, "2": "high"})
 
@@ -36,7 +37,8 @@ def test_a_tie_goes_to_the_first_option():
 def test_extras():
     job = Job("m", "", [LEVELS, Question("n", "noul", "", {"false": None, "true": None})])
     evaluation = Evaluation([Reading([0, 0, math.log(2)], 0.25), Reading([math.log(3), 0])])
-    plan = Plan(SimpleNamespace(calibration=Calibration()), job, None, ["laya", "logits"])
+    model = SimpleNamespace(calibration=Calibration(), parameters=Parameters(), known_layout=None)
+    plan = Plan(model, job, None, ["laya", "logits"])
     given = decision_json(plan.conclude(evaluation).decision)["answers"]
     assert given["q"]["laya"] == {"confidence": 0.0536, "act_probability": 0.25}
     assert given["n"] == {

@@ -22,7 +22,7 @@ def test_order_and_the_cache_change_nothing(tiny_root, model, monkeypatch):
         cold, *others = (
             loaded.decide(TICKET, choice(labels)) for labels in (LABELS, LABELS[::-1], LABELS)
         )
-        layout = loaded._local.model.layout
+        layout = loaded._answerer._local.model.layout
     assert len(getattr(layout, "encoder", layout)._kept) == 8
     assert min(cold.answers["q"].probabilities.values()) > 0
     for other in others:
@@ -65,7 +65,7 @@ def test_a_choice_is_similarity_plus_the_judges_view_of_the_shortlist(tiny_serve
 
 
 def test_duo_shares_its_networks_graphs_and_travels_whole(store, start_server, tmp_path):
-    assert len(list((store.root / "cache").glob("*/graph.onnx"))) == 5
+    assert len(list((store.root / "cache").glob("*/graph.onnx"))) == 8
     server = start_server()
     expected = server.decide("duo", TICKET, QUESTIONS)["answers"]
     assert len(server.runners) == 1

@@ -63,8 +63,9 @@ def test_json_output_escapes_what_a_terminal_would_obey(cli):
 
 
 def test_a_near_match_is_suggested(store, start_server, registry):
-    result = start_server(registry=registry.url).cli("run", "modren", "x", check=False)
-    assert "did you mean modern?" in result.stderr
+    server = start_server(registry=registry.url)
+    server.cli("cp", "ollaya.dev/library/modern", "tickets")
+    assert "did you mean tickets?" in server.cli("run", "tikets", "x", check=False).stderr
 
 
 def test_the_library_is_listed_without_a_server(tmp_path):

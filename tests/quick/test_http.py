@@ -14,8 +14,9 @@ import trio
 
 from ollaya import __version__, limits
 from ollaya.errors import QueueFull, RequestTimeout
+from ollaya.server.bodies import zstd
 from ollaya.server.budget import BodyBudget
-from ollaya.server.exchange import Exchange, zstd
+from ollaya.server.exchange import Exchange
 from ollaya.server.guards import matches
 from tests.support.servers import OLLAYA, Wire, wait_until
 from tests.support.stores import QUESTIONS, TICKET

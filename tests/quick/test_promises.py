@@ -27,7 +27,7 @@ ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests/fixtures"
 # A package may import from its own level's package and from later levels.
 LEVELS = [
-    {"cli", "testing", "api", "learning", "__main__"},
+    {"cli", "testing", "api", "learning", "mcp", "__main__"},
     {"server"},
     {"tuning"},
     {"deciding"},

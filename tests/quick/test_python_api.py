@@ -25,7 +25,8 @@ def model(tiny_root):
 @pytest.mark.parametrize("state", [TICKET, {"text": ("Где", "заказ")}, "a " * 600])
 def test_the_same_numbers_as_the_server(model, tiny_server, state):
     ours = attrs.asdict(
-        model.decide(state, QUESTIONS, extras=["laya"]), filter=lambda _, value: value is not None
+        model.decide(state, QUESTIONS, extras=["laya"]),
+        filter=lambda field, value: value is not None and field.name != "may_abstain",
     )
     served = tiny_server.decide("laya", state, QUESTIONS, extras=["laya"])
     assert ours.pop("eval_duration") > 0

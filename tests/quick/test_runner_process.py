@@ -113,6 +113,6 @@ def test_a_real_runner_answers_a_ping_only_while_it_works(tiny_root):
         while b"Done" not in child.stdout.readline():
             pass
         wait_until(lambda: not says_something(PING, 0.2))
-        child.stdin.write(encode(messages.Evaluate(Job("nli", "a " * 500, questions))))
+        child.stdin.write(encode(messages.Evaluate(Job("nli", "", questions), ["a " * 500])))
         wait_until(lambda: says_something(PING, 0.2))
         child.kill()

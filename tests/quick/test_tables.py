@@ -79,7 +79,8 @@ def test_stray_quotes_and_unused_columns_cost_no_row(tmp_path, text, states):
 
 def test_doubtful_quotes_are_named(tmp_path):
     (tmp_path / "rows.csv").write_text('text\n"big\nTV 32"\n"Great" stuff\n')
-    assert len(list(table := Table(tmp_path / "rows.csv"))) == 2
+    table = Table(tmp_path / "rows.csv")
+    assert len(list(table)) == 2
     stray, joined = table.notes
     assert stray.startswith("line 4")
     assert joined.startswith("line 2")

@@ -34,6 +34,8 @@ CASES = {
     "JSON state": ({"from": "Zoë", "items": [1, 2.5, None, True], "body": TICKET}, THREE_TYPES),
     "empty state": ("", THREE_TYPES),
     "cut state": (TICKET * 90, THREE_TYPES),
+    "cut conversation": ([f"Turn {n}. {TICKET}" for n in range(90)], THREE_TYPES),
+    "JSON instructions": (TICKET, {"q": {"type": "noul", "instructions": {"règle": "€ rendus"}}}),
     "cut options": (
         TICKET,
         {
@@ -69,7 +71,12 @@ def assert_matches_authors(server, agent, name, state, questions):
     rows = layout.encode(Job(name, state, validate(questions, Questions)), tokenizer).rows
     sequences = [
         build_sequence(
-            agent.tok, state, agent._to_internal(question), layout.max_len, layout.head_max_len
+            agent.tok,
+            state,
+            agent._to_internal(question),
+            layout.max_len,
+            layout.head_max_len,
+            truncate_left=isinstance(state, list),
         )
         for question in questions.values()
     ]

@@ -26,6 +26,8 @@ class Registry:
         self.ignores_ranges = False
         # By path, what goes wrong on each next request: a status, ("drop", n) or ("stall", n).
         self.faults = {}
+        # By path, more headers for every reply.
+        self.headers = {}
         self.released = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.registry = self
@@ -133,7 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def _start(self, status, length, **headers):
+        more = self.server.registry.headers.get(self.path, {})
         self.send_response(status)
-        for name, value in {"Content-Length": length, **headers}.items():
+        for name, value in {"Content-Length": length, **headers, **more}.items():
             self.send_header(name, str(value))
         self.end_headers()

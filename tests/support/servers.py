@@ -31,17 +31,20 @@ def free_port():
 
 
 def environment(home, **settings):
-    """The caller's settings never leak in. Lower-case names stand for OLLAYA_ variables."""
+    """The caller's settings never leak in. Lower-case names stand for OLLAYA_ variables.
+
+    Without a `host`, the port is 0, so that a command never reaches the user's own server.
+    """
     clean = {
         k: v
         for k, v in os.environ.items()
-        if not k.startswith(("OLLAYA_", "TYPESAFE_", "HF_TOKEN"))
+        if not k.startswith(("OLLAYA_", "TYPESAFE_", "HF_TOKEN", "HF_HOME"))
     }
     named = {
         key if key.isupper() else f"OLLAYA_{key.upper()}": str(value)
         for key, value in settings.items()
     }
-    return clean | {"HOME": str(home)} | named
+    return clean | {"HOME": str(home), "OLLAYA_HOST": "127.0.0.1:0"} | named
 
 
 def is_running(pid):

@@ -1,5 +1,6 @@
 """Stores for tests, filled through the product's own import."""
 
+import hashlib
 import itertools
 import random
 import shutil
@@ -11,6 +12,7 @@ from ollaya.hardware import Precision
 from ollaya.settings import Settings
 from ollaya.sources import library
 from ollaya.sources.create import Changes, create, create_from_files, create_from_recipe
+from ollaya.sources.pull import pull
 from ollaya.store import graphs
 from ollaya.store.manifest import Kind
 from ollaya.store.network import NETWORK_ANNOTATION
@@ -69,6 +71,22 @@ def derive(store, name, base, **changes):
 def add_recipe(store, name, make_recipe):
     with store.writing(store.settings.name(name)):
         create_from_recipe(store, make_recipe(), Changes(model=name), Progress())
+
+
+def pull_as_pinned(registry, store, name, folder, monkeypatch):
+    """Pulls a library entry from a hub of ours, with the folder's files in place of its own."""
+    model, _, tag = name.partition(":")
+    tags, paths = library._tags(model), [path for path in folder.rglob("*") if path.is_file()]
+    files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    registry.publish_on_hub(tags[tag]["repository"], files)
+    tags[tag] |= {"commit": "c" * 40}
+    if "rl_agent_config.json" in files:
+        del tags[tag]["calibration"]
+    for pin in tags[tag]["files"]:
+        data = files[pin["path"]]
+        pin |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+    monkeypatch.setattr(library, "_tags", lambda _: tags)
+    pull(Store(evolve(store.settings, hub_url=registry.url)), store.settings.name(name), Progress())
 
 
 def graph_of(store, model, precision):

@@ -134,13 +134,18 @@ def deberta(folder, seed=0, dtype="F32"):
     return _write(folder, weights, config, dtype)
 
 
-def bert(folder, seed=0):
+def bert(folder, seed=0, labels=None, **more):
+    """With `labels` it is a classifier."""
     weights = Weights(seed)
     _post_norm_layers(weights, "", "")
     weights.table("embeddings.position_embeddings.weight", 512, WIDTH, spread=0.1)
     weights.table("embeddings.token_type_embeddings.weight", 2, WIDTH, spread=0.1)
     config = SIZES | {"architectures": ["BertModel"], "model_type": "bert", "layer_norm_eps": 1e-12}
-    return _write(folder, weights, config)
+    if labels:
+        weights.linear("classifier", len(labels), WIDTH)
+        config |= {"architectures": ["BertForSequenceClassification"]}
+        config |= {"id2label": dict(enumerate(labels))}
+    return _write(folder, weights, config | more)
 
 
 def _modernbert(weights, prefix, config):

@@ -4,9 +4,11 @@ from ollaya.networks.families.base import Family
 from ollaya.networks.families.bert import Bert
 from ollaya.networks.families.deberta import Deberta
 from ollaya.networks.families.dinov2 import Dinov2
+from ollaya.networks.families.distilbert import DistilBert
 from ollaya.networks.families.llama import Llama
 from ollaya.networks.families.modernbert import ModernBert
 from ollaya.networks.families.mpnet import MpNet
+from ollaya.networks.families.roberta import Roberta
 from ollaya.networks.families.siglip import Siglip
 from ollaya.networks.families.t5 import T5
 
@@ -15,9 +17,11 @@ FAMILIES: dict[str, type[Family]] = {
     "bert": Bert,
     "deberta-v2": Deberta,
     "dinov2": Dinov2,
+    "distilbert": DistilBert,
     "llama": Llama,
     "modernbert": ModernBert,
     "mpnet": MpNet,
+    "roberta": Roberta,
     "siglip_vision_model": Siglip,
     "t5": T5,
 }

@@ -22,50 +22,68 @@ class PostNorm(Family):
     embedding_suffix = "embeddings.word_embeddings.weight"
     # The names of the projection and the norm that follow attention.
     attention_output: ClassVar = ("attention.output.dense", "attention.output.LayerNorm")
+    feed_forward: ClassVar = ("intermediate.dense", "output.dense", "output.LayerNorm")
 
     hidden_activation: str = field(default="gelu", metadata=only("gelu"))
 
     def after_attention(self, net: Layers, layer: str, x: Value, context: Value) -> Value:
         projection, norm = (f"{layer}.{name}" for name in self.attention_output)
         x = net.norm(x + net.linear(context, projection), norm, self.norm_eps)
-        hidden = net.linear(x, f"{layer}.intermediate.dense").op("Gelu")
-        x = x + net.linear(hidden, f"{layer}.output.dense")
-        return net.norm(x, f"{layer}.output.LayerNorm", self.norm_eps)
+        up, down, norm = (f"{layer}.{name}" for name in self.feed_forward)
+        return net.norm(x + net.linear(net.linear(x, up).op("Gelu"), down), norm, self.norm_eps)
 
 
 @frozen(kw_only=True)
 class Bert(PostNorm):
-    importable = {"BertModel": "mean-embedding"}
+    layer_name: ClassVar = "encoder.layer"
+    attention: ClassVar = ("attention.self.query", "attention.self.key", "attention.self.value")
+    importable = {
+        "BertModel": "mean-embedding",
+        "BertForSequenceClassification": "sequence-classification",
+    }
+
+    first_position: int = 0
 
     @classmethod
     def read_config(cls, config: JsonObject) -> JsonObject:
         require(config, hidden_act="gelu", position_embedding_type="absolute")
-        return super().read_config(config)
+        # The oldest configs leave it out.
+        return super().read_config({"layer_norm_eps": 1e-12, **config})
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
+        return self._layers(net, pairs, only_first=False)
+
+    def first_states(self, net: Layers) -> Value:
+        return self._layers(net, pairs=False, only_first=True)
+
+    def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
+        first = self._layers(net, pairs=True, only_first=True)
+        return net.linear(first, f"{self.prefix}pooler.dense", exact=True).op("Tanh")
+
+    def _layers(self, net: Layers, pairs: bool, only_first: bool) -> Value:
+        """With `only_first`, no other token goes on after the last attention."""
         packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
         x = self._embed(net, pairs)
         for index in range(self.num_hidden_layers):
-            layer = f"{self.prefix}encoder.layer.{index}"
+            layer = f"{self.prefix}{self.layer_name}.{index}"
             q, k, v = (
-                packing.split_heads(net.linear(x, f"{layer}.attention.self.{part}"), heads, width)
-                for part in ("query", "key", "value")
+                packing.split_heads(net.linear(x, f"{layer}.{name}"), heads, width)
+                for name in self.attention
             )
             scores = q.dot_rows(k, (width / heads) ** -0.5)
             context = packing.merge_heads(packing.attend(scores, v), heads, width)
+            if only_first and index == self.num_hidden_layers - 1:
+                x, context = (each.take(packing.first.reshape(-1)) for each in (x, context))
             x = self.after_attention(net, layer, x, context)
         return x
 
-    def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
-        first = super().pool_for_classifier(net, "cls")
-        return net.linear(first, f"{self.prefix}pooler.dense", exact=True).op("Tanh")
-
     def _embed(self, net: Layers, pairs: bool) -> Value:
         packing, prefix = net.packing, f"{self.prefix}embeddings"
-        types = net.checkpoint[f"{prefix}.token_type_embeddings.weight"]
+        places = net.checkpoint[f"{prefix}.position_embeddings.weight"][self.first_position :]
+        types = net.checkpoint.get(f"{prefix}.token_type_embeddings.weight")
         # The first text's type is folded into the positions, so single texts need no other table.
-        places = net.checkpoint[f"{prefix}.position_embeddings.weight"] + types[0]
+        places = places if types is None else places + types[0]
         x = packing.per_token(packing.embeddings) + net.graph.value(places).take(packing.positions)
-        if pairs:
+        if pairs and types is not None and len(types) > 1:
             x = x + net.graph.value(types - types[0]).take(packing.token_types)
         return net.norm(x, f"{prefix}.LayerNorm", self.norm_eps)

@@ -34,7 +34,10 @@ _V2_DEFAULTS = {
 
 @frozen(kw_only=True)
 class Deberta(PostNorm):
-    importable = {"DebertaV2ForSequenceClassification": "sequence-classification"}
+    importable = {
+        "DebertaV2Model": "mean-embedding",
+        "DebertaV2ForSequenceClassification": "sequence-classification",
+    }
 
     position_buckets: int
     max_relative_positions: int

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 @frozen(kw_only=True)
 class ModernBert(Family):
     embedding_suffix = "embeddings.tok_embeddings.weight"
-    importable = {"ModernBertForSequenceClassification": "sequence-classification"}
+    importable = {
+        "ModernBertModel": "mean-embedding",
+        "ModernBertForSequenceClassification": "sequence-classification",
+    }
 
     hidden_activation: str = field(default="gelu", metadata=only("gelu"))
     local_attention: int

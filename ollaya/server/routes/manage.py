@@ -1,16 +1,19 @@
 """Changing the store."""
 
+import os
 from collections.abc import Callable, Hashable
 
 import trio
 from attrs import field, frozen
 
+from ollaya import hubtokens
 from ollaya.decision.requests import NamedModel, model_name, writable_name
 from ollaya.jsontext import JsonObject
 from ollaya.server.exchange import Exchange
 from ollaya.server.state import ServerState
 from ollaya.sources import create as creating
 from ollaya.sources import pull as pulling
+from ollaya.sources.web import Web
 from ollaya.store.progress import Progress
 from ollaya.validation import validate, wire
 
@@ -36,12 +39,14 @@ class CopyRequest:
 async def pull(server: ServerState, exchange: Exchange) -> None:
     request = await exchange.parse(lambda body: validate(body, PullRequest))
     name = server.settings.name(request.model)
+    # Looked up again, as the server's user may have logged in since it started.
+    web = Web(server.settings.with_tokens(hubtokens.as_headers(os.environ) | exchange.headers))
     await _follow(
         server,
         exchange,
         name,
         request.stream,
-        lambda progress: pulling.pull(server.store, name, progress),
+        lambda progress: pulling.pull(server.store, name, progress, web),
     )
 
 

@@ -2,12 +2,15 @@
 
 A tag is either an entry or the name of the tag that it repeats. An entry may start `from` another
 and replace its keys, or name other entries as its `networks`. Tags of networks that we build also
-come as `-fp32`, `-fp16` and `-int8`.
+come as `-fp32`, `-fp16` and `-int8`. An entry that is `read_at_pull` takes its decision and arch
+layers from the configuration files at its commit.
 """
 
 import json
+from collections.abc import Callable
 from importlib.resources import files
 
+from ollaya.errors import DigestMismatch
 from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.base import MAIN
@@ -16,6 +19,9 @@ from ollaya.settings import HUB_URL
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.network import NETWORK_ANNOTATION
 from ollaya.store.recipe import Recipe
+
+# Gives the recipe for a repository on the hub, at a commit.
+Describe = Callable[[str, str], Recipe]
 
 _FOLDER = files(__name__)
 _DOCUMENTS = (Kind.ROUTER, Kind.DECISION, Kind.CALIBRATION, Kind.ARCH)
@@ -54,19 +60,35 @@ def entry(model: str, tag: str) -> JsonObject:
     return _joined(own) if "networks" in own else own
 
 
-def recipe(name: ModelName) -> Recipe | None:
+def has(name: ModelName) -> bool:
+    return _pins(name) is not None
+
+
+def recipe(name: ModelName, describe: Describe | None = None) -> Recipe | None:
+    """An entry that is `read_at_pull` needs `describe`."""
+    if not (pins := _pins(name)):
+        return None
+    pinned = _recipe(pins)
+    if not pins.get("read_at_pull"):
+        return pinned
+    assert describe
+    found = describe(pins["repository"], pins["commit"])
+    if {layer.digest for layer in found.files} != {layer.digest for layer in pinned.files}:
+        raise DigestMismatch(f"the hub lists other files for {name} than those that are pinned")
+    return Recipe(found.config | pinned.config, pinned.files, found.made | pinned.made)
+
+
+def _pins(name: ModelName) -> JsonObject | None:
     if (name.registry, name.namespace) != (DEFAULT_REGISTRY, DEFAULT_NAMESPACE):
         return None
     tags = _tags(name.model)
     if name.tag in tags:
-        return _recipe(entry(name.model, name.tag))
+        return entry(name.model, name.tag)
     base, _, precision = name.tag.rpartition("-")
-    if (
-        base in tags
-        and precision in tuple(Precision)
-        and "arch" in (pins := entry(name.model, base))
-    ):
-        return _recipe(pins | {"params": pins.get("params", {}) | {"precision": precision}})
+    if base in tags and precision in tuple(Precision):
+        pins = entry(name.model, base)
+        if "arch" in pins or pins.get("read_at_pull"):
+            return pins | {"params": pins.get("params", {}) | {"precision": precision}}
     return None
 
 
