@@ -23,6 +23,7 @@ from ollaya.errors import (
     UnsupportedModel,
 )
 from ollaya.imagefiles import open_images
+from ollaya.mcp import protocol
 from ollaya.names import BadName, ModelName
 from ollaya.networks.tensors import BadCheckpoint, read_header
 from ollaya.server import bodies
@@ -139,6 +140,15 @@ def multipart(data):
         open_images(parse_system_one(body).images)
 
 
+def mcp(data):
+    try:
+        if message := protocol.parse(data):
+            protocol.check_headers(message, {"mcp-protocol-version": protocol.MODERN})
+            assert json.loads(jsontext.compact(message.reply({})))["id"] == message.id
+    except protocol.Refusal as refusal:
+        assert json.loads(jsontext.compact(refusal.to_json()))["error"]["code"] < 0
+
+
 def origin(data):
     pattern, _, text = text_of(data).partition("\n")
     literal = re.sub(r"[\[?]", r"[\g<0>]", pattern)
@@ -185,6 +195,7 @@ TARGETS = {
         png,
         image,
         multipart,
+        mcp,
         origin,
         table,
     )

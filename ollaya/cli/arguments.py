@@ -16,6 +16,7 @@ class _OneLineErrors(Parser):
 COMMANDS: dict[str, tuple[str, str]] = {
     "run": ("run:run", "answer questions about a state or a whole file"),
     "serve": ("service:serve", "start the server"),
+    "mcp": ("mcp:mcp", "serve agents over the Model Context Protocol"),
     "stop": ("service:stop", "unload a model; without one, stop the server"),
     "pull": ("models:pull", "download a model"),
     "list": ("inspect:list_all", "list models (also: ls)"),

@@ -1,0 +1,89 @@
+"""MCP's streamable HTTP at `/mcp`, behind the daemon's guards."""
+
+import uuid
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from typing import Any
+
+from ollaya import jsontext
+from ollaya.errors import Abandoned, MethodNotAllowed, NotFound, OllayaError
+from ollaya.jsontext import JsonObject
+from ollaya.mcp import protocol
+from ollaya.mcp.methods import Methods
+from ollaya.mcp.protocol import Message, Refusal
+from ollaya.server.app import ERROR_HEADERS, answer_other_scopes
+from ollaya.server.budget import BodyBudget
+from ollaya.server.exchange import Exchange, Receive, Send
+from ollaya.server.guards import Guards
+
+PATH = "/mcp"
+_OWN_HEADERS = "MCP-Protocol-Version, Mcp-Method, Mcp-Name, Mcp-Session-Id"
+_MODERN_STATUSES = {protocol.NO_METHOD: 404, protocol.INVALID_PARAMS: 400}
+
+
+class App:
+    def __init__(self, methods: Methods, guards: Guards) -> None:
+        self._methods, self._guards, self._budget = methods, guards, BodyBudget()
+
+    async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await answer_other_scopes(scope, receive, send)
+        exchange = Exchange(scope, receive, send, self._budget)
+        try:
+            await self._serve(exchange)
+        except Abandoned:
+            pass
+        except Refusal as refusal:
+            await exchange.reply_json(refusal.to_json(), 400)
+        except OllayaError as error:
+            exchange.reply_headers |= ERROR_HEADERS.get(error.status, {})
+            refused = Refusal(protocol.INVALID_REQUEST, str(error))
+            await exchange.reply_json(refused.to_json(), error.status)
+        finally:
+            exchange.release()
+        return None
+
+    async def _serve(self, exchange: Exchange) -> None:
+        if not self._guards.admit(exchange):
+            exchange.reply_headers["access-control-allow-headers"] += f", {_OWN_HEADERS}"
+            return await exchange.reply(status=204)
+        if exchange.path.rstrip("/") != PATH:
+            raise NotFound(f"MCP is at {PATH}")
+        if exchange.method != "POST":
+            exchange.reply_headers["allow"] = "POST"
+            raise MethodNotAllowed("this path takes POST")
+        if message := protocol.parse(await exchange.read_body()):
+            protocol.check_headers(message, exchange.headers)
+            return await self._answer(exchange, message)
+        return await exchange.reply(status=202)
+
+    async def _answer(self, exchange: Exchange, message: Message) -> None:
+        # A session holds nothing. Its id only keeps one client from cancelling another's request.
+        client = uuid.uuid4() if message.is_modern else exchange.headers.get("mcp-session-id")
+        if message.method == "initialize":
+            exchange.reply_headers["mcp-session-id"] = uuid.uuid4().hex
+        streams = "text/event-stream" in exchange.headers.get("accept", "")
+
+        async def notify(notice: JsonObject) -> None:
+            if streams:
+                await _send_event(exchange, b"data: " + jsontext.compact(notice) + b"\n\n")
+
+        async with AsyncExitStack() as stack:
+            # In the older era a dropped connection is no cancellation.
+            if message.is_modern:
+                await stack.enter_async_context(exchange.while_connected())
+            response = await self._methods.handle(message, client, notify)
+        if exchange.status or (streams and message.id is not None and not response):
+            if response:
+                await notify(response)
+            await _send_event(exchange, b"", is_last=True)
+        elif response:
+            code = response.get("error", {}).get("code") if message.is_modern else None
+            await exchange.reply_json(response, _MODERN_STATUSES.get(code or 0, 200))
+        else:
+            await exchange.reply(status=202)
+
+
+async def _send_event(exchange: Exchange, data: bytes, *, is_last: bool = False) -> None:
+    exchange.reply_headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
+    await exchange.stream(data, "text/event-stream", is_last=is_last)

@@ -1,0 +1,87 @@
+"""The tools, as blocking calls to the daemon."""
+
+import json
+import time
+from collections.abc import Callable
+from importlib.resources import files
+
+from ollaya.cli.client import Client
+from ollaya.cli.known_failures import known_failures
+from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
+from ollaya.jsontext import JsonObject
+
+DEFAULT_MODEL = "duo:en"
+TOOLS = {
+    tool["name"]: tool
+    for tool in json.loads(files(__package__).joinpath("tools.json").read_bytes())
+}
+_PROGRESS_SECONDS = 0.1
+
+# Told how much is done, of how much, and what is going on.
+Report = Callable[[float, float | None, str], None]
+
+
+def call(
+    client: Client, name: str, given: JsonObject, default_model: str, report: Report
+) -> JsonObject:
+    """A tool's result. A failure is a result too, so that the agent can read it and try again."""
+    notes = []
+    try:
+        _check_names(TOOLS[name]["inputSchema"], given)
+        if name == "decide":
+            result = _decide(client, given | {"model": given.get("model") or default_model})
+            if failed := known_failures(result["model"], given.get("preset")):
+                notes.append(f"Do not rely on {', '.join(failed)}: this model is known to fail it.")
+        elif name == "list_models":
+            result = client.call("GET", "/api/tags")
+        elif name == "show_model":
+            result = client.call("POST", "/api/show", given)
+        else:
+            result = _pull(client, given["model"], report)
+    except OllayaError as error:
+        hint = "; pull_model downloads it" * (isinstance(error, ModelNotFound) and name == "decide")
+        return failure(f"{error}{hint}")
+    texts = [json.dumps(result, ensure_ascii=False), *notes]
+    content = [{"type": "text", "text": text} for text in texts]
+    return {"content": content, "structuredContent": result, "isError": False}
+
+
+def failure(text: str) -> JsonObject:
+    return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def _check_names(schema: JsonObject, given: JsonObject) -> None:
+    """The daemon checks the values, but would skip a misspelt name."""
+    if unknown := given.keys() - schema["properties"].keys():
+        known = ", ".join(schema["properties"]) or "none"
+        raise InvalidInput(f"there is no argument {min(unknown)[:40]!r}; the arguments are {known}")
+    for name in schema.get("required", ()):
+        if given.get(name) is None and not given.get("images"):
+            raise InvalidInput(f"the argument {name} is required")
+
+
+def _decide(client: Client, given: JsonObject) -> JsonObject:
+    state = "" if given.get("state") is None else given["state"]
+    state = state if isinstance(state, str | dict | list) else json.dumps(state)
+    reply = client.call("POST", "/api/decide", given | {"state": state})
+    if reply["state_truncated"] and not given.get("overflow"):
+        raise InvalidInput(
+            f"the state does not fit {reply['model']}; give overflow: windows to read all of it"
+        )
+    return {key: reply[key] for key in TOOLS["decide"]["outputSchema"]["required"]}
+
+
+def _pull(client: Client, model: str, report: Report) -> JsonObject:
+    layers: dict[str, tuple[int, int]] = {}
+    reported, reported_at = 0, 0.0
+    for line in client.stream("/api/pull", {"model": model}):
+        if "total" in line:
+            layers[line["digest"]] = line["completed"], line["total"]
+        done, total = (sum(sizes[side] for sizes in layers.values()) for side in (0, 1))
+        # The protocol wants progress that grows with every notice.
+        if done > reported and (
+            done == total or time.monotonic() > reported_at + _PROGRESS_SECONDS
+        ):
+            reported, reported_at = done, time.monotonic()
+            report(done, total, line["status"])
+    return {"model": model, "status": "success"}
