@@ -17,6 +17,7 @@ for part in sys.argv[1:] or (
     "taught",
     "batch",
     "photos",
+    "classifier",
     "gguf",
     "hostile",
 ):

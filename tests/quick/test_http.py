@@ -119,8 +119,8 @@ def test_encodings(tiny_server):
     reply = tiny_server.post(
         "/v1/systemone", b"--b\r\n", {"Content-Type": "multipart/form-data; boundary=b"}
     )
-    assert (reply.status) == (422)
-    assert "/api/decide" in reply.json["error"]
+    assert reply.status == 422
+    assert "malformed or cut short" in reply.json["error"]
 
 
 def test_the_body_limit(tiny_server):

@@ -128,7 +128,8 @@ def test_a_decider_of_the_fork_form_is_refused_before_its_weights(registry, tmp_
     weights = registry.blob("weights", b"gigabytes")
     layers = [registry.blob("graph.onnx", graph.SerializeToString()), weights]
     layers += [registry.blob("tokenizer", b"{}"), registry.blob("decision", pictures.TEXT_DECISION)]
-    name, store = registry.publish("d", {"model_format": "onnx"}, layers), store_at(tmp_path)
+    config = {"model_format": "onnx", "family": "decider"}
+    name, store = registry.publish("d", config, layers), store_at(tmp_path)
     with pytest.raises(UnsupportedModel, match="fork form"):
         pull(store, store.settings.name(name), Progress())
     assert not registry.requests_for(registry.path_of(weights))

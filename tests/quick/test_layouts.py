@@ -206,6 +206,9 @@ def test_every_library_entry_is_a_well_formed_model():
 
     for text in [*library.names(), "laya:en-int8", "nli:small-fp16"]:
         name = ModelName.parse(text)
+        # These are put together from the hub's files, as tests/full/test_hub_models.py does.
+        if name.model in ("coba", "gliclass"):
+            continue
         model, _ = library.recipe(name).build(name)
         assert model.router or model.layout.engine == "llama" or model.is_built_here, text
         assert model.context_length == model.config.context_length

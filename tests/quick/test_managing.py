@@ -240,7 +240,7 @@ def changing_config(**changes):
     ("spoil", "message"),
     [
         (changing_config(architectures=["LlamaForCausalLM"]), "LlamaForCausalLM; Ollaya runs Laya"),
-        (changing_config(id2label={"0": "sad", "1": "glad"}), "labels are sad, glad"),
+        (changing_config(id2label={"0": "sad", "1": "glad"}), "2 labels and 3 outputs"),
         (changing_config(conv_kernel_size=3), "conv_kernel_size"),
         (changing_config(num_hidden_layers=9), "no tensor"),
         (

@@ -44,7 +44,10 @@ LEVELS = [
 def assert_answers_as_released(server, name):
     expected = json.loads((FIXTURES / "answers.json").read_text())[name]
     assert server.post("/api/show", {"model": name}).json["digest"] == expected["digest"]
-    for key, answer in server.decide(name, TICKET, preset="mine")["answers"].items():
+    request = expected.get("request", {"state": TICKET, "preset": "mine"})
+    answers = server.post("/api/decide", {"model": name, **request}).json["answers"]
+    assert answers.keys() == expected["answers"].keys()
+    for key, answer in answers.items():
         shares = [answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
         assert shares == pytest.approx(expected["answers"][key], abs=2e-4)
 

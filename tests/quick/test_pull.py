@@ -369,7 +369,7 @@ def test_an_unreachable_registry(model):
 def test_a_library_model_needs_only_the_hub(model, monkeypatch):
     real_recipe = library.recipe
 
-    def with_tiny_files(name):
+    def with_tiny_files(name, _):
         recipe = real_recipe(name)
         for pinned, served in zip(recipe.files, model.layers, strict=False):
             model.registry.redirects[pinned.urls[0].removeprefix(HUB_URL)] = model.registry.path_of(
