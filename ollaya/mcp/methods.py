@@ -124,7 +124,7 @@ async def _on_daemon(work: Callable[[Client], T]) -> T:
 def _resources(client: Client) -> list[JsonObject]:
     presets = client.call("GET", "/api/presets")["presets"]
     listed = [(_MODELS, "models", "The models on this machine")]
-    listed += [(_PRESETS + p["name"], f"preset {p['name']}", p["description"]) for p in presets]
+    listed += [(_PRESETS + p["name"], f"preset {p['name']}", p.get("description")) for p in presets]
     return [
         {"uri": uri, "name": name, "description": text or "", "mimeType": "application/json"}
         for uri, name, text in listed

@@ -68,7 +68,7 @@ def test_a_cross_encoder():
     passages = ["Berlin has 3.5 million inhabitants.", *TEXTS]
     with pulled(name) as model:
         for passage in passages:
-            (expected,) = their_logits(real.hub_files(name), query, passage)
+            (expected,) = their_logits(real.hub_files(name), query, passage).tolist()
             own = model.decide({"passage": passage, "query": query}, extras=["logits"])
             asked = model.decide(passage, {"label": ollaya.Noul(query)}, extras=["logits"])
             assert own.answers == asked.answers
@@ -155,7 +155,7 @@ def test_gliclass_on_random_weights(registry, tmp_path, monkeypatch):
         calibrator_use_bias=True,
     )
     torch.manual_seed(0)
-    oracle = gliclass.GLiClassModel(config).eval()
+    oracle = gliclass.GLiClassModel(config).float().eval()
     for name, weight in oracle.named_parameters():
         if "encoder_model" not in name:
             weight.data += torch.randn_like(weight) / weight.shape[-1:].numel() ** 0.5

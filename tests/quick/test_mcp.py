@@ -32,8 +32,8 @@ def over_stdio(tiny_server):
     def send(*messages):
         lines = "".join(f"{m if isinstance(m, str) else json.dumps(m)}\n" for m in messages)
         settings = environment(tiny_server.home, host=tiny_server.url, default_model="nli")
-        options = {"capture_output": True, "text": True, "check": True, "env": settings}
-        printed = subprocess.run([*OLLAYA, "mcp"], input=lines, **options).stdout
+        options = {"capture_output": True, "text": True, "env": settings}
+        printed = subprocess.run([*OLLAYA, "mcp"], input=lines, check=True, **options).stdout
         return {reply["id"]: reply for reply in map(json.loads, printed.splitlines())}
 
     return send
