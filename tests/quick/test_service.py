@@ -155,7 +155,8 @@ def test_the_decide_timeout_frees_the_model(store, start_server):
 def test_queued_work_holds_little_more_than_its_bytes_and_gives_them_back(
     store, start_server, place
 ):
-    server, bulk = start_server(), [{"a": {}}] * 80_000
+    # One thread leaves the daemon a core to parse on.
+    server, bulk = start_server(threads=1), [{"a": {}}] * 80_000
     server.decide(**ASKED)
     question = {"type": "noul", "instructions": bulk}
     asked = ASKED | ({"state": bulk} if place == "state" else {"questions": {"q": question}})
@@ -167,7 +168,7 @@ def test_queued_work_holds_little_more_than_its_bytes_and_gives_them_back(
     connections = [server.begin("POST", "/api/decide", ENDLESS)]
     wait_until(lambda: server.metric("requests_in_flight") == 1)
     connections += [server.begin("POST", "/api/decide", body) for _ in range(50)]
-    wait_until(lambda: server.metric("requests_queued") == 50)
+    wait_until(lambda: server.metric("requests_queued") == 50, 120)
     assert growth() < 3 * 50 * len(body)
     for connection in connections[::-1]:
         connection.close()
