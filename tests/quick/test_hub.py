@@ -5,6 +5,7 @@ import json
 import pytest
 from attrs import evolve
 
+import ollaya
 from ollaya.errors import ModelNotFound, RegistryError, UnsupportedModel
 from ollaya.settings import HUB_URL, Settings
 from ollaya.sources.hub import HubRepository
@@ -14,7 +15,7 @@ from ollaya.store.progress import Progress
 from tests.support import pictures
 from tests.support.registry import Registry, digest
 from tests.support.servers import free_port, run_cli
-from tests.support.stores import store_at
+from tests.support.stores import QUESTIONS, TICKET, store_at
 
 TREE = f"/api/models/a/b/tree/{'c' * 40}?recursive=true"
 DRAFTS = [
@@ -147,3 +148,30 @@ def test_writing_to_another_store_than_the_servers(start_server, tiny_root, tmp_
     assert deliberate.returncode == 0
     assert "Warning" in deliberate.stderr
     assert "another store" not in server.cli("create", "mine", cwd=tmp_path).stderr
+
+
+def test_checkpoints_from_the_hub(registry, tiny_root, tmp_path, monkeypatch):
+    def files_of(name, prefix=""):
+        folder = tiny_root / "checkpoints" / name
+        return {
+            prefix + path.relative_to(folder).as_posix(): path.read_bytes()
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+
+    monkeypatch.setenv("HF_ENDPOINT", registry.url)
+    registry.publish_on_hub("Acme/Models", files_of("nli") | files_of("laya", "Tuned/"))
+    registry.publish_on_hub("acme/t5", files_of("flan"))
+    for name, twin in ("hf.co/Acme/Models", "nli"), ("huggingface.co/Acme/Models:tuned", "laya:en"):
+        with (
+            ollaya.load(name, pull=True, models=tmp_path) as pulled,
+            ollaya.load(twin, models=tiny_root / "models") as imported,
+        ):
+            assert (
+                pulled.decide(TICKET, QUESTIONS).answers
+                == imported.decide(TICKET, QUESTIONS).answers
+            )
+    with pytest.raises(UnsupportedModel, match="T5ForConditionalGeneration; Ollaya runs Laya"):
+        ollaya.pull("hf.co/acme/t5", models=tmp_path)
+    with pytest.raises(ModelNotFound):
+        ollaya.pull("hf.co/acme/none", models=tmp_path)

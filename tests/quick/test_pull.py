@@ -389,30 +389,3 @@ def test_a_library_model_needs_only_the_hub(model, monkeypatch):
     model.registry.seen.clear()
     model.pull("nli:small-int8", hub_url=model.registry.url)
     assert not model.registry.seen
-
-
-def test_checkpoints_from_the_hub(registry, tiny_root, tmp_path, monkeypatch):
-    def files_of(name, prefix=""):
-        folder = tiny_root / "checkpoints" / name
-        return {
-            prefix + path.relative_to(folder).as_posix(): path.read_bytes()
-            for path in folder.rglob("*")
-            if path.is_file()
-        }
-
-    monkeypatch.setenv("HF_ENDPOINT", registry.url)
-    registry.publish_on_hub("Acme/Models", files_of("nli") | files_of("laya", "Tuned/"))
-    registry.publish_on_hub("acme/t5", files_of("flan"))
-    for name, twin in ("hf.co/Acme/Models", "nli"), ("huggingface.co/Acme/Models:tuned", "laya:en"):
-        with (
-            ollaya.load(name, pull=True, models=tmp_path) as pulled,
-            ollaya.load(twin, models=tiny_root / "models") as imported,
-        ):
-            assert (
-                pulled.decide(TICKET, QUESTIONS).answers
-                == imported.decide(TICKET, QUESTIONS).answers
-            )
-    with pytest.raises(UnsupportedModel, match="T5ForConditionalGeneration; Ollaya runs Laya"):
-        ollaya.pull("hf.co/acme/t5", models=tmp_path)
-    with pytest.raises(ModelNotFound):
-        ollaya.pull("hf.co/acme/none", models=tmp_path)
