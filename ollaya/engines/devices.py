@@ -5,8 +5,10 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from ollaya.decision.jobs import Overflow
 from ollaya.errors import ModelLoadFailed
 from ollaya.hardware import CPU, Backend, Device, Precision
+from ollaya.layouts.nli import NliPairs
 from ollaya.limits import MIB
 from ollaya.networks.tensors import ITEM_BYTES, BadCheckpoint, index_tensors
 from ollaya.store.manifest import Kind, Layer
@@ -20,6 +22,8 @@ _WORKING_BYTES = 150 * MIB
 _BYTES_PER_SCORE = 8
 # Parsed, a BPE tokenizer.json takes about this many times its size.
 _TOKENIZER_GROWTH = 7
+# What a second row of full length adds, when two run side by side.
+_SECOND_ROW_BYTES = 110_000_000
 
 
 def onnx_gpu(setting: Device) -> Device | None:
@@ -47,6 +51,12 @@ def precision(store: Store, model: Model, *, on_gpu: bool) -> Precision:
         return preferred[0]
     here = (p for p in preferred if (graph := model.graph(p)) and store.has_blob(graph))
     return next(here, Precision.FP32)
+
+
+def has_many_rows(model: Model, network: Network) -> bool:
+    """Whether nearly every request brings several short rows, which may then run side by side."""
+    in_windows = isinstance(network.layout, NliPairs) and model.overflow is Overflow.WINDOWS
+    return in_windows and model.pinned_precision is Precision.INT8
 
 
 def expected_memory(store: Store, model: Model) -> int:
@@ -79,6 +89,7 @@ def _network_bytes(store: Store, model: Model, network: Network) -> int:
     if arch:
         scores = arch.backbone.num_attention_heads * network.layout.context_length**2
         weights += arch.backbone.derived_bytes + _BYTES_PER_SCORE * scores
+        weights += _SECOND_ROW_BYTES * has_many_rows(model, network)
     return weights
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ollaya.decision.jobs import Overflow
 from ollaya.engines.built_graph import BuiltGraph
+from ollaya.engines.devices import has_many_rows
 from ollaya.engines.engine import Engine
 from ollaya.engines.published_graph import PublishedGraph
 from ollaya.engines.session import Session
@@ -13,7 +13,6 @@ from ollaya.engines.unigram import Unigram
 from ollaya.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decider import DeciderVision
-from ollaya.layouts.nli import NliPairs
 from ollaya.layouts.sight import Sight
 from ollaya.store import graphs
 from ollaya.store.manifest import Layer
@@ -51,10 +50,7 @@ def open_engine(
     if built:
         vocabulary = built / graphs.VOCABULARY_FILE
         tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()
-        in_windows = isinstance(layout, NliPairs) and model.overflow is Overflow.WINDOWS
-        team = Team(
-            built, device, threads, has_many_rows=in_windows and precision is Precision.INT8
-        )
+        team = Team(built, device, threads, has_many_rows=has_many_rows(model, network))
         return BuiltGraph(store, network, team, tokenizer, device, precision)
     if isinstance(layout, DeciderVision):
         from ollaya.engines.vision_graphs import VisionGraphs
