@@ -3,21 +3,7 @@
 import pytest
 
 from ollaya.tuning import metrics
-from tests.support import real, tasks
-
-# Invented sentences, each with a noul that is true of it. Their labels are model-labelled.
-HIDDEN = {
-    "Please close my account at the end of the month.": "The writer wants to close their account.",
-    "I would like my money back for this order.": "The customer asks for a refund.",
-    "The app crashes every time I open it.": "Does the writer report a software problem?",
-    "If this is not fixed, my lawyer will be in touch.": "The writer threatens legal action.",
-    "Could we move our meeting to Thursday afternoon?": "Someone wants to reschedule a meeting.",
-    "I forgot my password and cannot sign in.": "The writer cannot log in.",
-    "My parcel still has not arrived.": "A delivery is late.",
-    "I am severely allergic to peanuts.": "Does the writer have an allergy?",
-    "Please take me off your mailing list.": "The writer wants to unsubscribe.",
-    "I have moved, so please update my address.": "The customer has a new address.",
-}
+from tests.support import needles, real, tasks
 
 
 @pytest.mark.parametrize(("task", "floor"), [("home", 0.85), ("intent", 0.93), ("topic", 0.77)])
@@ -37,20 +23,8 @@ def test_nouls_as_statements_and_as_questions(server, asked, statement, wants_re
 
 
 def test_one_sentence_in_a_thousand_words(server):
-    def is_true(state, asked):
-        body = {
-            "model": "duo:en",
-            "state": state,
-            "questions": {"q": {"type": "noul", "instructions": asked}},
-        }
-        return server.post("/v1/systemone", body).json["answers"]["q"]["noul"] > 0.5
-
-    cases = list(enumerate(list(HIDDEN.items()) * 4))
-    found = [is_true(tasks.unrelated_text(seed, text), asked) for seed, (text, asked) in cases]
-    alarms = [is_true(tasks.unrelated_text(seed), asked) for seed, (_, asked) in cases]
-    print(f"found {sum(found)}, false alarms {sum(alarms)}, of {len(cases)}")
-    assert sum(found) >= 0.85 * len(cases)
-    assert sum(alarms) <= 0.05 * len(cases)
+    # `make verify` has the rates over forty cases.
+    assert needles.search(server, list(needles.HIDDEN.items())[:2]) == ([True] * 2, [False] * 2)
 
 
 def test_other_wins_when_nothing_else_fits(server):

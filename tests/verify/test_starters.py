@@ -12,7 +12,7 @@ from ollaya.decision.calibration import Calibration, bucket
 from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
 from tests.full.contrasts import failing_questions, known
-from tests.support import real, tasks
+from tests.support import needles, real, tasks
 from tests.support.servers import Server
 
 CHOICES = ["home", "intent", "topic", "banking77", "hwu64"]
@@ -99,6 +99,14 @@ def test_duo_reaches_its_accuracy(measure, task):
 def test_duo_is_calibrated_on_tasks_that_it_was_not_fitted_on(measure):
     errors = [metrics.calibration_error(held_out(measure, "duo:en", task)) for task in CHOICES]
     assert statistics.fmean(errors) <= 0.10
+
+
+def test_one_sentence_in_a_thousand_words(tmp_path):
+    with Server(tmp_path, models=real.library_store("duo:en").root) as server:
+        found, alarms = needles.search(server, list(needles.HIDDEN.items()) * 4)
+    print(f"\nfound {sum(found)}, false alarms {sum(alarms)}, of {len(found)}")
+    assert statistics.fmean(found) >= 0.85
+    assert statistics.fmean(alarms) <= 0.05
 
 
 def test_duo_reads_other_languages(measure):
