@@ -14,6 +14,15 @@ from tests.support import guides, real
 from tests.support.servers import environment, free_port
 
 ROOT = Path(__file__).parents[2]
+PULLED = [
+    "nli:small",
+    "nli:small-int8",
+    "minilm:l6-int8",
+    "duo:en",
+    "smolvlm:256m-int8",
+    "dinov2:small-int8",
+    "hf.co/distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+]
 
 
 def run(*command, **options):
@@ -53,7 +62,7 @@ def installed(packages, tmp_path_factory):
 
 
 def user_environment(programs, home):
-    store = real.library_store("nli:small", "minilm", "duo:en")
+    store = real.library_store(*PULLED)
     models = shutil.copytree(
         store.root,
         home / ".ollaya/models",
@@ -77,7 +86,17 @@ def link_or_copy(source, destination):
 def test_the_examples_of_each_page(page, installed, tmp_path):
     if "```nginx" in page.read_text() and not shutil.which("nginx"):
         pytest.skip("nginx is not installed")
+    guides.add_users_files(page, tmp_path)
     guides.run_page(page, tmp_path, user_environment(installed, tmp_path))
+
+
+def test_the_python_examples_pass_mypy(installed, tmp_path):
+    examples = guides.python_examples()
+    assert examples
+    for number, text in enumerate(examples):
+        (tmp_path / f"example_{number}.py").write_text(text)
+    strict = "--strict", "--python-executable", installed / "python"
+    run(sys.executable, "-m", "mypy", *strict, ".", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("version", ["3.11", "3.13"])
@@ -96,7 +115,7 @@ def test_each_package_runs_the_main_job_on_the_newest_dependencies(
     shutil.rmtree(tmp_path / ".ollaya/models/cache")
     try:
         output = run(
-            "ollaya", "run", "nli:small", "--preset", "triage", "Give me my money back!", **options
+            "ollaya", "run", "duo:en", "--preset", "triage", "Give me my money back!", **options
         )
     finally:
         run("ollaya", "stop", **options)

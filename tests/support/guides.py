@@ -8,11 +8,13 @@ JSON that the previous example printed to the same shape.
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support import real
 from tests.support.servers import free_port
 
 ROOT = Path(__file__).parents[2]
@@ -25,6 +27,26 @@ def pages():
         for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
         if _EXAMPLE.search(page.read_text())
     ]
+
+
+def python_examples():
+    return [
+        text
+        for page in pages()
+        for action, _, language, text in _EXAMPLE.findall(page.read_text())
+        if (action, language) == ("run", "python")
+    ]
+
+
+def add_users_files(page, folder):
+    """What a page supposes that its reader has. Hats and shoes stand in for a garage's door."""
+    text = page.read_text()
+    if "--label intent" in text or 'label="intent"' in text:
+        shutil.copy(real.shared("intents/banking77-train10.csv"), folder / "tickets.csv")
+    if "photo.jpg" in text:
+        shutil.copy(min(real.shared("photos/test/hat").iterdir()), folder / "photo.jpg")
+        for label, kind in ("open", "hat"), ("closed", "shoes"):
+            shutil.copytree(real.shared(f"photos/train/{kind}"), folder / "photos" / label)
 
 
 def shape(value):
