@@ -99,7 +99,8 @@ def _answer_table(asker: Asker, arguments: Namespace, table: Table | PhotoTable)
             meter.show("rows", done, total)
         with_errors = f"; {failed} of them have an error in place of answers" if failed else ""
         name = "standard output" if arguments.output == STANDARD else arguments.output
-        meter.say(f"wrote {max(0, total - output.rows_done)} rows to {name}{with_errors}")
+        written = max(0, total - output.rows_done)
+        meter.say(f"wrote {written} row{'s' * (written != 1)} to {name}{with_errors}")
 
 
 def _most_rows(asker: Asker) -> int:

@@ -7,7 +7,7 @@ from contextlib import closing
 from attrs import evolve, frozen
 
 from ollaya.deciding.local import LocalModel
-from ollaya.decision.questions import Question
+from ollaya.decision.questions import Question, as_text
 from ollaya.decision.routing import MULTILINGUAL, route_by_script
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
@@ -183,7 +183,9 @@ def _language_warnings(parts: Parts, examples: Sequence[Example]) -> Iterator[st
 def _warnings(lesson: Lesson, parts: Parts, precision: float | None) -> Iterator[str]:
     question, outcomes = lesson.question, lesson.outcomes
     counts = Counter(outcome.label for outcome in outcomes)
-    names = enumerate(question.options)
+    # A level's key is its place, which is not what the file calls it.
+    levels = map(as_text, question.options.values())
+    names = enumerate(levels if question.type == "score" else question.options)
     if scarce := [f"{key} ({counts[i]})" for i, key in names if counts[i] < FEW_ROWS]:
         yield f"{question.id}: fewer than {FEW_ROWS} rows for {', '.join(scarce)}; add more"
     lowest, _ = metrics.wilson_interval(metrics.accuracy(outcomes), len(outcomes))

@@ -176,3 +176,9 @@ def test_damaged_heads_are_a_clear_error(teach, store):
     path.write_text(json.dumps(manifest))
     with pytest.raises(ollaya.OllayaError, match="heads"):
         ollaya.load("taught", models=store.root)
+
+
+def test_a_scarce_level_is_called_by_its_name(store):
+    rows = [{"text": row["text"], "stars": 1 + (n < 2)} for n, row in enumerate(ticket_rows(12))]
+    report = ollaya.teach("stars", rows, label="stars:score", encoder="encoder", models=store.root)
+    assert "stars: fewer than 5 rows for 2 (2); add more" in report.warnings
