@@ -35,8 +35,8 @@ QUESTIONS = {
 
 def assert_sensible(response):
     team, mood, refund = response.answers.values()
-    assert (response.model) == ("nli:small")
-    assert (team.choice) == ("billing")
+    assert response.model == "nli:small"
+    assert team.choice == "billing"
     assert mood.score > 0.5
     assert refund.noul > 0.5
     assert response.usage.input_tokens > 0
@@ -111,8 +111,8 @@ def test_ollama_client(registry, tiny_root, start_server):
     )
     assert client.copy("m", "twin").status == "success"
     assert [model.model for model in client.list().models] == ["twin:latest", "m:latest"]
-    assert (client.show("twin").details.family) == ("nli")
-    assert (client.show("twin").modelinfo["nli.context_length"]) == (512)
+    assert client.show("twin").details.family == "nli"
+    assert client.show("twin").modelinfo["nli.context_length"] == 512
     answers = client.systemone(
         "twin", "x", {key: q.model_dump() for key, q in QUESTIONS.items()}
     ).answers

@@ -228,8 +228,8 @@ def test_winnow_golden_prompts():
                 ]
             )
             continue
-        assert (winnow.prefix(winnow.safe(case["state"]))) == (case["prefix"])
-        assert (suffixes) == ([q["suffix"] for q in case["expected"]])
+        assert winnow.prefix(winnow.safe(case["state"])) == case["prefix"]
+        assert suffixes == [q["suffix"] for q in case["expected"]]
 
 
 def test_users_text_never_becomes_a_control_token(gemma):

@@ -62,7 +62,7 @@ def test_the_demo_ticket(server):
     intent, urgent, frustration, refund, churn = server.decide(
         "duo:en", DOUBLE_CHARGE, preset="triage"
     )["answers"].values()
-    assert (intent["choice"]) == ("refund")
+    assert intent["choice"] == "refund"
     assert frustration["score"] > 1.5
     assert min(urgent["noul"], refund["noul"], churn["noul"]) > 0.5
 
@@ -148,7 +148,7 @@ def test_pins_equal_the_published_manifests(name):
         on_hub = "huggingface.co" in layer["urls"][0]
         if on_hub or layer["mediaType"].endswith(same_bytes):
             mine, compared = ours[layer["mediaType"]], compared + 1
-            assert (mine.digest) == (layer["digest"])
-            assert (mine.size) == (layer["size"])
-            assert (mine.urls) == (layer["urls"] * on_hub)
+            assert mine.digest == layer["digest"]
+            assert mine.size == layer["size"]
+            assert mine.urls == layer["urls"] * on_hub
     assert compared

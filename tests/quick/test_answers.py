@@ -30,8 +30,8 @@ def test_the_contracts_worked_example():
 
 def test_a_tie_goes_to_the_first_option():
     tied = answer(Question("q", "choice", "", dict.fromkeys("bac")), [1 / 3] * 3)
-    assert (tied.choice) == ("b")
-    assert (str(tied.confidence)) == ("0.0")
+    assert tied.choice == "b"
+    assert str(tied.confidence) == "0.0"
 
 
 def test_extras():

@@ -95,8 +95,8 @@ def test_stray_members_are_never_written(importing, tmp_path):
             lambda members, _: members.update({"../../escaped": b"x", "blobs/../../escaped": b"x"})
         )
     )
-    assert (len(store.names())) == (1)
-    assert (list(tmp_path.rglob("escaped"))) == ([])
+    assert len(store.names()) == 1
+    assert list(tmp_path.rglob("escaped")) == []
 
 
 def test_manifests_behind_a_link_keep_their_blobs(store, tmp_path):

@@ -46,7 +46,7 @@ def test_run_starts_a_server_pulls_and_answers_and_stop_ends_it(registry, tiny_r
     finally:
         assert "stopped" in run_cli(tmp_path, "stop", **settings).stderr
     version = run_cli(tmp_path, "-v", **settings)
-    assert (version.stdout) == (f"ollaya version is {__version__}\n")
+    assert version.stdout == f"ollaya version is {__version__}\n"
     assert "no server" in version.stderr
     assert "loaded m:latest" in (tmp_path / ".ollaya/logs/server.log").read_text()
 
@@ -54,7 +54,7 @@ def test_run_starts_a_server_pulls_and_answers_and_stop_ends_it(registry, tiny_r
 def test_a_bad_setting_stops_the_server_and_reaches_the_user(tmp_path):
     for setting in {"keep_alive": "soon"}, {"device": "cuda:99"}:
         result = run_cli(tmp_path, "list", check=False, host=f"127.0.0.1:{free_port()}", **setting)
-        assert (result.returncode) == (1)
+        assert result.returncode == 1
         assert f"OLLAYA_{next(iter(setting)).upper()}" in result.stderr
 
 
@@ -159,8 +159,8 @@ def test_an_error_is_one_line(tiny_server, arguments, message):
     result = tiny_server.cli(*arguments, check=False)
     (line,) = [line for line in result.stderr.splitlines() if "--preset triage" not in line]
     assert result.returncode > 0
-    assert (result.stdout) == ("")
-    assert (line.startswith("Error: ")) is (True)
+    assert result.stdout == ""
+    assert line.startswith("Error: ") is True
     assert message in line
 
 
@@ -175,8 +175,8 @@ def test_managing_models_and_presets(tiny_server, tiny_root, tmp_path):
     assert "team, anger, refund" in tiny_server.cli("show", "folder").stdout
     assert json.loads(tiny_server.cli("show", "folder", "--questions").stdout) == QUESTIONS
     header, newest, *_ = tiny_server.cli("ls").stdout.splitlines()
-    assert (header.split()) == (["NAME", "ID", "SIZE", "MODIFIED"])
-    assert (newest.split()[0]) == ("folder:copy")
+    assert header.split() == ["NAME", "ID", "SIZE", "MODIFIED"]
+    assert newest.split()[0] == "folder:copy"
     measured = json.loads(
         tiny_server.cli("bench", "folder", "--runs", "2", "--format", "json").stdout
     )
@@ -236,9 +236,9 @@ def test_the_prompt(tiny_server):
     )
     os.close(keyboard)
     os.close(terminal)
-    assert (result.stdout.count("q1 ")) == (1)
-    assert (result.stdout.count("is_spam ")) == (1)
-    assert (result.stdout.count('"is_spam"')) == (1)
+    assert result.stdout.count("q1 ") == 1
+    assert result.stdout.count("is_spam ") == 1
+    assert result.stdout.count('"is_spam"') == 1
     assert 'preset "none" not found' in result.stderr
     assert "unknown command" in result.stderr
 

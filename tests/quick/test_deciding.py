@@ -14,14 +14,15 @@ def test_the_native_response(tiny_server):
     body = tiny_server.decide(
         "NLI", TICKET, QUESTIONS, unknown=1, stream=False, images=[], preset=None
     )
-    assert " ".join(body) == (
-        "model answers usage routing state_truncated done_reason created_at total_duration "
+    assert (
+        " ".join(body)
+        == "model answers usage routing state_truncated done_reason created_at total_duration "
         "load_duration eval_duration"
     )
-    assert (body["model"]) == ("nli:latest")
-    assert (body["routing"]) is (None)
-    assert (body["state_truncated"]) is (False)
-    assert (body["done_reason"]) == ("decide")
+    assert body["model"] == "nli:latest"
+    assert body["routing"] is None
+    assert body["state_truncated"] is False
+    assert body["done_reason"] == "decide"
     assert [" ".join(answer) for answer in body["answers"].values()] == [
         "type choice confidence probabilities",
         "type score confidence legend probabilities",
@@ -48,8 +49,9 @@ def test_the_contracts_reference_error(tiny_server):
     )
     too_short = "List should have at least 2 items after validation, not 1"
     assert reply.status == 422
-    assert reply.data.decode() == (
-        f'{{"error":"state: Field required; questions.urgency.score.criteria: {too_short}",'
+    assert (
+        reply.data.decode()
+        == f'{{"error":"state: Field required; questions.urgency.score.criteria: {too_short}",'
         '"code":"INVALID_REQUEST","detail":['
         '{"loc":["body","state"],"msg":"Field required","type":"missing"},'
         f'{{"loc":["body","questions","urgency","score","criteria"],"msg":"{too_short}","type":"too_short",'
@@ -115,31 +117,31 @@ def test_every_problem_comes_at_once_in_field_order(tiny_server):
 )
 def test_invalid_requests(tiny_server, changes, issues):
     reply = tiny_server.post("/api/decide", ASKED | changes)
-    assert (reply.error) == ((422, "INVALID_REQUEST"))
-    assert (reply.issues) == (issues)
+    assert reply.error == ((422, "INVALID_REQUEST"))
+    assert reply.issues == issues
 
 
 def test_a_long_state_is_cut_natively_and_refused_on_v1(tiny_server):
     long = ASKED | {"model": "laya", "state": "the word " * 300}
     assert tiny_server.decide(**long)["state_truncated"]
     reply = tiny_server.post("/v1/systemone", long)
-    assert (reply.error) == ((422, "STATE_TRUNCATED"))
-    assert (reply.json["detail"][0]["ctx"]) == ({"model": "laya:en"})
+    assert reply.error == ((422, "STATE_TRUNCATED"))
+    assert reply.json["detail"][0]["ctx"] == {"model": "laya:en"}
 
 
 def test_the_state_token_limit(tiny_server):
     assert tiny_server.decide("laya:en", "a " * 65_536, QUESTIONS)["state_truncated"]
     reply = tiny_server.post("/v1/systemone", ASKED | {"state": "a " * 65_537})
-    assert (reply.error) == ((422, "INPUT_TOO_LONG"))
-    assert (reply.json["detail"][0]["ctx"]) == ({"max_tokens": 65_536, "tokens": 65_537})
+    assert reply.error == ((422, "INPUT_TOO_LONG"))
+    assert reply.json["detail"][0]["ctx"] == {"max_tokens": 65_536, "tokens": 65_537}
 
 
 def test_too_many_options(tiny_server):
     questions = {"q": {"type": "choice", "criteria": [f"a a a {n}" for n in range(255)]}}
     assert len(tiny_server.decide("nli", TICKET, questions)["answers"]["q"]["probabilities"]) == 255
     reply = tiny_server.post("/api/decide", ASKED | {"model": "laya:en", "questions": questions})
-    assert (reply.error) == ((422, "TOO_MANY_OPTIONS"))
-    assert (reply.issues) == ([(("questions", "q", "choice", "criteria"), "too_many_options")])
+    assert reply.error == ((422, "TOO_MANY_OPTIONS"))
+    assert reply.issues == [(("questions", "q", "choice", "criteria"), "too_many_options")]
 
 
 @pytest.mark.parametrize(
@@ -158,8 +160,8 @@ def test_a_router_answers_with_its_target(tiny_server, state, route, model):
         "route": route,
         "reason": body["routing"]["reason"],
     }
-    assert (body["model"]) == (model)
-    assert (body["answers"]) == (tiny_server.decide(model, state, QUESTIONS)["answers"])
+    assert body["model"] == model
+    assert body["answers"] == tiny_server.decide(model, state, QUESTIONS)["answers"]
 
 
 def test_what_is_not_found(tiny_server):
@@ -181,19 +183,19 @@ def test_loading_unloading_and_expiry(store, start_server):
 
     server = start_server(default_model="nli")
     loaded = server.post("/api/decide", {"model": "laya", "keep_alive": -1}).json
-    assert (loaded["done_reason"]) == ("load")
-    assert (loaded["answers"]) == ({})
-    assert (loaded["routing"]) is (None)
-    assert (loaded["eval_duration"]) == (0)
+    assert loaded["done_reason"] == "load"
+    assert loaded["answers"] == {}
+    assert loaded["routing"] is None
+    assert loaded["eval_duration"] == 0
     assert loaded["load_duration"] > 0
     first, second = server.get("/api/ps").json["models"]
-    assert (first["name"]) == ("laya:en")
-    assert (second["name"]) == ("modern:latest")
-    assert (first["expires_at"]) is (None)
-    assert (first["device"]) == ("cpu")
-    assert (first["size_vram"]) == (0)
-    assert (first["context_length"]) == (512)
-    assert (first["details"]["quantization_level"]) == ("F32")
+    assert first["name"] == "laya:en"
+    assert second["name"] == "modern:latest"
+    assert first["expires_at"] is None
+    assert first["device"] == "cpu"
+    assert first["size_vram"] == 0
+    assert first["context_length"] == 512
+    assert first["details"]["quantization_level"] == "F32"
     assert first["size"] > 20e6
     for _ in "loaded", "not loaded":
         assert (
@@ -214,6 +216,6 @@ def test_loading_unloading_and_expiry(store, start_server):
 def test_a_load_that_takes_too_long(store, start_server):
     server = start_server(load_timeout="1ms")
     reply = server.post("/api/decide", ASKED)
-    assert (reply.error) == ((500, "MODEL_LOAD_FAILED"))
+    assert reply.error == ((500, "MODEL_LOAD_FAILED"))
     assert "OLLAYA_LOAD_TIMEOUT" in reply.json["error"]
-    assert (server.runners) == ([])
+    assert server.runners == []

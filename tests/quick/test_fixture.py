@@ -27,14 +27,14 @@ def test_scripted_answers_errors_and_requests(ollaya_server):
         {"team": {"other": 0.75, "billing": 0.25}, "anger": 2, "refund": False}, when="crash"
     )
     team, anger, refund = ask(ollaya_server, model="jev-latest")["answers"].values()
-    assert (team["choice"]) == ("technical")
-    assert (team["confidence"]) == (1)
-    assert (anger["score"]) == (1.1982)
-    assert (refund["noul"]) == (0.9)
+    assert team["choice"] == "technical"
+    assert team["confidence"] == 1
+    assert anger["score"] == 1.1982
+    assert refund["noul"] == 0.9
     team, anger, refund = ask(ollaya_server, {"text": "a crash"})["answers"].values()
-    assert (team["probabilities"]) == ({"billing": 0.25, "technical": 0, "other": 0.75})
-    assert (anger["score"]) == (2)
-    assert (refund["noul"]) == (0)
+    assert team["probabilities"] == {"billing": 0.25, "technical": 0, "other": 0.75}
+    assert anger["score"] == 2
+    assert refund["noul"] == 0
 
     ollaya_server.fail("QUEUE_FULL", times=2)
     assert [ask(ollaya_server).get("status") for _ in range(3)] == [503, 503, None]
@@ -44,8 +44,8 @@ def test_scripted_answers_errors_and_requests(ollaya_server):
         ask(ollaya_server, questions={"team": {"type": "box"}})["detail"][0]["type"]
         == "union_tag_invalid"
     )
-    assert (len(ollaya_server.requests)) == (7)
-    assert (ollaya_server.requests[2]["state"]) == ({"text": "a crash"})
+    assert len(ollaya_server.requests) == 7
+    assert ollaya_server.requests[2]["state"] == {"text": "a crash"}
     with pytest.raises(InvalidRequest):
         ollaya_server.fail("BAD_LUCK")
     ollaya_server.reset()
@@ -70,8 +70,8 @@ def test_a_script_from_a_file(start_server, tmp_path):
     server = start_server(script=tmp_path / "script.json")
     assert server.cli("run", "scripted", "x", "--ask", "?").stdout.split()[:2] == ["q1", "yes"]
     assert server.post("/api/copy", {"source": "scripted", "destination": "x"}).status == 403
-    assert (server.names()) == (["scripted:latest"])
-    assert not (server.models.exists())
+    assert server.names() == ["scripted:latest"]
+    assert not server.models.exists()
 
 
 def test_under_xdist_each_test_has_its_own_server_and_leaves_nothing(pytester):

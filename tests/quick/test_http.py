@@ -47,9 +47,9 @@ def test_root_and_version(tiny_server):
 )
 def test_other_paths_and_methods(tiny_server, method, path, error):
     reply = tiny_server.request(method, path)
-    assert (reply.error) == (error)
-    assert (list(reply.json)) == (["error", "code"])
-    assert (reply.headers["content-type"]) == ("application/json")
+    assert reply.error == error
+    assert list(reply.json) == ["error", "code"]
+    assert reply.headers["content-type"] == "application/json"
     assert reply.headers["allow"] == ("POST" if reply.status == 405 else None)
     assert ("/api/decide" in reply.json["error"]) == (path == "/api/chat")
 
@@ -252,15 +252,15 @@ def test_the_api_key_and_cors(start_server):
     assert server.get("/").status == 200
     for header in "", "Bearer wrong", "Basic sesame", "Bearer sesamé":
         refused = server.get("/api/tags", {"Authorization": header})
-        assert (refused.error) == ((401, "UNAUTHORIZED"))
-        assert (refused.headers["www-authenticate"]) == ("Bearer")
+        assert refused.error == ((401, "UNAUTHORIZED"))
+        assert refused.headers["www-authenticate"] == "Bearer"
     assert server.get("/api/tags", {"Authorization": "bearer sesame"}).status == 200
     assert "NAME" in server.cli("list").stdout
     preflight = server.request(
         "OPTIONS", "/v1/systemone", None, {"Origin": "https://app.example.com"}
     )
-    assert (preflight.status) == (204)
-    assert (preflight.headers["access-control-allow-origin"]) == ("https://app.example.com")
+    assert preflight.status == 204
+    assert preflight.headers["access-control-allow-origin"] == "https://app.example.com"
     assert "X-TypeSafe-Retry-Count" in preflight.headers["access-control-allow-headers"]
     assert (
         "Retry-After"

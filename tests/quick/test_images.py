@@ -142,8 +142,8 @@ def test_published_decider_graphs_answer_from_a_registry(registry, start_server,
     blind = server.decide(vision, "what", COLOUR)
     for name, colour in {"red": (255, 0, 0), "blue": (0, 0, 255)}.items():
         seen = server.decide(vision, "what", COLOUR, images=[pictures.plain(colour)])
-        assert (seen["answers"]["colour"]["choice"]) == (name)
-        assert (seen["usage"]["input_tokens"] - blind["usage"]["input_tokens"]) == (2 * 72)
+        assert seen["answers"]["colour"]["choice"] == name
+        assert seen["usage"]["input_tokens"] - blind["usage"]["input_tokens"] == 2 * 72
     assert sum(
         server.decide(text, list(range(9)), COLOUR)["answers"]["level"]["probabilities"].values()
     ) == pytest.approx(1, abs=1e-3)
@@ -181,5 +181,5 @@ def test_published_decider_graphs_answer_from_a_registry(registry, start_server,
         reply = server.post(
             "/api/decide", {"model": vision, "state": "", "questions": COLOUR} | change
         )
-        assert (reply.status) == (422)
+        assert reply.status == 422
         assert message in reply.json["error"]

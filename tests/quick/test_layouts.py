@@ -93,9 +93,9 @@ def test_nli_cuts_only_the_state(state, hypothesis, kept):
             rows(*asked)
     else:
         (row,) = rows(*asked)
-        assert (row.ids.count("s")) == (kept)
-        assert (row.ids.count("h")) == (hypothesis)
-        assert (row.truncated) == (kept < state)
+        assert row.ids.count("s") == kept
+        assert row.ids.count("h") == hypothesis
+        assert row.truncated == (kept < state)
 
 
 def test_nli_refuses_a_template_with_an_unknown_placeholder():
@@ -121,10 +121,10 @@ def test_laya_sequence_and_budgets():
             "criteria": dict.fromkeys("abcdefghijkl", "d " * 20),
         },
     )
-    assert (row.markers) == (list(range(26, 181, 14)))
-    assert (row.ids.count("s")) == (316)
-    assert (len(row.ids)) == (512)
-    assert (row.truncated) is (True)
+    assert row.markers == list(range(26, 181, 14))
+    assert row.ids.count("s") == 316
+    assert len(row.ids) == 512
+    assert row.truncated is True
 
 
 def test_laya_fits_126_long_options():
@@ -152,8 +152,8 @@ def test_flan_spells_json_as_lines_and_keeps_the_question_when_it_cuts():
         in texts(rows(flan, {"user": {"name": "Ann"}, "tags": ["a", "b"], "n": None}, TEAM))[0]
     )
     (row,) = rows(flan, "s " * 99, TEAM)
-    assert (len(row.ids)) == (40)
-    assert (row.truncated) is (True)
+    assert len(row.ids) == 40
+    assert row.truncated is True
     assert "other" in row.ids
 
 
@@ -167,12 +167,13 @@ def test_winnow_writes_json_as_its_authors_do():
 def test_winnow_shares_the_state_and_cuts_it_to_its_budget():
     (row,) = rows(library_layout("winnow:e4b", max_state_tokens=4), "abcdefgh", TEAM, Characters)
     assert "".join(row.ids[: row.shared]).endswith('user\nState:\n"abc\n')
-    assert "".join(row.ids[row.shared :]) == (
-        '\nQuestion: "Which team?"\nOptions:\nA: "billing: refunds"\nB: "other"\n'
+    assert (
+        "".join(row.ids[row.shared :])
+        == '\nQuestion: "Which team?"\nOptions:\nA: "billing: refunds"\nB: "other"\n'
         "Return the correct letter label.<turn|>\n<|turn>model\nAnswer:\n"
     )
-    assert (row.labels) == ([236776, 236799])
-    assert (row.truncated) is (True)
+    assert row.labels == [236776, 236799]
+    assert row.truncated is True
 
 
 def test_llm_logits_lists_yes_first_and_answers_false_first():
@@ -194,8 +195,8 @@ def test_llm_logits_lists_yes_first_and_answers_false_first():
     question = {"type": "noul", "instructions": "Is it?", "criteria": {"false": "never"}}
     (row,) = rows(layout, "x", question, Characters)
     assert "".join(row.ids[: row.shared]) == f"<s>{SYSTEM}<u>State:\nx\n\nQuestion: "
-    assert "".join(row.ids[row.shared :]) == (
-        "Is it?\nOptions:\nA. Yes\nB. No: "
+    assert (
+        "".join(row.ids[row.shared :]) == "Is it?\nOptions:\nA. Yes\nB. No: "
         "never\nAnswer with the label of the correct option only.<a>"
     )
     assert layout.read(validate({"q": question}, Questions)[0], [[[7.0, 3.0]]]).logits == [3.0, 7.0]

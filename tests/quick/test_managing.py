@@ -27,13 +27,14 @@ def test_create_show_and_recreate(tiny_server, tmp_path):
         "success",
     ]
     shown = tiny_server.post("/api/show", {"model": "mine"}).json
-    assert " ".join(shown) == (
-        "license modelfile parameters questions router details model_info capabilities "
+    assert (
+        " ".join(shown)
+        == "license modelfile parameters questions router details model_info capabilities "
         "modified_at digest"
     )
-    assert (shown["license"]) == ("One.\n\nTwo.")
-    assert (shown["parameters"]) == ("precision fp32")
-    assert (shown["questions"]) == (QUESTIONS)
+    assert shown["license"] == "One.\n\nTwo."
+    assert shown["parameters"] == "precision fp32"
+    assert shown["questions"] == QUESTIONS
     assert shown["details"] == {
         "parent_model": "nli:latest",
         "format": "onnx",
@@ -92,9 +93,9 @@ def test_invalid_creates(tiny_server, changes, issue):
 
 def test_a_router_is_shown_as_itself_and_keeps_its_targets_under_any_name(tiny_server):
     shown = tiny_server.post("/api/show", {"model": "laya"}).json
-    assert (shown["router"]["default"]) == ("english")
-    assert (shown["details"]["format"]) == ("router")
-    assert (shown["details"]["quantization_level"]) == ("")
+    assert shown["router"]["default"] == "english"
+    assert shown["details"]["format"] == "router"
+    assert shown["details"]["quantization_level"] == ""
     assert shown["capabilities"] == ["choice", "score", "noul"]
     assert tiny_server.post("/api/show", {"model": "laya:en"}).json["capabilities"][-1] == "act"
     tiny_server.post("/api/create", {"model": "acme/made", "from": "laya", "questions": QUESTIONS})
@@ -163,8 +164,8 @@ def test_presets(store, start_server):
         "agent",
         "mine",
     ]
-    assert (list(listed[0])) == (["name", "builtin", "description", "questions"])
-    assert (list(listed[-1])) == (["name", "builtin", "questions", "modified_at"])
+    assert list(listed[0]) == ["name", "builtin", "description", "questions"]
+    assert list(listed[-1]) == ["name", "builtin", "questions", "modified_at"]
     assert server.post("/api/presets/show", mine).json["questions"] == QUESTIONS
     assert list(server.decide("nli", TICKET, preset="mine")["answers"]) == listed[-1]["questions"]
     assert server.post("/api/presets/show", {"name": "broken"}).error == (500, "STORAGE_ERROR")

@@ -63,8 +63,8 @@ def test_a_target_inherits_what_it_leaves_out():
 def test_the_configured_registry_is_left_out_and_keeps_its_scheme():
     home = Registry.parse("http://box:5000/")
     name = ModelName.parse("box:5000/library/m", home)
-    assert (str(name)) == ("m:latest")
-    assert (name.registry.url) == ("http://box:5000")
+    assert str(name) == "m:latest"
+    assert name.registry.url == "http://box:5000"
 
 
 @given(st.from_regex(r"([a-z.]{1,4}/){0,2}[a-z._-]{1,4}(:[a-z._-]{1,3})?", fullmatch=True))

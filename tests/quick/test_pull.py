@@ -100,8 +100,8 @@ def test_the_stream_and_the_stored_layout(model, start_server, tiny_server):
     )
 
     again = server.post("/api/pull", {"model": model.publish("twin")}).lines
-    assert (len([line for line in again if line.get("digest") == model.weights["digest"]])) == (1)
-    assert (len(model.ranges)) == (1)
+    assert len([line for line in again if line.get("digest") == model.weights["digest"]]) == 1
+    assert len(model.ranges) == 1
     assert server.post("/api/pull", {"model": f"{model.name}:xl"}).json == {
         "error": (
             f'model "{model.registry.host}/library/m:xl" not found in registry '
@@ -143,8 +143,8 @@ def test_pulls_join_block_other_writes_and_stop_with_their_last_client(model, st
     restarted = start_server()
     both = [restarted.begin("POST", "/api/pull", body) for _ in range(2)]
     assert [finish(connection).lines[-1] for connection in both] == [{"status": "success"}] * 2
-    assert (model.ranges) == ([None, f"bytes=1000-{model.size - 1}"])
-    assert (model.is_whole) is (True)
+    assert model.ranges == [None, f"bytes=1000-{model.size - 1}"]
+    assert model.is_whole is True
 
 
 def test_retries_keep_their_bytes_and_progress_resets_their_count(model):
@@ -175,8 +175,8 @@ def test_a_large_blob_comes_in_parts_where_ranges_work(model, monkeypatch, ignor
     model.registry.ignores_ranges = ignores_ranges
     model.registry.faults[model.path] = [("drop", 100)]
     model.pull()
-    assert (model.is_whole) is (True)
-    assert (None in model.ranges) == (ignores_ranges)
+    assert model.is_whole is True
+    assert (None in model.ranges) == ignores_ranges
 
 
 @pytest.mark.parametrize(
@@ -187,8 +187,8 @@ def test_a_source_that_never_recovers_is_an_error(model, fault, tries):
     model.registry.faults[model.path] = [fault] * 20
     with pytest.raises(RegistryError):
         model.pull()
-    assert (len(model.ranges)) == (tries)
-    assert (model.store.names()) == ([])
+    assert len(model.ranges) == tries
+    assert model.store.names() == []
 
 
 def test_a_wrong_byte_is_discarded(model):
@@ -219,9 +219,9 @@ def test_the_originals_partial_files_resume(model, saved, requests):
         )
     )
     model.pull()
-    assert (model.is_whole) is (True)
-    assert (model.ranges[0]) == (f"bytes={half}-{model.size - 1}")
-    assert (len(model.ranges)) == (requests)
+    assert model.is_whole is True
+    assert model.ranges[0] == f"bytes={half}-{model.size - 1}"
+    assert len(model.ranges) == requests
 
 
 def test_pulling_again_mends_a_damaged_blob(model):
@@ -357,8 +357,8 @@ def test_a_proxy_serves_other_hosts_and_never_loopback(model, monkeypatch):
         monkeypatch.setenv("http_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "")
         model.pull(model.publish())
-    assert ([seen.path for seen in proxy.seen]) == (["http://weights.invalid/w"])
-    assert (model.is_whole) is (True)
+    assert [seen.path for seen in proxy.seen] == ["http://weights.invalid/w"]
+    assert model.is_whole is True
 
 
 def test_an_unreachable_registry(model):

@@ -87,9 +87,9 @@ async def test_jobs_run_in_order_on_one_shared_load(nursery, autojump_clock):
     world = World(nursery)
     first, second = await world.send("a", 2), await world.send("a", 1)
     third = await world.ask("a", 3)
-    assert (first[0].load_seconds) == (10)
-    assert (second[0].load_seconds) == (10)
-    assert (third.results[0].input_tokens) == (3)
+    assert first[0].load_seconds == 10
+    assert second[0].load_seconds == 10
+    assert third.results[0].input_tokens == 3
     assert (await world.ask("a", 4)).load_seconds == 0
     await trio.sleep(1000)
     assert world.events == [
@@ -202,8 +202,8 @@ async def test_a_client_that_leaves_is_skipped_but_its_load_goes_on(nursery, aut
     with trio.move_on_after(5):
         await world.ask("a", 100)
     await world.ask("a", 1)
-    assert (world.events) == ([("load a", 10), ("answer a 1", 26)])
-    assert (world.scheduler.in_flight) == (0)
+    assert world.events == [("load a", 10), ("answer a 1", 26)]
+    assert world.scheduler.in_flight == 0
 
 
 async def test_those_queued_behind_a_crash_get_a_fresh_runner(nursery, autojump_clock):

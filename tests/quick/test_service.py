@@ -50,8 +50,8 @@ def test_a_killed_runner_fails_its_request_alone(busy):
     queued = server.begin("POST", "/api/decide", ASKED)
     wait_until(lambda: server.metric("requests_queued") == 1)
     os.kill(runner, signal.SIGKILL)
-    assert (finish(connection).error) == ((500, "INFERENCE_FAILED"))
-    assert (finish(queued).status) == (200)
+    assert finish(connection).error == ((500, "INFERENCE_FAILED"))
+    assert finish(queued).status == 200
     os.kill(server.runners[0], signal.SIGKILL)
     wait_until(lambda: not server.names("/api/ps"))
     assert server.decide(**ASKED)["load_duration"] > 0
@@ -71,14 +71,14 @@ def test_sigterm_finishes_running_work_and_a_full_queue_refuses(store, start_ser
     held = server.begin("POST", "/api/decide", ASKED)
     wait_until(lambda: server.metric("requests_in_flight") == 1)
     refused = server.post("/api/decide", json.dumps(ASKED).encode().ljust(4 << 20))
-    assert (refused.error) == ((503, "QUEUE_FULL"))
-    assert (refused.headers["retry-after"]) == ("1")
+    assert refused.error == ((503, "QUEUE_FULL"))
+    assert refused.headers["retry-after"] == "1"
     server.process.terminate()
     wait_until(lambda: "stopping" in server.log)
     os.kill(runner, signal.SIGCONT)
-    assert (finish(held).status) == (200)
-    assert (server.process.wait(10)) == (0)
-    assert not (is_running(runner))
+    assert finish(held).status == 200
+    assert server.process.wait(10) == 0
+    assert not is_running(runner)
 
 
 def test_preloading_and_readiness(store, start_server):
@@ -105,13 +105,13 @@ def test_a_preloaded_model_outlives_an_alias_and_follows_its_name(store, start_s
     server.decide("alias", TICKET, QUESTIONS)
     runners = server.runners
     server.delete("alias")
-    assert (server.names("/api/ps")) == (["nli:latest"])
-    assert (server.runners) == (runners)
+    assert server.names("/api/ps") == ["nli:latest"]
+    assert server.runners == runners
     server.post("/api/create", {"model": "nli", "from": "nli", "questions": QUESTIONS})
     wait_until(lambda: server.get("/api/ready").status == 200)
     (loaded,), shown = server.get("/api/ps").json["models"], server.post("/api/show", ASKED).json
-    assert (loaded["digest"]) == (shown["digest"])
-    assert (loaded["expires_at"]) is (None)
+    assert loaded["digest"] == shown["digest"]
+    assert loaded["expires_at"] is None
     assert "QUESTIONS" in shown["modelfile"]
 
 
@@ -221,14 +221,12 @@ def test_damage_breaks_one_model_and_a_cache_rebuilds_itself(store, start_server
     assert server.decide(**ASKED)["answers"] == tiny_server.decide(**ASKED)["answers"]
     for name in "laya:en", "flan", "modern":
         reply = server.post("/api/decide", ASKED | {"model": name})
-        assert (reply.error) == ((500, "MODEL_LOAD_FAILED"))
+        assert reply.error == ((500, "MODEL_LOAD_FAILED"))
         assert "import it again" in reply.json["error"]
     assert "nli:latest" in server.names()
     verdict = server.cli("verify", check=False)
-    assert (verdict.returncode) == (1)
-    assert (verdict.stderr.split(": ")[-1]) == (
-        "flan:latest, laya:en, laya:latest, modern:latest\n"
-    )
+    assert verdict.returncode == 1
+    assert verdict.stderr.split(": ")[-1] == "flan:latest, laya:en, laya:latest, modern:latest\n"
     assert server.delete("laya:en").status == 200
 
 

@@ -31,9 +31,9 @@ def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
     ]
 
     body = tiny_server.decide("taught", "bug crash bug crash")
-    assert (body["answers"]["team"]["choice"]) == ("technical")
+    assert body["answers"]["team"]["choice"] == "technical"
     assert body["answers"]["refund"]["noul"] < 0.5
-    assert (body["usage"]["input_tokens"]) == (6)
+    assert body["usage"]["input_tokens"] == 6
     reordered = QUESTIONS["team"] | {
         "criteria": dict(reversed(QUESTIONS["team"]["criteria"].items()))
     }
@@ -43,7 +43,7 @@ def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
     )
     assert reply.json["answers"]["x"] | {"abstain": None} == body["answers"]["team"]
     refused = tiny_server.post("/api/decide", {"model": "taught", "state": "", "preset": "triage"})
-    assert (refused.status) == (422)
+    assert refused.status == 422
     assert "team (choice), anger (score), refund (noul)" in refused.json["error"]
 
     other = {"model": "other", "from": "taught", "questions": {"q": {"type": "noul"}}}
@@ -83,10 +83,10 @@ def test_eval_and_its_report(tiny_server, tickets, tmp_path):
         for e in examples
     ]
     assert result["questions"]["team"]["accuracy"] == pytest.approx(np.mean(right))
-    assert (result["against"]["agreement"]["anger"]["same_answer"]) == (1)
-    assert (result["against"]["agreement"]["anger"]["mean_change"]) == (0)
+    assert result["against"]["agreement"]["anger"]["same_answer"] == 1
+    assert result["against"]["agreement"]["anger"]["mean_change"] == 0
     page = (tmp_path / "r.html").read_text()
-    assert (page.count("<svg")) == (6)
+    assert page.count("<svg") == 6
     assert "&lt;img" in page
     assert "<img" not in page
     assert "http://" not in page

@@ -54,12 +54,12 @@ def test_csv(run, tiny_server, tmp_path):
         ("state_truncated", "false"),
         ("error", ""),
     ]
-    assert (second["Team"]) == ("'=1+1")
-    assert (second["Text"]) == ('a bug\nand "crash"')
-    assert (ragged["Text"]) == ("too,many")
-    assert (ragged["anger"]) == ("")
-    assert (empty["error"]) == ("line 6: its text is empty")
-    assert (long["state_truncated"]) == ("true")
+    assert second["Team"] == "'=1+1"
+    assert second["Text"] == 'a bug\nand "crash"'
+    assert ragged["Text"] == "too,many"
+    assert ragged["anger"] == ""
+    assert empty["error"] == "line 6: its text is empty"
+    assert long["state_truncated"] == "true"
 
 
 def test_json_lines(run, tiny_server, tmp_path):
@@ -73,8 +73,8 @@ def test_json_lines(run, tiny_server, tmp_path):
         "state_truncated": False,
         "error": None,
     }
-    assert (bad["unread"]) == ("not json")
-    assert (bad["error"][:7]) == ("line 2:")
+    assert bad["unread"] == "not json"
+    assert bad["error"][:7] == "line 2:"
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
@@ -119,7 +119,7 @@ def test_nothing_is_overwritten_or_mixed(run, tmp_path):
     }
     for message, change in refusals.items():
         result = run(**change, check=False)
-        assert (result.returncode) == (1)
+        assert result.returncode == 1
         assert message in result.stderr
     assert "the column changed" in run("--column", "team", check=False).stderr
     assert [(tmp_path / name).read_bytes() for name in ("out.csv", "in.csv")] == [
