@@ -17,7 +17,7 @@ from ollaya.layouts import winnow
 from ollaya.sources import library
 from ollaya.tuning import metrics
 from ollaya.validation import validate
-from tests.support import clothes, pictures, real
+from tests.support import clothes, pictures, real, released
 from tests.support.servers import Server
 from tests.support.stores import QUESTIONS, store_at
 
@@ -96,6 +96,14 @@ def test_a_model_that_answers_nowhere_is_refused(imported, tmp_path, monkeypatch
     next(tensor for tensor in tensors if tensor.name == "output_norm.weight").data[:] = 0
     (tmp_path / "Modelfile").write_text("FROM ./m.gguf")
     assert "would be noise" in imported.cli("create", "m", cwd=tmp_path, check=False).stderr
+
+
+@pytest.mark.parametrize("name", released.GGUFS)
+def test_a_stored_gguf_answers_as_released(name, tmp_path):
+    shutil.copytree(released.FIXTURES / "store", tmp_path / "models")
+    with Server(tmp_path) as server:
+        # llama.cpp keeps attention's keys in 16 bits, and adds them in an order that suits the CPU.
+        released.assert_answers_as_released(server, name, within=5e-3)
 
 
 def test_an_answer_is_the_same_whatever_is_cached(imported):

@@ -21,10 +21,11 @@ from ollaya.errors import ERRORS_BY_CODE
 from ollaya.server.app import ROUTES, SCRIPT_ROUTES
 from ollaya.settings import VARIABLES
 from ollaya.testing import ScriptedServer
-from tests.support.stores import TICKET, store_at
+from tests.support import released
+from tests.support.released import FIXTURES
+from tests.support.stores import store_at
 
 ROOT = Path(__file__).parents[2]
-FIXTURES = ROOT / "tests/fixtures"
 # A package may import from its own level's package and from later levels.
 LEVELS = [
     {"cli", "testing", "api", "learning", "mcp", "__main__"},
@@ -41,26 +42,18 @@ LEVELS = [
 ]
 
 
-def assert_answers_as_released(server, name):
-    expected = json.loads((FIXTURES / "answers.json").read_text())[name]
-    assert server.post("/api/show", {"model": name}).json["digest"] == expected["digest"]
-    request = expected.get("request", {"state": TICKET, "preset": "mine"})
-    answers = server.post("/api/decide", {"model": name, **request}).json["answers"]
-    assert answers.keys() == expected["answers"].keys()
-    for key, answer in answers.items():
-        shares = [answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
-        assert shares == pytest.approx(expected["answers"][key], abs=2e-4)
-
-
 def test_a_released_store_and_export_open_whole(start_server, tmp_path):
     shutil.copytree(FIXTURES / "store", tmp_path / "models")
     server = start_server()
-    assert server.names() == sorted(json.loads((FIXTURES / "answers.json").read_text()))
+    assert server.names() == sorted(released.MODELS)
     for name in server.names():
-        assert_answers_as_released(server, name)
+        if name in released.GGUFS:
+            released.assert_opens_as_released(server, name)
+        else:
+            released.assert_answers_as_released(server, name)
     server.delete(exported := "localhost:5000/library/published:latest")
     server.cli("import", FIXTURES / "export.tar")
-    assert_answers_as_released(server, exported)
+    released.assert_answers_as_released(server, exported)
 
 
 def public_surface():

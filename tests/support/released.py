@@ -1,0 +1,28 @@
+"""The store in `tests/fixtures`, and the answers that its models gave when they were added."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.stores import TICKET
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+MODELS = json.loads((FIXTURES / "answers.json").read_text())
+# These open in the base install, but answer only with llama.cpp.
+GGUFS = [name for name in MODELS if name.startswith("gguf:")]
+
+
+def assert_opens_as_released(server, name):
+    assert server.post("/api/show", {"model": name}).json["digest"] == MODELS[name]["digest"]
+
+
+def assert_answers_as_released(server, name, within=2e-4):
+    assert_opens_as_released(server, name)
+    expected = MODELS[name]
+    request = expected.get("request", {"state": TICKET, "preset": "mine"})
+    answers = server.post("/api/decide", {"model": name, **request}).json["answers"]
+    assert answers.keys() == expected["answers"].keys()
+    for key, answer in answers.items():
+        shares = [answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
+        assert shares == pytest.approx(expected["answers"][key], abs=within)
