@@ -33,10 +33,10 @@ def test_ten_rows_a_class(encoder, task, floor):
     measure = taught(rows_of(f"{task}-train10"), encoder=encoder)
     figures = measure(rows_of(f"{task}-test")).questions["intent"]
     print(
-        f"\n{encoder} {task}: {figures.accuracy:.3f} ({figures.calibration_error:.3f}), "
+        f"\n{encoder} {task}: {figures.accuracy:.4f} ({figures.calibration_error:.3f}), "
         f"answers {figures.answered:.3f} at {figures.answered_accuracy:.3f}"
     )
-    assert round(figures.accuracy, 3) >= floor
+    assert figures.accuracy >= floor
     assert figures.calibration_error <= 0.04
 
 
