@@ -19,6 +19,8 @@ from ollaya.store.store import Store
 
 # Products are at full speed from here, and the activations still fit the cache.
 CHUNK_TOKENS = 512
+# A small graph's weights are quick to read again, so more is won by keeping its activations near.
+_SMALL_GRAPH_CHUNK_TOKENS = 256
 # 16-bit weights are widened once for every chunk, so those graphs take fewer, larger ones.
 _WIDENING_CHUNK_TOKENS = 1280
 # Rows that share their start are counted whole, and cost far less.
@@ -59,7 +61,9 @@ class BuiltGraph:
         self._embedding = network.architecture.backbone.embedding
         self._outputs, self._context_length = network.layout.outputs, network.layout.context_length
         widens = precision is Precision.FP32 and self._checkpoint.is_narrow(self._embedding)
-        self._chunk_tokens = _WIDENING_CHUNK_TOKENS if widens else CHUNK_TOKENS
+        self._chunk_tokens = _SMALL_GRAPH_CHUNK_TOKENS if team.is_small else CHUNK_TOKENS
+        if widens:
+            self._chunk_tokens = _WIDENING_CHUNK_TOKENS
         self._is_causal = network.architecture.backbone.is_causal
         if self._is_causal:
             self._chunk_tokens = _SHARING_CHUNK_TOKENS

@@ -31,9 +31,9 @@ class Team:
     def __init__(self, folder: Path, device: Device, threads: int, *, has_many_rows: bool) -> None:
         """`has_many_rows` says that nearly every request brings several short ones."""
         self._graph, self._device, self._threads = folder / graphs.GRAPH_FILE, device, threads
-        self._is_small = (folder / graphs.WEIGHTS_FILE).stat().st_size <= _SMALL_GRAPH_BYTES
+        self.is_small = (folder / graphs.WEIGHTS_FILE).stat().st_size <= _SMALL_GRAPH_BYTES
         # A larger graph then has no session for two threads, which costs a lone row little.
-        is_worth_it = self._is_small or (has_many_rows and threads == 2)
+        is_worth_it = self.is_small or (has_many_rows and threads == 2)
         self._splits = is_worth_it and threads > 1 and not device.is_gpu
         self._first = Session(self._graph, device, 1 if self._splits else threads, ours=True)
         self.inputs = self._first.inputs
@@ -41,7 +41,7 @@ class Team:
     def run(
         self, chunks: Sequence[list[Row]], work: Callable[[Session, list[Row]], T], check: Check
     ) -> Iterator[T]:
-        has_both = self._splits and self._is_small
+        has_both = self._splits and self.is_small
         if self._splits and not has_both:
             # Alternate rows are alike in length, so the two halves end together.
             chunks = [half for chunk in chunks for half in (chunk[::2], chunk[1::2]) if half]

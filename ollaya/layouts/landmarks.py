@@ -48,8 +48,8 @@ class Landmarks:
         return cls(vectors.astype(np.float16), hashes[order], owners[order])
 
     def cosines(self, embedding: Sequence[float]) -> Floats:
-        # einsum, as a product through BLAS would wake threads that compete with the encoder's.
-        return np.asarray(np.einsum("lw,w->l", self.vectors, np.array(embedding, np.float32)))
+        # A dot product each, as one large product would wake BLAS threads beside the encoder's.
+        return np.asarray(self.vectors[:, None] @ np.array(embedding, np.float32))[:, 0]
 
     def similarities(self, cosines: Floats, own: Grams, sharpness: float) -> Floats:
         starts = self._hashes.searchsorted(own)
