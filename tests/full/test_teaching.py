@@ -26,6 +26,7 @@ def eval_intents(server, model, task, *more):
 def test_ten_rows_a_class(server, task, floor):
     teach_intents(server, task)
     figures = eval_intents(server, task, task)["questions"]["intent"]
+    # With VNNI, HWU64 is one row short and passes only by rounding. `make verify` is exact.
     assert round(figures["accuracy"], 3) >= floor
     assert figures["calibration_error"] <= 0.04
     assert figures["answered"] >= 0.93
