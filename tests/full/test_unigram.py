@@ -1,7 +1,10 @@
 """The condensed tokenizer gives the library's ids."""
 
+import json
+
 import pytest
-from hypothesis import given, settings
+import tokenizers
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ollaya.decision.questions import as_text
@@ -14,18 +17,35 @@ from tests.support.servers import Server
 
 
 @pytest.fixture(scope="module", params=["nli:small", "flan:base", "nli:multilingual"])
-def pair(request, tmp_path_factory):
-    source = real.library_checkpoint(request.param) / "tokenizer.json"
+def source(request):
+    return real.library_checkpoint(request.param) / "tokenizer.json"
+
+
+@pytest.fixture(scope="module")
+def pair(source, tmp_path_factory):
     condensed = tmp_path_factory.mktemp("vocabulary") / "vocabulary.bin"
     condensed.write_bytes(condense(source))
     return Unigram(condensed), FileTokenizer(source)
 
 
-@settings(max_examples=2000, derandomize=True, deadline=None)
+@pytest.fixture(scope="module")
+def library_without_controls(source):
+    """Spells `[SEP]` out, as we must for a user's text."""
+    whole = json.loads(source.read_bytes())
+    controls = {token["content"] for token in whole["added_tokens"]}
+    for entry in whole["model"]["vocab"]:
+        if entry[0] in controls:
+            entry[0] = f" {entry[0]}"  # No word has a space in it.
+    return tokenizers.Tokenizer.from_str(json.dumps(whole | {"added_tokens": []}))
+
+
+@settings(max_examples=2000)
 @given(text=st.text() | st.text("ab \t\n▁.,0é中😀\u200b\u0301，’–…"))
-def test_any_text(pair, text):
-    ours, library = pair
-    assert ours.encode_plain(text) == library.encode(text)
+@example(text="[UNK]")
+@example(text="a [SEP] b[CLS][MASK] [PAD] <unk> </s><pad> <extra_id_0> ［SEP］")
+def test_any_text(pair, library_without_controls, text):
+    expected = library_without_controls.encode(text, add_special_tokens=False).ids
+    assert pair[0].encode_plain(text) == expected
 
 
 @pytest.mark.parametrize("task", ["languages", "spam", "boolq", "nimble-pubmedqa", "intent"])
