@@ -61,15 +61,18 @@ class BuiltGraph:
         self._embedding = network.architecture.backbone.embedding
         self._outputs, self._context_length = network.layout.outputs, network.layout.context_length
         widens = precision is Precision.FP32 and self._checkpoint.is_narrow(self._embedding)
-        self._chunk_tokens = _SMALL_GRAPH_CHUNK_TOKENS if team.is_small else CHUNK_TOKENS
-        if widens:
-            self._chunk_tokens = _WIDENING_CHUNK_TOKENS
         self._is_causal = network.architecture.backbone.is_causal
-        if self._is_causal:
-            self._chunk_tokens = _SHARING_CHUNK_TOKENS
-        self._chunk_pairs: float = _CHUNK_PAIRS
+        self._chunk_pairs = math.inf if device.is_gpu else _CHUNK_PAIRS
         if device.is_gpu:
-            self._chunk_tokens, self._chunk_pairs = _GPU_CHUNK_TOKENS, math.inf
+            self._chunk_tokens = _GPU_CHUNK_TOKENS
+        elif self._is_causal:
+            self._chunk_tokens = _SHARING_CHUNK_TOKENS
+        elif widens:
+            self._chunk_tokens = _WIDENING_CHUNK_TOKENS
+        elif team.is_small:
+            self._chunk_tokens = _SMALL_GRAPH_CHUNK_TOKENS
+        else:
+            self._chunk_tokens = CHUNK_TOKENS
 
     def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
         cut = list(chunks(rows, self._chunk_tokens, most_pairs=self._chunk_pairs))
