@@ -11,6 +11,9 @@ import zlib
 from contextlib import suppress
 
 from ollaya import jsontext
+from ollaya.decision.answerable import compares_numbers, is_open_question
+from ollaya.decision.cleaning import clean
+from ollaya.decision.questions import Questions
 from ollaya.decision.requests import parse_decide, parse_system_one
 from ollaya.decision.routing import route_by_script
 from ollaya.durations import BadDuration, parse_duration
@@ -23,6 +26,9 @@ from ollaya.errors import (
     UnsupportedModel,
 )
 from ollaya.imagefiles import open_images
+from ollaya.layouts.entailment import judgeable
+from ollaya.layouts.evidence import Case
+from ollaya.layouts.margins import Judgement
 from ollaya.mcp import protocol
 from ollaya.names import BadName, ModelName
 from ollaya.networks.tensors import BadCheckpoint, read_header
@@ -172,6 +178,24 @@ def _with_png_checksums(data):
     return bytes(mended)
 
 
+def cleaning(data):
+    state, set_aside = clean(text := text_of(data))
+    assert set_aside or state == text
+
+
+def wording(data):
+    instructions, *labels = text_of(data).split("\n")
+    for kind, criteria in ("noul", None), ("choice", labels), ("score", labels):
+        with suppress(InvalidRequest):
+            asked = {"type": kind, "instructions": instructions, "criteria": criteria}
+            (question,) = validate({"q": asked}, Questions)
+            is_open_question(question)
+            compares_numbers(question)
+            case = Case(question, judgeable(question), {})
+            judgements = dict.fromkeys(case.hypotheses(), Judgement(1, 0, 1, 0))
+            assert len(case.evidence(judgements, "")) == len(question.options)
+
+
 def _with_tar_checksums(data):
     mended = bytearray(data)
     for start in range(0, len(data) - 511, 512):
@@ -198,5 +222,7 @@ TARGETS = {
         mcp,
         origin,
         table,
+        cleaning,
+        wording,
     )
 }

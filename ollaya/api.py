@@ -13,6 +13,7 @@ from ollaya import jsontext
 from ollaya.batches import batches
 from ollaya.deciding.local import LocalModel, pull_into
 from ollaya.deciding.plan import Decided, Plan
+from ollaya.decision.answerable import Unanswerable, is_empty
 from ollaya.decision.requests import NamedModel, bad_state, parse_decide
 from ollaya.errors import InvalidInput, InvalidJson, OllayaError
 from ollaya.jsontext import JsonObject
@@ -45,7 +46,9 @@ class DecideOptions(TypedDict, total=False):
     # Each is a JPEG's, PNG's or WebP's bytes, its path, base64 text, or a Pillow image.
     images: Sequence[bytes | os.PathLike[str] | str | Picture]
     extras: Sequence[str]
-    overflow: Literal["cut", "keep_end", "windows"] | None
+    overflow: Literal["cut", "keep_end", "windows", "select"] | None
+    # "raw" reads the state exactly as given, with its markup and quoted mail.
+    text: Literal["raw", "clean"] | None
     # An answer that is less confident than this, from 0 to 1, gets `abstain`.
     min_confidence: float | None
 
@@ -161,6 +164,8 @@ class Model:
         (result,) = self._answerer.prepare(body, progress)([body["state"]])
         if isinstance(result, OllayaError):
             raise result
+        if not body.get("images") and _abstains_as_empty(body["state"], result):
+            raise InvalidInput(Unanswerable.EMPTY_STATE.value)
         return result
 
     def _body(self, questions: Questions | None, options: DecideOptions) -> JsonObject:
@@ -183,6 +188,7 @@ class _InProcess:
 
         def answer(states: Sequence[object]) -> list[Result]:
             plans: list[Plan | OllayaError] = list(map(planner.plan_or_refuse, states))
+            _refuse_open_questions(plans)
             decided = self._local.carry_out(plans, progress.check)
             return [each.decision if isinstance(each, Decided) else each for each in decided]
 
@@ -235,6 +241,19 @@ def as_json(body: object) -> JsonObject:
         return dict(jsontext.parse(json.dumps(plain(body)), mend=jsontext.with_whole_state))
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidJson(f"the request is not JSON: {error}") from None
+
+
+def _refuse_open_questions(plans: Sequence[Plan | OllayaError]) -> None:
+    """Raise for a noul that has no yes or no: it is a mistake in the program, not in a state."""
+    for plan in plans:
+        for key, cause in plan.unanswerable.items() if isinstance(plan, Plan) else ():
+            if cause is Unanswerable.OPEN_QUESTION:
+                raise InvalidInput(f"the question {key} cannot be answered: {cause.value}")
+
+
+def _abstains_as_empty(state: object, decision: Decision) -> bool:
+    """The test double answers even an empty state as it was scripted to."""
+    return is_empty(state) and any(a.abstain == "unanswerable" for a in decision.answers.values())
 
 
 def _state_or_error(state: State) -> object:

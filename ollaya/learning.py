@@ -86,10 +86,12 @@ def teach(
     seed: int = 1,
     models: Folder | None = None,
     progress: OnProgress | None = None,
+    text: Literal["raw", "clean"] | None = None,
 ) -> Report:
     """Make the model `name` from labelled rows, pulling what it needs. Raises `OllayaError`."""
     store = open_store(name, models)
     validate({"model": name}, Changes)
+    text_mode = parse_decide({"model": name, "text": text}).text
     _check_precision(precision)
     dataset = _dataset(store, rows, column, label, questions, preset, None)
     examples = teaching.examples_to_teach(dataset, has_teacher=bool(teacher))
@@ -104,6 +106,7 @@ def teach(
         teacher=_find(store, teacher) if teacher else None,
         precision=precision,
         seed=seed,
+        text=text_mode,
         tick=progress or (lambda *_: None),
     )
     return Report._of(taught.to_json(), dataset)
@@ -119,23 +122,26 @@ def evaluate(
     preset: str | None = None,
     precision: float = 0.95,
     min_confidence: float | None = None,
-    overflow: Literal["cut", "keep_end", "windows"] | None = None,
+    overflow: Literal["cut", "keep_end", "windows", "select"] | None = None,
     out_of_scope: bool = False,
     against: str | None = None,
     models: Folder | None = None,
     progress: OnProgress | None = None,
+    text: Literal["raw", "clean"] | None = None,
 ) -> Report:
     """Measure the model `name` on labelled rows, pulling it if need be. Raises `OllayaError`."""
     store = open_store(name, models)
     _check_precision(precision)
-    request = parse_decide({"model": name, "overflow": overflow, "min_confidence": min_confidence})
+    request = parse_decide(
+        {"model": name, "overflow": overflow, "text": text, "min_confidence": min_confidence}
+    )
     found = [_find(store, each) for each in (name, against) if each]
     dataset = _dataset(store, rows, column, label, questions, preset, found[0])
     assessment = evaluating.evaluate(
         store,
         found,
         dataset,
-        Asking(request.overflow, request.min_confidence),
+        Asking(request.overflow, request.min_confidence, request.text),
         precision=precision,
         out_of_scope=out_of_scope,
         tick=progress or (lambda *_: None),

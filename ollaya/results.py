@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
-from attrs import fields_dict, frozen
+from attrs import Factory, fields_dict, frozen
 
-Abstain = Literal["low_confidence", "out_of_scope"]
+Abstain = Literal["low_confidence", "out_of_scope", "unanswerable"]
 
 
 @frozen(kw_only=True)
@@ -22,7 +22,8 @@ class Answer:
     # Present when asked for in `extras`.
     laya: dict[str, float | None] | None = None
     logits: list[float] | None = None
-    # Why the model declines to answer. The fields above still hold its best guess.
+    # Why the model declines to answer. The fields above still hold its best guess, but for
+    # "unanswerable", where all options are equally likely.
     abstain: Abstain | None = None
     # Whether a threshold or a scope check applied, and so whether the wire has `abstain`.
     may_abstain: bool = False
@@ -76,6 +77,8 @@ class Decision:
     state_truncated: bool
     # Nanoseconds in the model.
     eval_duration: int
+    # What was set aside before reading: some of "letters", "html" and "quoted".
+    state_cleaned: list[str] = Factory(list)
 
     @property
     def choices(self) -> dict[str, ChoiceAnswer]:
@@ -112,4 +115,5 @@ class Decision:
             routing=body["routing"] and Routing(**body["routing"]),
             state_truncated=body["state_truncated"],
             eval_duration=body["eval_duration"],
+            state_cleaned=body.get("state_cleaned", []),
         )

@@ -1,6 +1,6 @@
 """The columns that `run --input` adds to a table."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
@@ -9,12 +9,16 @@ from ollaya.tables.delimited import fold
 _PER_ROW = ("state_truncated", "error")
 
 
-def added_columns(questions: JsonObject, may_abstain: bool, taken: Iterable[str]) -> dict[str, str]:
+def added_columns(
+    questions: JsonObject, may_abstain: bool, unanswerable: Collection[str], taken: Iterable[str]
+) -> dict[str, str]:
     """Each with the name that it gets beside the `taken` ones."""
     groups = []
     for key, question in questions.items():
         kind = question.get("type") if isinstance(question, dict) else None
-        parts = ["probability", *["score"] * (kind == "score"), *["abstain"] * may_abstain]
+        parts = ["probability", "score"] if kind == "score" else ["probability"]
+        if may_abstain or key in unanswerable:
+            parts.append("abstain")
         if may_abstain and kind != "noul":
             parts += ["runner_up", "runner_up_probability"]
         groups.append([key, *(f"{key}_{part}" for part in parts)])
@@ -39,6 +43,10 @@ def distinct(groups: Iterable[list[str]], taken: Iterable[str]) -> dict[str, str
 def cells(result: JsonObject) -> JsonObject:
     found = {key: result[key] for key in _PER_ROW}
     for key, answer in (result["answers"] or {}).items():
+        if answer.get("abstain") == "unanswerable":
+            # It has no best guess, and the first option must not pass for one.
+            found[f"{key}_abstain"] = "unanswerable"
+            continue
         if answer["type"] == "noul":
             shares = {False: round(1 - answer["noul"], 4), True: answer["noul"]}
         else:

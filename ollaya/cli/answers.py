@@ -20,6 +20,9 @@ def print_answers(response: JsonObject, verbose: bool) -> None:
             text = f"{level}/{len(shares) - 1} {_short(text, 32)} (mean {answer['score']:.1f})"
         else:
             text = _short(text)
+        if answer.get("abstain") == "unanswerable":
+            rows.append([question, "-", "", "", "abstains: unanswerable"])
+            continue
         shown = _short(answer["choice"]) if "choice" in answer else text
         rows.append(row(question, shown, probability, answer.get("abstain")))
         if verbose:
@@ -30,7 +33,7 @@ def print_answers(response: JsonObject, verbose: bool) -> None:
     if response["state_truncated"]:
         note(
             "the state was longer than the model reads, so part was left out; "
-            "--overflow windows reads it all"
+            "--overflow select reads what bears on the question"
         )
     if verbose:
         routing = response["routing"]

@@ -5,9 +5,10 @@ from typing import Any
 
 from ollaya.cli.answers import print_answers
 from ollaya.cli.asking import asked_questions, parse_state, read_questions
-from ollaya.cli.client import Client
-from ollaya.cli.known_failures import known_failures
+from ollaya.cli.client import Client, unanswered
 from ollaya.cli.output import note, print_json
+from ollaya.decision.answerable import Unanswerable
+from ollaya.decision.cleaning import SET_ASIDE
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
 from ollaya.tables import photos
@@ -17,7 +18,7 @@ class Asker:
     def __init__(self, arguments: Namespace) -> None:
         self.client, self._arguments = Client(), arguments
         self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
-        for key in "overflow", "min_confidence":
+        for key in "overflow", "text", "min_confidence":
             if getattr(arguments, key) is not None:
                 self.request[key] = getattr(arguments, key)
         if arguments.image:
@@ -26,8 +27,9 @@ class Asker:
         self.questions: JsonObject | None = None
         # What `/api/show` says of the model, then of any targets.
         self.shown: list[JsonObject] = []
-        self._preset: str | None = None
-        self._warned: set[tuple[str, str | None]] = set()
+        # Why the model, or one of its targets, abstains from a question, by that question's id.
+        self.unanswerable: dict[str, str] = {}
+        self._noted: set[str] = set()
 
     def choose_questions(self) -> None:
         """A mistake in the flags is reported before a model is downloaded."""
@@ -37,13 +39,14 @@ class Asker:
         elif arguments.questions:
             self.questions = read_questions(arguments.questions)
         elif arguments.preset:
-            self.use_preset(arguments.preset)
+            self.questions = self._preset_questions(arguments.preset)
         own, *targets = self.shown = self._show_with_targets(arguments.model)
         if self.questions is None:
             self.questions = own["questions"]
         if self.questions is None and not (targets and all(t["questions"] for t in targets)):
             note("no questions given, so using --preset triage")
-            self.use_preset("triage")
+            self.questions = self._preset_questions("triage")
+        self.unanswerable = self._check(self.all_questions)
 
     @property
     def may_abstain(self) -> bool:
@@ -61,19 +64,17 @@ class Asker:
         return "vision" in self.shown[0]["capabilities"]
 
     def use_preset(self, name: str) -> None:
-        self.questions = self.client.call("POST", "/api/presets/show", {"name": name})["questions"]
-        self._preset = name
+        self.use_questions(self._preset_questions(name))
 
     def use_questions(self, questions: JsonObject) -> None:
-        self.questions, self._preset = questions, None
+        self.unanswerable = self._check(questions)
+        self.questions = questions
 
     def load(self) -> None:
         self._call({key: self.request[key] for key in ("model", "keep_alive")})
 
     def decide(self, state: Any) -> JsonObject:
-        response = self._call(self.request | {"state": state, "questions": self.questions})
-        self._warn_of_failures(response["model"])
-        return response
+        return self._call(self.request | {"state": state, "questions": self.questions})
 
     def decide_many(self, states: list[Any], images: list[str]) -> list[JsonObject]:
         """Always by the models that `choose_questions` found."""
@@ -86,27 +87,40 @@ class Asker:
                     f"{name} was replaced during the run, so it stopped; the rows so far are from "
                     "the earlier model"
                 )
-            self._warn_of_failures(name)
+        for result in response["results"]:
+            self._note_once(result)
         return list(response["results"])
 
     def answer(self, text: str) -> JsonObject:
         response = self.decide(parse_state(text, must_be_json=self._arguments.state_json))
+        # Only an empty state makes a model abstain from a question that it can answer.
+        if unanswered(response) - self.unanswerable.keys():
+            raise InvalidInput(Unanswerable.EMPTY_STATE.value)
+        self._note_once(response)
         if self._arguments.format == "json":
             print_json(response)
         else:
             print_answers(response, self._arguments.verbose)
         return response
 
-    def _warn_of_failures(self, model: str) -> None:
-        if (used := (model, self._preset)) not in self._warned:
-            self._warned.add(used)
-            # A model made here may have taken a library model's name.
-            is_pulled = any(shown["model_info"]["general.source"] for shown in self.shown)
-            if is_pulled and (failed := known_failures(*used)):
-                note(
-                    f"Warning: {model} is known to get {', '.join(failed)} wrong "
-                    f"in the preset {self._preset}; do not rely on those answers"
-                )
+    def _preset_questions(self, name: str) -> JsonObject:
+        return dict(self.client.call("POST", "/api/presets/show", {"name": name})["questions"])
+
+    def _check(self, questions: JsonObject) -> dict[str, str]:
+        return self.client.unanswerable(self._arguments.model, questions)
+
+    def _note_once(self, result: JsonObject) -> None:
+        """Say what was set aside and why a question got no answer, the first time each happens."""
+        notes = [
+            f"set aside {SET_ASIDE[kind]}; --text raw reads the state as it is"
+            for kind in result.get("state_cleaned", ())
+        ]
+        for key in sorted(unanswered(result) & self.unanswerable.keys()):
+            notes.append(f"{key} gets no answer: {self.unanswerable[key]}")
+        for text in notes:
+            if text not in self._noted:
+                self._noted.add(text)
+                note(text)
 
     def _call(self, request: JsonObject) -> JsonObject:
         return dict(self.client.call("POST", "/api/decide", request))

@@ -20,7 +20,7 @@ _STATES = {"short": _TICKET, "long": " ".join([_TICKET] * 6)}
 
 
 def bench_flags(parser: ArgumentParser) -> None:
-    parser.set_defaults(asked=[], keepalive="5m", overflow=None, min_confidence=None)
+    parser.set_defaults(asked=[], keepalive="5m", overflow=None, text=None, min_confidence=None)
     flags.model(parser)
     flags.questions(parser)
     flags.images(parser)

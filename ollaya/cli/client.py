@@ -15,6 +15,7 @@ from ollaya.address import Address, home_folder
 from ollaya.cli.output import Meter, note
 from ollaya.cli.slips import suggest_near_match
 from ollaya.errors import InvalidInput, ModelNotFound, NotFound, OllayaError, error_from_json
+from ollaya.jsontext import JsonObject
 
 _CONNECT_SECONDS, _START_SECONDS = 10, 60
 _LONGEST_VERSION_REPLY = 4096
@@ -62,6 +63,14 @@ class Client:
         if self._socket:
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_RDWR)
+
+    def unanswerable(self, model: str, questions: JsonObject) -> dict[str, str]:
+        """Return why the model abstains from questions, by id. Raise if no model could answer."""
+        shown = self.call("POST", "/api/show", {"model": model, "questions": questions})
+        for key, why in shown["unanswerable"].items():
+            if why["cause"] == "open_question":
+                raise InvalidInput(f"the question {key} cannot be answered: {why['message']}")
+        return {key: why["message"] for key, why in shown["unanswerable"].items()}
 
     def show_or_pull(self, model: str) -> dict[str, Any]:
         try:
@@ -184,3 +193,9 @@ class Client:
                 note(f"started a server at {self.address.url}; `ollaya stop` ends it")
                 return
         raise NoServer(f"the server did not start in {_START_SECONDS} s; see {log}")
+
+
+def unanswered(result: JsonObject) -> set[str]:
+    """Return the ids of a decision's questions that abstain as unanswerable."""
+    answers = result.get("answers", {}).items()
+    return {key for key, answer in answers if answer.get("abstain") == "unanswerable"}

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ollaya.decision.jobs import Overflow, TextMode
+
 
 def count(text: str) -> int:
     if not (text.isdecimal() and int(text) > 0):
@@ -41,9 +43,18 @@ def questions(parser: ArgumentParser) -> Any:
 def overflow(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--overflow",
-        choices=("cut", "keep_end", "windows"),
+        choices=[str(mode) for mode in Overflow],
         type=str.lower,
         help="what becomes of a state that is too long; default: the model's own",
+    )
+
+
+def text_mode(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--text",
+        choices=[str(mode) for mode in TextMode],
+        type=str.lower,
+        help="raw keeps HTML, styled letters and quoted mail; default: the model's own",
     )
 
 

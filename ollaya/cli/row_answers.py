@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ollaya.batches import batches
 from ollaya.cli.asker import Asker
+from ollaya.cli.client import unanswered
 from ollaya.cli.output import note
 from ollaya.errors import (
     DecideTimeout,
@@ -18,6 +19,7 @@ from ollaya.errors import (
     InvalidInput,
     InvalidJson,
     InvalidRequest,
+    Issue,
     NotReady,
     OllayaError,
     QueueFull,
@@ -98,6 +100,11 @@ def _replies(asker: Asker, rows: Sequence[Asked], *, again: bool = True) -> list
             # The next request gets a fresh runner, so only a row that kills two is blamed.
             return _replies(asker, rows, again=False)
         return [_own_fault(error, rows[0])]
+    for index, result in enumerate(results):
+        if unanswered(result) - asker.unanswerable.keys():
+            results[index] = InvalidRequest.of(
+                Issue(("state",), "it has no visible text")
+            ).to_json()
     return [
         _own_fault(error_from_json(result), row) if "error" in result else result
         for row, result in zip(rows, results, strict=True)

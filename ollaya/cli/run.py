@@ -15,6 +15,19 @@ from ollaya.cli.output import note
 from ollaya.errors import InvalidInput
 from ollaya.textfiles import read_text
 
+_DATA_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".txt",
+    ".eml",
+    ".xlsx",
+    ".jpg",
+    ".jpeg",
+    ".png",
+)
+
 
 class _InOrder(Action):
     """`--choice` and `--level` belong to the `--ask` before them, so their order is kept."""
@@ -59,6 +72,7 @@ def run_flags(parser: ArgumentParser) -> None:
         help="exit with 3 if that question has another answer, or abstains; repeatable",
     )
     flags.overflow(parser)
+    flags.text_mode(parser)
     flags.min_confidence(parser)
     flags.output_format(parser)
     files = parser.add_argument_group("whole files")
@@ -119,7 +133,22 @@ def _has_piped_input() -> bool:
     return False
 
 
+def _names_a_file(word: str) -> bool:
+    """A plain word that happens to be a file's name here is still a state."""
+    path = Path(word)
+    if " " not in word and "://" not in word and path.suffix.lower() in _DATA_SUFFIXES:
+        return True
+    with suppress(OSError):
+        return bool(path.suffix or "/" in word) and path.exists()
+    return False
+
+
 def _check_flags(arguments: Namespace) -> None:
+    if arguments.state and not arguments.input and all(map(_names_a_file, arguments.state)):
+        raise InvalidInput(
+            "the state is a file's name, and the file would not be read; use --input FILE "
+            "--output FILE for its rows, --image FILE for a photo, or pipe a text in with < FILE"
+        )
     if arguments.input and arguments.state:
         raise InvalidInput("give either a state or --input, not both")
     if arguments.input and not arguments.output:

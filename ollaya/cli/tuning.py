@@ -7,7 +7,7 @@ from ollaya import jsontext
 from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, note
-from ollaya.decision.jobs import Overflow
+from ollaya.decision.jobs import Overflow, TextMode
 from ollaya.errors import InvalidInput
 from ollaya.sources.create import Changes
 from ollaya.store import files
@@ -20,10 +20,16 @@ from ollaya.tuning.taught_model import Parts
 from ollaya.validation import validate
 
 
+def _asking(arguments: Namespace, min_confidence: float | None) -> Asking:
+    overflow = arguments.overflow and Overflow(arguments.overflow)
+    return Asking(overflow, min_confidence, arguments.text and TextMode(arguments.text))
+
+
 def evaluate_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
     labelled.data_flags(parser)
     flags.overflow(parser)
+    flags.text_mode(parser)
     flags.min_confidence(parser)
     parser.add_argument(
         "--precision",
@@ -53,7 +59,7 @@ def evaluate(arguments: Namespace) -> None:
             store,
             models,
             dataset,
-            Asking(arguments.overflow and Overflow(arguments.overflow), arguments.min_confidence),
+            _asking(arguments, arguments.min_confidence),
             precision=arguments.precision,
             out_of_scope=arguments.out_of_scope,
             tick=meter.show,
@@ -68,6 +74,7 @@ def calibrate_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
     labelled.data_flags(parser)
     flags.overflow(parser)
+    flags.text_mode(parser)
     parser.add_argument(
         "-o", "--out", "--output", type=Path, default=Path("calibration.json"), metavar="FILE"
     )
@@ -82,7 +89,7 @@ def calibrate(arguments: Namespace) -> None:
     dataset = labelled.read(store, arguments, model)
     require_options(examples := dataset.examples())
     with Meter() as meter:
-        asking = Asking(arguments.overflow and Overflow(arguments.overflow))
+        asking = _asking(arguments, None)
         run = evaluating.Run(model, ask_stored(store, model, examples, meter.show, asking))
     fitted = temperatures.calibrate(model, run.outcomes)
     files.write_atomically(arguments.out, jsontext.indented(fitted.layer) + b"\n")
@@ -120,6 +127,7 @@ def teach_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=flags.count, default=1, metavar="N", help="for the cross-validation folds"
     )
+    flags.text_mode(parser)
     labelled.report_flag(parser)
 
 
@@ -141,6 +149,7 @@ def teach(arguments: Namespace) -> None:
             teacher=teacher,
             precision=arguments.precision,
             seed=arguments.seed,
+            text=arguments.text and TextMode(arguments.text),
             tick=meter.show,
         )
     verb, result = "replaced" if taught.replaced_another else "made", taught.to_json()

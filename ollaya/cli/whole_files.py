@@ -74,7 +74,9 @@ def _answer_table(asker: Asker, arguments: Namespace, table: Table | PhotoTable)
     if table.path.is_dir() and not asker.sees:
         raise InvalidInput(f"{table.label} is a folder of photos, and {arguments.model} takes none")
     asker.load()
-    added = answer_columns.added_columns(asker.questions, asker.may_abstain, columns)
+    added = answer_columns.added_columns(
+        asker.questions, asker.may_abstain, asker.unanswerable, columns
+    )
     keys = added | answer_columns.distinct([["answers"]], columns)
     titles = [*(table.header.titles if table.header else columns), *added.values()]
 
@@ -144,7 +146,9 @@ def _fingerprint(asker: Asker, table: Table | PhotoTable, chosen: Sequence[str])
     def digest(*parts: object) -> str:
         return hashlib.sha256(jsontext.compact(parts)).hexdigest()
 
-    options = [asker.request[key] for key in ("overflow", "min_confidence") if key in asker.request]
+    options = [
+        asker.request[key] for key in ("overflow", "min_confidence", "text") if key in asker.request
+    ]
     return {
         "input": digest(table.digest(), asker.request.get("images")),
         "column": digest("column", *(map(fold, chosen) if chosen else [None])),

@@ -4,15 +4,24 @@ Between them a model evaluates the job, in this process (`local`) or in a server
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
 from ollaya import limits
+from ollaya.decision.answerable import Unanswerable
 from ollaya.decision.answers import answer, calibrated, checked
-from ollaya.decision.jobs import Evaluation, Job, Overflow
+from ollaya.decision.jobs import Evaluation, Job, Overflow, TextMode
+from ollaya.decision.presets import looks_for_hidden_text
 from ollaya.decision.questions import Content, Question, as_text
 from ollaya.decision.requests import DecideRequest, bad_state
-from ollaya.decision.routing import route_by_script
+from ollaya.decision.routing import (
+    MULTILINGUAL,
+    Route,
+    route_as_cleaned,
+    route_by_questions,
+    route_by_script,
+)
 from ollaya.errors import InvalidRequest, Issue, OllayaError
 from ollaya.imagefiles import open_images
 from ollaya.results import Decision, Routing, Usage
@@ -39,19 +48,23 @@ class Plan:
     routing: Routing | None
     extras: list[str]
     min_confidence: float | None = None
+    # The questions that the model abstains from whatever the state, by id.
+    unanswerable: dict[str, Unanswerable] = Factory(dict)
 
     def conclude(self, evaluation: Evaluation) -> Decided:
         probabilities = calibrated(self.job, evaluation, self.model.calibration)
-        each = zip(self.job.questions, probabilities, evaluation.readings, strict=True)
-        answers = {
-            q.id: checked(
-                answer(q, shares, reading, self.extras),
-                shares,
-                self._threshold(q),
-                evaluation.in_scope,
+        answers = {}
+        for index, question in enumerate(self.job.questions):
+            is_unanswerable = evaluation.state_empty or question.id in self.unanswerable
+            if is_unanswerable:
+                probabilities[index] = [1 / len(question.options)] * len(question.options)
+            shares = probabilities[index]
+            given = answer(question, shares, evaluation.readings[index], self.extras)
+            answers[question.id] = (
+                evolve(given, abstain="unanswerable", may_abstain=True)
+                if is_unanswerable
+                else checked(given, shares, self._threshold(question), evaluation.in_scope)
             )
-            for q, shares, reading in each
-        }
         decision = Decision(
             model=self.job.model,
             answers=answers,
@@ -59,6 +72,7 @@ class Plan:
             routing=self.routing,
             state_truncated=evaluation.state_truncated,
             eval_duration=evaluation.nanoseconds,
+            state_cleaned=list(evaluation.state_cleaned),
         )
         return Decided(decision, evaluation, probabilities)
 
@@ -92,7 +106,7 @@ class Planner:
     def plan(self, state: Content) -> Plan:
         asked, route, reason = self._asked, None, ""
         if asked.router:
-            found = route_by_script(state)
+            found = self._route(state)
             key = asked.router.unknown_words if found.has_unknown_words else found.key
             route, reason = key if key in asked.targets else asked.router.default, found.reason
         if route not in self._outlines:
@@ -118,6 +132,15 @@ class Planner:
                 raise InvalidRequest.of(Issue(("states",), message, "too_long"))
         return plans
 
+    def _route(self, state: Content) -> Route:
+        is_raw = self._request.text is TextMode.RAW
+        found = route_by_script(state) if is_raw else route_as_cleaned(state)
+        return found if found.key == MULTILINGUAL else self._route_of_questions or found
+
+    @cached_property
+    def _route_of_questions(self) -> Route | None:
+        return route_by_questions(self._questions or self._asked.questions or ())
+
     def _outline(self, model: Model) -> Plan:
         request = self._request
         questions = self._questions or self._asked.questions or model.questions
@@ -128,11 +151,16 @@ class Planner:
             raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
         if request.images:
             open_images(request.images)
-        overflow = request.overflow or model.overflow
+        overflow, text = model.overflow, model.text_mode
+        if any(map(looks_for_hidden_text, questions)):
+            overflow = Overflow.WINDOWS if overflow is Overflow.SELECT else overflow
+            text = text if model.parameters.text else TextMode.RAW
+        overflow, text = request.overflow or overflow, request.text or text
         # Whoever set `keep_end` on the model has chosen to lose a state's start.
         may_truncate = self._may_truncate or overflow is Overflow.KEEP_END
-        job = Job(str(model.name), "", questions, request.images, may_truncate, overflow)
-        return Plan(model, job, None, request.extras, request.min_confidence)
+        job = Job(str(model.name), "", questions, request.images, may_truncate, overflow, text)
+        unanswerable = model.unanswerable(questions)
+        return Plan(model, job, None, request.extras, request.min_confidence, unanswerable)
 
 
 def most_states(questions: Sequence[Question]) -> int:

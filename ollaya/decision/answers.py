@@ -89,13 +89,14 @@ def system_one_json(decision: Decision) -> JsonObject:
 
 def decision_json(decision: Decision) -> JsonObject:
     """The fields of `/api/decide` before its timings."""
-    return {
+    fields = {
         "model": decision.model,
         "answers": {key: answer_json(answer) for key, answer in decision.answers.items()},
         "usage": asdict(decision.usage),
         "routing": decision.routing and asdict(decision.routing),
         "state_truncated": decision.state_truncated,
     }
+    return fields | {"state_cleaned": decision.state_cleaned} if decision.state_cleaned else fields
 
 
 def answer_json(answer: Answer) -> JsonObject:

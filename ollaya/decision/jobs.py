@@ -14,6 +14,14 @@ class Overflow(StrEnum):
     CUT = "cut"
     KEEP_END = "keep_end"
     WINDOWS = "windows"
+    SELECT = "select"
+
+
+class TextMode(StrEnum):
+    """Whether a state is read exactly as it was sent, or as a reader sees it."""
+
+    RAW = "raw"
+    CLEAN = "clean"
 
 
 @frozen
@@ -26,6 +34,7 @@ class Job:
     images: Sequence[str] = ()
     may_truncate: bool = True
     overflow: Overflow = Overflow.CUT
+    text: TextMode = TextMode.RAW
 
 
 @frozen
@@ -51,3 +60,7 @@ class Evaluation:
     in_scope: bool | None = None
     # Whether it is one of them.
     was_taught: bool = False
+    # What cleaning set aside: some of "letters", "html" and "quoted".
+    state_cleaned: Sequence[str] = ()
+    # Whether there was neither text nor an image to read.
+    state_empty: bool = False

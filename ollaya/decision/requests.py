@@ -1,13 +1,14 @@
 """The bodies of decide requests, and the checks that other bodies share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from enum import StrEnum
 
 from attrs import Factory, field, frozen
 
 from ollaya import limits
 from ollaya.decision import assets
-from ollaya.decision.jobs import Overflow
+from ollaya.decision.jobs import Overflow, TextMode
 from ollaya.decision.questions import Content, Questions
 from ollaya.durations import BadDuration, parse_duration
 from ollaya.errors import InvalidRequest, Issue
@@ -74,11 +75,16 @@ def _extra(raw: object) -> str:
     return str(raw)
 
 
-def _overflow(raw: object) -> Overflow:
-    if raw not in tuple(Overflow):
-        expected = "'cut', 'keep_end' or 'windows'"
-        raise Fault(f"Input should be {expected}", "enum", expected=expected)
-    return Overflow(str(raw))
+def _member_of(kind: type[StrEnum]) -> Callable[[object], StrEnum]:
+    *others, last = (f"'{member}'" for member in kind)
+    expected = f"{', '.join(others)} or {last}"
+
+    def member(raw: object) -> StrEnum:
+        if raw not in tuple(kind):
+            raise Fault(f"Input should be {expected}", "enum", expected=expected)
+        return kind(str(raw))
+
+    return member
 
 
 def _no_stream(raw: object) -> bool:
@@ -105,7 +111,8 @@ class DecideRequest(NamedModel):
         default=Factory(list), metadata=wire(lambda raw: list_of(_extra, raw))
     )
     stream: bool = field(default=False, metadata=wire(_no_stream))
-    overflow: Overflow | None = field(default=None, metadata=wire(_overflow))
+    overflow: Overflow | None = field(default=None, metadata=wire(_member_of(Overflow)))
+    text: TextMode | None = field(default=None, metadata=wire(_member_of(TextMode)))
     min_confidence: float | None = field(default=None, metadata=wire(share))
 
 

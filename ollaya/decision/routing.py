@@ -3,16 +3,19 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from ollaya.decision.questions import Content
+from ollaya.decision.cleaning import clean
+from ollaya.decision.questions import Content, Question
 
 ENGLISH, MULTILINGUAL = "english", "multilingual"
 
 _CHARACTERS, _WORDS, _DEPTH = 4000, 120, 6
+# An HTML mail may open with many thousand characters of styles.
+_CHARACTERS_TO_CLEAN = 32_000
 # Addresses, domains, paths, SKUs and user names are not language.
 _CODE = re.compile(r"[0-9_@/\\#=]|\w\.\w")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
@@ -37,6 +40,27 @@ class _Lexicon(NamedTuple):
     languages_of: dict[str, tuple[str, ...]]
     # One named group per language, for spellings that English lacks.
     spellings: re.Pattern[str]
+
+
+def route_by_questions(questions: Sequence[Question]) -> Route | None:
+    """Return the multilingual route if a question needs it, whatever the state's language."""
+    for question in questions:
+        own = [] if question.instructions == question.id else [question.instructions]
+        # English instructions often come with foreign names as labels, such as dishes or cities.
+        words = own or [text or label for label, text in question.options.items()]
+        if (found := route_by_script(words)).key == MULTILINGUAL:
+            return Route(MULTILINGUAL, f"{found.reason} in a question")
+    return None
+
+
+def route_as_cleaned(state: Content) -> Route:
+    """Route by what a reader sees of the state's start, rather than by its markup."""
+    pieces, length = [], 0
+    for piece in _strings(state, 0):
+        pieces.append(piece[: _CHARACTERS_TO_CLEAN - length])
+        if (length := length + len(piece) + 1) >= _CHARACTERS_TO_CLEAN:
+            break
+    return route_by_script(clean(pieces).state)
 
 
 def route_by_script(state: Content) -> Route:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ollaya.decision.jobs import Overflow
 from ollaya.errors import ModelLoadFailed
 from ollaya.hardware import CPU, Backend, Device, Precision
+from ollaya.layouts.entailment import Entailment
 from ollaya.layouts.nli import NliPairs
 from ollaya.limits import MIB
 from ollaya.networks.tensors import ITEM_BYTES, BadCheckpoint, index_tensors
@@ -55,8 +56,9 @@ def precision(store: Store, model: Model, *, on_gpu: bool) -> Precision:
 
 def has_many_rows(model: Model, network: Network) -> bool:
     """Whether nearly every request brings several short rows, which may then run side by side."""
-    in_windows = isinstance(network.layout, NliPairs) and model.overflow is Overflow.WINDOWS
-    return in_windows and model.pinned_precision is Precision.INT8
+    in_parts = model.overflow in (Overflow.WINDOWS, Overflow.SELECT)
+    is_judge = isinstance(network.layout, NliPairs | Entailment)
+    return is_judge and in_parts and model.pinned_precision is Precision.INT8
 
 
 def expected_memory(store: Store, model: Model) -> int:

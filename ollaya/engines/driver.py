@@ -7,14 +7,16 @@ from collections.abc import Mapping, Sequence
 from attrs import evolve
 
 from ollaya import limits
-from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.answerable import is_empty
+from ollaya.decision.cleaning import Cleaned, clean
+from ollaya.decision.jobs import Evaluation, Job, TextMode
 from ollaya.engines.engine import Check, Engine
 from ollaya.engines.piecewise import Piecewise
 from ollaya.errors import InferenceFailed, Issue, OllayaError, StateTruncated
-from ollaya.layouts.base import Layout
+from ollaya.layouts.base import Layout, Tokenizers
+from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Outputs, Pass, Row, Steps, side_by_side
 from ollaya.layouts.state import too_many_tokens
-from ollaya.layouts.windows import decide_whole_state
 
 
 def drive(
@@ -23,9 +25,7 @@ def drive(
     """Each job's evaluation, or its own error. The jobs share the time evenly."""
     started = time.perf_counter_ns()
     tokenizers = {name: Piecewise(e.tokenizer, check) for name, e in engines.items() if e.tokenizer}
-    steps = side_by_side(
-        [_Meter(job, check).run(decide_whole_state(layout, job, tokenizers)) for job in jobs]
-    )
+    steps = side_by_side([_Meter(job, check).run(_decide(layout, job, tokenizers)) for job in jobs])
     try:
         asked = next(steps)
         while True:
@@ -41,6 +41,16 @@ def drive(
         return [
             r if isinstance(r, OllayaError) else evolve(r, nanoseconds=share) for r in done.value
         ]
+
+
+def _decide(layout: Layout, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    """Clean the state if the job asks for that, and have the layout read all of it."""
+    state, set_aside = clean(job.state) if job.text is TextMode.CLEAN else Cleaned(job.state, [])
+    evaluation = yield from decide_whole_state(layout, evolve(job, state=state), tokenizers)
+    state_empty = not job.images and is_empty(state)
+    if set_aside or state_empty:
+        return evolve(evaluation, state_cleaned=set_aside, state_empty=state_empty)
+    return evaluation
 
 
 class _Meter:

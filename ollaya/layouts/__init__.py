@@ -9,12 +9,14 @@ from ollaya.layouts.cross_encoder import CrossEncoder
 from ollaya.layouts.decider import DeciderSlots, DeciderVision
 from ollaya.layouts.duo import Duo
 from ollaya.layouts.embedding import Embedding
+from ollaya.layouts.entailment import Entailment
 from ollaya.layouts.flan import FlanLabels
 from ollaya.layouts.gliclass import GliClass
 from ollaya.layouts.laya import LayaMarkers
 from ollaya.layouts.llm_logits import LlmLogits
 from ollaya.layouts.llm_plain import LlmPlain
 from ollaya.layouts.nli import NliPairs
+from ollaya.layouts.shortlist import Shortlist
 from ollaya.layouts.sight import Sight
 from ollaya.layouts.smolvlm import SmolVlm
 from ollaya.layouts.taught import TaughtHeads
@@ -25,7 +27,9 @@ from ollaya.validation import Fault, converter, expect
 # By the decision layer's `layout`.
 LAYOUTS: dict[str, type[Layout]] = {
     "nli-pairs-v1": NliPairs,
+    "nli-evidence-v1": Entailment,
     "duo-v1": Duo,
+    "duo-v2": Shortlist,
     "laya-markers-v1": LayaMarkers,
     "gliclass-uni-v1": GliClass,
     "classifier-v1": Classifier,

@@ -7,7 +7,8 @@ from typing import ClassVar, Protocol
 
 from attrs import frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.answerable import Unanswerable, compares_numbers, is_open_question
+from ollaya.decision.jobs import Evaluation, Job, Reading, TextMode
 from ollaya.decision.questions import Question
 from ollaya.errors import InvalidRequest, Issue, TooManyOptions
 from ollaya.hardware import EngineKind
@@ -72,6 +73,10 @@ class Layout(ABC):
     reads_text: ClassVar[bool] = True
     # True if it sees to `overflow: windows` itself, rather than being given one window at a time.
     joins_windows: ClassVar[bool] = False
+    # True if it has `relevance`, which is quicker than asking the questions about every passage.
+    ranks_passages: ClassVar[bool] = False
+    # How it reads a state by default. A published family reads what its authors' code would.
+    text_mode: ClassVar[TextMode] = TextMode.RAW
 
     @property
     @abstractmethod
@@ -95,11 +100,26 @@ class Layout(ABC):
         return Window(self.context_length // 2, self.context_length // 2)
 
     @property
+    def reads_well(self) -> int:
+        """With `overflow: select`, the most tokens of a state that are read whole."""
+        return self.window.above
+
+    def relevance(
+        self, job: Job, tokenizers: Tokenizers, passages: Sequence[str]
+    ) -> Steps[list[list[float]]]:
+        """Return, for each question, how much each passage bears on it."""
+        raise NotImplementedError
+
+    @property
     def capabilities(self) -> list[str]:
         return ["choice", "score", "noul"]
 
     def check_questions(self, model: str, questions: Sequence[Question]) -> None:  # noqa: B027
         """Raises for questions that it can answer about no state at all."""
+
+    def why_unanswerable(self, question: Question) -> Unanswerable | None:
+        """Return why it must abstain from this question about every state, if it must."""
+        return Unanswerable.OPEN_QUESTION if is_open_question(question) else None
 
     def min_confidence(self, question: Question) -> float | None:
         """The threshold that it was taught for this question, if any."""
@@ -112,6 +132,22 @@ class Layout(ABC):
     @abstractmethod
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         """Yields each `Pass` that it needs, is sent the outputs, and returns the logits."""
+
+
+class SmallReader(Layout):
+    """A layout whose network reads any question, but is too small to compare numbers."""
+
+    def why_unanswerable(self, question: Question) -> Unanswerable | None:
+        if compares_numbers(question):
+            return Unanswerable.COMPARISON
+        return super().why_unanswerable(question)
+
+
+class FixedMeaning(Layout):
+    """A layout to which a question's instructions are a name or a query, and not a question."""
+
+    def why_unanswerable(self, question: Question) -> Unanswerable | None:
+        return None
 
 
 class Encoder(Layout):

@@ -8,14 +8,14 @@ from attrs import frozen
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question, as_text
 from ollaya.errors import InvalidRequest, Issue
-from ollaya.layouts.base import MAIN, Layout, Tokenizers, Window
+from ollaya.layouts.base import MAIN, FixedMeaning, Layout, Tokenizers, Window
 from ollaya.layouts.framing import SpecialTokens
 from ollaya.layouts.passes import Pass, Steps
 from ollaya.layouts.state import StateTokens, as_lines
 
 
 @frozen(kw_only=True)
-class Classifier(Layout):
+class Classifier(FixedMeaning, Layout):
     """It answers a choice of all its labels, or a noul that is named after one."""
 
     outputs = ("scores",)

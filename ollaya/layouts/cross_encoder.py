@@ -7,11 +7,19 @@ from attrs import evolve, frozen
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Content, Question
 from ollaya.errors import InvalidRequest, Issue
-from ollaya.layouts.base import Encoding, Layout, OnePass, Tokenizer, Tokenizers, refuse
+from ollaya.layouts.base import (
+    Encoding,
+    FixedMeaning,
+    Layout,
+    OnePass,
+    Tokenizer,
+    Tokenizers,
+    refuse,
+)
 from ollaya.layouts.framing import PairFrame, SpecialTokens
+from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Row, RowOutput, Steps
 from ollaya.layouts.state import StateTokens, as_lines
-from ollaya.layouts.windows import decide_whole_state
 
 # The instructions of its own question, which is about a state that holds both texts.
 OWN_INSTRUCTIONS = "The second text of the state matches the first."
@@ -19,7 +27,7 @@ _FIRST_KEYS = ("query", "question")
 
 
 @frozen(kw_only=True)
-class CrossEncoder(Layout):
+class CrossEncoder(FixedMeaning, Layout):
     """Any other noul's instructions are the first text, and the state is the second."""
 
     outputs = ("scores",)

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.jobs import Evaluation, Job, Reading, TextMode
 from ollaya.decision.questions import Question
-from ollaya.layouts.base import MAIN, Layout, Tokenizers, Window
+from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
 from ollaya.layouts.embedding import Embedding
 from ollaya.layouts.nli import NliPairs
 from ollaya.layouts.passes import Steps, on_network
@@ -21,7 +21,9 @@ ENCODER, JUDGE = "encoder", "judge"
 
 
 @frozen(kw_only=True)
-class Duo(Layout):
+class Duo(SmallReader):
+    text_mode = TextMode.CLEAN
+
     encoder: Embedding
     judge: NliPairs
     # How many of a choice's options are judged.

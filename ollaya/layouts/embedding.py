@@ -11,12 +11,13 @@ from collections.abc import Sequence
 
 from attrs import evolve, field, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading
+from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading, TextMode
 from ollaya.decision.questions import Question, labelled
 from ollaya.layouts.base import (
     MAIN,
     Encoder,
     Padding,
+    SmallReader,
     Tokenizer,
     Tokenizers,
     Window,
@@ -24,25 +25,47 @@ from ollaya.layouts.base import (
     refuse,
 )
 from ollaya.layouts.framing import SpecialTokens
+from ollaya.layouts.passages import windows
 from ollaya.layouts.passes import Pass, Row, Steps
 from ollaya.layouts.state import StateTokens, as_lines
-from ollaya.layouts.windows import windows
 from ollaya.layouts.wording import words
 
 # Cosines lie close together. At this scale an encoder's probabilities are about right uncalibrated.
 _LOGITS_PER_COSINE = 15.0
 # About 6 MB for 384 dimensions.
 _KEPT_OPTIONS = 4096
+_TEXTS_AT_ONCE = 256
+# Of instructions that rank passages, the start says enough, and fits any encoder.
+_SUBJECT_CHARACTERS = 120
 
 
 def option_texts(question: Question) -> list[str]:
     return [labelled(words(label), as_lines(text)) for label, text in question.options.items()]
 
 
+def _subjects(question: Question) -> list[str]:
+    """Return the texts that say what a question is about."""
+    options = list(map(as_lines, question.options.values()))
+    if question.type == "choice":
+        options = option_texts(question)
+    texts = [as_lines(question.instructions), *filter(None, options)]
+    return [text[:_SUBJECT_CHARACTERS] for text in texts]
+
+
+def _products(
+    vectors: Sequence[Sequence[float]], others: Sequence[Sequence[float]]
+) -> list[list[float]]:
+    import numpy as np
+
+    # einsum, as a product through BLAS would wake threads that compete with the network's.
+    return list(np.einsum("aw,bw->ab", np.array(vectors), np.array(others)).tolist())
+
+
 @frozen(kw_only=True)
-class Embedding(Encoder):
+class Embedding(SmallReader, Encoder):
     outputs = ("embedding",)
     reads_special_tokens = False
+    text_mode = TextMode.CLEAN
 
     max_len: int
     special_tokens: SpecialTokens
@@ -100,7 +123,7 @@ class Embedding(Encoder):
         text, tokenizer = as_lines(job.state), tokenizers[MAIN]
         row, count = self._row(job, text, tokenizer)
         rows = [row]
-        if job.overflow is Overflow.WINDOWS and row.truncated:
+        if job.overflow in (Overflow.WINDOWS, Overflow.SELECT) and row.truncated:
             size = self.window.size - len(self._ids("", tokenizer))
             parts = windows(text, max(size, 1), lambda part: len(tokenizer.encode_plain(part)))
             rows = [self._row(job, part, tokenizer)[0] for part in parts]
@@ -120,9 +143,31 @@ class Embedding(Encoder):
         self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str
     ) -> Steps[list[float]]:
         """Of the state's vector with each option's."""
-        import numpy as np
+        vectors = yield from self.kept_vectors(option_texts(question), question, tokenizer, network)
+        return [cosine for (cosine,) in _products(vectors, [state])]
 
-        texts = option_texts(question)
+    def likeness(
+        self, texts: Sequence[str], job: Job, tokenizer: Tokenizer, network: str
+    ) -> Steps[list[list[float]]]:
+        """Return, for each question, each text's best cosine to its instructions or an option."""
+        subjects = []
+        for question in job.questions:
+            own = _subjects(question)
+            subjects.append((yield from self.kept_vectors(own, question, tokenizer, network)))
+        found: list[list[float]] = [[] for _ in subjects]
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            group = texts[start : start + _TEXTS_AT_ONCE]
+            rows = [self._row(job, text, tokenizer)[0] for text in group]
+            by_row = (yield Pass(network, rows)).by_row
+            vectors = [by_row[row][0] for row in rows]
+            for cosines, own_vectors in zip(found, subjects, strict=True):
+                cosines.extend(map(max, _products(vectors, own_vectors)))
+        return found
+
+    def kept_vectors(
+        self, texts: Sequence[str], question: Question, tokenizer: Tokenizer, network: str
+    ) -> Steps[list[Sequence[float]]]:
+        """Return the vectors of some of a question's texts, which are kept for later jobs."""
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
         vectors = {key: self._kept[key] for key in keys if key in self._kept}
         rows = {
@@ -137,8 +182,7 @@ class Embedding(Encoder):
             self._kept.move_to_end(key)
         while len(self._kept) > _KEPT_OPTIONS:
             self._kept.popitem(last=False)
-        # einsum, as a product through BLAS would wake threads that compete with the network's.
-        return list(np.einsum("ow,w->o", np.array([vectors[key] for key in keys]), state).tolist())
+        return [vectors[key] for key in keys]
 
     def _ids(self, text: str, tokenizer: Tokenizer) -> list[int]:
         text = self.prompt + text

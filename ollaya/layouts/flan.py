@@ -9,6 +9,7 @@ from ollaya.decision.questions import Question
 from ollaya.layouts.base import (
     Encoding,
     OnePass,
+    SmallReader,
     Tokenizer,
     check_option_count,
     check_template,
@@ -36,7 +37,7 @@ class Templates:
 
 
 @frozen
-class FlanLabels(OnePass):
+class FlanLabels(SmallReader, OnePass):
     """The network's columns are "no", "yes", then the `letters`."""
 
     outputs = ("label_logits",)

@@ -10,6 +10,7 @@ from ollaya.layouts.base import (
     Encoding,
     OnePass,
     Padding,
+    SmallReader,
     Tokenizer,
     Window,
     check_template,
@@ -96,7 +97,7 @@ def _judged_options(question: Question) -> list[str]:
 
 
 @frozen
-class NliPairs(OnePass):
+class NliPairs(SmallReader, OnePass):
     outputs = ("scores",)
     reads_special_tokens = False
 

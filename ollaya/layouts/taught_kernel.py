@@ -12,10 +12,10 @@ from attrs import Factory, evolve, field, frozen
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question, Questions
 from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
+from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Steps, under_prefix
 from ollaya.layouts.state import in_key_order
 from ollaya.layouts.taught_questions import TaughtQuestions
-from ollaya.layouts.windows import decide_whole_state
 from ollaya.validation import Fault
 
 # Before the name of each of the base's networks.

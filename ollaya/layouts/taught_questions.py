@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from ollaya.decision.jobs import TextMode
 from ollaya.decision.presets import in_todays_words
 from ollaya.decision.questions import QUESTION_TYPES, Question, Questions
 from ollaya.errors import InvalidRequest, Issue
-from ollaya.layouts.base import Layout
+from ollaya.layouts.base import FixedMeaning
 
 
-class TaughtQuestions(Layout):
+class TaughtQuestions(FixedMeaning):
+    text_mode = TextMode.CLEAN
+
     questions: Questions
 
     @property

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from importlib.resources import files
 
-from ollaya.cli.client import Client
-from ollaya.cli.known_failures import known_failures
+from ollaya.cli.client import Client, unanswered
+from ollaya.decision.answerable import Unanswerable
 from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
 from ollaya.jsontext import JsonObject
 
@@ -25,13 +25,12 @@ def call(
     client: Client, name: str, given: JsonObject, default_model: str, report: Report
 ) -> JsonObject:
     """A tool's result. A failure is a result too, so that the agent can read it and try again."""
-    notes = []
+    notes: list[str] = []
     try:
         _check_names(TOOLS[name]["inputSchema"], given)
         if name == "decide":
             result = _decide(client, given | {"model": given.get("model") or default_model})
-            if failed := known_failures(result["model"], given.get("preset")):
-                notes.append(f"Do not rely on {', '.join(failed)}: this model is known to fail it.")
+            notes = _explain_abstentions(client, given, result)
         elif name == "list_models":
             result = client.call("GET", "/api/tags")
         elif name == "show_model":
@@ -66,9 +65,25 @@ def _decide(client: Client, given: JsonObject) -> JsonObject:
     reply = client.call("POST", "/api/decide", given | {"state": state})
     if reply["state_truncated"] and not given.get("overflow"):
         raise InvalidInput(
-            f"the state does not fit {reply['model']}; give overflow: windows to read all of it"
+            f"the state does not fit {reply['model']}; give overflow: select to read it"
         )
-    return {key: reply[key] for key in TOOLS["decide"]["outputSchema"]["required"]}
+    declared = TOOLS["decide"]["outputSchema"]["properties"]
+    return {key: reply[key] for key in declared if key in reply}
+
+
+def _explain_abstentions(client: Client, given: JsonObject, result: JsonObject) -> list[str]:
+    """Return why each unanswerable question is so. Raise where the call itself is at fault."""
+    if not (abstaining := unanswered(result)):
+        return []
+    if given.get("preset"):
+        questions = client.call("POST", "/api/presets/show", {"name": given["preset"]})["questions"]
+    else:
+        questions = given.get("questions")
+    own = questions or client.call("POST", "/api/show", {"model": result["model"]})["questions"]
+    causes = client.unanswerable(result["model"], own) if own else {}
+    if own and abstaining - causes.keys():
+        raise InvalidInput(Unanswerable.EMPTY_STATE.value)
+    return [f"{key} has no answer: {why}." for key, why in causes.items()]
 
 
 def _pull(client: Client, model: str, report: Report) -> JsonObject:

@@ -21,7 +21,7 @@ _SUPPORTED = (
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
 # Attention's memory grows with the square of this, and windows read what is longer.
 _MOST_TOKENS = 512
-_READS_PAIRS = ("nli-pairs-v1", "cross-encoder-v1")
+_READS_PAIRS = ("nli-evidence-v1", "cross-encoder-v1")
 
 
 def describe(checkpoint: Checkpoint) -> Recipe:

@@ -4,8 +4,8 @@ from ollaya import limits
 from ollaya.jsontext import JsonObject
 from ollaya.layouts.cross_encoder import OWN_INSTRUCTIONS
 from ollaya.networks.families import FAMILIES
-from ollaya.sources import library
 from ollaya.sources.files import Description
+from ollaya.store import fitted
 from ollaya.store.manifest import BadDocument
 
 _OWN_ID = "label"
@@ -22,7 +22,7 @@ def describe(config: JsonObject, backbone: JsonObject, max_len: int) -> Descript
     }
     found = Description("classifier", {}, backbone, head, needs=needs)
     if not is_multi and (reading := _nli_reading(labels)):
-        found.family, layout = "nli", "nli-pairs-v1"
+        found.family, layout = "nli", "nli-evidence-v1"
     elif len(labels) == 1 and not is_multi:
         layout, reading = "cross-encoder-v1", {}
         found.questions = {_OWN_ID: {"type": "noul", "instructions": OWN_INSTRUCTIONS}}
@@ -41,9 +41,10 @@ def _nli_reading(labels: list[str]) -> JsonObject:
     against = columns.get("not_entailment", columns.get("contradiction"))
     if "entailment" not in columns or against is None:
         return {}
+    # The weights of the library's model with the same classes are the best guess that there is.
     return {
         "classes": {"entailment": columns["entailment"], "not_entailment": against},
-        "templates": library.entry("nli", "small")["decision"]["templates"],
+        "weights": fitted.weights("nli:base" if len(labels) == 2 else "nli:small"),
     }
 
 

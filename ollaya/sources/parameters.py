@@ -1,11 +1,16 @@
 """A model's parameters, as a Modelfile and `/api/create` give them."""
 
-from ollaya.decision.jobs import Overflow
+from ollaya.decision.jobs import Overflow, TextMode
 from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
 from ollaya.validation import Fault, each, expect
 
-_WORDS = {"precision": tuple(Precision), "overflow": tuple(Overflow), "tiling": ("on", "off")}
+_WORDS = {
+    "precision": tuple(Precision),
+    "overflow": tuple(Overflow),
+    "text": tuple(TextMode),
+    "tiling": ("on", "off"),
+}
 DESCRIPTIONS = {
     **{key: f"{key} is {', '.join(words[:-1])} or {words[-1]}" for key, words in _WORDS.items()},
     "min_confidence": "min_confidence is a number from 0 to 1",

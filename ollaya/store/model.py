@@ -1,6 +1,6 @@
 """A model: its manifest with its JSON layers read, and what follows from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Self
@@ -8,15 +8,18 @@ from typing import Self
 from attrs import frozen
 
 from ollaya import limits
+from ollaya.decision.answerable import Unanswerable
 from ollaya.decision.calibration import Calibration
-from ollaya.decision.jobs import Overflow
-from ollaya.decision.questions import Questions
+from ollaya.decision.jobs import Overflow, TextMode
+from ollaya.decision.presets import is_failed_by
+from ollaya.decision.questions import Question, Questions
 from ollaya.errors import UnsupportedModel
 from ollaya.hardware import EngineKind, Precision
 from ollaya.jsontext import JsonObject
 from ollaya.layouts import LAYOUTS
 from ollaya.layouts.base import Layout
 from ollaya.names import BadName, ModelName
+from ollaya.store.fitted import upgraded_layers
 from ollaya.store.manifest import (
     BadDocument,
     Config,
@@ -48,6 +51,7 @@ class Parameters:
     # Text, so that a model from a later version is listed, and refused only when it is run.
     precision: str | None = None
     overflow: str | None = None
+    text: str | None = None
     min_confidence: float | None = None
     tiling: str | None = None
 
@@ -58,9 +62,11 @@ class Model:
     manifest_bytes: bytes
     manifest: Manifest
     config: Config
-    # The JSON layers by media type, as they are stored.
+    # The JSON layers by media type.
     documents: dict[str, JsonObject]
     modified_at: float = 0.0
+    # The documents that are today's, in place of those that an earlier release stored.
+    upgraded: tuple[Kind, ...] = ()
 
     @classmethod
     def parse(
@@ -75,9 +81,10 @@ class Model:
                 documents[layer.kind] = parse_document(
                     read(layer), f"{Kind(layer.kind).name.lower()} layer"
                 )
-        model = cls(
-            name, data, manifest, structure(config, Config, "config"), documents, modified_at
-        )
+        upgraded = upgraded_layers(manifest, documents)
+        documents |= {kind.value: document for kind, document in upgraded.items()}
+        described = structure(config, Config, "config")
+        model = cls(name, data, manifest, described, documents, modified_at, tuple(upgraded))
         for part in "targets", "questions", "parameters", "known_layout":
             getattr(model, part)
         return model
@@ -137,6 +144,23 @@ class Model:
     @property
     def overflow(self) -> Overflow:
         return next((o for o in Overflow if o == self.parameters.overflow), Overflow.CUT)
+
+    @property
+    def text_mode(self) -> TextMode:
+        own = self.known_layout.text_mode if self.known_layout else TextMode.RAW
+        return next((mode for mode in TextMode if mode == self.parameters.text), own)
+
+    def unanswerable(self, questions: Sequence[Question]) -> dict[str, Unanswerable]:
+        """Return the questions that it abstains from about every state, by id, with the causes."""
+        if not (layout := self.known_layout):
+            return {}
+        causes = {}
+        for question in questions:
+            if cause := layout.why_unanswerable(question):
+                causes[question.id] = cause
+            elif self.config.family != "taught" and is_failed_by(self.config.source, question):
+                causes[question.id] = Unanswerable.FAILED_PRESET
+        return causes
 
     @cached_property
     def networks(self) -> dict[str, Network]:

@@ -31,7 +31,17 @@ class Run:
         if cut := {o.example.where for o in self.outcomes if o.state_truncated}:
             found.append(
                 f"{count_of(len(cut), 'state')} did not fit {name} and lost a part; "
-                "--overflow windows reads them whole"
+                "--overflow select reads what bears on the question"
+            )
+        if cleaned := {o.example.where for o in self.outcomes if o.state_cleaned}:
+            found.append(
+                f"{count_of(len(cleaned), 'state')} lost markup, styled letters or quoted mail "
+                "before being read; --text raw reads them as they are"
+            )
+        if declined := {o.question.id for o in self.outcomes if o.abstain == "unanswerable"}:
+            found.append(
+                f"{name} cannot answer {', '.join(sorted(declined))} on some or all rows, "
+                "and gives even probabilities there; `ollaya run` says why"
             )
         if learnt := {o.example.where for o in self.outcomes if o.was_taught}:
             found.append(

@@ -9,7 +9,7 @@ from ollaya.batches import batches
 from ollaya.deciding.local import LocalModel
 from ollaya.deciding.plan import Decided, Plan
 from ollaya.decision.answers import shown_confidence
-from ollaya.decision.jobs import Overflow
+from ollaya.decision.jobs import Overflow, TextMode
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput, InvalidRequest, OllayaError
@@ -28,6 +28,7 @@ class Asking:
 
     overflow: Overflow | None = None
     min_confidence: float | None = None
+    text: TextMode | None = None
 
 
 _AS_THE_MODEL_HAS_IT = Asking()
@@ -44,6 +45,7 @@ class Outcome:
     state_truncated: bool = False
     abstain: Abstain | None = None
     was_taught: bool = False
+    state_cleaned: Sequence[str] = ()
 
     @property
     def label(self) -> int:
@@ -78,6 +80,7 @@ def ask(
             images=example.images,
             overflow=asking.overflow,
             min_confidence=asking.min_confidence,
+            text=asking.text,
         )
         try:
             return model.planner(request).plan(example.state)
@@ -110,6 +113,7 @@ def _outcomes(example: Example, decided: Decided) -> Iterator[Outcome]:
             evaluation.state_truncated,
             decided.decision.answers[question.id].abstain,
             evaluation.was_taught,
+            evaluation.state_cleaned,
         )
 
 

@@ -105,7 +105,7 @@ class Parts:
                     )
                 ),
             }
-        parameters: JsonObject = {"overflow": Overflow.WINDOWS}
+        parameters: JsonObject = {"overflow": Overflow.SELECT}
         if encoder.parameters.precision:
             parameters["precision"] = encoder.parameters.precision
         made: dict[Kind, JsonObject | bytes] = {

@@ -7,6 +7,9 @@ from contextlib import closing
 from attrs import evolve, frozen
 
 from ollaya.deciding.local import LocalModel
+from ollaya.decision.cleaning import clean
+from ollaya.decision.jobs import TextMode
+from ollaya.decision.presets import looks_for_hidden_text
 from ollaya.decision.questions import Question, as_text
 from ollaya.decision.routing import MULTILINGUAL, route_by_script
 from ollaya.errors import InvalidInput
@@ -89,6 +92,7 @@ def teach(
     teacher: Model | None,
     precision: float | None,
     seed: int,
+    text: TextMode | None,
     tick: Tick,
 ) -> Taught:
     """With a `teacher`, its answers are the labels."""
@@ -101,30 +105,41 @@ def teach(
         raise InvalidInput(f"{parts.encoder.name} is for photos, and the rows name none")
     if parts.base:
         parts.base.layout.check_questions(str(parts.base.name), questions)
+    if text is None and any(map(looks_for_hidden_text, questions)):
+        text = TextMode.RAW
+    if text is not TextMode.RAW:
+        # Cleaned here, so that rows which differ only in what is set aside count as copies.
+        examples = [evolve(example, state=clean(example.state).state) for example in examples]
+    warnings = []
     if teacher:
         examples = _labelled_by(ask_stored(store, teacher, examples, tick))
+        answered = {key for example in examples for key in example.labels}
+        if left_out := ", ".join(q.id for q in questions if q.id not in answered):
+            warnings.append(f"{teacher.name} cannot answer {left_out}, so that is not taught")
+        if not (questions := [q for q in questions if q.id in answered]):
+            raise InvalidInput(f"{teacher.name} cannot answer {left_out}; `ollaya run` says why")
     # A base has read the options' words already.
     named = () if parts.base or has_photos else questions
     distinct = [*texts.of_rows(examples), *texts.of_options(named)]
     with closing(LocalModel(store, parts.untaught(store, questions))) as loaded:
         encoded, skipped = texts.encode(loaded, distinct, questions, tick)
-    _require_enough([row for text in encoded for row in text.copies], questions)
+    _require_enough([row for each in encoded for row in each.copies], questions)
     fit = fitting.fit(encoded, questions, precision, seed, tick)
 
     rows, parsed = len(examples) - len(skipped), store.settings.name(name)
     used = " and the base ".join(str(part.name) for part in parts.models)
     description = f"Taught on {describe_rows(rows, teacher)}, with the encoder {used}"
     replaces = store.manifest_path(parsed).exists()
-    parts.save(
-        store, Changes(model=name, description=description), questions, fit.fields, fit.heads
-    )
-    warnings = [*_language_warnings(parts, examples)]
+    parameters = {"text": text} if text else {}
+    changes = Changes(model=name, description=description, parameters=parameters)
+    parts.save(store, changes, questions, fit.fields, fit.heads)
+    warnings += _language_warnings(parts, examples)
     if skipped:
         warnings.append(f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}")
     if has_photos and not parts.base and any(example.state for example in examples):
         warnings.append("it learnt from the photos alone, and reads no other column")
-    warnings += (text for lesson in fit.lessons for text in _warnings(lesson, parts, precision))
-    copies = rows - sum(bool(text.copies) for text in encoded)
+    warnings += (each for lesson in fit.lessons for each in _warnings(lesson, parts, precision))
+    copies = rows - sum(bool(each.copies) for each in encoded)
     return Taught(str(parsed), parts, teacher, rows, copies, replaces, fit.lessons, warnings)
 
 
@@ -136,7 +151,8 @@ def _labelled_by(outcomes: Sequence[Outcome]) -> list[Example]:
     """The rows with a model's answers as their only labels."""
     examples = {o.example.where: evolve(o.example, labels={}) for o in outcomes}
     for outcome in outcomes:
-        examples[outcome.example.where].labels[outcome.question.id] = outcome.answer
+        if outcome.abstain != "unanswerable":
+            examples[outcome.example.where].labels[outcome.question.id] = outcome.answer
     return list(examples.values())
 
 

@@ -66,9 +66,7 @@ def encode(
     tick("encoding", done := 0, len(texts))
     for batch in batches(texts, lambda text: text.copies[0].size if text.copies else 0):
         jobs = [
-            Job(
-                str(model.model.name), text.state, questions, text.images, overflow=Overflow.WINDOWS
-            )
+            Job(str(model.model.name), text.state, questions, text.images, overflow=Overflow.SELECT)
             for text in batch
         ]
         for text, result in zip(batch, model.evaluate_many(jobs), strict=True):

@@ -1,6 +1,6 @@
 """python -m tests.bench PART...
 
-[graphs] [duo] [server] [taught] [batch] [photos] [classifier] [gguf] [hostile]
+[graphs] [duo] [last_release] [server] [taught] [batch] [photos] [classifier] [gguf] [hostile]
 """
 
 import sys
@@ -13,6 +13,7 @@ import ollaya.engines  # noqa: F401 - turns telemetry off before onnxruntime is 
 for part in sys.argv[1:] or (
     "graphs",
     "duo",
+    "last_release",
     "server",
     "taught",
     "batch",

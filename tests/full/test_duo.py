@@ -1,5 +1,7 @@
 """The starter on its real weights, through the server."""
 
+import statistics
+
 import pytest
 
 from ollaya.tuning import metrics
@@ -55,3 +57,43 @@ def test_the_router_and_other_languages(server, state, model):
 
 def test_an_encoder_alone_answers_choices(server):
     assert metrics.accuracy(tasks.outcomes(server, "minilm", tasks.rows_of("home"))) >= 0.8
+
+
+def test_the_answers_that_were_wrong(server):
+    by_kind = {}
+    for row in real.shared_rows("../faults/answers/cases.jsonl"):
+        (outcome,) = tasks.outcomes(server, "duo:en", [row])
+        by_kind.setdefault(row["kind"], []).append(outcome.is_right)
+    assert statistics.fmean(right for kind in by_kind.values() for right in kind) >= 0.82
+    assert [kind for kind, marks in by_kind.items() if statistics.fmean(marks) <= 0.5] == []
+
+
+@pytest.mark.parametrize("model", ["duo:en", "duo:multilingual"])
+@pytest.mark.parametrize(
+    ("state", "asked", "labels"),
+    [
+        ("The kettle leaks.", "Is the product faulty?", ["yes", "no"]),
+        ("The kettle works perfectly.", "Is the product faulty?", ["no", "yes"]),
+        ("I am thrilled with it!", "How happy is the buyer?", ["high", "medium", "low"]),
+        ("Ship it from Oslo to Rome.", "Which city does the parcel go to?", ["Rome", "Oslo"]),
+        ("Ship it from Oslo to Rome.", "Which city does the parcel come from?", ["Oslo", "Rome"]),
+    ],
+)
+def test_a_choice_reads_its_question(server, model, state, asked, labels):
+    real.library_store(model)
+    questions = {"q": {"type": "choice", "instructions": asked, "criteria": sorted(labels)}}
+    assert server.decide(model, state, questions)["answers"]["q"]["choice"] == labels[0]
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        "The app crashes.\n\nOn 3 May, Sam wrote:\n> I was charged twice. Refund me.",
+        "<html><style>.refund{color:red}</style><p>The app crashes.</p></html>",
+        "𝗧𝗵𝗲 a\u200bp\u200bp ｃｒａｓｈｅｓ.",
+    ],
+)
+def test_it_reads_what_a_reader_sees(server, state):
+    plain = server.decide("duo:en", "The app crashes.", preset="triage")["answers"]
+    assert server.decide("duo:en", state, preset="triage")["answers"] == plain
+    assert plain["refund_requested"]["noul"] < 0.5

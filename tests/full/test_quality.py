@@ -1,4 +1,4 @@
-"""Accuracy on public labelled rows, and the built-in presets on contrasting states."""
+"""Accuracy on public labelled rows, and the built-in presets on model-labelled states."""
 
 import json
 
@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 from sklearn import calibration as sk_calibration
 from sklearn import metrics as sk
 
+import ollaya
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.presets import built_in_presets
 from ollaya.decision.routing import route_by_script
@@ -14,8 +15,8 @@ from ollaya.sources import library
 from ollaya.tuning import metrics
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import ask, ask_stored
-from tests.full.contrasts import CONTRASTS, DOUBLE_CHARGE, failing_questions, known
-from tests.support import real, tasks
+from tests.support import presets, real, tasks
+from tests.support.real import DOUBLE_CHARGE
 
 
 @pytest.mark.parametrize("task", ["intent", "topic"])
@@ -29,17 +30,15 @@ def test_nli_small_through_the_server(server, task):
     assert sum(right) / len(right) >= 0.78
 
 
-@pytest.mark.parametrize("model", ["duo:en", "nli:small", "flan:base"])
-def test_run_warns_of_exactly_the_preset_questions_that_fail(server, model):
-    assert failing_questions(server, model) == known(model)
-    warning = server.cli("run", model, "--preset", "agent", "ls").stderr
-    assert all(question in warning for question in known(model).get("agent", ()))
-    assert ("Warning" in warning) == ("agent" in known(model))
+@pytest.mark.parametrize("preset", built_in_presets())
+def test_the_starter_abstains_from_the_preset_questions_that_it_fails(preset):
+    with ollaya.load("duo:en", models=real.library_store("duo:en").root) as model:
+        presets.assert_abstains_where_it_fails(model, preset)
 
 
 def test_int8_keeps_the_answers_on_real_weights():
     store = real.library_store("nli:small", "nli:small-int8")
-    states = {str(state): state for state in contrasting_states()}.values()
+    states = [row["state"] for row in presets.rows_of("triage")]
     triage = built_in_presets()["triage"].questions
     examples = [Example(f"row {line}", state, triage, {}) for line, state in enumerate(states)]
     exact, small = (
@@ -50,12 +49,6 @@ def test_int8_keeps_the_answers_on_real_weights():
     assert figures["rows"] > 100
     assert figures["same_answer"] >= 0.97
     assert 0 < figures["mean_change"] <= 0.012
-
-
-def contrasting_states():
-    for contrasts in CONTRASTS.values():
-        for pair in contrasts.values():
-            yield from (state[1] if isinstance(state, tuple) else state for state in pair)
 
 
 def test_the_demo_ticket(server):
@@ -138,7 +131,7 @@ def test_pins_equal_the_published_manifests(name):
     ours = {layer.kind: layer for layer in library.recipe(parsed).build(parsed)[0].manifest.layers}
     same_bytes = {
         "laya": ("decision", "calibration", "router"),
-        "nli": ("calibration",),
+        "nli": (),
         "winnow": (),
     }[parsed.model]
     compared = 0

@@ -3,6 +3,7 @@
 import pytest
 
 import ollaya
+from ollaya.engines.built_graph import BuiltGraph
 from ollaya.layouts import embedding, wording
 from ollaya.store.manifest import Kind
 from tests.support import tiny
@@ -41,27 +42,29 @@ def test_an_encoder_picks_the_option_that_repeats_the_state_and_answers_only_cho
     assert reply.issues == [(("questions", "anger", "score"), "value_error")]
 
 
-def test_a_choice_is_similarity_plus_the_judges_view_of_the_shortlist(tiny_server):
-    def logits(model, questions):
-        body = tiny_server.decide(model, TICKET, questions, extras=["logits"])
-        return {key: answer["logits"] for key, answer in body["answers"].items()}
+def test_only_the_shortlist_is_judged_and_the_rest_go_to_the_judge_alone(tiny_server):
+    def tokens(labels):
+        return tiny_server.decide("duo", TICKET, choice(labels))["usage"]["input_tokens"]
+
+    def logits(model):
+        answers = tiny_server.decide(model, TICKET, QUESTIONS, extras=["logits"])["answers"]
+        return answers["anger"]["logits"] + answers["refund"]["logits"]
 
     labels = [label for label in LABELS if label != "other"]
-    cosines = [logit / 15 for logit in logits("encoder", choice(labels))["q"]]
-    judged = logits("nli", choice(labels))["q"]
-    shortlist = sorted(range(len(labels)), key=cosines.__getitem__)[-5:]
-    worst = min(judged[place] for place in shortlist)
-    expected = [
-        7.6 * cosine + 0.33 * (judged[place] if place in shortlist else worst)
-        for place, cosine in enumerate(cosines)
-    ]
-    assert logits("duo", choice([*labels, "other"]))["q"] == pytest.approx(
-        [*expected, 0.3], abs=1e-3
-    )
-    for key in "anger", "refund":
-        assert logits("duo", QUESTIONS)[key] == pytest.approx(
-            logits("nli", QUESTIONS)[key], abs=1e-4
-        )
+    assert tokens(labels[:4]) < tokens(labels[:5]) == tokens(labels)
+    assert logits("duo") == pytest.approx(logits("nli"), abs=1e-4)
+
+
+def test_leans_are_kept_between_requests_and_change_nothing(tiny_root, monkeypatch):
+    rows = []
+    run = BuiltGraph.run
+    monkeypatch.setattr(BuiltGraph, "run", lambda *given: rows.append(len(given[1])) or run(*given))
+    with ollaya.load("nli", models=tiny_root / "models") as loaded:
+        cold, warm = (loaded.decide(TICKET, QUESTIONS) for _ in range(2))
+    hypotheses = rows[0]
+    assert rows == [hypotheses, 3 * hypotheses, hypotheses]
+    assert warm.answers == cold.answers
+    assert warm.usage == cold.usage
 
 
 def test_duo_shares_its_networks_graphs_and_travels_whole(store, start_server, tmp_path):
@@ -119,7 +122,7 @@ def test_words_of_no_known_language_can_have_a_route_of_their_own(tiny_server, s
         ("Is  ?", "Is  ?"),
     ],
 )
-def test_a_yes_no_question_becomes_a_statement(asked, claim):
+def test_the_statements_that_stored_models_were_fitted_on(asked, claim):
     assert wording.statement(asked) == claim
 
 

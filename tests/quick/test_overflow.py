@@ -13,8 +13,8 @@ from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading
 from ollaya.decision.questions import Questions
 from ollaya.engines.driver import drive
 from ollaya.layouts.base import MAIN, Layout, Window
+from ollaya.layouts.passages import windows
 from ollaya.layouts.passes import Outputs, Pass, Row
-from ollaya.layouts.windows import windows
 from ollaya.validation import validate
 from tests.support.stores import QUESTIONS, TICKET
 
@@ -103,7 +103,7 @@ def test_the_rule_for_each_type_and_the_bound_on_a_pass():
 def test_each_mode_reads_the_part_that_it_says(tiny_server, model):
     def logits(state, overflow):
         body = tiny_server.decide(model, state, QUESTIONS, overflow=overflow, extras=["logits"])
-        assert body["state_truncated"] == (overflow != "windows" and len(state) > 100)
+        assert body["state_truncated"] == (overflow in ("cut", "keep_end") and len(state) > 100)
         return [answer["logits"] for answer in body["answers"].values()]
 
     ending, opening = f"{FILLER}{TICKET}", f"{TICKET}. {FILLER}"
@@ -112,6 +112,8 @@ def test_each_mode_reads_the_part_that_it_says(tiny_server, model):
     assert logits(opening, "keep_end") == logits(FILLER, "keep_end")
     assert logits(ending, "keep_end") != logits(FILLER, "keep_end")
     assert logits(f"{FILLER}{TICKET}. {FILLER}", "windows") != logits(FILLER * 2, "windows")
+    assert logits(f"{FILLER}{TICKET}. {FILLER}", "select") != logits(FILLER * 2, "select")
+    assert logits(TICKET, "select") == logits(TICKET, "cut")
     assert logits(TICKET, "windows") == logits(TICKET, "keep_end") == logits(TICKET, "cut")
 
 

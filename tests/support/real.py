@@ -22,6 +22,10 @@ SHARED = Path(os.environ.get("OLLAYA_TEST_DATA") or Path(__file__).parents[3] / 
 HUB = os.environ.get("HF_ENDPOINT", HUB_URL)
 # Without its projector it is a small instruct model for text.
 INSTRUCT = "HuggingFaceTB/SmolVLM-256M-Instruct"
+DOUBLE_CHARGE = (
+    "I was charged twice this month and I am annoyed. Refund the second charge today or I will "
+    "move to another provider."
+)
 
 
 def shared(path):

@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 
 import trio
-from attrs import asdict
+from attrs import asdict, frozen
 
+from ollaya.decision.questions import Questions
 from ollaya.decision.requests import NamedModel
 from ollaya.durations import timestamp
 from ollaya.errors import ModelNotFound
@@ -17,6 +18,12 @@ from ollaya.store import resolve
 from ollaya.store.manifest import Kind
 from ollaya.store.model import Model
 from ollaya.validation import validate
+
+
+@frozen(kw_only=True)
+class _ShowRequest(NamedModel):
+    # With these, the reply says which of them the model cannot answer.
+    questions: Questions | None = None
 
 
 async def tags(server: ServerState, exchange: Exchange) -> None:
@@ -71,7 +78,7 @@ async def running(server: ServerState, exchange: Exchange) -> None:
 
 
 async def show(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, NamedModel))
+    request = await exchange.parse(lambda body: validate(body, _ShowRequest))
     model = resolve.find(server.store, request.model)
     config = model.config
     await exchange.reply_json(
@@ -99,7 +106,19 @@ async def show(server: ServerState, exchange: Exchange) -> None:
             "modified_at": timestamp(model.modified_at),
             "digest": model.digest,
         }
+        | _unanswerable(server, model, request.questions)
     )
+
+
+def _unanswerable(server: ServerState, model: Model, questions: Questions | None) -> JsonObject:
+    if not questions:
+        return {}
+    causes = {
+        key: {"cause": cause.name.lower(), "message": cause.value}
+        for answering in resolve.answering_models(server.store, model, skip_missing=True)
+        for key, cause in answering.unanswerable(questions).items()
+    }
+    return {"unanswerable": causes}
 
 
 def _identity(model: Model) -> JsonObject:

@@ -3,7 +3,8 @@
 A tag is either an entry or the name of the tag that it repeats. An entry may start `from` another
 and replace its keys, or name other entries as its `networks`. Tags of networks that we build also
 come as `-fp32`, `-fp16` and `-int8`. An entry that is `read_at_pull` takes its decision and arch
-layers from the configuration files at its commit.
+layers from the configuration files at its commit. One that is `fitted_as` a name takes the weights
+of its evidence from `store/fitted.json`.
 """
 
 import json
@@ -16,6 +17,7 @@ from ollaya.jsontext import JsonObject
 from ollaya.layouts.base import MAIN
 from ollaya.names import DEFAULT_NAMESPACE, DEFAULT_REGISTRY, ModelName
 from ollaya.settings import HUB_URL
+from ollaya.store import fitted
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.network import NETWORK_ANNOTATION
 from ollaya.store.recipe import Recipe
@@ -57,7 +59,11 @@ def entry(model: str, tag: str) -> JsonObject:
     if isinstance(found, str):
         return entry(model, found)
     own = {**entry(model, found["from"]), **found} if "from" in found else dict(found)
-    return _joined(own) if "networks" in own else own
+    if "networks" in own:
+        own = _joined(own)
+    if "fitted_as" in own:
+        own["decision"] = fitted.with_weights(own["decision"], own["fitted_as"])
+    return own
 
 
 def has(name: ModelName) -> bool:

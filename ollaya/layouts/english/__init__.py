@@ -1,0 +1,1 @@
+"""Rewords English questions as claims that an entailment model can judge."""

@@ -1,0 +1,35 @@
+"""Has a layout read a state of any length, in the way that the job's `overflow` names."""
+
+from ollaya.decision.jobs import Evaluation, Job, Overflow
+from ollaya.decision.questions import as_text
+from ollaya.layouts.base import Layout, Tokenizers
+from ollaya.layouts.passages import windows
+from ollaya.layouts.passes import Steps
+from ollaya.layouts.selection import decide_on_selection
+from ollaya.layouts.state import StateTokens, as_lines
+from ollaya.layouts.windows import decide_in_windows
+
+
+def decide_whole_state(layout: Layout, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    """Run the layout's own `decide`: on the state if that is short enough, else on parts of it."""
+
+    def count(text: str) -> int:
+        counts = (len(StateTokens.of(job, t.encode_plain(text))) for t in tokenizers.values())
+        return max(counts, default=0)
+
+    selects = job.overflow is Overflow.SELECT
+    if layout.joins_windows or not (selects or job.overflow is Overflow.WINDOWS):
+        return (yield from layout.decide(job, tokenizers))
+    tokens = count(as_text(job.state))
+    if tokens <= (layout.reads_well if selects else layout.window.above) or not job.questions:
+        return (yield from layout.decide(job, tokenizers))
+    text = as_lines(job.state)
+    if not isinstance(job.state, str):
+        # JSON can be far longer as lines, and the limits hold for what is read.
+        count(text)
+    if selects:
+        readings = yield from decide_on_selection(layout, job, tokenizers, text, count)
+    else:
+        parts = list(windows(text, layout.window.size, count)) or [""]
+        readings = yield from decide_in_windows(layout, job, tokenizers, parts)
+    return Evaluation(readings, state_tokens=tokens)

@@ -1,0 +1,84 @@
+"""`overflow: select`: each question reads the parts of a long state that bear on it, together.
+
+Parts that are read apart cannot take each other back, as in "I meant to cancel. [...] But I will
+stay." So the best parts are joined, in their own order, and judged once.
+"""
+
+import statistics
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.layouts.base import Layout, Tokenizers
+from ollaya.layouts.passages import CountTokens, Passage, passages
+from ollaya.layouts.passes import Steps, side_by_side
+from ollaya.layouts.windows import decide_each
+
+# A passage counts at least this share of the one before it, to which its "it" or "but" refers.
+_CARRIED_SHARE = 0.7
+# One that counts less than this share of the best would only dilute the evidence.
+_LEAST_SHARE = 0.5
+# An encoder ranks sentences. Shorter ones than this, such as a list's items, are joined.
+_FEWEST_TOKENS = 5
+# How many passages of the largest size fit into a selection.
+_PASSAGES_A_SELECTION = 4
+
+
+def decide_on_selection(
+    layout: Layout, job: Job, tokenizers: Tokenizers, text: str, count: CountTokens
+) -> Steps[list[Reading]]:
+    """Return each question's reading of its own selection from the text."""
+    room = layout.reads_well * 3 // 4
+    most = max(1, room // _PASSAGES_A_SELECTION)
+    least = _FEWEST_TOKENS if layout.ranks_passages else most
+    parts = passages(text, least, most, count) or [Passage("", 0)]
+    texts = [part.text for part in parts]
+    if layout.ranks_passages:
+        relevance = yield from layout.relevance(job, tokenizers, texts)
+    else:
+        relevance = yield from _relevance_by_asking(layout, job, tokenizers, texts)
+    jobs = [
+        evolve(job, state=_selection(parts, own, room), questions=[question])
+        for question, own in zip(job.questions, relevance, strict=True)
+    ]
+    evaluations = yield from side_by_side([layout.decide(each, tokenizers) for each in jobs])
+    return [evaluation.readings[0] for evaluation in evaluations]
+
+
+def _selection(parts: Sequence[Passage], relevance: Sequence[float], room: int) -> str:
+    """Return the most relevant parts that fit into `room` tokens, in their own order."""
+    before = [0.0, *relevance[:-1]]
+    worth = [max(own, _CARRIED_SHARE * last) for own, last in zip(relevance, before, strict=True)]
+    best = max(worth)
+    chosen: dict[str, int] = {}
+    # Among equals the later one wins, as it has the last word. So it does among repeats.
+    for index in sorted(range(len(parts)), key=lambda i: (worth[i], i), reverse=True):
+        if chosen and worth[index] < _LEAST_SHARE * best:
+            break
+        text, tokens = parts[index]
+        if text.strip() not in chosen and (tokens <= room or not chosen):
+            chosen[text.strip()] = index
+            room -= tokens
+    return "".join(parts[index].text for index in sorted(chosen.values())).strip()
+
+
+def _relevance_by_asking(
+    layout: Layout, job: Job, tokenizers: Tokenizers, texts: Sequence[str]
+) -> Steps[list[list[float]]]:
+    """Without an encoder, a passage is relevant as far as its answer differs from the others'."""
+    evaluations: list[Evaluation] = []
+    yield from decide_each(layout, job, tokenizers, texts, evaluations.extend)
+    relevance = []
+    for index in range(len(job.questions)):
+        centred = [_centred(evaluation.readings[index].logits) for evaluation in evaluations]
+        usual = [statistics.median(column) for column in zip(*centred, strict=True)]
+        relevance.append(
+            [max(abs(a - b) for a, b in zip(own, usual, strict=True)) for own in centred]
+        )
+    return relevance
+
+
+def _centred(logits: Sequence[float]) -> list[float]:
+    mean = statistics.fmean(logits)
+    return [logit - mean for logit in logits]

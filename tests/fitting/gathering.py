@@ -1,0 +1,77 @@
+"""Runs a library model's own layout on rows, and returns the evidence that it finds."""
+
+import sqlite3
+from array import array
+from contextlib import closing
+
+from ollaya.deciding.local import LocalModel
+from ollaya.decision.cleaning import clean
+from ollaya.decision.jobs import Job, Overflow
+from ollaya.layouts.passes import Outputs, side_by_side
+from tests.fitting.weights import Found
+from tests.support import real
+
+_ROWS_AT_ONCE = 100
+
+
+class RememberingEngine:
+    """Keeps an engine's outputs on disk, as the networks take minutes and a fit takes seconds."""
+
+    def __init__(self, engine, network):
+        self._engine, self.tokenizer, self.close = engine, engine.tokenizer, engine.close
+        folder = real.CACHE / "outputs"
+        folder.mkdir(exist_ok=True)
+        self._table = sqlite3.connect(folder / f"{network.weights[0].hex[:12]}.db", timeout=60)
+        self._table.execute(
+            "CREATE TABLE IF NOT EXISTS outputs (ids BLOB PRIMARY KEY, output BLOB)"
+        )
+
+    def run(self, rows, images, check):
+        keys = {row: array("i", row.ids).tobytes() for row in rows}
+        missing = {key: row for row, key in keys.items() if not self._look_up(key)}
+        if missing:
+            by_row = self._engine.run(list(missing.values()), images, check).by_row
+            new = [(key, array("f", by_row[row][0]).tobytes()) for key, row in missing.items()]
+            with self._table:
+                self._table.executemany("REPLACE INTO outputs VALUES (?, ?)", new)
+        return Outputs({row: [array("f", *self._look_up(key))] for row, key in keys.items()})
+
+    def _look_up(self, key):
+        return self._table.execute("SELECT output FROM outputs WHERE ids = ?", (key,)).fetchone()
+
+
+def open_model(name):
+    """Return a library model in int8, with engines that remember."""
+    name = name if "duo" in name else f"{name}-int8"
+    local = LocalModel(real.library_store(name), name)
+    engines = local._load(local.model).engines
+    for key, network in local.model.networks.items():
+        engines[key] = RememberingEngine(engines[key], network)
+    return local, engines
+
+
+def gather(name, rows):
+    local, engines = open_model(name)
+    tokenizers = {key: engine.tokenizer for key, engine in engines.items()}
+    found = []
+    with closing(local):
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            group = rows[start : start + _ROWS_AT_ONCE]
+            jobs = [
+                Job(name, clean(row.state).state, [row.question], overflow=Overflow.SELECT)
+                for row in group
+            ]
+            steps = side_by_side([local.model.layout.find(job, tokenizers) for job in jobs])
+            for row, findings in zip(group, _run(steps, engines), strict=True):
+                found.append(Found(row, findings.cases[0].kind, findings.evidence[0]))
+    return found
+
+
+def _run(steps, engines):
+    try:
+        asked = next(steps)
+        while True:
+            rows = list(dict.fromkeys(asked.rows))
+            asked = steps.send(engines[asked.network].run(rows, asked.images, lambda: None))
+    except StopIteration as done:
+        return done.value

@@ -1,0 +1,23 @@
+"""Measure the presets on library models, and write down the questions that each fails."""
+
+import json
+import sys
+
+import ollaya
+from ollaya.decision.presets import built_in_presets
+from tests.support import presets, real
+
+for name in sys.argv[1:]:
+    stored = name if "duo" in name else f"{name}-int8"
+    store, fails = real.library_store(stored), {}
+    with ollaya.load(stored, models=store.root) as model:
+        for preset in built_in_presets():
+            margins = presets.margins(model, preset)
+            print(name, preset, {key: round(margin, 2) for key, margin in margins.items()})
+            fails[preset] = [key for key, margin in margins.items() if margin < 0]
+    entry = {
+        "source": store.model(store.settings.name(stored)).config.source,
+        "fails": {preset: keys for preset, keys in fails.items() if keys},
+    }
+    known = json.loads(presets.FAILURES.read_bytes()) | {name: entry}
+    presets.FAILURES.write_text(json.dumps(known, indent=2, sort_keys=True) + "\n")
