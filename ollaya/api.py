@@ -13,11 +13,11 @@ from ollaya import jsontext
 from ollaya.batches import batches
 from ollaya.deciding.local import LocalModel, pull_into
 from ollaya.deciding.plan import Decided, Plan
-from ollaya.decision.answerable import Unanswerable, is_empty
+from ollaya.decision.answerable import is_empty
 from ollaya.decision.requests import NamedModel, bad_state, parse_decide
 from ollaya.errors import InvalidInput, InvalidJson, OllayaError
 from ollaya.jsontext import JsonObject
-from ollaya.results import Decision
+from ollaya.results import Decision, Unanswerable
 from ollaya.settings import Settings
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store

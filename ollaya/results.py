@@ -1,11 +1,37 @@
 """A decision, as every door gets it. The fields are those of `/api/decide`."""
 
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any, Literal, Self
 
 from attrs import Factory, fields_dict, frozen
 
 Abstain = Literal["low_confidence", "out_of_scope", "unanswerable"]
+
+
+# What can be set aside, by its name on the wire.
+SET_ASIDE = {
+    "letters": "styled letters or invisible characters",
+    "html": "HTML markup",
+    "quoted": "quoted mail or a signature",
+}
+
+
+class Unanswerable(Enum):
+    """Why a question gets no answer. Each value names the cause and the remedy."""
+
+    EMPTY_STATE = "the state is empty; give some text or an image to ask about"
+    OPEN_QUESTION = (
+        "it is a noul, which is answered yes or no, but it asks which, what or how; "
+        "make it a choice and list the options, or reword it as a statement"
+    )
+    COMPARISON = (
+        "it compares numbers or dates, which this model cannot do; compare them in your own code"
+    )
+    FAILED_PRESET = (
+        "this model gets that question of the preset wrong too often; "
+        "use a larger model, or teach one on your own rows"
+    )
 
 
 @frozen(kw_only=True)

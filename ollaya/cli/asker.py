@@ -7,10 +7,9 @@ from ollaya.cli.answers import print_answers
 from ollaya.cli.asking import asked_questions, parse_state, read_questions
 from ollaya.cli.client import Client, unanswered
 from ollaya.cli.output import note, print_json
-from ollaya.decision.answerable import Unanswerable
-from ollaya.decision.cleaning import SET_ASIDE
 from ollaya.errors import InvalidInput
 from ollaya.jsontext import JsonObject
+from ollaya.results import SET_ASIDE, Unanswerable
 from ollaya.tables import photos
 
 

@@ -7,7 +7,7 @@ from ollaya import jsontext
 from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, note
-from ollaya.decision.jobs import Overflow, TextMode
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.errors import InvalidInput
 from ollaya.sources.create import Changes
 from ollaya.store import files

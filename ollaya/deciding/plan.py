@@ -9,9 +9,9 @@ from functools import cached_property
 from attrs import Factory, evolve, frozen
 
 from ollaya import limits
-from ollaya.decision.answerable import Unanswerable
 from ollaya.decision.answers import answer, calibrated, checked
-from ollaya.decision.jobs import Evaluation, Job, Overflow, TextMode
+from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.decision.presets import looks_for_hidden_text
 from ollaya.decision.questions import Content, Question, as_text
 from ollaya.decision.requests import DecideRequest, bad_state
@@ -24,7 +24,7 @@ from ollaya.decision.routing import (
 )
 from ollaya.errors import InvalidRequest, Issue, OllayaError
 from ollaya.imagefiles import open_images
-from ollaya.results import Decision, Routing, Usage
+from ollaya.results import Decision, Routing, Unanswerable, Usage
 from ollaya.store import resolve
 from ollaya.store.model import Model
 from ollaya.store.presets import Presets

@@ -1,7 +1,6 @@
 """Recognises states and questions that have no answer, or none that a small model can give."""
 
 import re
-from enum import Enum
 
 from ollaya.decision.questions import Question, as_text
 
@@ -46,23 +45,6 @@ _OF_TWO_QUANTITIES = re.compile(
     r"|in the (?:past|future))\b"
 )
 _RANGE = re.compile(r"\d ?(?:-|–|to) ?[$€£]?\d|\d\+")
-
-
-class Unanswerable(Enum):
-    """Why a question gets no answer. Each value names the cause and the remedy."""
-
-    EMPTY_STATE = "the state is empty; give some text or an image to ask about"
-    OPEN_QUESTION = (
-        "it is a noul, which is answered yes or no, but it asks which, what or how; "
-        "make it a choice and list the options, or reword it as a statement"
-    )
-    COMPARISON = (
-        "it compares numbers or dates, which this model cannot do; compare them in your own code"
-    )
-    FAILED_PRESET = (
-        "this model gets that question of the preset wrong too often; "
-        "use a larger model, or teach one on your own rows"
-    )
 
 
 def is_empty(state: object) -> bool:

@@ -1,27 +1,11 @@
 """What a model is asked and what it gives back, before calibration."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 
 from attrs import frozen
 
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.decision.questions import Content, Question
-
-
-class Overflow(StrEnum):
-    """What becomes of a state that is longer than the model reads at once."""
-
-    CUT = "cut"
-    KEEP_END = "keep_end"
-    WINDOWS = "windows"
-    SELECT = "select"
-
-
-class TextMode(StrEnum):
-    """Whether a state is read exactly as it was sent, or as a reader sees it."""
-
-    RAW = "raw"
-    CLEAN = "clean"
 
 
 @frozen

@@ -8,7 +8,7 @@ from attrs import Factory, field, frozen
 
 from ollaya import limits
 from ollaya.decision import assets
-from ollaya.decision.jobs import Overflow, TextMode
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.decision.questions import Content, Questions
 from ollaya.durations import BadDuration, parse_duration
 from ollaya.errors import InvalidRequest, Issue

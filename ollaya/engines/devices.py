@@ -5,7 +5,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from ollaya.decision.jobs import Overflow
+from ollaya.decision.modes import Overflow
 from ollaya.errors import ModelLoadFailed
 from ollaya.hardware import CPU, Backend, Device, Precision
 from ollaya.layouts.entailment import Entailment

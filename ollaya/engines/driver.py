@@ -9,7 +9,8 @@ from attrs import evolve
 from ollaya import limits
 from ollaya.decision.answerable import is_empty
 from ollaya.decision.cleaning import Cleaned, clean
-from ollaya.decision.jobs import Evaluation, Job, TextMode
+from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.modes import TextMode
 from ollaya.engines.engine import Check, Engine
 from ollaya.engines.piecewise import Piecewise
 from ollaya.errors import InferenceFailed, Issue, OllayaError, StateTruncated

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Reading, TextMode
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.modes import TextMode
 from ollaya.decision.questions import Question
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
 from ollaya.layouts.embedding import Embedding

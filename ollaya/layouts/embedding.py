@@ -11,7 +11,8 @@ from collections.abc import Sequence
 
 from attrs import evolve, field, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading, TextMode
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.decision.questions import Question, labelled
 from ollaya.layouts.base import (
     MAIN,

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from attrs import field, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Reading, TextMode
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.modes import TextMode
 from ollaya.decision.questions import Question, as_text
 from ollaya.layouts.base import MAIN, Padding, SmallReader, Tokenizers, Window
 from ollaya.layouts.evidence import Case, Evidence, weighed

@@ -44,9 +44,8 @@ class Case:
                 yield from claims
             return
         for claim in filter(None, self._claims().values()):
-            yield from filter(
-                None, (*claim.statements, claim.if_true, claim.if_false, *claim.items)
-            )
+            yield from claim.statements
+            yield from filter(None, (claim.if_true, claim.if_false, *claim.items))
 
     def evidence(self, judgements: Judgements, state: str) -> list[Evidence]:
         """Return the evidence for each option, in the question's order."""

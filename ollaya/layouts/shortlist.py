@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, TextMode
+from ollaya.decision.jobs import Evaluation, Job
+from ollaya.decision.modes import TextMode
 from ollaya.decision.questions import Question
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
 from ollaya.layouts.duo import ENCODER, JUDGE

@@ -6,7 +6,8 @@ from typing import Self
 from attrs import frozen
 
 from ollaya import limits
-from ollaya.decision.jobs import Job, Overflow
+from ollaya.decision.jobs import Job
+from ollaya.decision.modes import Overflow
 from ollaya.decision.questions import Content, as_text
 from ollaya.errors import InputTooLong, Issue
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ollaya.decision.jobs import TextMode
+from ollaya.decision.modes import TextMode
 from ollaya.decision.presets import in_todays_words
 from ollaya.decision.questions import QUESTION_TYPES, Question, Questions
 from ollaya.errors import InvalidRequest, Issue

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from importlib.resources import files
 
 from ollaya.cli.client import Client, unanswered
-from ollaya.decision.answerable import Unanswerable
 from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
 from ollaya.jsontext import JsonObject
+from ollaya.results import Unanswerable
 
 DEFAULT_MODEL = "duo:en"
 TOOLS = {

@@ -1,6 +1,6 @@
 """A model's parameters, as a Modelfile and `/api/create` give them."""
 
-from ollaya.decision.jobs import Overflow, TextMode
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.hardware import Precision
 from ollaya.jsontext import JsonObject
 from ollaya.validation import Fault, each, expect

@@ -10,7 +10,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from ollaya.decision.jobs import Overflow
+from ollaya.decision.modes import Overflow
 from ollaya.jsontext import JsonObject
 from ollaya.store.manifest import Kind, Manifest
 

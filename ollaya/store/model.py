@@ -8,9 +8,8 @@ from typing import Self
 from attrs import frozen
 
 from ollaya import limits
-from ollaya.decision.answerable import Unanswerable
 from ollaya.decision.calibration import Calibration
-from ollaya.decision.jobs import Overflow, TextMode
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.decision.presets import is_failed_by
 from ollaya.decision.questions import Question, Questions
 from ollaya.errors import UnsupportedModel
@@ -19,6 +18,7 @@ from ollaya.jsontext import JsonObject
 from ollaya.layouts import LAYOUTS
 from ollaya.layouts.base import Layout
 from ollaya.names import BadName, ModelName
+from ollaya.results import Unanswerable
 from ollaya.store.fitted import upgraded_layers
 from ollaya.store.manifest import (
     BadDocument,

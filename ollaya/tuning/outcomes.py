@@ -9,7 +9,7 @@ from ollaya.batches import batches
 from ollaya.deciding.local import LocalModel
 from ollaya.deciding.plan import Decided, Plan
 from ollaya.decision.answers import shown_confidence
-from ollaya.decision.jobs import Overflow, TextMode
+from ollaya.decision.modes import Overflow, TextMode
 from ollaya.decision.questions import Question
 from ollaya.decision.requests import DecideRequest
 from ollaya.errors import InvalidInput, InvalidRequest, OllayaError

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from ollaya.decision.jobs import Overflow
+from ollaya.decision.modes import Overflow
 from ollaya.decision.questions import Question, Questions, to_json
 from ollaya.engines import devices
 from ollaya.errors import InvalidInput

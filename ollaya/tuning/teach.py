@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.cleaning import clean
-from ollaya.decision.jobs import TextMode
+from ollaya.decision.modes import TextMode
 from ollaya.decision.presets import looks_for_hidden_text
 from ollaya.decision.questions import Question, as_text
 from ollaya.decision.routing import MULTILINGUAL, route_by_script

@@ -7,7 +7,8 @@ from attrs import Factory, define
 
 from ollaya.batches import batches
 from ollaya.deciding.local import LocalModel
-from ollaya.decision.jobs import Job, Overflow
+from ollaya.decision.jobs import Job
+from ollaya.decision.modes import Overflow
 from ollaya.decision.questions import Content, Question
 from ollaya.errors import InputTooLong, InvalidInput, InvalidRequest, OllayaError
 from ollaya.layouts.embedding import option_texts

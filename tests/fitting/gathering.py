@@ -6,7 +6,8 @@ from contextlib import closing
 
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.cleaning import clean
-from ollaya.decision.jobs import Job, Overflow
+from ollaya.decision.jobs import Job
+from ollaya.decision.modes import Overflow
 from ollaya.layouts.passes import Outputs, side_by_side
 from tests.fitting.weights import Found
 from tests.support import real

@@ -8,6 +8,7 @@ from ollaya.layouts.llm_logits import SYSTEM
 from ollaya.layouts.winnow import safe
 from ollaya.sources import library
 from ollaya.validation import validate
+from tests.support.released import earlier_decision
 
 TEAM = {
     "type": "choice",
@@ -37,6 +38,10 @@ def library_layout(name, **changes):
     return layout_of(library.entry(*name.split(":"))["decision"] | changes)
 
 
+def pairs_layout(name, **changes):
+    return layout_of(earlier_decision(name) | changes)
+
+
 def rows(layout, state, question, tokenizer=Words, images=()):
     job = Job("m", state, validate({"q": question}, Questions), images)
     return next(iter(layout.encode(job, tokenizer).rows))
@@ -47,7 +52,7 @@ def texts(found):
 
 
 def test_nli_hypotheses():
-    nli = library_layout("nli:deberta-v3-large")
+    nli = pairs_layout("nli:deberta-v3-large")
     assert texts(rows(nli, "s", TEAM)) == [
         '1 s 2 The answer to "Which team?" is: billing: refunds 2',
         '1 s 2 The answer to "Which team?" is: other 2',
@@ -73,7 +78,7 @@ def test_nli_hypotheses():
     ],
 )
 def test_a_noul_uses_whichever_sides_are_described(question, hypotheses, logits):
-    nli, noul = library_layout("nli:small"), {"type": "noul", **question}
+    nli, noul = pairs_layout("nli:small"), {"type": "noul", **question}
     assert [row.ids[-2] for row in rows(nli, "", noul)] == hypotheses
     (parsed,) = validate({"q": noul}, Questions)
     assert nli.read(parsed, [[[1, 5, 0]]] * len(hypotheses)).logits == logits
@@ -84,7 +89,7 @@ def test_a_noul_uses_whichever_sides_are_described(question, hypotheses, logits)
 )
 def test_nli_cuts_only_the_state(state, hypothesis, kept):
     asked = (
-        library_layout("nli:small", max_len=10),
+        pairs_layout("nli:small", max_len=10),
         "s " * state,
         {"type": "noul", "instructions": "h " * hypothesis},
     )
@@ -99,9 +104,9 @@ def test_nli_cuts_only_the_state(state, hypothesis, kept):
 
 
 def test_nli_refuses_a_template_with_an_unknown_placeholder():
-    templates = library.entry("nli", "small")["decision"]["templates"] | {"noul_single": "{label}"}
+    templates = earlier_decision("nli:small")["templates"] | {"noul_single": "{label}"}
     with pytest.raises(InvalidRequest, match="label"):
-        library_layout("nli:small", templates=templates)
+        pairs_layout("nli:small", templates=templates)
 
 
 def test_laya_sequence_and_budgets():

@@ -8,7 +8,7 @@ import pytest
 from tokenizers import processors
 
 import ollaya
-from ollaya import machine
+from ollaya import jsontext, machine
 from ollaya.deciding.local import LocalModel
 from ollaya.decision.jobs import Job
 from ollaya.decision.questions import Question
@@ -20,6 +20,7 @@ from ollaya.networks.int8 import quantise_weight
 from ollaya.store.manifest import Kind
 from ollaya.store.recipe import Recipe
 from tests.support import tiny
+from tests.support.released import earlier_decision
 from tests.support.stores import (
     QUESTIONS,
     TICKET,
@@ -47,9 +48,20 @@ def logits(model, state, questions=QUESTIONS):
     return [logit for answer in answers.values() for logit in answer.logits]
 
 
+@pytest.fixture
+def store(store):
+    """Its NLI models give their networks' own logits, which no fitted weights scale."""
+    for name in map(store.settings.name, ("nli", "modern")):
+        model = store.model(name)
+        pairs = {"layout": "nli-pairs-v1", "templates": earlier_decision("nli:small")["templates"]}
+        layer = store.add_blob(Kind.DECISION, jsontext.indented(model.decision | pairs))
+        store.write_manifest(name, model.manifest.replacing(layer).to_bytes())
+    return store
+
+
 @pytest.mark.parametrize("name", MODELS)
-def test_known_logits(name, tiny_root):
-    with ollaya.load(name, models=tiny_root / "models") as model:
+def test_known_logits(name, store):
+    with ollaya.load(name, models=store.root) as model:
         assert logits(model, TICKET) == pytest.approx(LOGITS[name], abs=1e-3)
 
 
@@ -191,6 +203,6 @@ def test_a_pair_is_framed_as_the_checkpoints_tokenizer_frames_it(tmp_path, proce
     import_folder(store, "m", folder)
     layout = store.model(store.settings.name("m")).layout
     job = Job("", TICKET, [Question("q", "noul", "a refund", {"false": None, "true": None})])
-    ((row,),) = layout.encode(job, FileTokenizer(folder / "tokenizer.json")).rows
+    (row,) = next(layout.decide(job, {"main": FileTokenizer(folder / "tokenizer.json")})).rows
     assert row.ids == theirs.encode(TICKET, "a refund").ids
     assert (layout.pair and layout.pair.between) == between

@@ -30,6 +30,7 @@ def test_the_same_numbers_as_the_server(model, tiny_server, state):
     )
     served = tiny_server.decide("laya", state, QUESTIONS, extras=["laya"])
     assert ours.pop("eval_duration") > 0
+    assert ours.pop("state_cleaned") == []
     assert ours == {key: served[key] for key in ours}
 
 

@@ -2,7 +2,8 @@
 
 from attrs import Factory, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Overflow, Reading
+from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.decision.modes import Overflow
 from ollaya.decision.questions import Questions
 from ollaya.engines.driver import drive
 from ollaya.layouts.base import MAIN, Layout

@@ -1,7 +1,5 @@
 """Starters that an earlier release pulled answer as today's do."""
 
-import json
-
 import pytest
 
 from ollaya import jsontext
@@ -9,11 +7,9 @@ from ollaya.names import ModelName
 from ollaya.sources import create, library
 from ollaya.store.manifest import Kind
 from ollaya.store.recipe import Recipe
-from tests.support.released import FIXTURES
+from tests.support.released import STARTERS
 from tests.support.stores import derive, store_at
 
-# The small layers of the starters as earlier releases wrote them.
-EARLIER = json.loads((FIXTURES / "starters.json").read_bytes())
 ANSWERING = Kind.DECISION, Kind.CALIBRATION, Kind.PARAMS
 
 
@@ -24,7 +20,7 @@ def recipes(earlier):
     return Recipe(today.config, today.files, made), today
 
 
-@pytest.mark.parametrize("earlier", EARLIER, ids=lambda earlier: earlier["model"])
+@pytest.mark.parametrize("earlier", STARTERS, ids=lambda earlier: earlier["model"])
 def test_it_is_read_as_todays(earlier):
     stored, today = (recipe.build(ModelName.parse("x"))[0] for recipe in recipes(earlier))
     assert stored.manifest_bytes != today.manifest_bytes
@@ -35,7 +31,7 @@ def test_it_is_read_as_todays(earlier):
 def test_a_calibration_stays_with_the_logits_that_it_was_fitted_on(tmp_path, monkeypatch):
     monkeypatch.setattr(create.preparing, "prepare", lambda *_: None)
     store, own = store_at(tmp_path), {"temperature": [2, 2, 2]}
-    recipe, _ = recipes(next(each for each in EARLIER if each["model"] == "duo:en"))
+    recipe, _ = recipes(next(each for each in STARTERS if each["model"] == "duo:en"))
     old = store.add_recipe(name := store.settings.name("duo:en"), recipe)
     store.write_manifest(name, old.manifest_bytes)
     calibrated = old.manifest.replacing(store.add_blob(Kind.CALIBRATION, jsontext.indented(own)))

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from ollaya.store.manifest import Kind
 from tests.support.stores import TICKET
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODELS = json.loads((FIXTURES / "answers.json").read_text())
+# The small layers of the starters as earlier releases wrote them.
+STARTERS = json.loads((FIXTURES / "starters.json").read_bytes())
 # These open in the base install, but answer only with llama.cpp.
 GGUFS = [name for name in MODELS if name.startswith("gguf:")]
 
@@ -26,3 +29,8 @@ def assert_answers_as_released(server, name, within=2e-4):
     for key, answer in answers.items():
         shares = [answer["noul"]] if "noul" in answer else list(answer["probabilities"].values())
         assert shares == pytest.approx(expected["answers"][key], abs=within)
+
+
+def earlier_decision(model):
+    """Return the decision layer that the last release pulled for a starter."""
+    return [each for each in STARTERS if each["model"] == model][-1]["layers"][Kind.DECISION]

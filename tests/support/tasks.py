@@ -3,7 +3,6 @@
 import csv
 import random
 
-from ollaya.decision.calibration import softmax
 from ollaya.decision.questions import Questions, as_text
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.examples import Example
@@ -75,8 +74,8 @@ def outcomes(server, model, rows):
     return found
 
 
-def tempered(outcome, temperature):
-    return Outcome(outcome.example, outcome.question, softmax(outcome.logits, temperature))
+def quietly(*progress):
+    """Takes the place of a progress callback."""
 
 
 def unrelated_text(seed, hidden=None, words=1000):

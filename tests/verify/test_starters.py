@@ -10,9 +10,8 @@ from ollaya.decision.presets import built_in_presets
 from ollaya.store import fitted
 from tests.fitting import rows, scoring, weights
 from tests.fitting.gathering import gather, open_model
-from tests.support import needles, presets, real, tasks
+from tests.support import needles, presets, real
 from tests.support.servers import Server
-from tests.support.targets import missed
 
 FITTED = ["duo:en", "duo:large", "duo:multilingual", "nli:small", "nli:base", "nli:multilingual"]
 FITTED += ["nli:deberta-v3-large"]

@@ -7,13 +7,7 @@ from ollaya.decision.cleaning.letters import plain_letters
 from ollaya.decision.cleaning.mail import newest_message
 from ollaya.decision.cleaning.markup import visible_text
 from ollaya.decision.questions import Content
-
-# What can be set aside, by its name on the wire.
-SET_ASIDE = {
-    "letters": "styled letters or invisible characters",
-    "html": "HTML markup",
-    "quoted": "quoted mail or a signature",
-}
+from ollaya.results import SET_ASIDE
 
 
 class Cleaned(NamedTuple):

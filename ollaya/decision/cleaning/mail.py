@@ -121,7 +121,11 @@ def _without_signature(lines: list[str]) -> list[str]:
     first = max(1, len(lines) - 2 * _MOST_SIGNATURE_LINES)
     for index in range(first, len(lines)):
         rest = [line.strip() for line in lines[index + 1 :] if line.strip()]
-        if _starts_signature(lines[index], rest) and any(map(str.strip, lines[:index])):
+        # A repeated delimiter separates the parts of a message.
+        is_repeated = lines[index].strip() == "--" and "--" in map(str.strip, lines[:index])
+        if is_repeated or not any(map(str.strip, lines[:index])):
+            continue
+        if _starts_signature(lines[index], rest):
             return lines[:index]
     return lines
 

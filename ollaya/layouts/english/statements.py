@@ -70,6 +70,8 @@ def _ends_before_verb(words: Sequence[str], length: int) -> bool:
     word, rest = words[length], words[length + 1 :]
     if not rest or word in lexicon.ADVERBS or (word.endswith("ly") and word not in lexicon.VERBS):
         return _may_end_subject(words, length)
+    if word in ("of", *lexicon.PREPOSITIONS):
+        return False
     if word not in lexicon.VERBS:
         return rest[0] in lexicon.DETERMINERS and _may_end_subject(words, length)
     # In "the customer request include", the first of two possible verbs is a noun.
