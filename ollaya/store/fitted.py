@@ -56,7 +56,7 @@ def _upgrade(documents: dict[str, JsonObject], earlier: JsonObject) -> dict[Kind
     }
     parameters = documents.get(Kind.PARAMS, {})
     if earlier["read_in_windows"] and parameters.get("overflow") == Overflow.WINDOWS:
-        layers[Kind.PARAMS] = parameters | {"overflow": Overflow.SELECT}
+        layers[Kind.PARAMS] = parameters | {"overflow": Overflow.SELECT.value}
     return layers
 
 

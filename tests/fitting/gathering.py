@@ -22,7 +22,8 @@ class RememberingEngine:
         self._engine, self.tokenizer, self.close = engine, engine.tokenizer, engine.close
         folder = real.CACHE / "outputs"
         folder.mkdir(exist_ok=True)
-        self._table = sqlite3.connect(folder / f"{network.weights[0].hex[:12]}.db", timeout=60)
+        path = folder / f"{network.weights[0].hex[:12]}.db"
+        self._table = sqlite3.connect(path, timeout=60, check_same_thread=False)
         self._table.execute(
             "CREATE TABLE IF NOT EXISTS outputs (ids BLOB PRIMARY KEY, output BLOB)"
         )
@@ -41,14 +42,19 @@ class RememberingEngine:
         return self._table.execute("SELECT output FROM outputs WHERE ids = ?", (key,)).fetchone()
 
 
-def open_model(name):
-    """Return a library model in int8, with engines that remember."""
-    name = name if "duo" in name else f"{name}-int8"
-    local = LocalModel(real.library_store(name), name)
+def remember(local):
+    """Give a loaded model engines that remember, and return them."""
     engines = local._load(local.model).engines
     for key, network in local.model.networks.items():
         engines[key] = RememberingEngine(engines[key], network)
-    return local, engines
+    return engines
+
+
+def open_model(name):
+    """Return a library model in int8, and its engines."""
+    name = name if "duo" in name else f"{name}-int8"
+    local = LocalModel(real.library_store(name), name)
+    return local, remember(local)
 
 
 def gather(name, rows):

@@ -5,12 +5,14 @@ import sys
 
 import ollaya
 from ollaya.decision.presets import built_in_presets
+from tests.fitting.gathering import remember
 from tests.support import presets, real
 
 for name in sys.argv[1:]:
     stored = name if "duo" in name else f"{name}-int8"
     store, fails = real.library_store(stored), {}
     with ollaya.load(stored, models=store.root) as model:
+        remember(model._local)
         for preset in built_in_presets():
             margins = presets.margins(model, preset)
             print(name, preset, {key: round(margin, 2) for key, margin in margins.items()})

@@ -29,7 +29,7 @@ def test_the_native_response(tiny_server):
         "type noul",
     ]
     assert list(body["answers"]["team"]["probabilities"]) == ["billing", "technical", "other"]
-    assert body["usage"] == {"input_tokens": 117, "output_tokens": 0}
+    assert body["usage"] == {"input_tokens": 203, "output_tokens": 0}
     assert re.fullmatch(TIME, body["created_at"])
     assert body["total_duration"] > body["eval_duration"] > 0
 

@@ -133,13 +133,13 @@ def test_int8_as_built_for_cpus_without_vnni(store, monkeypatch):
         assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=INT8_ERROR)
 
 
-def test_auto_falls_back_to_the_cpu_and_a_named_device_does_not(tiny_root, monkeypatch, caplog):
+def test_auto_falls_back_to_the_cpu_and_a_named_device_does_not(store, monkeypatch, caplog):
     monkeypatch.setattr(devices, "onnx_gpu", lambda _: Device.parse("cuda:99"))
-    with ollaya.load("nli", models=tiny_root / "models") as model:
+    with ollaya.load("nli", models=store.root) as model:
         assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=1e-3)
     assert "runs on the CPU: there is no cuda:99" in caplog.text
     with pytest.raises(ollaya.OllayaError, match="no cuda:99"):
-        ollaya.load("nli", models=tiny_root / "models", device="cuda:99")
+        ollaya.load("nli", models=store.root, device="cuda:99")
 
 
 def test_a_typed_separator_stays_text(tiny_root):

@@ -9,7 +9,7 @@ import ollaya
 from ollaya.decision.presets import built_in_presets
 from ollaya.store import fitted
 from tests.fitting import rows, scoring, weights
-from tests.fitting.gathering import gather, open_model
+from tests.fitting.gathering import gather, open_model, remember
 from tests.support import needles, presets, real
 from tests.support.servers import Server
 
@@ -82,4 +82,5 @@ def test_a_text_that_takes_back_its_start_among_a_thousand_words(pieces):
 def test_a_model_abstains_from_the_preset_questions_that_it_fails(model, preset):
     name = model if "duo" in model else f"{model}-int8"
     with ollaya.load(name, models=real.library_store(name).root) as loaded:
+        remember(loaded._local)
         presets.assert_abstains_where_it_fails(loaded, preset)
