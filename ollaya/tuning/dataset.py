@@ -65,6 +65,7 @@ class Selection:
 
 
 class _Labelled(NamedTuple):
+    id: rows.RowId
     where: str
     state: Content
     own_questions: Questions | None
@@ -130,7 +131,7 @@ class Dataset:
             outside = {q: row.labels[q] for q in places if places[q] == labels.NOT_AN_OPTION}
             if kept:
                 own = Questions(tuple(kept))
-                found.append(Example(row.where, row.state, own, inside, outside, row.photo))
+                found.append(Example(row.id, row.where, row.state, own, inside, outside, row.photo))
         if not found:
             ids = ", ".join(question.id for question in shared)
             raise InvalidInput(
@@ -149,7 +150,7 @@ class Dataset:
         read: list[_Labelled] = []
         empty = []
         for given in source:
-            where, record, _ = given
+            where, record = given.where, given.record
             try:
                 row = self._labelled(given)
             except (InvalidInput, InvalidRequest) as error:
@@ -237,7 +238,7 @@ class Dataset:
             return None
         cells = record if nested is None else nested
         written = {key: labels.written(cells.get(column)) for column, key in ids.items()}
-        return _Labelled(row.where, state, questions or None, written, row.folder)
+        return _Labelled(row.id, row.where, state, questions or None, written, row.folder)
 
     def _meanings(self, asked: Sequence[Sequence[Question]]) -> dict[int, dict[str, int]]:
         """For each question, by its `id()`. Those of one id and options are read as one column."""
@@ -267,10 +268,10 @@ class Dataset:
 
 def require_options(*readings: Sequence[Example], remedy: str = "") -> None:
     """Raises for a label that is an option in none of these readings of the same rows."""
-    known = {(e.where, key) for examples in readings for e in examples for key in e.labels}
+    known = {(e.id, key) for examples in readings for e in examples for key in e.labels}
     for example in readings[0]:
         for question in example.questions:
-            if question.id in example.outside and (example.where, question.id) not in known:
+            if question.id in example.outside and (example.id, question.id) not in known:
                 problem = labels.not_an_option(question, example.outside[question.id])
                 raise InvalidInput(f"{example.where}: {problem}{remedy}")
 

@@ -28,12 +28,12 @@ class Run:
     @property
     def warnings(self) -> list[str]:
         found, name = [], self.model.name
-        if cut := {o.example.where for o in self.outcomes if o.state_truncated}:
+        if cut := {o.example.id for o in self.outcomes if o.state_truncated}:
             found.append(
                 f"{count_of(len(cut), 'state')} did not fit {name} and lost a part; "
                 "--overflow select reads what bears on the question"
             )
-        if cleaned := {o.example.where for o in self.outcomes if o.state_cleaned}:
+        if cleaned := {o.example.id for o in self.outcomes if o.state_cleaned}:
             found.append(
                 f"{count_of(len(cleaned), 'state')} lost markup, styled letters or quoted mail "
                 "before being read; --text raw reads them as they are"
@@ -43,7 +43,7 @@ class Run:
                 f"{name} cannot answer {', '.join(sorted(declined))} on some or all rows, "
                 "and gives even probabilities there; `ollaya run` says why"
             )
-        if learnt := {o.example.where for o in self.outcomes if o.was_taught}:
+        if learnt := {o.example.id for o in self.outcomes if o.was_taught}:
             found.append(
                 f"{name} learnt {len(learnt):,} of these rows; on those it is far too good"
             )

@@ -9,10 +9,12 @@ from attrs import Factory, frozen
 from ollaya.decision.questions import Content, Questions
 from ollaya.layouts.state import as_lines, in_key_order
 from ollaya.tables import photos
+from ollaya.tuning.rows import RowId
 
 
 @frozen(slots=False)
 class Example:
+    id: RowId
     # Such as "line 7 of tickets.csv".
     where: str
     state: Content

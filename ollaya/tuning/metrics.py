@@ -166,8 +166,8 @@ def median_ms(outcomes: Sequence[Outcome]) -> float:
 
 def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> JsonObject:
     """Options are matched by name. A row's change is the largest in any one's probability."""
-    others = {(outcome.example.where, outcome.question.id): outcome for outcome in second}
-    pairs = [(a, b) for a in first if (b := others.get((a.example.where, a.question.id)))]
+    others = {(outcome.example.id, outcome.question.id): outcome for outcome in second}
+    pairs = [(a, b) for a in first if (b := others.get((a.example.id, a.question.id)))]
     changes = [_largest_change(a, b) for a, b in pairs]
     # Here a label that only the other model has is a mistake, so both are judged on the same rows.
     labelled = [pair for pair in pairs if any(o.question.id in o.example.labels for o in pair)]

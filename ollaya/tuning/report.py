@@ -166,8 +166,8 @@ def _confusion(outcomes: Sequence[Outcome]) -> str:
 
 
 def _mistakes(outcomes: Sequence[Outcome], shown: Sequence[Outcome]) -> list[Outcome]:
-    left_out = {outcome.example.where for outcome in shown}
-    wrong = (o for o in outcomes if not o.is_right and o.example.where not in left_out)
+    left_out = {outcome.example.id for outcome in shown}
+    wrong = (o for o in outcomes if not o.is_right and o.example.id not in left_out)
     return sorted(wrong, key=lambda o: -max(o.probabilities))[:_MISTAKES]
 
 

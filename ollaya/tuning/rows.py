@@ -11,7 +11,17 @@ from ollaya.tables.reading import Record, Table
 from ollaya.values import plain, rows_of
 
 
+class RowId(NamedTuple):
+    """A row's identity. Its line will not do, as the rows of a JSON array can share one."""
+
+    # The file or folder, or "" for rows in memory.
+    source: str
+    number: int
+
+
 class Row(NamedTuple):
+    id: RowId
+    # For messages, such as "line 7 of tickets.csv".
     where: str
     record: Record
     # Where a relative path in it starts.
@@ -19,12 +29,15 @@ class Row(NamedTuple):
 
 
 def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterator[Row]:
-    path, count = table.path, 0
+    path, count, last_line = table.path, 0, 0
     for column in needed:
         table.require(column)
     for record in table:
-        count += 1
-        yield Row(f"line {record.line} of {path}", record, path.parent)
+        where = f"line {record.line} of {path}"
+        if record.line == last_line:
+            where = f"row {count + 1}, on {where}"
+        yield Row(RowId(str(path), count), where, record, path.parent)
+        count, last_line = count + 1, record.line
     if not count:
         raise InvalidInput(f"{path} has no rows")
     notes += table.notes
@@ -34,9 +47,10 @@ def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[Row]:
     """A photo's label is the name of the folder under `path` that it is in."""
     listed = photos.list_folder(path)
     notes += listed.notes
-    for photo in listed.photos:
+    for number, photo in enumerate(listed.photos):
         values = {photos.COLUMN: str(photo), label: photo.parts[0] if photo.parts[1:] else ""}
-        yield Row(str(path / photo), Record(0, jsontext.whole_characters(values)), path)
+        record = Record(0, jsontext.whole_characters(values))
+        yield Row(RowId(str(path), number), str(path / photo), record, path)
 
 
 def from_memory(rows: Any) -> Iterator[Row]:
@@ -48,4 +62,5 @@ def from_memory(rows: Any) -> Iterator[Row]:
             raise InvalidInput(f"row {place} has no form in JSON: {error}") from None
         if not isinstance(values, dict):
             raise InvalidInput(f"row {place} is a {type(row).__name__}; each row is a mapping")
-        yield Row(f"row {place}", Record(place, {str(key): values[key] for key in values}))
+        record = Record(place, {str(key): values[key] for key in values})
+        yield Row(RowId("", place), f"row {place}", record)

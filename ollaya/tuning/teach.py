@@ -149,10 +149,10 @@ def describe_rows(count: int, teacher: Model | None) -> str:
 
 def _labelled_by(outcomes: Sequence[Outcome]) -> list[Example]:
     """The rows with a model's answers as their only labels."""
-    examples = {o.example.where: evolve(o.example, labels={}) for o in outcomes}
+    examples = {o.example.id: evolve(o.example, labels={}) for o in outcomes}
     for outcome in outcomes:
         if outcome.abstain != "unanswerable":
-            examples[outcome.example.where].labels[outcome.question.id] = outcome.answer
+            examples[outcome.example.id].labels[outcome.question.id] = outcome.answer
     return list(examples.values())
 
 

@@ -15,6 +15,7 @@ from ollaya.sources import library
 from ollaya.tuning import metrics
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import ask, ask_stored
+from ollaya.tuning.rows import RowId
 from tests.support import presets, real, tasks
 from tests.support.real import DOUBLE_CHARGE
 
@@ -40,7 +41,10 @@ def test_int8_keeps_the_answers_on_real_weights():
     store = real.library_store("nli:small", "nli:small-int8")
     states = [row["state"] for row in presets.rows_of("triage")]
     triage = built_in_presets()["triage"].questions
-    examples = [Example(f"row {line}", state, triage, {}) for line, state in enumerate(states)]
+    examples = [
+        Example(RowId("", line), f"row {line}", state, triage, {})
+        for line, state in enumerate(states)
+    ]
     exact, small = (
         ask_stored(store, store.model(store.settings.name(name)), examples, lambda *_: None)
         for name in ("nli:small", "nli:small-int8")

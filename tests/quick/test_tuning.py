@@ -10,6 +10,7 @@ from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Outcome
+from ollaya.tuning.rows import RowId
 from ollaya.validation import validate
 from tests.support.stores import CUES, QUESTIONS, ticket_rows
 
@@ -124,7 +125,9 @@ def test_a_known_temperature_is_recovered():
 def test_the_threshold_keeps_most_rows_at_the_precision_and_never_splits_a_tie():
     rows = [(0.99, 1), (0.02, 0), (0.9, 1), (0.8, 1), (0.8, 0), (0.6, 0)]
     outcomes = [
-        Outcome(Example("row 1", "", PARSED, {"refund": label}), PARSED[2], [1 - p, p])
+        Outcome(
+            Example(RowId("", 1), "row 1", "", PARSED, {"refund": label}), PARSED[2], [1 - p, p]
+        )
         for p, label in rows
     ]
     assert metrics.summary(outcomes, 0.95)["threshold"] == {
@@ -153,3 +156,12 @@ def test_a_model_taught_a_presets_released_wording_still_answers_the_preset(tiny
     assert today != released
     answers = tiny_server.decide("churn", "cancel my plan", {"churn_risk": today})["answers"]
     assert answers["churn_risk"]["noul"] > 0.5
+
+
+def test_rows_that_share_a_line_are_told_apart(tiny_server, tmp_path):
+    (path := tmp_path / "rows.json").write_text(json.dumps(ticket_rows(12)))
+    flags = [path, "--column", "text", "--questions", json.dumps(QUESTIONS), "--format", "json"]
+    compared = json.loads(tiny_server.cli("eval", "nli", *flags, "--against", "nli").stdout)
+    assert compared["against"]["agreement"]["team"]["largest_change"] < 1e-4
+    taught = tiny_server.cli("teach", "pupil", *flags, "--encoder", "encoder", "--teacher", "nli")
+    assert json.loads(taught.stdout)["rows"] == 12

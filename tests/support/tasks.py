@@ -7,6 +7,7 @@ from ollaya.decision.questions import Questions, as_text
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Outcome
+from ollaya.tuning.rows import RowId
 from ollaya.validation import validate
 from tests.support import real
 from tests.support.graded import graded_tasks
@@ -68,7 +69,9 @@ def outcomes(server, model, rows):
             answer, label = answers[question.id], row["labels"][question.id]
             place = list(question.options).index(label) if question.type == "choice" else int(label)
             shares = [1 - answer["noul"], answer["noul"]] if "noul" in answer else None
-            example = Example(f"row {line}", row["state"], questions, {question.id: place})
+            example = Example(
+                RowId("", line), f"row {line}", row["state"], questions, {question.id: place}
+            )
             shares = shares or list(answer["probabilities"].values())
             found.append(Outcome(example, question, shares, answer["logits"]))
     return found

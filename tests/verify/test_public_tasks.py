@@ -16,6 +16,7 @@ from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Outcome, ask
+from ollaya.tuning.rows import RowId
 from tests.fitting import rows, scoring
 from tests.support import real, tasks
 from tests.support.targets import missed
@@ -57,7 +58,7 @@ _ROWS_A_TASK, _ROWS_FOR_OTHERS = 160, 50
 
 
 def example_of(row):
-    return Example("", row.state, (row.question,), {row.question.id: row.label})
+    return Example(RowId("", 0), "", row.state, (row.question,), {row.question.id: row.label})
 
 
 def report(model, task, outcomes):
