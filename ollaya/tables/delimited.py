@@ -4,12 +4,13 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ollaya.errors import InvalidInput
-from ollaya.tables.quoting import Row, records
+from ollaya.tables.quoting import Row, parses_strictly, records
 from ollaya.textfiles import is_utf8, open_text
 
 DELIMITERS = ",;\t|"
@@ -50,7 +51,11 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
     if has_hint := bool(sample and _SEPARATOR_HINT.match(sample[0])):
         sample[0] = "\n"
     readings = {
-        d: [row for row in records(sample, d) if not row.has_stray_quote]
+        d: [
+            row
+            for row in records(sample, d, partial(parses_strictly, sample, d))
+            if not row.has_stray_quote
+        ]
         for d in DELIMITERS + _NO_DELIMITER
     }
     if not any(

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ollaya import limits
@@ -24,9 +24,23 @@ class Row(NamedTuple):
         return {place for place, cell in enumerate(self.cells) if cell.strip()}
 
 
-def records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    """The rows that are not empty."""
-    csv.field_size_limit(8 * limits.BODY_BYTES)
+def parses_strictly(lines: Iterable[str], delimiter: str) -> bool:
+    """Whether all of a file's quotes keep CSV's rules."""
+    try:
+        deque(_reader(lines, delimiter), maxlen=0)
+    except csv.Error:
+        return False
+    return True
+
+
+def records(
+    lines: Iterable[str], delimiter: str, is_sound: Callable[[], bool] = lambda: True
+) -> Iterator[Row]:
+    """Yield the rows that are not empty.
+
+    Lines that quotes join are split again only if they look like rows, and the file is TSV, whose
+    writers seldom quote, or `is_sound` says that its quotes are broken elsewhere.
+    """
     source, returned = enumerate(lines, 1), deque[tuple[int, str]]()
     taken: list[tuple[int, str]] = []
 
@@ -37,22 +51,25 @@ def records(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
     while True:
         taken.clear()
-        reader = csv.reader(
-            iter(next_line, None), delimiter=delimiter, strict=True, skipinitialspace=True
-        )
         try:
-            cells = next(reader)
+            cells = next(_reader(iter(next_line, None), delimiter))
         except StopIteration:
             return
         except csv.Error:
             cells = None
         apart = [_split(text, delimiter) for _, text in taken if text.strip()] if taken[1:] else []
         may_be_rows = bool(apart[1:]) and all(len(each) == len(cells or ()) for each in apart)
-        if cells is None or (may_be_rows and _are_rows(apart, delimiter)):
+        looks_like_rows = may_be_rows and _are_rows(apart, delimiter)
+        if cells is None or (looks_like_rows and (delimiter == "\t" or not is_sound())):
             returned.extendleft(reversed(taken[1:]))
             yield Row(taken[0][0], _split(taken[0][1], delimiter), has_stray_quote=True)
         elif any(cell.strip() for cell in cells):
             yield Row(taken[0][0], cells, may_be_rows=may_be_rows)
+
+
+def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    csv.field_size_limit(8 * limits.BODY_BYTES)
+    return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
 
 
 def _are_rows(lines: Sequence[Sequence[str]], delimiter: str) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from ollaya import jsontext
 from ollaya.errors import InvalidInput
 from ollaya.tables import json_rows, photos
 from ollaya.tables.delimited import find_header, fold
-from ollaya.tables.quoting import records
+from ollaya.tables.quoting import parses_strictly, records
 from ollaya.textfiles import open_text
 
 # The other keys of a line of labelled JSON Lines.
@@ -132,8 +133,14 @@ class Table:
     def _delimited(self) -> Iterator[Record]:
         assert self.header
         names, delimiter = self.header.names, self.header.delimiter
+
+        @cache
+        def is_sound() -> bool:
+            with open_text(self.path, self._encoding, self.label) as again:
+                return parses_strictly(again, delimiter)
+
         with open_text(self.path, self._encoding, self.label) as file:
-            for line, cells, has_stray_quote, may_be_rows in records(file, delimiter):
+            for line, cells, has_stray_quote, may_be_rows in records(file, delimiter, is_sound):
                 if line <= self.header.line:
                     continue
                 values, problem = dict(zip(names, [*cells, *[""] * len(names)], strict=False)), None

@@ -65,7 +65,8 @@ def test_a_row_that_holds_the_columns_name_is_not_the_header(tmp_path):
     ("text", "states"),
     [
         ('id,text\n1,"open\n2,fine\n3,"last"\n', ['"open', "fine", "last"]),
-        ('id,text\n1,"big\n2,fine\n3,TV 32"\n', ['"big', "fine", 'TV 32"']),
+        ('id,text\n1,"Order:\n2,mugs\n3,plates"\n', ["Order:\n2,mugs\n3,plates"]),
+        ('id,text\n1,"big\n2,TV 32"\n3,"Great" stuff\n', ['"big', 'TV 32"', '"Great" stuff']),
         ('id\ttext\na\t"big, good\nb\tTV 32"\n', ['"big, good', 'TV 32"']),
         ('size,text\n"12" wide,"a, b"\n', ["a, b"]),
         ('id,text\n1,"Hello,\nthanks, bye"\n', ["Hello,\nthanks, bye"]),
