@@ -17,10 +17,12 @@ from ollaya.layouts.base import (
     fill,
     refuse,
 )
+from ollaya.layouts.english import first_wording
+from ollaya.layouts.english.statements import statement
 from ollaya.layouts.framing import PairFrame, SpecialTokens
 from ollaya.layouts.passes import Row, RowOutput
 from ollaya.layouts.state import StateTokens
-from ollaya.layouts.wording import is_sentence, phrase, statement, words
+from ollaya.layouts.wording import is_sentence, phrase, words
 from ollaya.validation import Fault
 
 
@@ -57,16 +59,19 @@ class Templates:
             check_template(template, *described, "label", "words", "option")
         check_template(self.score, *described, "level")
         check_template(self.noul_pair, *described)
-        check_template(self.noul_single, "instructions", "statement")
+        check_template(self.noul_single, "instructions", "statement", "first_wording")
 
     def hypotheses(self, question: Question) -> Iterator[str]:
         """Lazy, as each may repeat instructions that are far too long."""
         instructions = as_text(question.instructions)
+        reworded = {}
+        if question.type == "noul":
+            reworded["statement"] = statement(instructions) or instructions
+            reworded["first_wording"] = first_wording.statement(instructions)
         for key in _judged_options(question):
             description = as_text(question.options[key])
             values = {
                 "instructions": instructions,
-                "statement": statement(instructions) if question.type == "noul" else "",
                 "label": key,
                 "level": key,
                 "words": words(key),
@@ -74,7 +79,7 @@ class Templates:
                 "phrase": phrase(description),
                 "option": labelled(key, description),
             }
-            yield fill(self._template(question, description), values)
+            yield fill(self._template(question, description), values | reworded)
 
     def _template(self, question: Question, description: str) -> str:
         if question.type == "noul":

@@ -11,17 +11,34 @@ from attrs import Factory, evolve, field, frozen
 
 from ollaya.decision.jobs import Evaluation, Job, Reading
 from ollaya.decision.questions import Question, Questions
+from ollaya.jsontext import JsonObject
 from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
 from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Steps, under_prefix
 from ollaya.layouts.state import in_key_order
 from ollaya.layouts.taught_questions import TaughtQuestions
-from ollaya.validation import Fault
+from ollaya.validation import Fault, converter, expect, wire
 
 # Before the name of each of the base's networks.
 BASE = "base."
 # Landmarks are stored in 16 bits, and int8 differs a little from one CPU to another.
 _SAME_TEXT = 0.997
+
+
+def as_base(decision: JsonObject) -> JsonObject:
+    """Return a base's decision layer, with the rewording that taught heads are fitted on."""
+    if isinstance(judge := decision.get("judge"), dict):
+        return decision | {"judge": as_base(judge)}
+    if isinstance(templates := decision.get("templates"), dict) and "noul_single" in templates:
+        reworded = str(templates["noul_single"]).replace("{statement}", "{first_wording}")
+        return decision | {"templates": templates | {"noul_single": reworded}}
+    return decision
+
+
+def _base_layout(raw: object) -> Layout:
+    shape: Any = Layout
+    layout: Layout = converter.structure(as_base(expect(dict, raw)), shape)
+    return layout
 
 
 @frozen(kw_only=True)
@@ -30,7 +47,7 @@ class TaughtKernel(TaughtQuestions):
 
     questions: Questions
     encoder: Layout
-    base: Layout | None = None
+    base: Layout | None = field(default=None, metadata=wire(_base_layout))
     # How fast similarity falls with the cosine. None while it is being taught, when it has no
     # heads and gives what they are fitted on: the state's embedding and the base's readings.
     sharpness: float | None = None

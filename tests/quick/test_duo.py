@@ -5,6 +5,7 @@ import pytest
 import ollaya
 from ollaya.engines.built_graph import BuiltGraph
 from ollaya.layouts import embedding, wording
+from ollaya.layouts.english import first_wording
 from ollaya.store.manifest import Kind
 from tests.support import tiny
 from tests.support.stores import QUESTIONS, TICKET, add_recipe, router_recipe, store_at
@@ -123,7 +124,7 @@ def test_words_of_no_known_language_can_have_a_route_of_their_own(tiny_server, s
     ],
 )
 def test_the_statements_that_stored_models_were_fitted_on(asked, claim):
-    assert wording.statement(asked) == claim
+    assert first_wording.statement(asked) == claim
 
 
 def test_labels_and_descriptions():

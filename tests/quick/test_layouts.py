@@ -103,6 +103,27 @@ def test_nli_cuts_only_the_state(state, hypothesis, kept):
         assert row.truncated == (kept < state)
 
 
+@pytest.mark.parametrize(
+    ("asked", "judged", "as_a_base"),
+    [
+        ("Does the app not start?", "The app does not start.", "The app nots start."),
+        ("Is it urgent? Count only outages.", "It is urgent. Count only outages.", "It is urgent."),
+        (
+            "Is the shop open right now?",
+            "Is the shop open right now?",
+            "The shop is open right now.",
+        ),
+    ],
+)
+def test_a_stored_model_is_asked_in_sound_english_unless_it_is_a_base(asked, judged, as_a_base):
+    noul, stored = {"type": "noul", "instructions": asked}, earlier_decision("nli:base")
+    assert texts(rows(layout_of(stored), "x", noul))[0].endswith(f" {judged} 2")
+    encoder = library.entry("minilm", "l6")["decision"]
+    taught = {"layout": "taught-kernel-v1", "questions": {"q": noul}, "encoder": encoder}
+    base = layout_of(taught | {"base": stored}).base
+    assert texts(rows(base, "x", noul))[0].endswith(f" {as_a_base} 2")
+
+
 def test_nli_refuses_a_template_with_an_unknown_placeholder():
     templates = earlier_decision("nli:small")["templates"] | {"noul_single": "{label}"}
     with pytest.raises(InvalidRequest, match="label"):
