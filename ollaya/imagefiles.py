@@ -3,7 +3,6 @@
 import base64
 import io
 import struct
-import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -81,9 +80,8 @@ def decoding(kind: Format, place: int) -> Iterator[None]:
     from PIL import Image
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except Image.DecompressionBombError:
+        yield
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise _too_many_pixels() from None
     # Both libraries let the errors of their own indexing and unpacking through.
     except (
@@ -97,6 +95,8 @@ def decoding(kind: Format, place: int) -> Iterator[None]:
         LookupError,
         AttributeError,
         TypeError,
+        # In a program that makes errors of warnings.
+        Warning,
     ):
         raise refuse_image(place, f"is a corrupt {kind.replace('EBP', 'ebP')}") from None
 

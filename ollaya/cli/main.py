@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from ollaya.cli.arguments import parse_arguments
@@ -12,6 +13,8 @@ from ollaya.errors import OllayaError
 
 def main(argv: Sequence[str] | None = None) -> int:
     _open_closed_streams()
+    # What Pillow and pypng warn of is either refused with a message of ours, or harmless.
+    warnings.filterwarnings("ignore", module=r"PIL\.|png$")
     try:
         arguments = parse_arguments(sys.argv[1:] if argv is None else list(argv))
         if argv is None and sys.argv[1] == "serve":

@@ -1,6 +1,7 @@
 import base64
 import io
 import struct
+import warnings
 import zlib
 
 import numpy as np
@@ -13,7 +14,7 @@ from ollaya.engines import patches
 from ollaya.engines.images import pixels
 from ollaya.engines.vision_graphs import positions
 from ollaya.errors import InvalidRequest
-from ollaya.imagefiles import open_images, read_header
+from ollaya.imagefiles import decoding, open_images, read_header
 from ollaya.layouts.decider import ImageSettings
 from tests.support import pictures
 from tests.support.tiny_vision import photo
@@ -112,6 +113,17 @@ def webp_claiming(side):
 def test_bad_images(data, message):
     with pytest.raises(InvalidRequest, match=message):
         decoded(data if isinstance(data, str) else base64.b64encode(data).decode())
+
+
+def test_decoding_leaves_the_programs_warnings_alone():
+    filters = list(warnings.filters)
+    # As two threads would, whose work overlaps.
+    first, second = decoding("PNG", 0), decoding("PNG", 1)
+    for step in first.__enter__, second.__enter__:
+        step()
+    for each in first, second:
+        each.__exit__(None, None, None)
+    assert warnings.filters == filters
 
 
 def test_sizes_and_positions():
