@@ -14,7 +14,9 @@ def print_answers(response: JsonObject, verbose: bool) -> None:
     rows = []
     for question, answer in response["answers"].items():
         shares = _shares(answer)
-        text, probability = max(shares, key=lambda share: share[1])
+        # A noul is yes only above one half.
+        in_order = shares[::-1] if answer["type"] == "noul" else shares
+        text, probability = max(in_order, key=lambda share: share[1])
         if answer["type"] == "score":
             level = shares.index((text, probability))
             text = f"{level}/{len(shares) - 1} {_short(text, 32)} (mean {answer['score']:.1f})"

@@ -73,3 +73,13 @@ def test_the_library_is_listed_without_a_server(tmp_path):
     assert "469 MB" in rows["duo:en"]
     assert "1.5 GB" in rows["duo"]
     assert not (tmp_path / ".ollaya").exists()
+
+
+def test_a_noul_of_one_half_is_no_everywhere(double, cli, tmp_path):
+    double.answer({"q1": 0.5}, when="even")
+    asking = "run", "scripted", "--ask", "Is it?"
+    shown = cli(*asking, "even", "--expect", "q1=no")
+    assert shown.returncode == 0
+    assert shown.stdout.split()[1] == "no"
+    written = cli(*asking, "--input", "-", "--output", "-", stdin="text\neven\n")
+    assert written.stdout.splitlines()[1].startswith("even,false,0.5")
