@@ -29,9 +29,11 @@ class OllayaError(Exception):
     code: ClassVar[str] = "INTERNAL"
     status: ClassVar[int] = 500
 
-    def __init_subclass__(cls, code: str, status: int) -> None:
-        cls.code, cls.status = code, status
-        ERRORS_BY_CODE[code] = cls
+    def __init_subclass__(cls, code: str | None = None, status: int | None = None) -> None:
+        cls.code, cls.status = code or cls.code, status or cls.status
+        # A program's own subclass must not take the place of one of ours.
+        if code and cls.__module__.startswith("ollaya."):
+            ERRORS_BY_CODE[code] = cls
 
     def __init__(self, message: str, issues: Iterable[Issue] = ()) -> None:
         super().__init__(message)

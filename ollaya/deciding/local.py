@@ -15,6 +15,7 @@ from ollaya.engines import devices
 from ollaya.engines.engine import Check
 from ollaya.engines.loaded import LoadedModel
 from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
+from ollaya.names import ModelName
 from ollaya.runner import preparing
 from ollaya.sources.pull import pull
 from ollaya.store import resolve
@@ -49,6 +50,8 @@ class LocalModel:
         self._store = store
         self._turn = threading.Lock()
         self._loaded: dict[str, LoadedModel] | None = {}
+        # The digest that each name had when it last answered.
+        self._digests: dict[ModelName, str] = {}
         _LIVING.add(self)
         # A router's target is loaded when it is first chosen: many programs only ever meet one.
         if not self.model.router:
@@ -102,6 +105,9 @@ class LocalModel:
     def _load(self, model: Model) -> LoadedModel:
         if self._loaded is None:
             raise InvalidInput(f"{self.model.name} is closed; load it again")
+        self._digests[model.name] = model.digest
+        for replaced in self._loaded.keys() - self._digests.values():
+            self._loaded.pop(replaced).close()
         if model.digest not in self._loaded:
             needed, available = (
                 preparing.memory_needed(self._store, model),

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import ollaya
+from ollaya.errors import error_from_json
 from tests.support.stores import QUESTIONS, TICKET, store_at
 from tests.support.tiny_vision import photo
 
@@ -219,3 +220,28 @@ def test_what_is_never_imported(modules, absent):
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not absent & set(loaded)
+
+
+def test_a_program_can_subclass_the_errors(tiny_root):
+    class Mine(ollaya.OllayaError):
+        pass
+
+    class Missing(ollaya.ModelNotFound):
+        pass
+
+    class Impostor(ollaya.OllayaError, code="MODEL_NOT_FOUND", status=404):
+        pass
+
+    assert (Mine.code, Mine.status) == ("INTERNAL", 500)
+    assert (Missing.code, Missing.status) == ("MODEL_NOT_FOUND", 404)
+    assert type(error_from_json(Impostor("gone").to_json())) is ollaya.ModelNotFound
+
+
+def test_a_routers_replaced_target_is_closed(store):
+    with ollaya.load("laya", models=store.root) as router:
+        router.decide(TICKET, QUESTIONS)
+        (before,) = router._answerer._local._loaded.values()
+        store.copy(store.settings.name("nli"), store.settings.name("laya:en"))
+        router.decide(TICKET, QUESTIONS)
+        assert before.engines == {}
+        assert before not in router._answerer._local._loaded.values()
