@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ollaya.decision.modes import Overflow
+from ollaya.engines.llama.header import cache_bytes
 from ollaya.errors import ModelLoadFailed
 from ollaya.hardware import CPU, Backend, Device, Precision
 from ollaya.layouts.entailment import Entailment
@@ -64,6 +65,8 @@ def has_many_rows(model: Model, network: Network) -> bool:
 def expected_memory(store: Store, model: Model) -> int:
     """What loading on the CPU will take, judged from the files."""
     own = sum(_network_bytes(store, model, network) for network in model.networks.values())
+    for layer in model.manifest.all(Kind.GGUF)[:1]:
+        own += cache_bytes(store.blob_path(layer), model.context_length)
     return own + _TOKENIZER_GROWTH * _size(model.manifest.all(Kind.TOKENIZER)) + _WORKING_BYTES
 
 

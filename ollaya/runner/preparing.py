@@ -30,6 +30,7 @@ def require_device(device: Device) -> None:
 def memory_needed(store: Store, model: Model) -> int:
     """On a GPU the weights are not in this machine's memory, and the engine judges the fit."""
     on_gpu = has_gpu(store) or store.settings.device.is_gpu
+    on_gpu &= model.pinned_precision is not Precision.INT8
     return 0 if on_gpu else devices.expected_memory(store, model)
 
 
