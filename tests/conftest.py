@@ -1,10 +1,8 @@
 import os
 from contextlib import ExitStack
-from unittest import mock
 
 import pytest
 from hypothesis import settings
-from hypothesis.internal.conjecture import providers
 
 from ollaya.store import files
 from tests.support.registry import Registry
@@ -14,9 +12,6 @@ from tests.support.stores import copy_store, fill_with_tiny_models, store_at
 pytest_plugins = ["pytester"]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-# Hypothesis also draws literals from the modules imported so far, so a seeded test's examples
-# would depend on the tests before it. It has no setting for this.
-mock.patch.object(providers, "_get_local_constants", providers.Constants).start()
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,9 @@ import pytest
 
 import ollaya
 from tests.support import real
+from tests.support.targets import missed
+
+MEASURED = {}
 
 
 def run(server, *arguments):
@@ -22,12 +25,25 @@ def eval_intents(server, model, task, *more):
     return run(server, "eval", model, real.shared(f"intents/{task}-test.csv"), *more)
 
 
-@pytest.mark.parametrize(("task", "floor"), [("banking77", 0.87), ("hwu64", 0.835)])
-def test_ten_rows_a_class(server, task, floor):
-    teach_intents(server, task)
-    figures = eval_intents(server, task, task)["questions"]["intent"]
-    # With VNNI, HWU64 is one row short and passes only by rounding. `make verify` is exact.
-    assert round(figures["accuracy"], 3) >= floor
+def figures_from_ten_rows(server, task):
+    if task not in MEASURED:
+        teach_intents(server, task)
+        MEASURED[task] = eval_intents(server, task, task)["questions"]["intent"]
+    return MEASURED[task]
+
+
+@pytest.mark.parametrize(
+    ("task", "target"),
+    [("banking77", 0.87), pytest.param("hwu64", 0.835, marks=missed(0.8346, only_with_vnni=True))],
+)
+def test_ten_rows_a_class(server, task, target):
+    assert figures_from_ten_rows(server, task)["accuracy"] >= target
+
+
+@pytest.mark.parametrize(("task", "floor"), [("banking77", 0.865), ("hwu64", 0.83)])
+def test_ten_rows_a_class_get_no_worse(server, task, floor):
+    figures = figures_from_ten_rows(server, task)
+    assert figures["accuracy"] >= floor
     assert figures["calibration_error"] <= 0.04
     assert figures["answered"] >= 0.93
 

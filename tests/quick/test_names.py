@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ollaya.names import BadName, ModelName, Registry
@@ -68,6 +68,8 @@ def test_the_configured_registry_is_left_out_and_keeps_its_scheme():
 
 
 @given(st.from_regex(r"([a-z.]{1,4}/){0,2}[a-z._-]{1,4}(:[a-z._-]{1,3})?", fullmatch=True))
+@example("ollaya.dev/library/a:latest")
+@example("a.b/c/d")
 def test_a_name_survives_being_printed(text):
     try:
         name = ModelName.parse(text)

@@ -1,5 +1,6 @@
 """`flan:base`'s figures, and int8's agreement with fp32, from the whole evaluation files."""
 
+import itertools
 from contextlib import closing
 from functools import cache
 from unittest import mock
@@ -14,6 +15,7 @@ from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.outcomes import ask
 from tests.support import real, tasks
 from tests.support.stores import build_here
+from tests.support.targets import missed
 
 TASKS = [
     "intent",
@@ -27,6 +29,8 @@ TASKS = [
 ]
 STARTERS = ["nli:small", "flan:base"]
 NARROW, WIDE = "x86 without VNNI", "ARM or VNNI"
+# The share of answers that int8 keeps, where that is below the target.
+MISSED = {("flan:base", NARROW, "noul"): 0.972}
 
 
 def open_model(name, int8):
@@ -69,12 +73,26 @@ def test_flans_temperatures_come_from_one_half_and_its_figures_from_the_other():
     )
 
 
-@pytest.mark.parametrize("kind", QUESTION_TYPES)
-@pytest.mark.parametrize("int8", [NARROW] if machine.sums_int8_pairs_narrowly() else [NARROW, WIDE])
-@pytest.mark.parametrize("name", STARTERS)
+def int8_cases():
+    builds = [NARROW] if machine.sums_int8_pairs_narrowly() else [NARROW, WIDE]
+    return list(itertools.product(STARTERS, builds, QUESTION_TYPES))
+
+
+def int8_agreement(name, int8, kind):
+    return metrics.agreement(of_type(name, kind), of_type(name, kind, int8=int8))
+
+
+@pytest.mark.parametrize(
+    ("name", "int8", "kind"),
+    [pytest.param(*c, marks=missed(MISSED[c])) if c in MISSED else c for c in int8_cases()],
+)
 def test_int8_keeps_the_answers(name, int8, kind):
-    figures = metrics.agreement(of_type(name, kind), of_type(name, kind, int8=int8))
-    print(f"\n{name}-int8, {int8}, {kind}: {figures}")
+    print(f"\n{name}-int8, {int8}, {kind}: {(figures := int8_agreement(name, int8, kind))}")
+    assert figures["same_answer"] >= 0.98
+
+
+@pytest.mark.parametrize(("name", "int8", "kind"), int8_cases())
+def test_int8_gets_no_worse(name, int8, kind):
+    figures = int8_agreement(name, int8, kind)
     assert figures["mean_change"] <= 0.02
-    # The limits of docs/performance.md.
-    assert figures["same_answer"] >= (0.97 if (int8, kind) == (NARROW, "noul") else 0.98)
+    assert figures["same_answer"] >= 0.965
