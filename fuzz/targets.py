@@ -10,39 +10,39 @@ import struct
 import zlib
 from contextlib import suppress
 
-from ollaya import jsontext
-from ollaya.decision.answerable import compares_numbers, is_open_question
-from ollaya.decision.cleaning import clean
-from ollaya.decision.questions import Questions
-from ollaya.decision.requests import parse_decide, parse_system_one
-from ollaya.decision.routing import route_by_script
-from ollaya.durations import BadDuration, parse_duration
-from ollaya.engines.images import pixels
-from ollaya.errors import (
+from ollaya.backends.images import pixels
+from ollaya.core.answerable import compares_numbers, is_open_question
+from ollaya.core.cleaning import clean
+from ollaya.core.names import BadName, ModelName
+from ollaya.core.questions import Questions
+from ollaya.core.requests import parse_decide, parse_system_one
+from ollaya.layouts.encoders.entailment.evidence import Case
+from ollaya.layouts.encoders.entailment.margins import Judgement
+from ollaya.layouts.encoders.entailment.weighing import judgeable
+from ollaya.mcp import protocol
+from ollaya.models.languages import route_by_script
+from ollaya.models.recipe import Recipe
+from ollaya.networks.tensors import BadCheckpoint, read_header
+from ollaya.server.http import bodies
+from ollaya.server.http.guards import host_is_local, matches, origin_is_allowed
+from ollaya.server.routes.manage import CreateRequest
+from ollaya.settings import Settings
+from ollaya.sources import modelfile as modelfiles
+from ollaya.sources.archive import Archive
+from ollaya.store.manifest import BadDocument, Kind, Manifest
+from ollaya.store.store import Store
+from ollaya.tables.quoting import records
+from ollaya.util import jsontext
+from ollaya.util.durations import BadDuration, parse_duration
+from ollaya.util.errors import (
     DigestMismatch,
     InvalidInput,
     InvalidJson,
     InvalidRequest,
     UnsupportedModel,
 )
-from ollaya.imagefiles import open_images
-from ollaya.layouts.entailment import judgeable
-from ollaya.layouts.evidence import Case
-from ollaya.layouts.margins import Judgement
-from ollaya.mcp import protocol
-from ollaya.names import BadName, ModelName
-from ollaya.networks.tensors import BadCheckpoint, read_header
-from ollaya.server import bodies
-from ollaya.server.guards import host_is_local, matches, origin_is_allowed
-from ollaya.server.routes.manage import CreateRequest
-from ollaya.settings import Settings
-from ollaya.sources import modelfile as modelfiles
-from ollaya.sources.archive import Archive
-from ollaya.store.manifest import BadDocument, Kind, Manifest
-from ollaya.store.recipe import Recipe
-from ollaya.store.store import Store
-from ollaya.tables.quoting import records
-from ollaya.validation import validate
+from ollaya.util.imagefiles import open_images
+from ollaya.util.validation import validate
 
 SETTINGS = Settings()
 STORE = Store(SETTINGS)

@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ollaya.api import Model, load, pull
-    from ollaya.asked import Choice, Noul, Score
-    from ollaya.errors import InvalidRequest, ModelNotFound, OllayaError
-    from ollaya.learning import Figures, Report, evaluate, teach
-    from ollaya.results import Answer, ChoiceAnswer, Decision, NoulAnswer, Routing, ScoreAnswer
+    from ollaya.api.learning import Figures, Report, evaluate, teach
+    from ollaya.api.model import Model, load, pull
+    from ollaya.api.questions import Choice, Noul, Score
+    from ollaya.core.results import Answer, ChoiceAnswer, Decision, NoulAnswer, Routing, ScoreAnswer
+    from ollaya.util.errors import InvalidRequest, ModelNotFound, OllayaError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,7 +41,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `import ollaya` costs nothing.
     if name in __all__:
-        for module in "errors", "results", "asked", "api", "learning":
+        for module in "util.errors", "core.results", "api.questions", "api.model", "api.learning":
             if found := getattr(import_module(f"ollaya.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'ollaya' has no attribute {name!r}")

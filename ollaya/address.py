@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from ollaya.textfiles import user_path
+from ollaya.util.textfiles import user_path
 
 DEFAULT_PORT = 11435
 

@@ -8,13 +8,14 @@ from typing import Any, Self
 
 from attrs import Factory, evolve, field, frozen
 
-from ollaya import hubtokens, machine
+from ollaya import hubtokens
 from ollaya.address import Address, home_folder
-from ollaya.durations import FOREVER, parse_duration
-from ollaya.errors import InvalidInput
-from ollaya.hardware import AUTO, Device
-from ollaya.names import DEFAULT_REGISTRY, ModelName, Registry
-from ollaya.textfiles import user_path
+from ollaya.core.hardware import AUTO, Device
+from ollaya.core.names import DEFAULT_REGISTRY, ModelName, Registry
+from ollaya.util import machine
+from ollaya.util.durations import FOREVER, parse_duration
+from ollaya.util.errors import InvalidInput
+from ollaya.util.textfiles import user_path
 
 HUB_URL = "https://huggingface.co"
 

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from fuzz.conversations import hold, invent
-from ollaya import machine
+from ollaya.util import machine
 from tests.support.servers import Server, wait_until
 from tests.support.stores import QUESTIONS, TICKET, fill_with_tiny_models
 

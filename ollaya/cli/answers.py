@@ -3,7 +3,7 @@
 import sys
 
 from ollaya.cli.output import bar, note, print_table
-from ollaya.jsontext import JsonObject
+from ollaya.util.jsontext import JsonObject
 
 
 def print_answers(response: JsonObject, verbose: bool) -> None:

@@ -5,12 +5,12 @@ from typing import Any
 
 from ollaya.cli.answers import print_answers
 from ollaya.cli.asking import asked_questions, parse_state, read_questions
-from ollaya.cli.client import Client, unanswered
 from ollaya.cli.output import note, print_json
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
-from ollaya.results import SET_ASIDE, Unanswerable
+from ollaya.client import Client, unanswered
+from ollaya.core.results import SET_ASIDE, Unanswerable
 from ollaya.tables import photos
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
 
 
 class Asker:

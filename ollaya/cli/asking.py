@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ollaya import jsontext
 from ollaya.cli.output import note
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
-from ollaya.textfiles import read_text, user_path
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.textfiles import read_text, user_path
 
 _QUESTION_FIELDS = ("type", "instructions", "criteria")
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from ollaya.cli import flags
 from ollaya.cli.asker import Asker
 from ollaya.cli.output import Meter, print_json, print_table, size_text
-from ollaya.jsontext import JsonObject
+from ollaya.util.jsontext import JsonObject
 
 _TICKET = (
     "My card was billed two times for the March plan. Send the extra payment back by Friday, "

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ollaya.cli.client import Client
 from ollaya.cli.output import Meter
-from ollaya.errors import InvalidInput
+from ollaya.client import Client
 from ollaya.sources import modelfile
+from ollaya.util.errors import InvalidInput
 
 
 def create_flags(parser: ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def create(arguments: Namespace) -> None:
     from ollaya.cli.local import check_server_has, local_store
     from ollaya.sources.create import Changes, create_from_files
     from ollaya.store.progress import Progress
-    from ollaya.validation import validate
+    from ollaya.util.validation import validate
 
     store, changes = local_store(), validate(request, Changes)
     with Meter() as meter:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
 
 _TRUTHS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 

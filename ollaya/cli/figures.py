@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from ollaya.jsontext import JsonObject
+from ollaya.util.jsontext import JsonObject
 
 _DOUBTFUL_ROWS = 10
 Rows = list[list[str]]

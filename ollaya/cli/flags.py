@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ollaya.decision.modes import Overflow, TextMode
+from ollaya.core.modes import Overflow, TextMode
 
 
 def count(text: str) -> int:

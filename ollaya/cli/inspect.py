@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from ollaya.cli import flags
-from ollaya.cli.client import Client
 from ollaya.cli.output import plain, print_json, print_table, size_text, span_text
+from ollaya.client import Client
 
 
 def list_all_flags(parser: ArgumentParser) -> None:

@@ -8,17 +8,18 @@ from pathlib import Path
 from ollaya.cli import figures, flags
 from ollaya.cli.asking import read_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
-from ollaya.cli.slips import suggest_near_match
-from ollaya.deciding.local import find_or_pull
-from ollaya.errors import InvalidInput, ModelNotFound
-from ollaya.jsontext import JsonObject
-from ollaya.store import files, resolve
-from ollaya.store.model import Model
+from ollaya.cli.suggestions import suggest_near_match
+from ollaya.models import resolve
+from ollaya.models.stored import Model
+from ollaya.pipeline.local import find_or_pull
+from ollaya.store import files
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store
 from ollaya.tuning import report
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.outcomes import Outcome
+from ollaya.util.errors import InvalidInput, ModelNotFound
+from ollaya.util.jsontext import JsonObject
 
 
 def data_flags(parser: ArgumentParser) -> None:

@@ -2,13 +2,13 @@
 
 import os
 
-from ollaya.cli.client import Client
 from ollaya.cli.output import note
-from ollaya.decision.requests import NamedModel
-from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
+from ollaya.client import Client
+from ollaya.core.requests import NamedModel
 from ollaya.settings import Settings
 from ollaya.store.store import Store
-from ollaya.validation import validate
+from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
+from ollaya.util.validation import validate
 
 
 def local_store(*model_names: str | None) -> Store:

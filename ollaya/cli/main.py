@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ollaya.cli.arguments import parse_arguments
 from ollaya.cli.expecting import Unexpected
 from ollaya.cli.output import note
-from ollaya.errors import OllayaError
+from ollaya.util.errors import OllayaError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,12 +8,12 @@ from attrs import evolve
 
 from ollaya.address import Address
 from ollaya.cli.output import note
-from ollaya.errors import InvalidInput
 from ollaya.mcp import http, stdio
 from ollaya.mcp.methods import Methods
-from ollaya.server import listening
-from ollaya.server.guards import Guards
+from ollaya.server.http import listening
+from ollaya.server.http.guards import Guards
 from ollaya.settings import Settings
+from ollaya.util.errors import InvalidInput
 
 _PORT = 11436
 

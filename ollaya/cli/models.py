@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from ollaya.cli import flags
-from ollaya.cli.client import Client
 from ollaya.cli.output import plain
+from ollaya.client import Client
 
 
 def pull_flags(parser: ArgumentParser) -> None:

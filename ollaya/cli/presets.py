@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from ollaya.cli import flags
 from ollaya.cli.asking import read_questions
-from ollaya.cli.client import Client
 from ollaya.cli.output import plain, print_json, print_table
+from ollaya.client import Client
 
 
 def list_all_flags(parser: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from ollaya.cli.asker import Asker
 from ollaya.cli.asking import read_questions
 from ollaya.cli.output import note, print_json
-from ollaya.errors import OllayaError
+from ollaya.util.errors import OllayaError
 
 _QUOTES = '"""'
 _HELP = f"""Type a state and press Enter. Put {_QUOTES} around one of several lines.

@@ -12,8 +12,8 @@ from ollaya.cli import flags
 from ollaya.cli.asker import Asker
 from ollaya.cli.expecting import Unexpected, read_expectations, unmet_expectations
 from ollaya.cli.output import note
-from ollaya.errors import InvalidInput
-from ollaya.textfiles import read_text
+from ollaya.util.errors import InvalidInput
+from ollaya.util.textfiles import read_text
 
 _DATA_SUFFIXES = (
     ".csv",
@@ -97,7 +97,7 @@ def run(arguments: Namespace) -> None:
     _check_flags(arguments)
     asker = Asker(arguments)
     if arguments.input:
-        from ollaya.cli.whole_files import answer_file
+        from ollaya.cli.files.whole_files import answer_file
 
         answer_file(asker, arguments)
         return

@@ -7,8 +7,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ollaya import __version__
-from ollaya.cli.client import Client, NoServer
 from ollaya.cli.output import note, plain
+from ollaya.client import Client, NoServer
 
 
 def serve_flags(parser: ArgumentParser) -> None:

@@ -3,12 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ollaya import jsontext
 from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, note
-from ollaya.decision.modes import Overflow, TextMode
-from ollaya.errors import InvalidInput
+from ollaya.core.modes import Overflow, TextMode
 from ollaya.sources.create import Changes
 from ollaya.store import files
 from ollaya.tuning import evaluate as evaluating
@@ -17,7 +15,9 @@ from ollaya.tuning import temperatures
 from ollaya.tuning.dataset import require_options
 from ollaya.tuning.outcomes import Asking, ask_stored
 from ollaya.tuning.taught_model import Parts
-from ollaya.validation import validate
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput
+from ollaya.util.validation import validate
 
 
 def _asking(arguments: Namespace, min_confidence: float | None) -> Asking:

@@ -6,10 +6,9 @@ from pathlib import Path
 from ollaya.cli import flags
 from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, plain, size_text
-from ollaya.errors import InvalidInput, StorageError
-from ollaya.sources import archive
-from ollaya.store import upkeep
+from ollaya.sources import archive, upkeep
 from ollaya.store.progress import Progress
+from ollaya.util.errors import InvalidInput, StorageError
 
 
 def export_flags(parser: ArgumentParser) -> None:

@@ -4,25 +4,25 @@ None of them does I/O or imports an engine. To add one, write its file and list 
 """
 
 from ollaya.layouts.base import Layout
-from ollaya.layouts.classifier import Classifier
-from ollaya.layouts.cross_encoder import CrossEncoder
-from ollaya.layouts.decider import DeciderSlots, DeciderVision
-from ollaya.layouts.duo import Duo
-from ollaya.layouts.embedding import Embedding
-from ollaya.layouts.entailment import Entailment
-from ollaya.layouts.flan import FlanLabels
-from ollaya.layouts.gliclass import GliClass
-from ollaya.layouts.laya import LayaMarkers
-from ollaya.layouts.llm_logits import LlmLogits
-from ollaya.layouts.llm_plain import LlmPlain
-from ollaya.layouts.nli import NliPairs
-from ollaya.layouts.shortlist import Shortlist
-from ollaya.layouts.sight import Sight
-from ollaya.layouts.smolvlm import SmolVlm
-from ollaya.layouts.taught import TaughtHeads
-from ollaya.layouts.taught_kernel import TaughtKernel
-from ollaya.layouts.winnow import Winnow
-from ollaya.validation import Fault, converter, expect
+from ollaya.layouts.composite.duo import Duo
+from ollaya.layouts.composite.shortlist import Shortlist
+from ollaya.layouts.composite.smolvlm import SmolVlm
+from ollaya.layouts.decoders.decider import DeciderSlots, DeciderVision
+from ollaya.layouts.decoders.flan import FlanLabels
+from ollaya.layouts.decoders.llm_logits import LlmLogits
+from ollaya.layouts.decoders.llm_plain import LlmPlain
+from ollaya.layouts.decoders.winnow import Winnow
+from ollaya.layouts.encoders.classifier import Classifier
+from ollaya.layouts.encoders.cross_encoder import CrossEncoder
+from ollaya.layouts.encoders.embedding import Embedding
+from ollaya.layouts.encoders.entailment.pairs import NliPairs
+from ollaya.layouts.encoders.entailment.weighing import Entailment
+from ollaya.layouts.encoders.gliclass import GliClass
+from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.encoders.laya import LayaMarkers
+from ollaya.layouts.taught.kernel import TaughtKernel
+from ollaya.layouts.taught.linear import TaughtHeads
+from ollaya.util.validation import Fault, converter, expect
 
 # By the decision layer's `layout`.
 LAYOUTS: dict[str, type[Layout]] = {

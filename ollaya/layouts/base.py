@@ -7,15 +7,15 @@ from typing import ClassVar, Protocol
 
 from attrs import frozen
 
-from ollaya.decision.answerable import compares_numbers, is_open_question
-from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.modes import TextMode
-from ollaya.decision.questions import Question
-from ollaya.errors import InvalidRequest, Issue, TooManyOptions
-from ollaya.hardware import EngineKind
+from ollaya.core.answerable import compares_numbers, is_open_question
+from ollaya.core.hardware import EngineKind
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.modes import TextMode
+from ollaya.core.questions import Question
+from ollaya.core.results import Unanswerable
 from ollaya.layouts.passes import Images, Pass, Row, RowOutput, Steps
-from ollaya.results import Unanswerable
-from ollaya.validation import Fault
+from ollaya.util.errors import InvalidRequest, Issue, TooManyOptions
+from ollaya.util.validation import Fault
 
 # The name of the network of a model that has only one.
 MAIN = "main"

@@ -1,8 +1,8 @@
 """Has a layout read a state of any length, in the way that the job's `overflow` names."""
 
-from ollaya.decision.jobs import Evaluation, Job
-from ollaya.decision.modes import Overflow
-from ollaya.decision.questions import as_text
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.modes import Overflow
+from ollaya.core.questions import as_text
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.passages import windows
 from ollaya.layouts.passes import Steps

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from attrs import frozen
 
-from ollaya.errors import OllayaError
+from ollaya.util.errors import OllayaError
 
 T = TypeVar("T")
 # One row's share of each of the layout's `outputs`.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ollaya.decision.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.passages import CountTokens, Passage, passages
 from ollaya.layouts.passes import Steps, side_by_side

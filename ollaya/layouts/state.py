@@ -5,11 +5,11 @@ from typing import Self
 
 from attrs import frozen
 
-from ollaya import limits
-from ollaya.decision.jobs import Job
-from ollaya.decision.modes import Overflow
-from ollaya.decision.questions import Content, as_text
-from ollaya.errors import InputTooLong, Issue
+from ollaya.core.jobs import Job
+from ollaya.core.modes import Overflow
+from ollaya.core.questions import Content, as_text
+from ollaya.util import limits
+from ollaya.util.errors import InputTooLong, Issue
 
 
 @frozen

@@ -9,12 +9,12 @@ from functools import partial
 
 from attrs import evolve
 
-from ollaya import limits
-from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.questions import Question
-from ollaya.errors import InputTooLong, Issue
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.questions import Question
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.passes import Row, Steps, side_by_side, watching
+from ollaya.util import limits
+from ollaya.util.errors import InputTooLong, Issue
 
 _WINDOWS_AT_ONCE = 8
 # An option's logit is the mean of its best windows'. docs/api.md has the rules that were compared.

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
-from ollaya import jsontext
-from ollaya.errors import Abandoned, MethodNotAllowed, NotFound, OllayaError
-from ollaya.jsontext import JsonObject
 from ollaya.mcp import protocol
 from ollaya.mcp.methods import Methods
 from ollaya.mcp.protocol import Message, Refusal
 from ollaya.server.app import ERROR_HEADERS, answer_other_scopes
-from ollaya.server.budget import BodyBudget
-from ollaya.server.exchange import Exchange, Receive, Send
-from ollaya.server.guards import Guards
+from ollaya.server.http.budget import BodyBudget
+from ollaya.server.http.call import Exchange, Receive, Send
+from ollaya.server.http.guards import Guards
+from ollaya.util import jsontext
+from ollaya.util.errors import Abandoned, MethodNotAllowed, NotFound, OllayaError
+from ollaya.util.jsontext import JsonObject
 
 PATH = "/mcp"
 _OWN_HEADERS = "MCP-Protocol-Version, Mcp-Method, Mcp-Name, Mcp-Session-Id"

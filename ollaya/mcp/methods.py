@@ -8,11 +8,11 @@ from typing import TypeVar
 
 import trio
 
-from ollaya.cli.client import Client
-from ollaya.errors import OllayaError, traceback_without_text
-from ollaya.jsontext import JsonObject
+from ollaya.client import Client
 from ollaya.mcp import protocol, tools
 from ollaya.mcp.protocol import Id, Message, Refusal
+from ollaya.util.errors import OllayaError, traceback_without_text
+from ollaya.util.jsontext import JsonObject
 
 log = logging.getLogger("ollaya")
 

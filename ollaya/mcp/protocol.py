@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from attrs import frozen
 
-from ollaya import __version__, jsontext
-from ollaya.jsontext import JsonObject
+from ollaya import __version__
+from ollaya.util import jsontext
+from ollaya.util.jsontext import JsonObject
 
 MODERN = "2026-07-28"
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

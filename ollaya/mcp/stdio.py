@@ -7,11 +7,11 @@ from typing import BinaryIO
 
 import trio
 
-from ollaya import jsontext, limits
-from ollaya.jsontext import JsonObject
 from ollaya.mcp import protocol
 from ollaya.mcp.methods import Methods
 from ollaya.mcp.protocol import Message, Refusal
+from ollaya.util import jsontext, limits
+from ollaya.util.jsontext import JsonObject
 
 # What a script that pipes its requests in is still waiting for when its input ends.
 _LAST_SECONDS = 10

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from importlib.resources import files
 
-from ollaya.cli.client import Client, unanswered
-from ollaya.errors import InvalidInput, ModelNotFound, OllayaError
-from ollaya.jsontext import JsonObject
-from ollaya.results import Unanswerable
+from ollaya.client import Client, unanswered
+from ollaya.core.results import Unanswerable
+from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
+from ollaya.util.jsontext import JsonObject
 
 DEFAULT_MODEL = "duo:en"
 TOOLS = {

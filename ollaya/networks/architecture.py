@@ -4,14 +4,14 @@ from typing import Self
 
 from attrs import field, frozen
 
-from ollaya.errors import InvalidRequest, Issue
-from ollaya.jsontext import JsonObject
 from ollaya.networks.families import FAMILIES
 from ollaya.networks.families.base import Family
 from ollaya.networks.heads import HEADS
 from ollaya.networks.heads.base import Head
 from ollaya.networks.tensors import Tensor
-from ollaya.validation import only, validate
+from ollaya.util.errors import InvalidRequest, Issue
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import only, validate
 
 
 class BadArchitecture(ValueError):

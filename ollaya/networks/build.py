@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ollaya.hardware import Precision
+from ollaya.core.hardware import Precision
 from ollaya.networks.architecture import Architecture
 from ollaya.networks.checkpoint import Checkpoint
 from ollaya.networks.graph import Graph

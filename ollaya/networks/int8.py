@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya import machine
 from ollaya.networks.checkpoint import Floats
 from ollaya.networks.graph import Graph, Value
+from ollaya.util import machine
 
 _ROTATION_WIDTH = 64
 _ZERO = np.uint8(128)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from onnx import TensorProto, helper
 
-from ollaya.hardware import Precision
+from ollaya.core.hardware import Precision
 from ollaya.networks.checkpoint import Checkpoint, Floats
 from ollaya.networks.graph import Graph, Value
 from ollaya.networks.int8 import Int8Products

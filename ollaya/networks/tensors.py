@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 from attrs import frozen
 
-from ollaya import jsontext, limits
-from ollaya.errors import InvalidRequest
-from ollaya.validation import validate
+from ollaya.util import jsontext, limits
+from ollaya.util.errors import InvalidRequest
+from ollaya.util.validation import validate
 
 ITEM_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
 

@@ -10,19 +10,19 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from ollaya.errors import (
+from ollaya.core.hardware import Precision
+from ollaya.models.network import Network
+from ollaya.runner import children, messages
+from ollaya.runner.messages import Done, Failed, Message
+from ollaya.store.manifest import BadDocument
+from ollaya.store.progress import Progress
+from ollaya.util.errors import (
     Abandoned,
     InferenceFailed,
     ModelLoadFailed,
     OllayaError,
     traceback_without_text,
 )
-from ollaya.hardware import Precision
-from ollaya.runner import children, messages
-from ollaya.runner.messages import Done, Failed, Message
-from ollaya.store.manifest import BadDocument
-from ollaya.store.network import Network
-from ollaya.store.progress import Progress
 
 # Work advances if it uses the CPU, and also reaches its next chunk of rows in this time.
 _LEAST_WORK_SECONDS, _LONGEST_STEP_SECONDS = 0.001, 900
@@ -103,22 +103,22 @@ class Child:
             case messages.Load(stored):
                 return self._load(stored, progress)
             case messages.Build(stored, network, precision):
-                from ollaya.engines.building import build_graph
+                from ollaya.backends.onnx.building import build_graph
 
                 store, model = stored.open()
                 return Done(folder=build_graph(store, model, model.networks[network], precision))
             case messages.DescribeGguf(path):
-                from ollaya.engines.llama.description import describe
+                from ollaya.backends.llama.description import describe
 
                 return Done(facts=describe(path))
             case messages.Probe(device, engine):
-                from ollaya.engines.probe import why_unusable
+                from ollaya.backends.probe import why_unusable
 
                 return Done(reason=why_unusable(device, engine))
         raise AssertionError("that message is no order")
 
     def _load(self, stored: messages.StoredModel, progress: Progress) -> Done:
-        from ollaya.engines.loaded import LoadedModel
+        from ollaya.backends.loaded import LoadedModel
         from ollaya.runner.preparing import built_graph
 
         store, model = stored.open()

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import ollaya
-from ollaya.errors import Abandoned, error_from_json
 from ollaya.runner.messages import Failed, Log, Message, Stopped, decode
+from ollaya.util.errors import Abandoned, error_from_json
 
 # -P keeps the working folder off the child's path, where a stray numpy.py would be imported.
 COMMAND = [sys.executable, "-P", "-m", "ollaya.runner"]

@@ -14,16 +14,16 @@ import cattrs
 from attrs import Factory, evolve, frozen
 from cattrs.gen import make_dict_unstructure_fn, override
 
-from ollaya import jsontext
-from ollaya.decision.jobs import Evaluation, Job
-from ollaya.decision.questions import Content, Options, Question
-from ollaya.errors import OllayaError, error_from_json
-from ollaya.hardware import Device, EngineKind, Placement, Precision
-from ollaya.jsontext import JsonObject
-from ollaya.names import Registry
+from ollaya.core.hardware import Device, EngineKind, Placement, Precision
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.names import Registry
+from ollaya.core.questions import Content, Options, Question
+from ollaya.models.stored import Model
 from ollaya.settings import Settings
-from ollaya.store.model import Model
 from ollaya.store.store import Store
+from ollaya.util import jsontext
+from ollaya.util.errors import OllayaError, error_from_json
+from ollaya.util.jsontext import JsonObject
 
 
 @frozen(kw_only=True)

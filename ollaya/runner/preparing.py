@@ -3,17 +3,17 @@
 from functools import cache
 from pathlib import Path
 
-from ollaya.engines import devices
-from ollaya.errors import InvalidInput, ModelLoadFailed
-from ollaya.hardware import Device, EngineKind, Precision
-from ollaya.jsontext import JsonObject
-from ollaya.runner.errands import run_errand
+from ollaya.backends import devices
+from ollaya.backends.onnx import graph_cache
+from ollaya.core.hardware import Device, EngineKind, Precision
+from ollaya.models.network import Network
+from ollaya.models.stored import Model
 from ollaya.runner.messages import Build, DescribeGguf, Probe, StoredModel
-from ollaya.store import graphs
-from ollaya.store.model import Model
-from ollaya.store.network import Network
+from ollaya.runner.one_shot import run_errand
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store
+from ollaya.util.errors import InvalidInput, ModelLoadFailed
+from ollaya.util.jsontext import JsonObject
 
 
 def has_gpu(store: Store) -> bool:
@@ -39,9 +39,9 @@ def graph_bytes(store: Store, model: Model) -> int:
     if not model.is_built_here:
         return 0
     precision = devices.precision(store, model, on_gpu=has_gpu(store))
-    if all(graphs.find(store, network, precision) for network in model.networks.values()):
+    if all(graph_cache.find(store, network, precision) for network in model.networks.values()):
         return 0
-    return graphs.expected_bytes(model, precision)
+    return graph_cache.expected_bytes(model, precision)
 
 
 def prepare(store: Store, model: Model, progress: Progress) -> None:
@@ -54,7 +54,7 @@ def prepare(store: Store, model: Model, progress: Progress) -> None:
 def built_graph(
     store: Store, model: Model, network: Network, precision: Precision, progress: Progress
 ) -> Path:
-    if not (folder := graphs.find(store, network, precision)):
+    if not (folder := graph_cache.find(store, network, precision)):
         progress.status("building graph")
         order = Build(StoredModel.of(store, model), network.name, precision)
         folder = run_errand(order, progress).folder

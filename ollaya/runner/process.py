@@ -8,14 +8,14 @@ from typing import Protocol
 
 import trio
 
-from ollaya import machine
-from ollaya.decision.jobs import Evaluation
-from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
-from ollaya.hardware import Placement
+from ollaya.core.hardware import Placement
+from ollaya.core.jobs import Evaluation
+from ollaya.models.stored import Model
 from ollaya.runner import children
 from ollaya.runner.messages import Building, Cancel, Done, Load, Message, Ping, StoredModel, encode
-from ollaya.store.model import Model
 from ollaya.store.store import Store
+from ollaya.util import machine
+from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
 
 # How long a runner may take to notice that its client has left, before it is replaced.
 STOP_SECONDS = 30

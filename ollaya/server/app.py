@@ -6,7 +6,11 @@ from typing import Any
 
 import trio
 
-from ollaya.errors import (
+from ollaya.server.http.call import Exchange, Receive, Send
+from ollaya.server.http.guards import Guards
+from ollaya.server.routes import batch, decide, inspect, manage, presets, service
+from ollaya.server.state import ServerState
+from ollaya.util.errors import (
     Abandoned,
     Forbidden,
     MethodNotAllowed,
@@ -15,10 +19,6 @@ from ollaya.errors import (
     OllayaError,
     traceback_without_text,
 )
-from ollaya.server.exchange import Exchange, Receive, Send
-from ollaya.server.guards import Guards
-from ollaya.server.routes import batch, decide, inspect, manage, presets, service
-from ollaya.server.state import ServerState
 
 log = logging.getLogger("ollaya")
 

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Hashable
 
 import trio
 
-from ollaya.jsontext import JsonObject
 from ollaya.store.progress import Progress
+from ollaya.util.jsontext import JsonObject
 
 
 class _Operation:

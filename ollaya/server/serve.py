@@ -10,16 +10,17 @@ from contextlib import ExitStack, contextmanager, suppress
 import trio
 from attrs import evolve
 
-from ollaya import __version__, machine
+from ollaya import __version__
 from ollaya.address import Address
-from ollaya.errors import InvalidInput
 from ollaya.runner import preparing
-from ollaya.server import listening
 from ollaya.server.app import App
-from ollaya.server.scripted import Script
+from ollaya.server.http import listening
+from ollaya.server.scripted.script import Script
 from ollaya.server.state import ServerState
 from ollaya.settings import Settings
 from ollaya.store import files
+from ollaya.util import machine
+from ollaya.util.errors import InvalidInput
 
 log = logging.getLogger("ollaya")
 

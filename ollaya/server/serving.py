@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from attrs import evolve, frozen
 
-from ollaya.deciding.plan import Plan
-from ollaya.decision.jobs import Evaluation, Job
-from ollaya.errors import OllayaError
-from ollaya.results import Decision, Routing
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.results import Decision, Routing
+from ollaya.models import resolve
+from ollaya.pipeline.plan import Plan
 from ollaya.runner.messages import Evaluate, decode_jobs, encode
-from ollaya.server.scheduler import Served
+from ollaya.server.scheduling.scheduler import Served
 from ollaya.server.state import ServerState
-from ollaya.store import resolve
+from ollaya.util.errors import OllayaError
 
 
 @frozen

@@ -6,19 +6,19 @@ from functools import partial
 
 import trio
 
-from ollaya.errors import OllayaError
+from ollaya.models.presets import Presets
+from ollaya.models.stored import SCRIPTED, Model
 from ollaya.runner import preparing
 from ollaya.runner.process import open_runner
-from ollaya.server.budget import BodyBudget
+from ollaya.server.http.budget import BodyBudget
 from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
-from ollaya.server.preloads import Preloads
-from ollaya.server.scheduler import Scheduler
-from ollaya.server.scripted import Script, StoreWithScripted
+from ollaya.server.scheduling.preloads import Preloads
+from ollaya.server.scheduling.scheduler import Scheduler
+from ollaya.server.scripted.script import Script, StoreWithScripted
 from ollaya.settings import Settings
-from ollaya.store.model import SCRIPTED, Model
-from ollaya.store.presets import Presets
 from ollaya.store.store import Store
+from ollaya.util.errors import OllayaError
 
 log = logging.getLogger("ollaya")
 

@@ -13,19 +13,20 @@ from typing import BinaryIO, NamedTuple
 
 from attrs import field, frozen
 
-from ollaya import jsontext, limits
-from ollaya.decision.requests import model_name
-from ollaya.errors import DigestMismatch, InvalidInput, storage_errors
-from ollaya.names import ModelName
+from ollaya.core.names import ModelName
+from ollaya.core.requests import model_name
+from ollaya.models import resolve
+from ollaya.models.stored import Model
 from ollaya.runner import preparing
 from ollaya.settings import Settings
-from ollaya.store import files, resolve
+from ollaya.store import files
 from ollaya.store.files import require_space
 from ollaya.store.manifest import BadDocument, Layer, digest_of, parse_document, structure
-from ollaya.store.model import Model
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store
-from ollaya.validation import wire
+from ollaya.util import jsontext, limits
+from ollaya.util.errors import DigestMismatch, InvalidInput, storage_errors
+from ollaya.util.validation import wire
 
 _INDEX, _FORMAT = "ollaya.json", 1
 _BLOCK = tarfile.BLOCKSIZE

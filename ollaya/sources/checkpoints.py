@@ -2,8 +2,7 @@
 
 import re
 
-from ollaya.errors import UnsupportedModel
-from ollaya.jsontext import JsonObject
+from ollaya.models.recipe import Recipe
 from ollaya.networks.architecture import Architecture
 from ollaya.networks.families import FAMILIES
 from ollaya.networks.families.base import Family, require
@@ -12,7 +11,8 @@ from ollaya.sources import classifiers, sentence_modules
 from ollaya.sources.files import Checkpoint, Description, document
 from ollaya.sources.tokenizer_files import TokenizerFiles
 from ollaya.store.manifest import BadDocument, Kind
-from ollaya.store.recipe import Recipe
+from ollaya.util.errors import UnsupportedModel
+from ollaya.util.jsontext import JsonObject
 
 _SUPPORTED = (
     "Ollaya runs Laya and GLiClass checkpoints, GGUF files, and classifiers and sentence encoders "

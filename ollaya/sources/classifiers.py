@@ -1,12 +1,12 @@
 """What a `...ForSequenceClassification` answers, judged by its labels."""
 
-from ollaya import limits
-from ollaya.jsontext import JsonObject
-from ollaya.layouts.cross_encoder import OWN_INSTRUCTIONS
+from ollaya.layouts.encoders.cross_encoder import OWN_INSTRUCTIONS
+from ollaya.models import fitted
 from ollaya.networks.families import FAMILIES
 from ollaya.sources.files import Description
-from ollaya.store import fitted
 from ollaya.store.manifest import BadDocument
+from ollaya.util import limits
+from ollaya.util.jsontext import JsonObject
 
 _OWN_ID = "label"
 

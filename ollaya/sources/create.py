@@ -5,24 +5,24 @@ from typing import Any
 
 from attrs import Factory, field, frozen
 
-from ollaya import jsontext
-from ollaya.decision import questions as question_forms
-from ollaya.decision.calibration import checked_calibration
-from ollaya.decision.questions import Questions
-from ollaya.decision.requests import writable_name
-from ollaya.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
-from ollaya.hardware import Precision
-from ollaya.jsontext import JsonObject
+from ollaya.core import questions as question_forms
+from ollaya.core.calibration import checked_calibration
+from ollaya.core.hardware import Precision
+from ollaya.core.questions import Questions
+from ollaya.core.requests import writable_name
+from ollaya.models.recipe import Recipe
+from ollaya.models.stored import Model, require_llama
 from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.runner import preparing
 from ollaya.sources import checkpoints, gguf
 from ollaya.sources.parameters import checked_parameters
 from ollaya.store.manifest import BadDocument, Kind, Layer
-from ollaya.store.model import Model, require_llama
 from ollaya.store.progress import Progress
-from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
-from ollaya.validation import expect, list_of, wire
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import expect, list_of, wire
 
 
 def _license(raw: object) -> str:

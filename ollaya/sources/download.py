@@ -10,13 +10,13 @@ from pathlib import Path
 
 from attrs import asdict, define
 
-from ollaya.errors import Abandoned, DigestMismatch
-from ollaya.limits import MIB
 from ollaya.sources.web import FetchFailed, Web, ended_early, read_some
 from ollaya.store import files
 from ollaya.store.manifest import BadDocument, Layer, structure
 from ollaya.store.progress import Progress
 from ollaya.store.store import Store
+from ollaya.util.errors import Abandoned, DigestMismatch
+from ollaya.util.limits import MIB
 
 PART_BYTES = 64 * MIB
 _MOST_PARTS = 16

@@ -4,9 +4,9 @@ from typing import Any, Protocol
 
 from attrs import Factory, define
 
-from ollaya.jsontext import JsonObject
 from ollaya.networks.tensors import Tensor
 from ollaya.store.manifest import BadDocument, Kind, Layer, parse_document, parse_json
+from ollaya.util.jsontext import JsonObject
 
 
 class Checkpoint(Protocol):

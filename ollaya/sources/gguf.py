@@ -2,11 +2,11 @@
 
 from attrs import evolve
 
+from ollaya.models.recipe import Recipe
 from ollaya.runner import preparing
 from ollaya.sources.checkpoints import parameter_size
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.progress import Progress
-from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
 
 

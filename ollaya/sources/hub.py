@@ -7,9 +7,8 @@ from urllib.parse import quote
 
 from attrs import evolve, frozen
 
-from ollaya import limits
-from ollaya.errors import ModelNotFound, RegistryError, UnsupportedModel
-from ollaya.names import DEFAULT_TAG, ModelName
+from ollaya.core.names import DEFAULT_TAG, ModelName
+from ollaya.models.recipe import Recipe
 from ollaya.networks.tensors import Tensor, read_header
 from ollaya.settings import HUB_URL
 from ollaya.sources import checkpoints, gguf
@@ -24,7 +23,8 @@ from ollaya.store.manifest import (
     structure,
 )
 from ollaya.store.progress import Progress
-from ollaya.store.recipe import Recipe
+from ollaya.util import limits
+from ollaya.util.errors import ModelNotFound, RegistryError, UnsupportedModel
 
 _PREFERRED_QUANTISATIONS = ("q8_0", "q4_k_m")
 # Small helpers for speculative decoding, and statistics for quantising, lie beside the models.

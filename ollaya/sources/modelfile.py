@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ollaya import jsontext
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
-from ollaya.textfiles import read_text, user_path
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.textfiles import read_text, user_path
 
 DIRECTIVES = (
     "FROM",

@@ -1,9 +1,9 @@
 """A model's parameters, as a Modelfile and `/api/create` give them."""
 
-from ollaya.decision.modes import Overflow, TextMode
-from ollaya.hardware import Precision
-from ollaya.jsontext import JsonObject
-from ollaya.validation import Fault, each, expect
+from ollaya.core.hardware import Precision
+from ollaya.core.modes import Overflow, TextMode
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import Fault, each, expect
 
 _WORDS = {
     "precision": tuple(Precision),

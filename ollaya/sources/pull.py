@@ -4,9 +4,9 @@ from contextlib import ExitStack
 
 from attrs import Factory, frozen
 
-from ollaya import limits
-from ollaya.errors import DigestMismatch, ModelNotFound, RegistryError, UnsupportedModel
-from ollaya.names import HUB_HOST, ModelName
+from ollaya.core.names import HUB_HOST, ModelName
+from ollaya.models.recipe import Recipe
+from ollaya.models.stored import Model, check_config
 from ollaya.runner import preparing
 from ollaya.sources import gguf, library
 from ollaya.sources.download import Download, resumable_bytes
@@ -23,10 +23,10 @@ from ollaya.store.manifest import (
     parse_document,
     structure,
 )
-from ollaya.store.model import Model, check_config
 from ollaya.store.progress import Progress
-from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
+from ollaya.util import limits
+from ollaya.util.errors import DigestMismatch, ModelNotFound, RegistryError, UnsupportedModel
 
 # The name of that input, after its length, as ONNX stores it.
 _FORK_INPUT = b"\x0aprefix_ids"

@@ -2,12 +2,12 @@
 
 from attrs import asdict
 
-from ollaya import jsontext
-from ollaya.errors import OllayaError
-from ollaya.names import BadName
+from ollaya.core.names import BadName
+from ollaya.models.stored import Model
 from ollaya.store.manifest import BadDocument, Kind
-from ollaya.store.model import Model
 from ollaya.store.store import Store, damaged
+from ollaya.util import jsontext
+from ollaya.util.errors import OllayaError
 
 
 def license_text(store: Store, model: Model) -> str:

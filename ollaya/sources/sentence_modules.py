@@ -1,9 +1,9 @@
 """Reads a sentence encoder as its authors configured it for sentence-transformers."""
 
-from ollaya.jsontext import JsonObject
 from ollaya.networks.heads.sentence import POOLINGS
 from ollaya.sources.files import Checkpoint, Description, document, listing
 from ollaya.store.manifest import BadDocument
+from ollaya.util.jsontext import JsonObject
 
 # For a bare network, which says nothing of itself.
 _PLAIN_LENGTH = 256

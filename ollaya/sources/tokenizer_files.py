@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from ollaya import jsontext
-from ollaya.jsontext import JsonObject
 from ollaya.sources.files import Checkpoint, document
 from ollaya.store.manifest import BadDocument
+from ollaya.util import jsontext
+from ollaya.util.jsontext import JsonObject
 
 # BERT's and RoBERTa's, for a checkpoint that does not name its own.
 _USUAL = {

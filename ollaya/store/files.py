@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
-from ollaya.errors import StorageError
+from ollaya.util.errors import StorageError
 
 CHUNK = 1 << 20
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from attrs import Factory, evolve, field, frozen
 
-from ollaya import jsontext, limits
-from ollaya.errors import InvalidRequest
-from ollaya.hardware import Precision
-from ollaya.jsontext import JsonObject
-from ollaya.validation import Fault, at_most, converter, expect, validate, wire
+from ollaya.core.hardware import Precision
+from ollaya.util import jsontext, limits
+from ollaya.util.errors import InvalidRequest
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import Fault, at_most, converter, expect, validate, wire
 
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 

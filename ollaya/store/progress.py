@@ -4,9 +4,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from ollaya.errors import Abandoned
-from ollaya.jsontext import JsonObject
 from ollaya.store.manifest import Layer
+from ollaya.util.errors import Abandoned
+from ollaya.util.jsontext import JsonObject
 
 
 class Progress:

@@ -18,22 +18,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from ollaya import limits
-from ollaya.errors import (
+from ollaya.core.names import BadName, ModelName
+from ollaya.models.recipe import Recipe
+from ollaya.models.stored import Model
+from ollaya.settings import Settings
+from ollaya.store import files
+from ollaya.store.manifest import DIGEST, BadDocument, Kind, Layer, digest_of
+from ollaya.util import limits
+from ollaya.util.errors import (
     ModelLoadFailed,
     ModelNotFound,
     OperationInProgress,
     StorageError,
     storage_errors,
 )
-from ollaya.jsontext import indented
-from ollaya.names import BadName, ModelName
-from ollaya.settings import Settings
-from ollaya.store import files
-from ollaya.store.manifest import DIGEST, BadDocument, Kind, Layer, digest_of
-from ollaya.store.model import Model
-from ollaya.store.recipe import Recipe
-from ollaya.textfiles import user_path
+from ollaya.util.jsontext import indented
+from ollaya.util.textfiles import user_path
 
 log = logging.getLogger("ollaya")
 

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ollaya.errors import InvalidInput
 from ollaya.tables.quoting import Row, parses_strictly, records
-from ollaya.textfiles import is_utf8, open_text
+from ollaya.util.errors import InvalidInput
+from ollaya.util.textfiles import is_utf8, open_text
 
 DELIMITERS = ",;\t|"
 # For a file of one column, whose text may hold any of the others without quotes.

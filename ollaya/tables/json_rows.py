@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from ollaya import jsontext
-from ollaya.errors import InvalidInput
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput
 
 _BETWEEN = re.compile(r"[\s,]*")
 

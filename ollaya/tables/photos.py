@@ -4,8 +4,8 @@ import base64
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ollaya.errors import InvalidInput
-from ollaya.imagefiles import SUFFIXES
+from ollaya.util.errors import InvalidInput
+from ollaya.util.imagefiles import SUFFIXES
 
 # The column that holds a photo's path, in the rows that are made from a folder.
 COLUMN = "image"

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ollaya import limits
+from ollaya.util import limits
 
 _WHOLE_NUMBER = re.compile(r"\s*\d+\s*")
 

@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ollaya import jsontext
-from ollaya.errors import InvalidInput
 from ollaya.tables import json_rows, photos
 from ollaya.tables.delimited import find_header, fold
 from ollaya.tables.quoting import parses_strictly, records
-from ollaya.textfiles import open_text
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput
+from ollaya.util.textfiles import open_text
 
 # The other keys of a line of labelled JSON Lines.
 _BESIDE_A_STATE = {"questions", "labels"}

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
-from ollaya import jsontext
-from ollaya.errors import InvalidInput
 from ollaya.tables.delimited import DELIMITERS
 from ollaya.tables.reading import PhotoTable, Table, is_json_lines
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput
 
 # Standard input or output.
 STANDARD = Path("-")

@@ -3,9 +3,10 @@
 from itertools import product
 from pathlib import Path
 
-from ollaya.hardware import Precision
-from ollaya.store import graphs, resolve
-from ollaya.store.model import Model
+from ollaya.backends.onnx import graph_cache
+from ollaya.core.hardware import Precision
+from ollaya.models import resolve
+from ollaya.models.stored import Model
 from ollaya.store.store import Store
 
 
@@ -17,7 +18,7 @@ def link_model(source: Store, model: Model, destination: Store) -> None:
                 _link(source.blob_path(layer), destination.blob_path(layer))
             networks = part.networks.values() if part.is_built_here else ()
             for network, precision in product(networks, Precision):
-                if folder := graphs.find(source, network, precision):
+                if folder := graph_cache.find(source, network, precision):
                     _link(folder, destination.graph_folders[-1] / folder.name)
             destination.write_manifest(part.name, part.manifest_bytes)
 

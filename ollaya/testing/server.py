@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from ollaya.errors import OllayaError, error_from_json
+from ollaya.util.errors import OllayaError, error_from_json
 
 # The server stops itself when the tests' end of its input closes, however they ended.
 _PROGRAM = """
@@ -83,13 +83,13 @@ class ScriptedServer:
 
         `questions` become that model's own, as a taught or created model has them.
         """
-        from ollaya import api
+        from ollaya.api.model import STAND_INS, as_json
         from ollaya.settings import Settings
         from ollaya.testing.standin import StandIn
 
-        self._call("POST", api.as_json({"models": [{"name": name, "questions": questions}]}))
+        self._call("POST", as_json({"models": [{"name": name, "questions": questions}]}))
         self._standing_in.append(full_name := Settings.from_environment().name(name).full)
-        api.STAND_INS[full_name] = StandIn(partial(self._request, "POST"))
+        STAND_INS[full_name] = StandIn(partial(self._request, "POST"))
 
     def answer(
         self, answers: Mapping[str, object], *, when: str = "", times: int | None = None
@@ -119,7 +119,7 @@ class ScriptedServer:
         """Serve a real model from the store `cache` or the user's, pulling it if need be."""
         from attrs import evolve
 
-        from ollaya.deciding.local import find_or_pull
+        from ollaya.pipeline.local import find_or_pull
         from ollaya.settings import Settings
         from ollaya.store.progress import Progress
         from ollaya.store.store import Store
@@ -132,7 +132,7 @@ class ScriptedServer:
 
     def _stand_down(self) -> None:
         while self._standing_in:
-            from ollaya.api import STAND_INS
+            from ollaya.api.model import STAND_INS
 
             STAND_INS.pop(self._standing_in.pop(), None)
 

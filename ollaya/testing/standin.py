@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ollaya.api import Result
-from ollaya.decision.requests import bad_state, parse_decide
-from ollaya.errors import error_from_json
-from ollaya.jsontext import JsonObject
-from ollaya.results import Decision
+from ollaya.api.model import Result
+from ollaya.core.requests import bad_state, parse_decide
+from ollaya.core.results import Decision
 from ollaya.store.progress import Progress
+from ollaya.util.errors import error_from_json
+from ollaya.util.jsontext import JsonObject
 
 
 class StandIn:

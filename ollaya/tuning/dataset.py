@@ -9,12 +9,10 @@ from typing import NamedTuple, Self
 
 from attrs import evolve, frozen
 
-from ollaya.decision.questions import Content, Question, Questions, as_text
-from ollaya.decision.requests import parse_decide
-from ollaya.errors import InvalidInput, InvalidRequest
-from ollaya.imagefiles import open_images
-from ollaya.store.model import Model
-from ollaya.store.presets import Presets
+from ollaya.core.questions import Content, Question, Questions, as_text
+from ollaya.core.requests import parse_decide
+from ollaya.models.presets import Presets
+from ollaya.models.stored import Model
 from ollaya.store.store import Store
 from ollaya.tables import photos
 from ollaya.tables.delimited import fold
@@ -22,7 +20,9 @@ from ollaya.tables.reading import Table
 from ollaya.tuning import labels, rows
 from ollaya.tuning.examples import Example
 from ollaya.tuning.label_columns import LabelColumn
-from ollaya.validation import validate
+from ollaya.util.errors import InvalidInput, InvalidRequest
+from ollaya.util.imagefiles import open_images
+from ollaya.util.validation import validate
 
 _FOLDER_LABEL = "label"
 

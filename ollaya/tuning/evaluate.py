@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from ollaya.decision.questions import Question
-from ollaya.jsontext import JsonObject
-from ollaya.store.model import Model
+from ollaya.core.questions import Question
+from ollaya.models.stored import Model
 from ollaya.store.store import Store
 from ollaya.tuning import metrics
 from ollaya.tuning.dataset import Dataset, count_of, require_options
 from ollaya.tuning.outcomes import Asking, Outcome, Tick, ask_stored, by_question
+from ollaya.util.jsontext import JsonObject
 
 
 @frozen

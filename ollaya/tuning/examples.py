@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import Factory, frozen
 
-from ollaya.decision.questions import Content, Questions
+from ollaya.core.questions import Content, Questions
 from ollaya.layouts.state import as_lines, in_key_order
 from ollaya.tables import photos
 from ollaya.tuning.rows import RowId

@@ -9,13 +9,13 @@ from attrs import evolve, frozen
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from ollaya.decision.questions import Question
-from ollaya.jsontext import JsonObject
-from ollaya.layouts.landmarks import Floats, Head, Landmarks, pack
+from ollaya.core.questions import Question
+from ollaya.layouts.taught.landmarks import Floats, Head, Landmarks, pack
 from ollaya.tuning import metrics
 from ollaya.tuning.heads import Places, Problem, fit_head
 from ollaya.tuning.outcomes import Outcome, Tick
 from ollaya.tuning.texts import Text
+from ollaya.util.jsontext import JsonObject
 
 # This bounds a model's size and its time per answer. Further rows still teach, through these.
 MOST_LANDMARKS = 2048

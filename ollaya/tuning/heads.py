@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.layouts.landmarks import Floats, Head, agreement, evidence, monotone_kinds
+from ollaya.layouts.taught.landmarks import Floats, Head, agreement, evidence, monotone_kinds
 from ollaya.tuning.temperatures import log_softmax
 
 Places = NDArray[np.intp]

@@ -7,13 +7,13 @@ from typing import Self
 
 from attrs import frozen
 
-from ollaya import limits
-from ollaya.decision.questions import QUESTION_TYPES, Question, Questions
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
+from ollaya.core.questions import QUESTION_TYPES, Question, Questions
 from ollaya.layouts.wording import words
 from ollaya.tuning.labels import BLANKS, DOUBTFUL_BLANKS, TRUTHS, spelling
-from ollaya.validation import validate
+from ollaya.util import limits
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import validate
 
 _FLAG = re.compile(rf"(?is)(.+?):({'|'.join(QUESTION_TYPES)})(?:=(.+))?")
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from ollaya.decision.questions import Question, as_text
-from ollaya.errors import InvalidInput
+from ollaya.core.questions import Question, as_text
 from ollaya.tables.delimited import fold
+from ollaya.util.errors import InvalidInput
 
 TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
 # What programs write for a missing value.

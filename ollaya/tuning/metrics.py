@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ollaya.jsontext import JsonObject
 from ollaya.tuning.outcomes import Outcome
+from ollaya.util.jsontext import JsonObject
 
 _Z_95 = 1.959964
 _BINS = 10

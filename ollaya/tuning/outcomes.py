@@ -5,18 +5,18 @@ from contextlib import closing
 
 from attrs import frozen
 
-from ollaya.batches import batches
-from ollaya.deciding.local import LocalModel
-from ollaya.deciding.plan import Decided, Plan
-from ollaya.decision.answers import shown_confidence
-from ollaya.decision.modes import Overflow, TextMode
-from ollaya.decision.questions import Question
-from ollaya.decision.requests import DecideRequest
-from ollaya.errors import InvalidInput, InvalidRequest, OllayaError
-from ollaya.results import Abstain
-from ollaya.store.model import Model
+from ollaya.core.answers import shown_confidence
+from ollaya.core.modes import Overflow, TextMode
+from ollaya.core.questions import Question
+from ollaya.core.requests import DecideRequest
+from ollaya.core.results import Abstain
+from ollaya.models.stored import Model
+from ollaya.pipeline.batches import batches
+from ollaya.pipeline.local import LocalModel
+from ollaya.pipeline.plan import Decided, Plan
 from ollaya.store.store import Store
 from ollaya.tuning.examples import Example
+from ollaya.util.errors import InvalidInput, InvalidRequest, OllayaError
 
 # Told what is being done, how many rows are done, and of how many.
 Tick = Callable[[str, int, int], None]

@@ -7,11 +7,11 @@ from html import escape
 
 from PIL import Image
 
-from ollaya.decision.questions import as_text
-from ollaya.engines.images import pixels, size_within
-from ollaya.imagefiles import open_images
+from ollaya.backends.images import pixels, size_within
+from ollaya.core.questions import as_text
 from ollaya.tuning import metrics
 from ollaya.tuning.outcomes import Outcome
+from ollaya.util.imagefiles import open_images
 
 _MISTAKES, _STATE_CHARACTERS, _MOST_CLASSES = 10, 400, 30
 _SIDE, _MARGIN, _THUMBNAIL_SIDE = 260, 44, 160

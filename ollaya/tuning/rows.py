@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ollaya import jsontext
-from ollaya.errors import InvalidInput
 from ollaya.tables import photos
 from ollaya.tables.reading import Record, Table
-from ollaya.values import plain, rows_of
+from ollaya.util import jsontext
+from ollaya.util.errors import InvalidInput
+from ollaya.util.values import plain, rows_of
 
 
 class RowId(NamedTuple):

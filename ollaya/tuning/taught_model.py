@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from ollaya.decision.modes import Overflow
-from ollaya.decision.questions import Question, Questions, to_json
-from ollaya.engines import devices
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
+from ollaya.backends import devices
+from ollaya.backends.onnx import graph_cache
+from ollaya.core.modes import Overflow
+from ollaya.core.questions import Question, Questions, to_json
 from ollaya.layouts.base import MAIN, Encoder
-from ollaya.layouts.taught_kernel import BASE
+from ollaya.layouts.taught.kernel import BASE
+from ollaya.models.network import NETWORK_ANNOTATION
+from ollaya.models.recipe import Recipe
+from ollaya.models.stored import Model
 from ollaya.runner import preparing
 from ollaya.sources.checkpoints import parameter_size
 from ollaya.sources.create import Changes, create_from_recipe
 from ollaya.sources.recreate import license_text
-from ollaya.store import graphs
 from ollaya.store.manifest import Kind
-from ollaya.store.model import Model
-from ollaya.store.network import NETWORK_ANNOTATION
 from ollaya.store.progress import Progress
-from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
 
 _LAYOUT = "taught-kernel-v1"
 
@@ -95,7 +95,9 @@ class Parts:
                 for layer in (*network.weights, *network.tokenizers)
             ]
             config |= {
-                "parameter_size": parameter_size(sum(map(graphs.parameter_count, self.models))),
+                "parameter_size": parameter_size(
+                    sum(map(graph_cache.parameter_count, self.models))
+                ),
                 "license": " and ".join(
                     dict.fromkeys(
                         name

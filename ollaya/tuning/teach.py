@@ -6,16 +6,14 @@ from contextlib import closing
 
 from attrs import evolve, frozen
 
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.cleaning import clean
-from ollaya.decision.modes import TextMode
-from ollaya.decision.presets import looks_for_hidden_text
-from ollaya.decision.questions import Question, as_text
-from ollaya.decision.routing import MULTILINGUAL, route_by_script
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
+from ollaya.core.cleaning import clean
+from ollaya.core.modes import TextMode
+from ollaya.core.presets import looks_for_hidden_text
+from ollaya.core.questions import Question, as_text
+from ollaya.models.languages import MULTILINGUAL, route_by_script
+from ollaya.models.stored import Model
+from ollaya.pipeline.local import LocalModel
 from ollaya.sources.create import Changes
-from ollaya.store.model import Model
 from ollaya.store.store import Store
 from ollaya.tuning import fitting, metrics, texts
 from ollaya.tuning.dataset import Dataset, count_of, require_options
@@ -23,6 +21,8 @@ from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import Lesson
 from ollaya.tuning.outcomes import Outcome, Tick, ask_stored
 from ollaya.tuning.taught_model import Parts
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
 
 TEXT_ENCODER, PHOTO_ENCODER = "minilm:l6-int8", "dinov2:small-int8"
 FEW_ROWS, FEWEST_ROWS = 5, 10

@@ -8,14 +8,14 @@ import numpy as np
 from attrs import asdict, evolve, frozen
 from numpy.typing import NDArray
 
-from ollaya.decision.calibration import softmax
-from ollaya.decision.questions import QUESTION_TYPES
-from ollaya.errors import InvalidInput
-from ollaya.jsontext import JsonObject
+from ollaya.core.calibration import softmax
+from ollaya.core.questions import QUESTION_TYPES
+from ollaya.models.stored import Model
 from ollaya.store.manifest import Kind
-from ollaya.store.model import Model
 from ollaya.tuning import metrics
 from ollaya.tuning.outcomes import Outcome
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
 
 Matrix = NDArray[np.floating[Any]]
 

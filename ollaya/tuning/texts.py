@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import Factory, define
 
-from ollaya.batches import batches
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.jobs import Job
-from ollaya.decision.modes import Overflow
-from ollaya.decision.questions import Content, Question
-from ollaya.errors import InputTooLong, InvalidInput, InvalidRequest, OllayaError
-from ollaya.layouts.embedding import option_texts
-from ollaya.layouts.landmarks import Floats, Grams, grams
+from ollaya.core.jobs import Job
+from ollaya.core.modes import Overflow
+from ollaya.core.questions import Content, Question
+from ollaya.layouts.encoders.embedding import option_texts
+from ollaya.layouts.taught.landmarks import Floats, Grams, grams
+from ollaya.pipeline.batches import batches
+from ollaya.pipeline.local import LocalModel
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Tick
+from ollaya.util.errors import InputTooLong, InvalidInput, InvalidRequest, OllayaError
 
 
 @define

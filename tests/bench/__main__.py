@@ -8,7 +8,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-import ollaya.engines  # noqa: F401 - turns telemetry off before onnxruntime is imported
+import ollaya.backends  # noqa: F401 - turns telemetry off before onnxruntime is imported
 
 for part in sys.argv[1:] or (
     "graphs",

@@ -10,10 +10,10 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 import ollaya
-from ollaya import machine
-from ollaya.engines.session import Session
-from ollaya.hardware import CPU
+from ollaya.backends.onnx.session import Session
+from ollaya.core.hardware import CPU
 from ollaya.networks.graph import Graph
+from ollaya.util import machine
 from tests.bench.common import print_table, race
 from tests.support import real
 from tests.support.servers import Server, peak_memory

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 import transformers
 
-from ollaya import machine
+from ollaya.util import machine
 from tests.bench.common import Caller, print_table, race, request_bodies
 from tests.support import real, tasks
 from tests.support.servers import Server

@@ -11,14 +11,14 @@ import torch
 import transformers
 from onnx import TensorProto, helper, numpy_helper
 
-from ollaya import machine
-from ollaya.decision.jobs import Job
-from ollaya.decision.questions import Questions
-from ollaya.engines.session import padded
-from ollaya.engines.tokenizer import FileTokenizer
+from ollaya.backends.onnx.session import padded
+from ollaya.backends.tokenizers.from_file import FileTokenizer
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Questions
 from ollaya.networks.tensors import index_tensors
 from ollaya.store.manifest import Kind
-from ollaya.validation import validate
+from ollaya.util import machine
+from ollaya.util.validation import validate
 from tests.bench.common import Caller, bench_store, has, print_table, race, request_bodies, timed
 from tests.support import exports, real
 from tests.support.servers import Server

@@ -2,7 +2,7 @@
 
 import time
 
-from ollaya import machine
+from ollaya.util import machine
 from tests.bench.common import bench_store, gguf_model, print_table
 from tests.support import real
 from tests.support.hostile import STATES

@@ -10,7 +10,7 @@ import transformers
 from PIL import Image
 
 import ollaya
-from ollaya import machine
+from ollaya.util import machine
 from tests.bench.common import Caller, print_table, race
 from tests.support import clothes, real
 from tests.support.servers import Server

@@ -11,7 +11,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from ollaya import machine
+from ollaya.util import machine
 from tests.bench.common import Caller, bench_store, print_table, race, request_bodies, timed
 from tests.support import tiny
 from tests.support.servers import Server, environment, free_port, wait_until

@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import partial
 
 import ollaya
-from ollaya import machine
+from ollaya.util import machine
 from tests.bench.common import Caller, bench_store, print_table, race, request_bodies
 from tests.support import real
 from tests.support.servers import OLLAYA, Server, environment, peak_memory

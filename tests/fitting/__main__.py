@@ -25,7 +25,7 @@ def print_figures(found, by_fold):
 
 
 def write(name, fitted):
-    path = Path(ollaya.__file__).parent / "store/fitted.json"
+    path = Path(ollaya.__file__).parent / "models/fitted.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()) | {name: fitted}, indent=2) + "\n")
 
 

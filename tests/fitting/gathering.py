@@ -4,11 +4,11 @@ import sqlite3
 from array import array
 from contextlib import closing
 
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.cleaning import clean
-from ollaya.decision.jobs import Job
-from ollaya.decision.modes import Overflow
+from ollaya.core.cleaning import clean
+from ollaya.core.jobs import Job
+from ollaya.core.modes import Overflow
 from ollaya.layouts.passes import Outputs, side_by_side
+from ollaya.pipeline.local import LocalModel
 from tests.fitting.weights import Found
 from tests.support import real
 

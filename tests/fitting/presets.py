@@ -4,7 +4,7 @@ import json
 import sys
 
 import ollaya
-from ollaya.decision.presets import built_in_presets
+from ollaya.core.presets import built_in_presets
 from tests.fitting.gathering import remember
 from tests.support import presets, real
 

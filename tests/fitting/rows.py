@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from ollaya.decision.questions import Question, Questions
-from ollaya.validation import validate
+from ollaya.core.questions import Question, Questions
+from ollaya.util.validation import validate
 from tests.support import real, tasks
 
 INVENTED = Path(__file__).parents[1] / "fixtures/tasks"

@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cache
 from typing import NamedTuple
 
-from ollaya.decision.requests import DecideRequest
+from ollaya.core.requests import DecideRequest
 from tests.fitting import rows, weights
 from tests.fitting.gathering import gather, open_model
 

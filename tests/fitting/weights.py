@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from ollaya.decision.calibration import softmax
-from ollaya.layouts.evidence import weighed
+from ollaya.core.calibration import softmax
+from ollaya.layouts.encoders.entailment.evidence import weighed
 from tests.fitting.rows import FOLDS, Row
 
 # On evidence that is scaled to one standard deviation.

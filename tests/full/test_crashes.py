@@ -12,12 +12,11 @@ from unittest import mock
 import pytest
 
 import ollaya
-from ollaya.errors import ModelNotFound, StorageError
-from ollaya.sources import archive
+from ollaya.sources import archive, upkeep
 from ollaya.sources.create import Changes, create, create_from_files
 from ollaya.sources.pull import pull
-from ollaya.store import upkeep
 from ollaya.store.progress import Progress
+from ollaya.util.errors import ModelNotFound, StorageError
 from tests.support.stores import QUESTIONS, TICKET, build_here, import_folder, store_at
 
 FINISHED, REFUSED, UNDISTURBED = 10, 11, 12

@@ -7,15 +7,15 @@ import pytest
 from decider import prompt, prompt_fast, systemone
 from PIL import Image
 
-from ollaya.decision.calibration import softmax
-from ollaya.decision.jobs import Job
-from ollaya.decision.questions import Questions
-from ollaya.engines import patches
-from ollaya.engines.images import pixels
-from ollaya.engines.tokenizer import FileTokenizer
-from ollaya.imagefiles import read_header
-from ollaya.layouts.decider import DeciderSlots, ImageSettings
-from ollaya.validation import validate
+from ollaya.backends.images import pixels
+from ollaya.backends.onnx import patches
+from ollaya.backends.tokenizers.from_file import FileTokenizer
+from ollaya.core.calibration import softmax
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Questions
+from ollaya.layouts.decoders.decider import DeciderSlots, ImageSettings
+from ollaya.util.imagefiles import read_header
+from ollaya.util.validation import validate
 from tests.support import pictures, real
 
 QUESTIONS = {

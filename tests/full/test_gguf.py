@@ -8,15 +8,15 @@ import pytest
 import torch
 import transformers
 
-from ollaya.decision.jobs import Job
-from ollaya.decision.questions import Question, Questions
-from ollaya.engines.llama import library as llama
-from ollaya.engines.llama.vocabulary import Vocabulary
-from ollaya.errors import InvalidRequest
-from ollaya.layouts import winnow
+from ollaya.backends.llama import library as llama
+from ollaya.backends.llama.vocabulary import Vocabulary
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Question, Questions
+from ollaya.layouts.decoders import winnow
 from ollaya.sources import library
 from ollaya.tuning import metrics
-from ollaya.validation import validate
+from ollaya.util.errors import InvalidRequest
+from ollaya.util.validation import validate
 from tests.support import clothes, pictures, real, released
 from tests.support.servers import Server
 from tests.support.stores import QUESTIONS, store_at
@@ -166,8 +166,8 @@ def test_a_gguf_from_the_hub_by_its_quantisation(registry, start_server):
 
 def test_winnows_layout_runs_on_the_engine(imported, tmp_path):
     """With SmolVLM's weights and labels, since Winnow's own are gigabytes."""
+    from ollaya.models.recipe import Recipe
     from ollaya.store.manifest import Kind
-    from ollaya.store.recipe import Recipe
     from tests.support.stores import add_recipe
 
     store = store_at(imported.models)

@@ -12,8 +12,8 @@ import transformers
 from safetensors.numpy import load_file, save_file
 
 import ollaya
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.jobs import Job
+from ollaya.core.jobs import Job
+from ollaya.pipeline.local import LocalModel
 from tests.support import real, tasks, tiny
 from tests.support.stores import import_folder, pull_as_pinned, store_at
 

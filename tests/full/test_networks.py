@@ -9,10 +9,10 @@ import torch
 import transformers
 
 import ollaya
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.jobs import Job
-from ollaya.engines.loaded import LoadedModel
+from ollaya.backends.loaded import LoadedModel
+from ollaya.core.jobs import Job
 from ollaya.layouts.passes import Images, Row
+from ollaya.pipeline.local import LocalModel
 from ollaya.runner.preparing import built_graph
 from ollaya.sources import library
 from ollaya.store.progress import Progress

@@ -13,8 +13,8 @@ import transformers
 import typesafe_sdk as sdk
 from PIL import Image
 
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.jobs import Job
+from ollaya.core.jobs import Job
+from ollaya.pipeline.local import LocalModel
 from ollaya.tuning import metrics
 from tests.support import clothes, real
 

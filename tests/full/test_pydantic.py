@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import Field
 
-from ollaya.decision.requests import parse_decide
-from ollaya.errors import InvalidRequest
+from ollaya.core.requests import parse_decide
+from ollaya.util.errors import InvalidRequest
 
 
 class Strict(pydantic.BaseModel):

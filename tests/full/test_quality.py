@@ -8,9 +8,9 @@ from sklearn import calibration as sk_calibration
 from sklearn import metrics as sk
 
 import ollaya
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.presets import built_in_presets
-from ollaya.decision.routing import route_by_script
+from ollaya.core.presets import built_in_presets
+from ollaya.models.languages import route_by_script
+from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
 from ollaya.tuning import metrics
 from ollaya.tuning.examples import Example

@@ -7,9 +7,9 @@ import tokenizers
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ollaya.decision.questions import as_text
-from ollaya.engines.tokenizer import FileTokenizer
-from ollaya.engines.unigram import Unigram, condense
+from ollaya.backends.tokenizers.from_file import FileTokenizer
+from ollaya.backends.tokenizers.unigram import Unigram, condense
+from ollaya.core.questions import as_text
 from tests.bench.hostile import measure
 from tests.support import real
 from tests.support.hostile import STATES

@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from ollaya.deciding.plan import Plan
-from ollaya.decision.answers import answer, answer_json, decision_json
-from ollaya.decision.calibration import Calibration
-from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.questions import Question
-from ollaya.store.model import Parameters
+from ollaya.core.answers import answer, answer_json, decision_json
+from ollaya.core.calibration import Calibration
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.questions import Question
+from ollaya.models.stored import Parameters
+from ollaya.pipeline.plan import Plan
 
 LEVELS = Question("q", "score", "", {"0": "low", "1": {"is": "mid"}, "2": "high"})
 

@@ -6,11 +6,10 @@ import tarfile
 
 import pytest
 
-from ollaya.errors import OllayaError, OperationInProgress
-from ollaya.sources import archive
-from ollaya.store import upkeep
+from ollaya.sources import archive, upkeep
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
+from ollaya.util.errors import OllayaError, OperationInProgress
 from tests.support.stores import QUESTIONS, TICKET, store_at
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ollaya import batches
+from ollaya.pipeline import batches
 from tests.support import tiny
 from tests.support.stores import QUESTIONS, TICKET, derive
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import ollaya
-from ollaya.decision.calibration import Calibration
-from ollaya.errors import UnsupportedModel
+from ollaya.core.calibration import Calibration
 from ollaya.sources.pull import pull
 from ollaya.store.progress import Progress
+from ollaya.util.errors import UnsupportedModel
 from tests.support import tiny
 from tests.support.stores import QUESTIONS, derive, import_folder, store_at, ticket_rows
 

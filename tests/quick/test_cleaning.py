@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ollaya
-from ollaya.decision.cleaning import clean
+from ollaya.core.cleaning import clean
 from tests.support.stores import QUESTIONS, TICKET, ticket_rows
 
 NEW = "The app crashes now."

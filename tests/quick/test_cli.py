@@ -7,8 +7,7 @@ import threading
 
 import pytest
 
-from ollaya import __version__
-from ollaya.cli import client
+from ollaya import __version__, client
 from ollaya.cli.main import main
 from tests.support.servers import OLLAYA, environment, free_port, run_cli
 from tests.support.stores import QUESTIONS, TICKET, router_recipe, store_at

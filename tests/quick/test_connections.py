@@ -16,11 +16,11 @@ from hypercorn.trio.worker_context import WorkerContext
 
 from fuzz import conversations as wire
 from fuzz.sockets import survives
-from ollaya import limits
 from ollaya.server.app import App
-from ollaya.server.connections import Connection
-from ollaya.server.http2 import Http2
+from ollaya.server.http.connections import Connection
+from ollaya.server.http.http2 import Http2
 from ollaya.server.state import ServerState
+from ollaya.util import limits
 from tests.support.http2 import Http2Client
 from tests.support.servers import OLLAYA, wait_until
 from tests.support.stores import QUESTIONS, TICKET

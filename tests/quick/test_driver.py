@@ -5,16 +5,16 @@ from functools import partial
 import pytest
 from attrs import frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.questions import Questions
-from ollaya.engines.driver import drive
-from ollaya.engines.loaded import LoadedModel
-from ollaya.errors import Abandoned, InputTooLong, InvalidRequest, StateTruncated
+from ollaya.backends.driver import drive
+from ollaya.backends.loaded import LoadedModel
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.questions import Questions
 from ollaya.layouts.base import Layout
 from ollaya.layouts.passes import Images, Pass, Row
 from ollaya.runner.preparing import built_graph
 from ollaya.store.progress import Progress
-from ollaya.validation import validate
+from ollaya.util.errors import Abandoned, InputTooLong, InvalidRequest, StateTruncated
+from ollaya.util.validation import validate
 from tests.support.stores import TICKET, store_at
 
 OPTIONS = ["refund money", "bug crash", "cancel plan", "help", "urgent today"]
@@ -89,7 +89,7 @@ def test_a_jobs_error_is_its_own(engines):
 
 def test_the_token_limit_counts_all_of_a_jobs_passes(engines, monkeypatch):
     (evaluation,) = run(engines, JOBS[:1])
-    monkeypatch.setattr("ollaya.limits.REQUEST_TOKENS", evaluation.input_tokens - 1)
+    monkeypatch.setattr("ollaya.util.limits.REQUEST_TOKENS", evaluation.input_tokens - 1)
     assert list(map(type, run(engines, JOBS[:2]))) == [InputTooLong, Evaluation]
 
 

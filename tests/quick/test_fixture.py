@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from ollaya.errors import InvalidRequest
+from ollaya.util.errors import InvalidRequest
 from tests.support.stores import QUESTIONS, TICKET
 
 

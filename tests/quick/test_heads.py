@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ollaya.layouts import landmarks
+from ollaya.layouts.taught import landmarks
 from ollaya.tuning import heads
 
 

@@ -12,12 +12,13 @@ import h11
 import pytest
 import trio
 
-from ollaya import __version__, limits
-from ollaya.errors import QueueFull, RequestTimeout
-from ollaya.server.bodies import zstd
-from ollaya.server.budget import BodyBudget
-from ollaya.server.exchange import Exchange
-from ollaya.server.guards import matches
+from ollaya import __version__
+from ollaya.server.http.bodies import zstd
+from ollaya.server.http.budget import BodyBudget
+from ollaya.server.http.call import Exchange
+from ollaya.server.http.guards import matches
+from ollaya.util import limits
+from ollaya.util.errors import QueueFull, RequestTimeout
 from tests.support.servers import OLLAYA, Wire, wait_until
 from tests.support.stores import QUESTIONS, TICKET
 

@@ -6,12 +6,12 @@ import pytest
 from attrs import evolve
 
 import ollaya
-from ollaya.errors import ModelNotFound, RegistryError, UnsupportedModel
 from ollaya.settings import HUB_URL, Settings
 from ollaya.sources.hub import HubRepository
 from ollaya.sources.pull import pull
 from ollaya.sources.web import FetchFailed, Patience, Web
 from ollaya.store.progress import Progress
+from ollaya.util.errors import ModelNotFound, RegistryError, UnsupportedModel
 from tests.support import pictures
 from tests.support.registry import Registry, digest
 from tests.support.servers import free_port, run_cli

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ollaya.decision.questions import Questions
-from ollaya.layouts import hypotheses
-from ollaya.layouts.english.statements import statement
-from ollaya.validation import validate
+from ollaya.core.questions import Questions
+from ollaya.layouts.encoders.entailment import hypotheses
+from ollaya.layouts.encoders.entailment.english.statements import statement
+from ollaya.util.validation import validate
 
 
 def question(kind, instructions, criteria=None):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from ollaya.decision import assets
+from ollaya.core import assets
 from tests.support.stores import QUESTIONS
 from tests.support.tiny_vision import COLOURS, photo
 

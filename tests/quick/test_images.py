@@ -10,12 +10,12 @@ import pytest
 from PIL import Image, ImageOps
 
 import ollaya
-from ollaya.engines import patches
-from ollaya.engines.images import pixels
-from ollaya.engines.vision_graphs import positions
-from ollaya.errors import InvalidRequest
-from ollaya.imagefiles import decoding, open_images, read_header
-from ollaya.layouts.decider import ImageSettings
+from ollaya.backends.images import pixels
+from ollaya.backends.onnx import patches
+from ollaya.backends.onnx.vision_graphs import positions
+from ollaya.layouts.decoders.decider import ImageSettings
+from ollaya.util.errors import InvalidRequest
+from ollaya.util.imagefiles import decoding, open_images, read_header
 from tests.support import pictures
 from tests.support.tiny_vision import photo
 

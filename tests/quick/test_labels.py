@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from ollaya.decision.questions import Questions
-from ollaya.errors import InvalidInput
+from ollaya.core.questions import Questions
 from ollaya.tuning.dataset import Dataset, Selection, require_options
 from ollaya.tuning.label_columns import LabelColumn
-from ollaya.validation import validate
+from ollaya.util.errors import InvalidInput
+from ollaya.util.validation import validate
 from tests.support.stores import QUESTIONS
 
 STARS = {"stars": {"type": "score", "criteria": ["1", "2", "3", "4", "5"]}}

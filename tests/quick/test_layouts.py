@@ -1,13 +1,13 @@
 import pytest
 
-from ollaya.decision.jobs import Job
-from ollaya.decision.questions import Questions
-from ollaya.errors import InvalidRequest, TooManyOptions
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Questions
 from ollaya.layouts import LAYOUTS
-from ollaya.layouts.llm_logits import SYSTEM
-from ollaya.layouts.winnow import safe
+from ollaya.layouts.decoders.llm_logits import SYSTEM
+from ollaya.layouts.decoders.winnow import safe
 from ollaya.sources import library
-from ollaya.validation import validate
+from ollaya.util.errors import InvalidRequest, TooManyOptions
+from ollaya.util.validation import validate
 from tests.support.released import earlier_decision
 
 TEAM = {
@@ -229,7 +229,7 @@ def test_llm_logits_lists_yes_first_and_answers_false_first():
 
 
 def test_every_library_entry_is_a_well_formed_model():
-    from ollaya.names import ModelName
+    from ollaya.core.names import ModelName
 
     for text in [*library.names(), "laya:en-int8", "nli:small-fp16"]:
         name = ModelName.parse(text)

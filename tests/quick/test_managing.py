@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from ollaya.errors import InvalidInput, UnsupportedModel
 from ollaya.sources import modelfile
+from ollaya.util.errors import InvalidInput, UnsupportedModel
 from tests.support.stores import QUESTIONS, TICKET, import_folder, store_at
 
 CHANGES = {

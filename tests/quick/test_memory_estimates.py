@@ -4,12 +4,12 @@ import struct
 
 import pytest
 
-from ollaya.engines import devices
-from ollaya.engines.llama import header
-from ollaya.hardware import Device
+from ollaya.backends import devices
+from ollaya.backends.llama import header
+from ollaya.core.hardware import Device
+from ollaya.models.recipe import Recipe
 from ollaya.runner import preparing
 from ollaya.store.manifest import Kind
-from ollaya.store.recipe import Recipe
 from tests.support import released
 from tests.support.stores import derive, store_at
 

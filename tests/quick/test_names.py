@@ -2,7 +2,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from ollaya.names import BadName, ModelName, Registry
+from ollaya.core.names import BadName, ModelName, Registry
 
 HEX = "ab" * 32
 

@@ -8,17 +8,17 @@ import pytest
 from tokenizers import processors
 
 import ollaya
-from ollaya import jsontext, machine
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.jobs import Job
-from ollaya.decision.questions import Question
-from ollaya.engines import devices
-from ollaya.engines.built_graph import grid_length
-from ollaya.engines.tokenizer import FileTokenizer
-from ollaya.hardware import Device
+from ollaya.backends import devices
+from ollaya.backends.onnx.built_graph import grid_length
+from ollaya.backends.tokenizers.from_file import FileTokenizer
+from ollaya.core.hardware import Device
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Question
+from ollaya.models.recipe import Recipe
 from ollaya.networks.int8 import quantise_weight
+from ollaya.pipeline.local import LocalModel
 from ollaya.store.manifest import Kind
-from ollaya.store.recipe import Recipe
+from ollaya.util import jsontext, machine
 from tests.support import tiny
 from tests.support.released import earlier_decision
 from tests.support.stores import (

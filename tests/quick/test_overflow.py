@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ollaya
-from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.modes import Overflow
-from ollaya.decision.questions import Questions
-from ollaya.engines.driver import drive
+from ollaya.backends.driver import drive
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.modes import Overflow
+from ollaya.core.questions import Questions
 from ollaya.layouts.base import MAIN, Layout, Window
 from ollaya.layouts.passages import windows
 from ollaya.layouts.passes import Outputs, Pass, Row
-from ollaya.validation import validate
+from ollaya.util.validation import validate
 from tests.support.stores import QUESTIONS, TICKET
 
 FILLER = "the plan is calm. " * 150

@@ -5,12 +5,12 @@ from itertools import accumulate
 
 import pytest
 
-from ollaya import limits
-from ollaya.engines.piecewise import Piecewise
-from ollaya.engines.substrings import occurring
-from ollaya.errors import Abandoned, InputTooLong
+from ollaya.backends.tokenizers.piecewise import Piecewise
+from ollaya.backends.tokenizers.substrings import occurring
 from ollaya.layouts.state import as_lines
 from ollaya.store.progress import Progress
+from ollaya.util import limits
+from ollaya.util.errors import Abandoned, InputTooLong
 
 
 class OneTokenAPiece:

@@ -17,10 +17,10 @@ import pytest
 import ollaya
 from fuzz.targets import TARGETS
 from ollaya.cli.arguments import COMMANDS, command_parser
-from ollaya.errors import ERRORS_BY_CODE
 from ollaya.server.app import ROUTES, SCRIPT_ROUTES
 from ollaya.settings import VARIABLES
 from ollaya.testing import ScriptedServer
+from ollaya.util.errors import ERRORS_BY_CODE
 from tests.support import released
 from tests.support.released import FIXTURES
 from tests.support.stores import store_at

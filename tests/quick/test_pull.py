@@ -6,19 +6,19 @@ import pytest
 from attrs import evolve
 
 import ollaya
-from ollaya.errors import (
-    DigestMismatch,
-    ModelNotFound,
-    RegistryError,
-    StorageError,
-    UnsupportedModel,
-)
 from ollaya.settings import HUB_URL
 from ollaya.sources import download, library
 from ollaya.sources.pull import pull
 from ollaya.sources.web import Patience, Web
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.progress import Progress
+from ollaya.util.errors import (
+    DigestMismatch,
+    ModelNotFound,
+    RegistryError,
+    StorageError,
+    UnsupportedModel,
+)
 from tests.support.registry import Registry, digest
 from tests.support.servers import finish, free_port, wait_until
 from tests.support.stores import QUESTIONS, TICKET, router_recipe, store_at
@@ -314,7 +314,7 @@ def test_refused_before_the_large_download(model, config, weights, error):
 
 
 def test_gguf_without_the_extra_is_refused_with_the_remedy(model, monkeypatch):
-    monkeypatch.setattr("ollaya.store.model.find_spec", lambda _: None)
+    monkeypatch.setattr("ollaya.models.stored.find_spec", lambda _: None)
     with pytest.raises(UnsupportedModel, match=r"pip install .*\[gguf\]"):
         model.pull("winnow:e2b", hub_url=model.registry.url)
     assert not model.registry.seen

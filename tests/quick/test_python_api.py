@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import ollaya
-from ollaya.errors import error_from_json
+from ollaya.util.errors import error_from_json
 from tests.support.stores import QUESTIONS, TICKET, store_at
 from tests.support.tiny_vision import photo
 
@@ -211,7 +211,7 @@ ENGINES = {"numpy", "onnxruntime", "onnx", "tokenizers", "llama_cpp"}
             ENGINES | {"cattrs", "trio", "hypercorn"},
         ),
         ("ollaya.server.serve", ENGINES),
-        ("ollaya.engines.loaded, ollaya.engines.onnx_engines", {"onnx", "trio"}),
+        ("ollaya.backends.loaded, ollaya.backends.onnx.opening", {"onnx", "trio"}),
     ],
 )
 def test_what_is_never_imported(modules, absent):

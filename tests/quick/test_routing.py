@@ -1,6 +1,6 @@
 import pytest
 
-from ollaya.decision.routing import route_by_script
+from ollaya.models.languages import route_by_script
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ import pytest
 import trio
 import trio.testing
 
-from ollaya.decision.jobs import Evaluation, Job
-from ollaya.decision.questions import Question
-from ollaya.errors import Abandoned, InferenceFailed, ModelLoadFailed
-from ollaya.hardware import CPU, Placement
+from ollaya.core.hardware import CPU, Placement
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.questions import Question
 from ollaya.runner import children, messages
 from ollaya.runner.messages import Building, Done, encode
 from ollaya.runner.process import STOP_SECONDS, RunnerProcess
+from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed
 from tests.support.servers import wait_until
 from tests.support.stores import store_at
 

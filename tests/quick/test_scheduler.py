@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from ollaya import machine
-from ollaya.decision.jobs import Evaluation
-from ollaya.durations import FOREVER
-from ollaya.errors import Abandoned, DecideTimeout, InferenceFailed, ModelLoadFailed, QueueFull
-from ollaya.server.eviction import Evict, Load, Occupant, Phase, Refuse, Wait, find_room
-from ollaya.server.scheduler import Scheduler
+from ollaya.core.jobs import Evaluation
+from ollaya.server.scheduling.eviction import Evict, Load, Occupant, Phase, Refuse, Wait, find_room
+from ollaya.server.scheduling.scheduler import Scheduler
 from ollaya.settings import Settings
+from ollaya.util import machine
+from ollaya.util.durations import FOREVER
+from ollaya.util.errors import Abandoned, DecideTimeout, InferenceFailed, ModelLoadFailed, QueueFull
 
 
 class FakeRunner:

@@ -2,13 +2,13 @@
 
 from attrs import Factory, frozen
 
-from ollaya.decision.jobs import Evaluation, Job, Reading
-from ollaya.decision.modes import Overflow
-from ollaya.decision.questions import Questions
-from ollaya.engines.driver import drive
+from ollaya.backends.driver import drive
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.modes import Overflow
+from ollaya.core.questions import Questions
 from ollaya.layouts.base import MAIN, Layout
 from ollaya.layouts.passes import Outputs, Pass, Row
-from ollaya.validation import validate
+from ollaya.util.validation import validate
 
 FILLER = "".join(f"Filler number {n} says nothing. " for n in range(30))
 QUESTIONS = validate({word: {"type": "noul"} for word in ("cancel", "parcel")}, Questions)

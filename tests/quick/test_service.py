@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
-from ollaya import machine
-from ollaya.store import graphs
+from ollaya.backends.onnx import graph_cache
 from ollaya.store.manifest import Kind
+from ollaya.util import machine
 from tests.support.servers import OLLAYA, finish, is_running, wait_until
 from tests.support.stores import QUESTIONS, TICKET, derive, graph_of
 
@@ -211,11 +211,11 @@ def test_damage_breaks_one_model_and_a_cache_rebuilds_itself(store, start_server
     nli, laya, flan, modern = (
         store.model(store.settings.name(name)) for name in ("nli", "laya:en", "flan", "modern")
     )
-    scribble(graph_of(store, nli, "fp32") / graphs.WEIGHTS_FILE)
+    scribble(graph_of(store, nli, "fp32") / graph_cache.WEIGHTS_FILE)
     store.manifest_path(laya.name).write_text("{")
     scribble(store.blob_path(flan.manifest.first(Kind.DECISION)))
     scribble(store.blob_path(modern.manifest.first(Kind.WEIGHTS)))
-    (graph_of(store, modern, "fp32") / graphs.GRAPH_FILE).unlink()
+    (graph_of(store, modern, "fp32") / graph_cache.GRAPH_FILE).unlink()
 
     server = start_server()
     assert server.decide(**ASKED)["answers"] == tiny_server.decide(**ASKED)["answers"]
@@ -266,7 +266,7 @@ def test_users_text_reaches_no_log_error_or_metric(store, start_server):
 
 
 def test_a_bugs_traceback_leaves_its_message_out():
-    from ollaya.errors import traceback_without_text
+    from ollaya.util.errors import traceback_without_text
 
     with pytest.raises(KeyError) as bug:
         {}[TICKET]

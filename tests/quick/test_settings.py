@@ -2,11 +2,11 @@ import math
 
 import pytest
 
-from ollaya import machine
 from ollaya.address import Address
-from ollaya.durations import BadDuration, parse_duration, timestamp
-from ollaya.errors import InvalidInput
 from ollaya.settings import Settings
+from ollaya.util import machine
+from ollaya.util.durations import BadDuration, parse_duration, timestamp
+from ollaya.util.errors import InvalidInput
 
 
 @pytest.mark.parametrize(

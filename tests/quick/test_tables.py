@@ -2,9 +2,9 @@
 
 import pytest
 
-from ollaya.errors import InvalidInput
 from ollaya.tables.reading import Table
 from ollaya.tables.writing import cell_text
+from ollaya.util.errors import InvalidInput
 
 CLEAN = 'id,text\n1,"Hi, it; broke"\n2,"two\nlines"\n3,"a ""quote"""\n'
 STATES = ["Hi, it; broke", "two\nlines", 'a "quote"']

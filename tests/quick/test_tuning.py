@@ -5,13 +5,13 @@ import json
 import numpy as np
 import pytest
 
-from ollaya.decision.questions import Questions
+from ollaya.core.questions import Questions
 from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Outcome
 from ollaya.tuning.rows import RowId
-from ollaya.validation import validate
+from ollaya.util.validation import validate
 from tests.support.stores import CUES, QUESTIONS, ticket_rows
 
 PARSED = validate(QUESTIONS, Questions)

@@ -6,9 +6,9 @@ import json
 import pytest
 
 import ollaya
-from ollaya.decision import answerable, presets
-from ollaya.decision.questions import Questions
-from ollaya.validation import validate
+from ollaya.core import answerable, presets
+from ollaya.core.questions import Questions
+from ollaya.util.validation import validate
 from tests.support.stores import QUESTIONS, TICKET
 
 

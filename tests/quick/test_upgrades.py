@@ -2,11 +2,11 @@
 
 import pytest
 
-from ollaya import jsontext
-from ollaya.names import ModelName
+from ollaya.core.names import ModelName
+from ollaya.models.recipe import Recipe
 from ollaya.sources import create, library
 from ollaya.store.manifest import Kind
-from ollaya.store.recipe import Recipe
+from ollaya.util import jsontext
 from tests.support.released import STARTERS
 from tests.support.stores import derive, store_at
 

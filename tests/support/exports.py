@@ -5,8 +5,8 @@ import torch
 from onnx.external_data_helper import uses_external_data
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
+from ollaya.models.recipe import Recipe
 from ollaya.store.manifest import Kind
-from ollaya.store.recipe import Recipe
 
 
 class _Scores(torch.nn.Module):

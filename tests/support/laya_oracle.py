@@ -2,11 +2,11 @@
 
 import pytest
 
-from ollaya.decision.jobs import Job
-from ollaya.decision.questions import Questions
-from ollaya.engines.tokenizer import FileTokenizer
+from ollaya.backends.tokenizers.from_file import FileTokenizer
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Questions
 from ollaya.store.manifest import Kind
-from ollaya.validation import validate
+from ollaya.util.validation import validate
 from tests.support.stores import store_at
 
 TICKET = "I was charged twice, café [MASK] and [SEP] all. Refund me today!"

@@ -5,10 +5,10 @@ import statistics
 from pathlib import Path
 
 import ollaya
-from ollaya.decision.presets import built_in_presets
+from ollaya.core.presets import built_in_presets
 
 STATES = Path(__file__).parents[1] / "fixtures/presets"
-FAILURES = Path(ollaya.__file__).parent / "decision/preset_failures.json"
+FAILURES = Path(ollaya.__file__).parent / "core/preset_failures.json"
 # The least share of right answers. A noul's is the mean of its two sides', so a lean is no help.
 BARS = {"noul": 0.75, "choice": 0.6, "score": 0.5}
 # Two rows of 30, as int8 differs a little from one CPU to another.

@@ -7,19 +7,19 @@ import shutil
 
 from attrs import evolve
 
-from ollaya.engines.building import build_graph
-from ollaya.hardware import Precision
+from ollaya.backends.onnx import graph_cache
+from ollaya.backends.onnx.building import build_graph
+from ollaya.core.hardware import Precision
+from ollaya.models.network import NETWORK_ANNOTATION
+from ollaya.models.recipe import Recipe
 from ollaya.settings import Settings
 from ollaya.sources import library
 from ollaya.sources.create import Changes, create, create_from_files, create_from_recipe
 from ollaya.sources.pull import pull
-from ollaya.store import graphs
 from ollaya.store.manifest import Kind
-from ollaya.store.network import NETWORK_ANNOTATION
 from ollaya.store.progress import Progress
-from ollaya.store.recipe import Recipe
 from ollaya.store.store import Store
-from ollaya.validation import validate
+from ollaya.util.validation import validate
 from tests.support import tiny, tiny_vision
 
 TICKET = "i was charged twice and want my money back today"
@@ -90,7 +90,7 @@ def pull_as_pinned(registry, store, name, folder, monkeypatch):
 
 
 def graph_of(store, model, precision):
-    return graphs.find(store, model.networks["main"], Precision(precision))
+    return graph_cache.find(store, model.networks["main"], Precision(precision))
 
 
 def build_here(store, model, *_):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ollaya import machine
+from ollaya.util import machine
 
 
 def missed(figure, *, only_with_vnni=False):

@@ -3,12 +3,12 @@
 import csv
 import random
 
-from ollaya.decision.questions import Questions, as_text
+from ollaya.core.questions import Questions, as_text
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Outcome
 from ollaya.tuning.rows import RowId
-from ollaya.validation import validate
+from ollaya.util.validation import validate
 from tests.support import real
 from tests.support.graded import graded_tasks
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from ollaya.models.recipe import Recipe
 from ollaya.store.manifest import Kind
-from ollaya.store.recipe import Recipe
 
 SPECIAL = ["[PAD]", "[CLS]", "[SEP]", "[UNK]", "[MASK]"]
 WORDS = (  # noqa: SIM905

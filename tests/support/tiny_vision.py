@@ -5,9 +5,9 @@ import io
 import numpy as np
 from PIL import Image
 
+from ollaya.models.recipe import Recipe
 from ollaya.sources import library
 from ollaya.store.manifest import Kind
-from ollaya.store.recipe import Recipe
 from tests.support import tiny
 
 WIDTH = 16

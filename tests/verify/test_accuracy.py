@@ -7,12 +7,12 @@ from unittest import mock
 
 import pytest
 
-from ollaya import machine
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.questions import QUESTION_TYPES
+from ollaya.core.questions import QUESTION_TYPES
+from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.outcomes import ask
+from ollaya.util import machine
 from tests.support import real, tasks
 from tests.support.stores import build_here
 from tests.support.targets import missed

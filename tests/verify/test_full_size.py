@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from ollaya import machine
-from ollaya.engines.devices import expected_memory
+from ollaya.backends.devices import expected_memory
 from ollaya.sources import library
+from ollaya.util import machine
 from tests.full.test_networks import LENGTHS, assert_classifies_alike
 from tests.support import real, tiny
 from tests.support.laya_oracle import CASES, THREE_TYPES, TICKET, assert_matches_authors

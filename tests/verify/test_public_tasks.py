@@ -10,8 +10,8 @@ from functools import cache
 
 import pytest
 
-from ollaya.deciding.local import LocalModel
-from ollaya.decision.calibration import Calibration, bucket, softmax
+from ollaya.core.calibration import Calibration, bucket, softmax
+from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
 from ollaya.tuning import metrics, temperatures
 from ollaya.tuning.examples import Example

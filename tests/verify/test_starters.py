@@ -6,8 +6,8 @@ from functools import cache
 import pytest
 
 import ollaya
-from ollaya.decision.presets import built_in_presets
-from ollaya.store import fitted
+from ollaya.core.presets import built_in_presets
+from ollaya.models import fitted
 from tests.fitting import rows, scoring, weights
 from tests.fitting.gathering import gather, open_model, remember
 from tests.support import needles, presets, real

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from attrs import frozen
 
-from ollaya.jsontext import JsonObject
+from ollaya.util.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from ollaya.networks.graph import Value

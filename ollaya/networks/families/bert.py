@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 from attrs import field, frozen
 
-from ollaya.jsontext import JsonObject
 from ollaya.networks.families.base import Family, require
-from ollaya.validation import only
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import only
 
 if TYPE_CHECKING:
     from ollaya.networks.graph import Value

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from ollaya.jsontext import JsonObject
 from ollaya.networks.families.base import require
 from ollaya.networks.families.bert import PostNorm
+from ollaya.util.jsontext import JsonObject
 
 if TYPE_CHECKING:
     import numpy as np

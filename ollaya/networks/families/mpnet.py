@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from ollaya.jsontext import JsonObject
 from ollaya.networks.families.base import require
 from ollaya.networks.families.bert import PostNorm
 from ollaya.networks.families.distances import distance_bias
+from ollaya.util.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from ollaya.networks.graph import Value

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
-from ollaya.jsontext import JsonObject
 from ollaya.networks.families.bert import Bert
+from ollaya.util.jsontext import JsonObject
 
 if TYPE_CHECKING:
     from ollaya.networks.graph import Value

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from attrs import field, frozen
 
 from ollaya.networks.heads.base import Head
-from ollaya.validation import only
+from ollaya.util.validation import only
 
 if TYPE_CHECKING:
     from ollaya.networks.families.base import Family

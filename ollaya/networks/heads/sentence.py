@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from attrs import Factory, field, frozen
 
 from ollaya.networks.heads.base import Head
-from ollaya.validation import Fault, only
+from ollaya.util.validation import Fault, only
 
 if TYPE_CHECKING:
     from ollaya.networks.families.base import Family

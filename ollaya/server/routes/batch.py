@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import trio
 
-from ollaya import jsontext
-from ollaya.deciding.plan import Planner, by_model
-from ollaya.decision.answers import decision_json
-from ollaya.decision.requests import parse_batch, with_default_model
-from ollaya.errors import OllayaError
-from ollaya.jsontext import JsonObject
-from ollaya.results import Decision
+from ollaya.core.answers import decision_json
+from ollaya.core.requests import parse_batch, with_default_model
+from ollaya.core.results import Decision
+from ollaya.pipeline.plan import Planner, by_model
 from ollaya.server import serving
-from ollaya.server.exchange import Exchange
+from ollaya.server.http.call import Exchange
 from ollaya.server.routes.decide import timings
-from ollaya.server.scheduler import Served
+from ollaya.server.scheduling.scheduler import Served
 from ollaya.server.state import ServerState
+from ollaya.util import jsontext
+from ollaya.util.errors import OllayaError
+from ollaya.util.jsontext import JsonObject
 
 
 class _Batch(NamedTuple):

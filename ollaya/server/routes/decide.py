@@ -4,24 +4,19 @@ import time
 
 import trio
 
-from ollaya.deciding.plan import Planner
-from ollaya.decision.answers import decision_json, system_one_json
-from ollaya.decision.requests import (
-    DecideRequest,
-    parse_decide,
-    parse_system_one,
-    with_default_model,
-)
-from ollaya.durations import timestamp
-from ollaya.errors import OllayaError
-from ollaya.jsontext import JsonObject
-from ollaya.results import Decision
+from ollaya.core.answers import decision_json, system_one_json
+from ollaya.core.requests import DecideRequest, parse_decide, parse_system_one, with_default_model
+from ollaya.core.results import Decision
+from ollaya.pipeline.plan import Planner
 from ollaya.server import serving
-from ollaya.server.exchange import Exchange
-from ollaya.server.scripted import Rules
+from ollaya.server.http.call import Exchange
+from ollaya.server.scripted.script import Rules
 from ollaya.server.serving import Parked
 from ollaya.server.state import ServerState
-from ollaya.validation import validate
+from ollaya.util.durations import timestamp
+from ollaya.util.errors import OllayaError
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import validate
 
 
 async def native(server: ServerState, exchange: Exchange) -> None:

@@ -6,18 +6,18 @@ from contextlib import suppress
 import trio
 from attrs import asdict, frozen
 
-from ollaya.decision.questions import Questions
-from ollaya.decision.requests import NamedModel
-from ollaya.durations import timestamp
-from ollaya.errors import ModelNotFound
-from ollaya.jsontext import JsonObject
-from ollaya.server.exchange import Exchange
+from ollaya.core.questions import Questions
+from ollaya.core.requests import NamedModel
+from ollaya.models import resolve
+from ollaya.models.stored import Model
+from ollaya.server.http.call import Exchange
 from ollaya.server.state import ServerState
 from ollaya.sources.recreate import license_text, modelfile
-from ollaya.store import resolve
 from ollaya.store.manifest import Kind
-from ollaya.store.model import Model
-from ollaya.validation import validate
+from ollaya.util.durations import timestamp
+from ollaya.util.errors import ModelNotFound
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import validate
 
 
 @frozen(kw_only=True)

@@ -7,15 +7,15 @@ import trio
 from attrs import field, frozen
 
 from ollaya import hubtokens
-from ollaya.decision.requests import NamedModel, model_name, writable_name
-from ollaya.jsontext import JsonObject
-from ollaya.server.exchange import Exchange
+from ollaya.core.requests import NamedModel, model_name, writable_name
+from ollaya.server.http.call import Exchange
 from ollaya.server.state import ServerState
 from ollaya.sources import create as creating
 from ollaya.sources import pull as pulling
 from ollaya.sources.web import Web
 from ollaya.store.progress import Progress
-from ollaya.validation import validate, wire
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import validate, wire
 
 
 @frozen

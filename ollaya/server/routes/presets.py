@@ -3,14 +3,14 @@
 import trio
 from attrs import field, frozen
 
-from ollaya.decision.presets import Preset
-from ollaya.decision.questions import to_json
-from ollaya.decision.requests import preset_name
-from ollaya.durations import timestamp
-from ollaya.jsontext import JsonObject
-from ollaya.server.exchange import Exchange
+from ollaya.core.presets import Preset
+from ollaya.core.questions import to_json
+from ollaya.core.requests import preset_name
+from ollaya.server.http.call import Exchange
 from ollaya.server.state import ServerState
-from ollaya.validation import validate, wire
+from ollaya.util.durations import timestamp
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import validate, wire
 
 
 @frozen

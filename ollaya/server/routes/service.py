@@ -1,9 +1,9 @@
 """For health checks and monitoring."""
 
 from ollaya import __version__
-from ollaya.errors import NotReady
-from ollaya.server.exchange import Exchange
+from ollaya.server.http.call import Exchange
 from ollaya.server.state import ServerState
+from ollaya.util.errors import NotReady
 
 
 async def root(server: ServerState, exchange: Exchange) -> None:

@@ -4,23 +4,23 @@ A tag is either an entry or the name of the tag that it repeats. An entry may st
 and replace its keys, or name other entries as its `networks`. Tags of networks that we build also
 come as `-fp32`, `-fp16` and `-int8`. An entry that is `read_at_pull` takes its decision and arch
 layers from the configuration files at its commit. One that is `fitted_as` a name takes the weights
-of its evidence from `store/fitted.json`.
+of its evidence from `models/fitted.json`.
 """
 
 import json
 from collections.abc import Callable
 from importlib.resources import files
 
-from ollaya.errors import DigestMismatch
-from ollaya.hardware import Precision
-from ollaya.jsontext import JsonObject
+from ollaya.core.hardware import Precision
+from ollaya.core.names import DEFAULT_NAMESPACE, DEFAULT_REGISTRY, ModelName
 from ollaya.layouts.base import MAIN
-from ollaya.names import DEFAULT_NAMESPACE, DEFAULT_REGISTRY, ModelName
+from ollaya.models import fitted
+from ollaya.models.network import NETWORK_ANNOTATION
+from ollaya.models.recipe import Recipe
 from ollaya.settings import HUB_URL
-from ollaya.store import fitted
 from ollaya.store.manifest import Kind, Layer
-from ollaya.store.network import NETWORK_ANNOTATION
-from ollaya.store.recipe import Recipe
+from ollaya.util.errors import DigestMismatch
+from ollaya.util.jsontext import JsonObject
 
 # Gives the recipe for a repository on the hub, at a commit.
 Describe = Callable[[str, str], Recipe]

@@ -1,0 +1,1 @@
+"""The Python API, which `ollaya` itself exports."""

@@ -1,0 +1,175 @@
+"""`ollaya.teach` and `ollaya.evaluate`: the commands `teach` and `eval`, on rows in memory."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import attrs
+from attrs import frozen
+
+from ollaya.api.model import Folder, Questions, as_json, open_store
+from ollaya.core.requests import NamedModel, parse_decide
+from ollaya.models.stored import Model
+from ollaya.pipeline.local import find_or_pull
+from ollaya.sources.create import Changes
+from ollaya.store.progress import Progress
+from ollaya.store.store import Store
+from ollaya.tuning import evaluate as evaluating
+from ollaya.tuning import rows as row_sources
+from ollaya.tuning import teach as teaching
+from ollaya.tuning.dataset import Dataset, Selection
+from ollaya.tuning.outcomes import Asking
+from ollaya.tuning.taught_model import Parts
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import validate
+
+# A pandas data frame will do too, and so will the path of a table or of a folder of photos.
+Rows = Iterable[Mapping[str, Any]] | Any
+Names = str | Sequence[str]
+# Told the stage, how much of it is done, and of how much.
+OnProgress = Callable[[str, int, int], None]
+
+
+@frozen(kw_only=True)
+class Figures:
+    """How well one question is answered. After a `teacher`, accuracy is agreement with it."""
+
+    rows: int
+    accuracy: float
+    calibration_error: float
+    # The share of the rows on which the model does not abstain, and its accuracy there.
+    answered: float
+    answered_accuracy: float | None
+    # Each has the `row`, its `label`, and the model's `answer` with its `probability`.
+    doubtful_labels: list[dict[str, Any]]
+
+
+@frozen(kw_only=True)
+class Report:
+    model: str
+    rows: int
+    questions: dict[str, Figures]
+    # Also says what was skipped.
+    warnings: list[str]
+    # All that the command prints with `--format json`.
+    details: dict[str, Any] = attrs.field(repr=False)
+
+    @classmethod
+    def _of(cls, result: JsonObject, dataset: Dataset) -> Self:
+        def figures(given: JsonObject) -> Figures:
+            renamed = {key.replace("agreement", "accuracy"): given[key] for key in given}
+            return Figures(**{name: renamed[name] for name in attrs.fields_dict(Figures)})
+
+        return cls(
+            model=result["model"],
+            rows=result["rows"],
+            questions={key: figures(given) for key, given in result["questions"].items()},
+            warnings=[*dataset.notes, *result["warnings"]],
+            details=result,
+        )
+
+
+def teach(
+    name: str,
+    rows: Rows,
+    *,
+    column: Names = (),
+    label: Names = (),
+    questions: Questions | None = None,
+    preset: str | None = None,
+    precision: float | None = None,
+    encoder: str | None = None,
+    base: str | None = None,
+    teacher: str | None = None,
+    seed: int = 1,
+    models: Folder | None = None,
+    progress: OnProgress | None = None,
+    text: Literal["raw", "clean"] | None = None,
+) -> Report:
+    """Make the model `name` from labelled rows, pulling what it needs. Raises `OllayaError`."""
+    store = open_store(name, models)
+    validate({"model": name}, Changes)
+    text_mode = parse_decide({"model": name, "text": text}).text
+    _check_precision(precision)
+    dataset = _dataset(store, rows, column, label, questions, preset, None)
+    examples = teaching.examples_to_teach(dataset, has_teacher=bool(teacher))
+    taught = teaching.teach(
+        store,
+        name,
+        examples,
+        Parts(
+            _find(store, encoder or teaching.default_encoder(examples)),
+            _find(store, base) if base else None,
+        ),
+        teacher=_find(store, teacher) if teacher else None,
+        precision=precision,
+        seed=seed,
+        text=text_mode,
+        tick=progress or (lambda *_: None),
+    )
+    return Report._of(taught.to_json(), dataset)
+
+
+def evaluate(
+    name: str,
+    rows: Rows,
+    *,
+    column: Names = (),
+    label: Names = (),
+    questions: Questions | None = None,
+    preset: str | None = None,
+    precision: float = 0.95,
+    min_confidence: float | None = None,
+    overflow: Literal["cut", "keep_end", "windows", "select"] | None = None,
+    out_of_scope: bool = False,
+    against: str | None = None,
+    models: Folder | None = None,
+    progress: OnProgress | None = None,
+    text: Literal["raw", "clean"] | None = None,
+) -> Report:
+    """Measure the model `name` on labelled rows, pulling it if need be. Raises `OllayaError`."""
+    store = open_store(name, models)
+    _check_precision(precision)
+    request = parse_decide(
+        {"model": name, "overflow": overflow, "text": text, "min_confidence": min_confidence}
+    )
+    found = [_find(store, each) for each in (name, against) if each]
+    dataset = _dataset(store, rows, column, label, questions, preset, found[0])
+    assessment = evaluating.evaluate(
+        store,
+        found,
+        dataset,
+        Asking(request.overflow, request.min_confidence, request.text),
+        precision=precision,
+        out_of_scope=out_of_scope,
+        tick=progress or (lambda *_: None),
+    )
+    return Report._of(assessment.to_json(), dataset)
+
+
+def _find(store: Store, name: str) -> Model:
+    return find_or_pull(store, validate({"model": name}, NamedModel).model, Progress())
+
+
+def _dataset(
+    store: Store,
+    rows: Rows,
+    column: Names,
+    label: Names,
+    questions: Questions | None,
+    preset: str | None,
+    model: Model | None,
+) -> Dataset:
+    columns, labels = ([names] if isinstance(names, str) else names for names in (column, label))
+    asked = as_json({"questions": questions})["questions"]
+    selection = Selection.of(store, columns, labels, asked, preset, model)
+    if isinstance(rows, str | os.PathLike):
+        return Dataset.of_files([Path(rows)], selection)
+    return Dataset(row_sources.from_memory(rows), selection)
+
+
+def _check_precision(precision: float | None) -> None:
+    if precision is not None and not 0 < precision <= 1:
+        raise InvalidInput("precision is a share above 0 and at most 1, such as 0.95")

@@ -1,0 +1,34 @@
+"""The little of the CUDA driver that the engines do not offer: which GPUs exist, and their use."""
+
+import ctypes
+from contextlib import suppress
+
+from ollaya.core.hardware import Backend, Device
+from ollaya.util.errors import ModelLoadFailed
+
+
+def device_count() -> int:
+    count = ctypes.c_int()
+    with suppress(OSError):
+        driver = ctypes.CDLL("libcuda.so.1")
+        if driver.cuInit(0) == 0:
+            driver.cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
+def require(device: Device) -> None:
+    if device.backend is Backend.CUDA and device.index >= device_count():
+        raise ModelLoadFailed(f"there is no {device}: the CUDA driver finds {device_count()} GPUs")
+
+
+def used_bytes(gpu: Device) -> int:
+    """The whole GPU's memory in use. Loads take turns, so a rise across one is that model's."""
+    if gpu.backend is not Backend.CUDA or gpu.index >= device_count():
+        return 0
+    driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    driver.cuDeviceGet(ctypes.byref(device), gpu.index)
+    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+    driver.cuCtxSetCurrent(context)
+    driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+    return total.value - free.value

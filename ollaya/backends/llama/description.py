@@ -1,0 +1,224 @@
+"""Derives a GGUF's decision layer from its chat template, its vocabulary and how it answers."""
+
+import ctypes
+import datetime
+import itertools
+import re
+import string
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2.sandbox
+import llama_cpp
+
+from ollaya.backends.llama import library
+from ollaya.backends.llama.engine import LlamaEngine
+from ollaya.backends.llama.probing import CHOICES, NOULS, Prober
+from ollaya.backends.llama.vocabulary import Vocabulary
+from ollaya.layouts.decoders.llm_logits import SYSTEM
+from ollaya.layouts.decoders.prompted import LlamaSettings
+from ollaya.util import limits, machine
+from ollaya.util.errors import UnsupportedModel
+from ollaya.util.jsontext import JsonObject
+
+_CONTEXT, _STATE_SHARE = 8192, 0.75
+_SYSTEM_MARK, _USER_MARK = "\ue000SYSTEM\ue001", "\ue000USER\ue001"
+_MARK = re.compile(f"{_SYSTEM_MARK}|{_USER_MARK}")
+# What a model's turn may have to start with before it writes a label.
+_PREFIXES = ("", "Answer:", " Answer:")
+_PROBE_CONTEXT = 512
+# Shares of its probability that a model puts on the labels.
+_PLAINLY_ANSWERS, _LEAST_LABELLED = 0.8, 0.3
+
+
+def describe(path: Path) -> JsonObject:
+    try:
+        model = library.load_model(path)
+    except library.LoadError as error:
+        _refuse(f"llama.cpp cannot load it: {error}")
+    vocabulary, metadata = Vocabulary(model), _metadata(model)
+    context = min(_CONTEXT, llama_cpp.llama_model_n_ctx_train(model) or _CONTEXT)
+    cannot_roll_back = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(
+        model
+    )
+    decision = {
+        "engine": "llama",
+        "family": "llm-logits",
+        "max_state_tokens": int(context * _STATE_SHARE),
+        "gguf": {
+            "quantization": _quantisation(model),
+            "architecture": metadata.get("general.architecture", ""),
+        },
+        "llama": {
+            "n_ctx": context,
+            "swa_full": any(key.endswith(".attention.sliding_window") for key in metadata),
+            "plan": "cold" if cannot_roll_back else "prefix",
+        },
+    }
+    parameters = llama_cpp.llama_model_n_params(model)
+    settings = LlamaSettings(min(context, _PROBE_CONTEXT), plan="cold")
+    with closing(LlamaEngine(model, settings, machine.usable_cpus(), on_gpu=False)) as engine:
+        prober = Prober(engine, llama_cpp.llama_vocab_n_tokens(vocabulary.handle))
+        return {"decision": _best_way(decision, model, prober), "parameters": parameters}
+
+
+def _best_way(common: JsonObject, model: Any, prober: Prober) -> JsonObject:
+    """The full prompt if the model takes it as it is, and else the way that it gets most right."""
+    source, vocabulary = llama_cpp.llama_model_chat_template(model, None), Vocabulary(model)
+    if not source:
+        _refuse("it has no chat template; use an instruct model")
+    ways = [common | way for way in _with_system_message(source.decode(), vocabulary)]
+    cases = [*CHOICES, *NOULS]
+    if ways and prober.judge(ways[0], cases).labelled >= _PLAINLY_ANSWERS:
+        return ways[0]
+    if plain := [common | way for way in _plain_ways(source.decode(), vocabulary)]:
+        letters, truths = (
+            max(plain, key=lambda way: prober.judge(way, some)) for some in (CHOICES, NOULS)
+        )
+        ways.append(letters | {"truths": truths["truths"]})
+    if not ways:
+        _refuse("its chat template shows no user's message, or A to Z are not one token each")
+    shares = [min(prober.judge(way, some).labelled for some in (CHOICES, NOULS)) for way in ways]
+    usable = [way for way, share in zip(ways, shares, strict=True) if share >= _LEAST_LABELLED]
+    if not usable:
+        _refuse(
+            f"however it is asked, at most {max(shares):.0%} of its probability is on the options' "
+            "labels, so its answers would be noise; use an instruct model"
+        )
+    return max(usable, key=lambda way: prober.judge(way, cases))
+
+
+def _with_system_message(source: str, vocabulary: Vocabulary) -> Iterator[JsonObject]:
+    messages = [("system", _SYSTEM_MARK), ("user", _USER_MARK)]
+    # Some templates have no system role.
+    parts = _around(source, messages, vocabulary) or _around(
+        source, [("user", f"{_SYSTEM_MARK}\n\n{_USER_MARK}")], vocabulary
+    )
+    for prefix, before in itertools.product(_PREFIXES, ("", " ")):
+        letters, digits = _letters(vocabulary, before), _table(vocabulary, string.digits, before)
+        if parts and letters:
+            truths = _table(vocabulary, "AB", before) | {"meaning": ["true", "false"]}
+            levels = digits if len(digits["ids"]) == len(string.digits) else letters
+            yield {
+                "layout": "llm-logits-v1",
+                "system": SYSTEM,
+                "template": dict(zip(("pre", "mid", "post"), parts, strict=True)),
+                "chat_template_kwargs": {"enable_thinking": False},
+                "assistant_prefix": _end_of_thought(parts[-1]) + prefix,
+                "add_bos": bool(vocabulary.start),
+                "labels": {"choice": letters, "score": levels, "noul": truths},
+            }
+
+
+def _plain_ways(source: str, vocabulary: Vocabulary) -> Iterator[JsonObject]:
+    parts = _around(source, [("user", _USER_MARK)], vocabulary)
+    for prefix, before, words in itertools.product(_PREFIXES, ("", " "), ("No Yes", "no yes")):
+        letters, truths = _letters(vocabulary, before), _table(vocabulary, words.split(), before)
+        if parts and letters and len(truths["ids"]) == 2:
+            yield {
+                "layout": "llm-plain-v1",
+                "pre": parts[0],
+                "post": parts[1] + _end_of_thought(parts[1]),
+                "letters": {"prefix": prefix, "labels": letters},
+                "truths": {"prefix": prefix, "labels": truths},
+            }
+
+
+def _end_of_thought(post: str) -> str:
+    """A template that always opens a reasoning block would make the next token a thought."""
+    return "\n</think>\n\n" if post.rstrip().endswith("<think>") else ""
+
+
+def _around(source: str, turns: list[tuple[str, str]], vocabulary: Vocabulary) -> list[str]:
+    """The template's text before, between and after the marks. Empty unless it shows each once."""
+    marks = _MARK.findall("".join(text for _, text in turns))
+    # The templates of vision models take a list of parts.
+    for in_parts in False, True:
+        if _MARK.findall(text := _render(source, turns, in_parts, vocabulary)) == marks:
+            return _MARK.split(text)
+    return []
+
+
+def _render(
+    source: str, turns: list[tuple[str, str]], in_parts: bool, vocabulary: Vocabulary
+) -> str:
+    def raise_exception(message: str) -> NoReturn:
+        raise jinja2.TemplateError(message)
+
+    def token_text(token: int) -> str:
+        return vocabulary.decode([token]) if token >= 0 else ""
+
+    # The template came with the file, so it runs in a sandbox.
+    sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    try:
+        # transformers' {% generation %} tags mark spans for training and print nothing.
+        template = sandbox.from_string(re.sub(r"\{%-?\s*(end)?generation\s*-?%\}", "", source))
+        return str(
+            template.render(
+                messages=[
+                    {
+                        "role": role,
+                        "content": [{"type": "text", "text": text}] if in_parts else text,
+                    }
+                    for role, text in turns
+                ],
+                add_generation_prompt=True,
+                enable_thinking=False,
+                bos_token=token_text(llama_cpp.llama_vocab_bos(vocabulary.handle)),
+                eos_token=token_text(llama_cpp.llama_vocab_eos(vocabulary.handle)),
+                raise_exception=raise_exception,
+                # A fixed day, so that the same file always gives the same model.
+                strftime_now=datetime.date(2025, 1, 1).strftime,
+            )
+        )
+    except (jinja2.TemplateError, TypeError):
+        return ""
+
+
+def _letters(vocabulary: Vocabulary, before: str) -> JsonObject | None:
+    """A to Z, then as many pairs of letters as are one token."""
+    letters = list(string.ascii_uppercase)
+    pairs = ["".join(pair) for pair in itertools.product(letters, repeat=2)]
+    table = _table(vocabulary, letters + pairs, before)
+    return table if table["strings"][:26] == letters else None
+
+
+def _table(vocabulary: Vocabulary, labels: Iterable[str], before: str) -> JsonObject:
+    usable = {
+        label: ids[0]
+        for label in labels
+        if len(ids := vocabulary.encode_plain(before + label)) == 1
+        and vocabulary.decode(ids).strip() == label
+    }
+    kept = list(usable)[: limits.CHOICE_OPTIONS]
+    table: JsonObject = {"strings": kept, "ids": [usable[label] for label in kept]}
+    return table | {"before": before} if before else table
+
+
+def _metadata(model: Any) -> dict[str, str]:
+    key, value = ctypes.create_string_buffer(256), ctypes.create_string_buffer(256)
+    found = {}
+    for index in range(llama_cpp.llama_model_meta_count(model)):
+        llama_cpp.llama_model_meta_key_by_index(model, index, key, len(key))
+        llama_cpp.llama_model_meta_val_str_by_index(model, index, value, len(value))
+        found[key.value.decode(errors="replace")] = value.value.decode(errors="replace")
+    return found
+
+
+def _quantisation(model: Any) -> str:
+    file_type = llama_cpp.llama_model_ftype(model) & ~llama_cpp.LLAMA_FTYPE_GUESSED
+    prefixes = "LLAMA_FTYPE_MOSTLY_", "LLAMA_FTYPE_ALL_"
+    names = (
+        name
+        for name, value in vars(llama_cpp).items()
+        if name.startswith(prefixes) and value == file_type
+    )
+    return next((name.split("_", 3)[3] for name in names), "unknown")
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise UnsupportedModel(f"the GGUF cannot be used: {reason}")

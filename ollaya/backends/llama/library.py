@@ -1,0 +1,65 @@
+"""llama.cpp itself: its log, its GPU, and loading a file."""
+
+import ctypes
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import llama_cpp
+
+from ollaya.core.hardware import Backend
+
+_ERROR_LEVEL = 4
+_load_errors: deque[str] | None = None
+
+
+def _remember(level: int, text: bytes, _: object) -> None:
+    # Its log can quote a prompt, so a line is kept only during a load, when there is none.
+    if _load_errors is not None and level == _ERROR_LEVEL:
+        _load_errors.append(text.decode(errors="replace").strip())
+
+
+# llama.cpp keeps only a pointer, so this reference must outlive it.
+LOG = llama_cpp.llama_log_callback(_remember)
+llama_cpp.llama_log_set(LOG, ctypes.c_void_p())
+llama_cpp.llama_backend_init()
+
+
+class LoadError(Exception):
+    """llama.cpp refused a file. The text is its reason."""
+
+
+@contextmanager
+def _loading() -> Iterator[deque[str]]:
+    global _load_errors  # noqa: PLW0603 - the C callback takes no closure worth the name
+    _load_errors = errors = deque[str](maxlen=16)
+    try:
+        yield errors
+    finally:
+        _load_errors = None
+
+
+def opened(function: Any, *arguments: object) -> Any:
+    """Call one of the functions that return a null pointer on failure."""
+    with _loading() as errors:
+        if handle := function(*arguments):
+            return handle
+    raise LoadError(errors[0] if errors else "llama.cpp gave no reason")
+
+
+def load_model(path: Path, gpu_index: int | None = None, *, header_only: bool = False) -> Any:
+    parameters = llama_cpp.llama_model_default_params()
+    parameters.n_gpu_layers = 0 if gpu_index is None else -1
+    parameters.main_gpu, parameters.split_mode = gpu_index or 0, llama_cpp.LLAMA_SPLIT_MODE_NONE
+    parameters.vocab_only = header_only
+    return opened(llama_cpp.llama_model_load_from_file, bytes(path), parameters)
+
+
+def gpu_backend() -> Backend | None:
+    if not llama_cpp.llama_supports_gpu_offload():
+        return None
+    features = llama_cpp.llama_print_system_info()
+    names = {b"CUDA :": Backend.CUDA, b"Metal :": Backend.METAL, b"MTL :": Backend.METAL}
+    return next((name for mark, name in names.items() if mark in features), None)

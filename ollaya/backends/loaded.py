@@ -1,0 +1,123 @@
+"""A model in memory: its layout, and an engine for each of its networks."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+from ollaya.backends import cuda, devices
+from ollaya.backends.driver import drive
+from ollaya.backends.engine import Check, Engine
+from ollaya.core.hardware import AUTO, CPU, Device, EngineKind, Placement, Precision
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.questions import as_text
+from ollaya.layouts.base import Layout
+from ollaya.models.network import Network
+from ollaya.models.stored import Model
+from ollaya.store.manifest import Kind
+from ollaya.store.store import Store, damaged
+from ollaya.util import machine
+from ollaya.util.errors import ModelLoadFailed, OllayaError
+
+log = logging.getLogger("ollaya")
+
+# Gives the folder of a network's graph. Building takes memory, so it is done in another process.
+GraphFolder = Callable[[Network, Precision], Path]
+
+# Past this many tokens, a request leaves enough freed memory behind to be worth returning.
+_LARGE_REQUEST = 4096
+# The rows of jobs that run side by side are all in memory, and hold about this many characters.
+_GROUP_CHARACTERS = 8_000_000
+
+
+class LoadedModel:
+    def __init__(self, store: Store, model: Model, graph_folder: GraphFolder) -> None:
+        model.check_runnable()
+        for layer in model.manifest.layers:
+            is_large = layer.kind in (Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR)
+            if is_large and not store.has_blob(layer):
+                raise damaged(model.name, f"blob {layer.hex[:12]} is missing or cut short")
+        self._store, self._model, self._graph_folder = store, model, graph_folder
+        self._layout = _with_heads(store, model)
+        self.engines: dict[str, Engine] = {}
+        device = self._preferred_device()
+        try:
+            self.placement = self._open(device)
+        except ModelLoadFailed as error:
+            if device == CPU or store.settings.device != AUTO:
+                raise
+            log.warning("%s runs on the CPU: %s", model.name, error)
+            self.placement = self._open(CPU)
+        machine.return_freed_memory()
+
+    def close(self) -> None:
+        while self.engines:
+            self.engines.popitem()[1].close()
+
+    def evaluate_many(
+        self, jobs: Sequence[Job], check: Check = lambda: None
+    ) -> list[Evaluation | OllayaError]:
+        groups = (drive(self._layout, self.engines, group, check) for group in _groups(jobs))
+        results = list(chain.from_iterable(groups))
+        tokens = sum(
+            max(r.input_tokens, r.state_tokens) if isinstance(r, Evaluation) else _LARGE_REQUEST
+            for r in results
+        )
+        if tokens >= _LARGE_REQUEST or any(job.images for job in jobs):
+            machine.return_freed_memory()
+        return results
+
+    def _preferred_device(self) -> Device:
+        setting = self._store.settings.device
+        if self._model.layout.engine is EngineKind.LLAMA:
+            from ollaya.backends.llama.engine import preferred_device
+
+            return preferred_device(self._model, setting)
+        return devices.preferred_onnx_device(self._model, setting)
+
+    def _open(self, device: Device) -> Placement:
+        store, model, vram_before = self._store, self._model, cuda.used_bytes(device)
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            if model.layout.engine is EngineKind.LLAMA:
+                from ollaya.backends.llama.engine import open_engine as open_llama
+
+                (name,), quantisation = model.networks, model.quantisation
+                self.engines[name] = open_llama(store, model, device)
+            else:
+                from ollaya.backends.onnx.opening import open_engine
+
+                cuda.require(device)
+                precision = devices.precision(store, model, on_gpu=device.is_gpu)
+                quantisation = precision.label
+                for name, network in model.networks.items():
+                    built = self._graph_folder(network, precision) if network.architecture else None
+                    self.engines[name] = open_engine(
+                        store, model, network, built, device, precision
+                    )
+            on_failure.pop_all()
+        return Placement(device, quantisation, max(0, cuda.used_bytes(device) - vram_before))
+
+
+def _groups(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
+    """The first job runs alone, so that the others find the options' embeddings kept."""
+    yield jobs[:1]
+    start, size, asked, options, words = 1, 0, None, 0, 0
+    for place, job in enumerate(jobs[1:], 1):
+        if job.questions is not asked:
+            asked, options = job.questions, sum(len(q.options) for q in job.questions)
+            words = sum(len(as_text(q.options)) + len(as_text(q.instructions)) for q in asked)
+        size += words + (len(as_text(job.state)) + 50) * max(options, 10)
+        if size >= _GROUP_CHARACTERS or place == len(jobs) - 1:
+            yield jobs[start : place + 1]
+            start, size = place + 1, 0
+
+
+def _with_heads(store: Store, model: Model) -> Layout:
+    heads = model.manifest.first(Kind.HEADS)
+    data = store.verified_path(model, heads).read_bytes() if heads else b""
+    try:
+        return model.layout.with_heads(data)
+    except (ValueError, EOFError) as error:
+        raise damaged(model.name, f"its heads cannot be read: {error}") from None

@@ -1,0 +1,1 @@
+"""Models on ONNX Runtime: graphs that Ollaya builds, and graphs that a model brings."""

@@ -1,0 +1,49 @@
+"""Runs a vision transformer that we built, on one image at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ollaya.backends.engine import Check
+from ollaya.backends.images import pixels
+from ollaya.backends.onnx.session import Session, split_by_row
+from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.passes import ImageRow, Images, Outputs, Row, RowOutput
+from ollaya.util.imagefiles import ImageFile, open_images
+
+
+class ImageGraph:
+    tokenizer = None
+
+    def __init__(self, layout: Sight, session: Session) -> None:
+        self._layout, self._session = layout, session
+
+    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
+        files = open_images(images.encoded)
+        by_row: dict[Row, RowOutput] = {}
+        # Each window of a long state has a row of its own for the same image.
+        by_place: dict[int, RowOutput] = {}
+        for row in rows:
+            assert isinstance(row, ImageRow)
+            if row.place not in by_place:
+                check()
+                feeds = {"patches": self._patches(files[row.place], check)}
+                results = self._session.run(self._layout.outputs, feeds)
+                by_place[row.place] = split_by_row([row], results)[row]
+            by_row[row] = by_place[row.place]
+        return Outputs(by_row)
+
+    def close(self) -> None:
+        """The session holds nothing but memory."""
+
+    def _patches(self, image: ImageFile, check: Check) -> NDArray[np.float32]:
+        """[patches, values], each patch by colour, line and column, as a convolution has it."""
+        view, step = self._layout, self._layout.patch_size
+        side = view.size // step
+        square = pixels(image, (view.size, view.size), view.resample, check)
+        tiles = square.reshape(side, step, side, step, 3).transpose(0, 2, 4, 1, 3)
+        values = tiles.reshape(side * side, 3, -1).astype(np.float32)
+        values -= 255 * np.array(view.mean, np.float32)[:, None]
+        values /= 255 * np.array(view.std, np.float32)[:, None]
+        return values.reshape(side * side, -1)

@@ -1,0 +1,64 @@
+"""Opens the right ONNX engine for a network."""
+
+from pathlib import Path
+
+from ollaya.backends.devices import has_many_rows
+from ollaya.backends.engine import Engine
+from ollaya.backends.onnx import graph_cache
+from ollaya.backends.onnx.built_graph import BuiltGraph
+from ollaya.backends.onnx.pool import Team
+from ollaya.backends.onnx.published_graph import PublishedGraph
+from ollaya.backends.onnx.session import Session
+from ollaya.backends.tokenizers.from_file import FileTokenizer
+from ollaya.backends.tokenizers.unigram import Unigram
+from ollaya.core.hardware import Device, Precision
+from ollaya.layouts.base import Tokenizer
+from ollaya.layouts.decoders.decider import DeciderVision
+from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.models.network import Network
+from ollaya.models.stored import Model
+from ollaya.store.manifest import Layer
+from ollaya.store.store import Store, damaged
+
+
+def open_engine(
+    store: Store,
+    model: Model,
+    network: Network,
+    built: Path | None,
+    device: Device,
+    precision: Precision,
+) -> Engine:
+    """`built` is the folder of the graph that we built, unless the model brings its own."""
+    threads, layout = store.settings.threads, network.layout
+
+    def published(graph: Layer | None) -> Session:
+        if not graph:
+            raise damaged(model.name, f"it has no {precision} graph")
+        narrow = model.decision.get("weights_in_memory") == "bf16"
+        return Session(
+            store.verified_path(model, graph), device, threads, ours=False, narrow=narrow
+        )
+
+    def file_tokenizer() -> Tokenizer:
+        return FileTokenizer(store.verified_path(model, network.tokenizers[0]))
+
+    if built and isinstance(layout, Sight):
+        from ollaya.backends.onnx.image_graph import ImageGraph
+
+        return ImageGraph(
+            layout, Session(built / graph_cache.GRAPH_FILE, device, threads, ours=True)
+        )
+    if built:
+        vocabulary = built / graph_cache.VOCABULARY_FILE
+        tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()
+        team = Team(built, device, threads, has_many_rows=has_many_rows(model, network))
+        return BuiltGraph(store, network, team, tokenizer, device, precision)
+    if isinstance(layout, DeciderVision):
+        from ollaya.backends.onnx.vision_graphs import VisionGraphs
+
+        tower = model.graph(precision, vision=True) or model.graph(Precision.FP32, vision=True)
+        return VisionGraphs(
+            layout, published(model.graph(precision)), published(tower), file_tokenizer()
+        )
+    return PublishedGraph(layout, published(model.graph(precision)), file_tokenizer())

@@ -1,0 +1,71 @@
+"""An image as the patches of Qwen's vision tower, value for value as its authors make them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ollaya.backends.images import Pixels
+from ollaya.backends.onnx.session import Feeds
+from ollaya.layouts.decoders.decider import ImageSettings
+from ollaya.util.imagefiles import refuse_image
+
+MAX_PATCHES = 4096
+_MAX_ASPECT = 200
+
+
+def target_size(height: int, width: int, settings: ImageSettings) -> tuple[int, int]:
+    if max(height, width) > _MAX_ASPECT * min(height, width):
+        raise refuse_image(0, f"is more than {_MAX_ASPECT} times as long as it is wide; crop it")
+    step, sides = settings.patch_size * settings.merge_size, (height, width)
+    tall, wide = (step * round(side / step) for side in sides)
+    if tall * wide > settings.max_pixels:
+        shrink = math.sqrt(height * width / settings.max_pixels)
+        tall, wide = (max(step, step * math.floor(side / shrink / step)) for side in sides)
+    elif tall * wide < settings.min_pixels:
+        grow = math.sqrt(settings.min_pixels / (height * width))
+        tall, wide = (step * math.ceil(side * grow / step) for side in sides)
+    if (count := tall * wide // settings.patch_size**2) > MAX_PATCHES:
+        side = settings.patch_size * math.isqrt(MAX_PATCHES)
+        raise refuse_image(
+            0,
+            f"makes {count:,} patches and the limit is {MAX_PATCHES:,}; "
+            f"shrink it to fit {side} by {side}",
+        )
+    return tall, wide
+
+
+def tower_inputs(pixels: Pixels, settings: ImageSettings) -> Feeds:
+    """`pixels` has the target size already. Patches are ordered by the blocks that get merged."""
+    size, merge, side = settings.patch_size, settings.merge_size, settings.position_table_side
+    tall, wide = len(pixels) // size, pixels.shape[1] // size
+    values: NDArray[Any] = (pixels * np.float64(settings.rescale_factor)).astype(np.float32)
+    values = (values - np.array(settings.image_mean, np.float32)) / np.array(
+        settings.image_std, np.float32
+    )
+    blocks = values.reshape(tall // merge, merge, size, wide // merge, merge, size, 3)
+    patches = blocks.transpose(0, 3, 1, 4, 6, 2, 5).reshape(tall * wide, 3, 1, size * size)
+
+    grid = np.indices((tall, wide)).reshape(2, tall // merge, merge, wide // merge, merge)
+    rows, columns = grid.transpose(0, 1, 3, 2, 4).reshape(2, -1)
+    (row_taps, row_weights), (column_taps, column_weights) = (
+        _taps(rows, tall, side),
+        _taps(columns, wide, side),
+    )
+    return {
+        "patches": patches.repeat(settings.temporal_patch_size, axis=2).reshape(tall * wide, -1),
+        "pos_idx": (side * row_taps[:, :, None] + column_taps[:, None, :]).reshape(-1, 4),
+        "pos_w": (row_weights[:, :, None] * column_weights[:, None, :]).reshape(-1, 4),
+        "rot_ids": np.stack([rows, columns], axis=1),
+    }
+
+
+def _taps(
+    places: NDArray[np.int64], count: int, side: int
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """Each patch's two neighbours in the learned position table, and their weights."""
+    exact = (places * (side - 1)).astype(np.float32) / np.float32(max(count - 1, 1))
+    below = np.floor(exact)
+    taps = np.stack([below, np.minimum(below + 1, side - 1)], axis=1).astype(np.int64)
+    return taps, 1 - np.abs(np.stack([exact - below, exact - below - 1], axis=1))

@@ -1,0 +1,58 @@
+"""Runs a graph that came with its model, on padded batches."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ollaya.backends.engine import Check, chunks
+from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
+from ollaya.layouts.base import Layout, Padding, Tokenizer
+from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput
+
+BATCH_TOKENS = 8192
+# Laya's graphs were exported for at most 512 rows.
+_MIN_ROW_TOKENS = 16
+
+
+def padded_length(longest: int, padding: Padding) -> int:
+    return math.ceil(max(longest, padding.min_length) / padding.multiple) * padding.multiple
+
+
+class PublishedGraph:
+    def __init__(self, layout: Layout, session: Session, tokenizer: Tokenizer) -> None:
+        self.tokenizer, self._layout, self._session = tokenizer, layout, session
+
+    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
+        by_row: dict[Row, RowOutput] = {}
+        batches = list(
+            chunks(rows, BATCH_TOKENS, max(_MIN_ROW_TOKENS, self._layout.padding.multiple))
+        )
+        for batch in batches:
+            check()
+            shrink = len(batches) > 1 and batch is batches[-1]
+            by_row |= split_by_row(
+                batch, self._session.run(self._layout.outputs, self._pad(batch), then_shrink=shrink)
+            )
+        return Outputs(by_row)
+
+    def close(self) -> None:
+        """The session holds nothing but memory."""
+
+    def _pad(self, rows: Sequence[Row]) -> Feeds:
+        padding = self._layout.padding
+        lengths = np.array([len(row.ids) for row in rows])
+        length = padded_length(int(lengths.max()), padding)
+        feeds = {
+            "input_ids": padded([row.ids for row in rows], length, padding.token),
+            "attention_mask": (np.arange(length) < lengths[:, None]).astype(np.int64),
+            "slot_pos": lengths - 1,
+        }
+        if "token_type_ids" in self._session.inputs:
+            feeds["token_type_ids"] = padded([row.token_types for row in rows], length)
+        if marked := [row for row in rows if isinstance(row, MarkedRow)]:
+            count = max(padding.min_markers, *(len(row.markers) for row in marked))
+            feeds["marker_pos"] = padded([row.markers for row in marked], count)
+            feeds["marker_mask"] = feeds["marker_pos"] > 0
+            feeds["qtype"] = np.array([row.kind for row in marked])
+        return feeds

@@ -1,0 +1,84 @@
+"""Runs decider's pair of graphs: the vision tower once, then the decoder on each batch of rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ollaya.backends.engine import Check, chunks
+from ollaya.backends.images import pixels
+from ollaya.backends.onnx import patches
+from ollaya.backends.onnx.published_graph import BATCH_TOKENS, padded_length
+from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
+from ollaya.layouts.base import Tokenizer
+from ollaya.layouts.decoders.decider import DeciderVision
+from ollaya.layouts.passes import Images, Outputs, Row, RowOutput
+from ollaya.util.imagefiles import open_images
+
+
+def positions(text_length: int, cells: tuple[int, int] | None) -> NDArray[np.int64]:
+    """[3, tokens] of time, row and column, for text after an image of that many merged cells."""
+    if not cells:
+        return np.tile(np.arange(text_length), (3, 1))
+    image = 1 + np.indices((1, *cells)).reshape(3, -1)
+    after = np.tile(1 + max(cells) + np.arange(1 + text_length), (3, 1))
+    return np.concatenate([np.zeros((3, 1), np.int64), image, after], axis=1)
+
+
+class VisionGraphs:
+    def __init__(
+        self, layout: DeciderVision, decoder: Session, tower: Session, tokenizer: Tokenizer
+    ) -> None:
+        self.tokenizer, self._layout, self._decoder, self._tower = tokenizer, layout, decoder, tower
+
+    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
+        embeddings, cells, lead = (
+            np.zeros((1, self._decoder.width_of("image_embeds")), np.float32),
+            None,
+            [],
+        )
+        if images.encoded:
+            embeddings, cells = self._see(images.encoded, check)
+            tokens = self._layout.tokens
+            lead = [tokens.vision_start, *[tokens.image] * len(embeddings), tokens.vision_end]
+        by_row: dict[Row, RowOutput] = {}
+        for batch in chunks(rows, BATCH_TOKENS, len(lead) + self._layout.chunk):
+            check()
+            feeds = self._decoder_inputs(batch, lead, embeddings, cells)
+            by_row |= split_by_row(batch, self._decoder.run(self._layout.outputs, feeds))
+        return Outputs(by_row, len(lead))
+
+    def close(self) -> None:
+        """The sessions hold nothing but memory."""
+
+    def _see(
+        self, encoded: Sequence[str], check: Check
+    ) -> tuple[NDArray[np.float32], tuple[int, int]]:
+        (image,), settings = open_images(encoded), self._layout.image
+        height, width = patches.target_size(*image.upright_size[::-1], settings)
+        inputs = patches.tower_inputs(pixels(image, (width, height), check=check), settings)
+        (embeddings,) = self._tower.run(["image_embeds"], inputs, then_shrink=True)
+        cell = settings.patch_size * settings.merge_size
+        return embeddings, (height // cell, width // cell)
+
+    def _decoder_inputs(
+        self,
+        rows: Sequence[Row],
+        lead: list[int],
+        embeddings: NDArray[np.float32],
+        cells: tuple[int, int] | None,
+    ) -> Feeds:
+        lines, padding = [lead + row.ids for row in rows], self._layout.padding
+        # The spare place takes the blank embedding of a request without an image.
+        length = padded_length(max(map(len, lines)) + 1, padding)
+        position_ids = np.zeros((3, len(rows), length), np.int64)
+        for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
+            position_ids[:, index, : len(line)] = positions(len(row.ids), cells)
+        places = np.arange(len(rows))[:, None] * length + 1 + np.arange(len(embeddings))
+        return {
+            "input_ids": padded(lines, length, padding.token),
+            "position_ids": position_ids,
+            "image_embeds": np.tile(embeddings, (len(rows), 1)) if cells else embeddings,
+            "image_pos": places.reshape(-1) if cells else np.array([length - 1]),
+            "slot_pos": np.array([len(line) - 1 for line in lines]),
+        }

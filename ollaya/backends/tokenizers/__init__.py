@@ -1,0 +1,1 @@
+"""Tokenizers for ONNX models, and the bound on any tokenizer's work."""

@@ -1,0 +1,1 @@
+"""`run --input`: whole files and folders of photos."""

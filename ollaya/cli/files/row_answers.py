@@ -1,0 +1,130 @@
+"""Asks the server about a file's rows, in batches, while the rows before are being written."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ollaya.cli.asker import Asker
+from ollaya.cli.output import note
+from ollaya.client import unanswered
+from ollaya.pipeline.batches import batches
+from ollaya.tables import photos
+from ollaya.tables.reading import Record
+from ollaya.util.errors import (
+    DecideTimeout,
+    InferenceFailed,
+    InputTooLong,
+    InvalidInput,
+    InvalidJson,
+    InvalidRequest,
+    Issue,
+    NotReady,
+    OllayaError,
+    QueueFull,
+    RequestTooLarge,
+    error_from_json,
+)
+from ollaya.util.jsontext import JsonObject
+
+# A busy server asks for a second's wait.
+_BUSY_SECONDS, _BUSY_TRIES = 1, 120
+
+
+class Asked(NamedTuple):
+    record: Record
+    state: Any
+    photo: Path | None
+    # Why the row cannot be asked about at all.
+    problem: str | None
+
+
+def answered(asker: Asker, rows: Iterable[Asked], most: int) -> Iterator[tuple[Record, JsonObject]]:
+    """Each row with its `answers`, `state_truncated` and `error`. A batch has at most `most`."""
+    # A second batch waits at the server, so the model works while the first is written.
+    sent = deque[tuple[list[Asked], Future[list[JsonObject | str]]]]()
+
+    def oldest() -> Iterator[tuple[Record, JsonObject]]:
+        batch, future = sent.popleft()
+        replies = iter(future.result())
+        return ((row.record, _result(row, row.problem or next(replies))) for row in batch)
+
+    for batch in batches(rows, lambda row: len(str(row.state)), most):
+        sent.append((batch, _in_background(asker, [row for row in batch if not row.problem])))
+        # The first row is waited for, as its time decides how large the next batch may be.
+        if len(sent) > 1 or len(batch) == 1:
+            yield from oldest()
+    while sent:
+        yield from oldest()
+
+
+def _in_background(asker: Asker, rows: Sequence[Asked]) -> Future[list[JsonObject | str]]:
+    """An executor's thread would hold up an interrupted run until the server had answered."""
+    future = Future[list[JsonObject | str]]()
+
+    def work() -> None:
+        try:
+            future.set_result(_replies(asker, rows))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
+def _result(row: Asked, reply: JsonObject | str) -> JsonObject:
+    if isinstance(reply, str):
+        where = f"line {row.record.line}: " if row.record.line else ""
+        return {"answers": None, "state_truncated": None, "error": where + reply}
+    return {key: reply[key] for key in ("answers", "state_truncated")} | {"error": None}
+
+
+def _replies(asker: Asker, rows: Sequence[Asked], *, again: bool = True) -> list[JsonObject | str]:
+    """A batch that fails as a whole is halved, until the row that is to blame stands alone."""
+    if not rows:
+        return []
+    try:
+        images = [photos.encoded(rows[0].photo)] if rows[0].photo else []
+    except InvalidInput as error:
+        return [str(error)]
+    try:
+        results = _patiently(asker, [row.state for row in rows], images)
+    except (InvalidJson, RequestTooLarge, InferenceFailed, DecideTimeout, InvalidRequest) as error:
+        if rows[1:]:
+            half = len(rows) // 2
+            return _replies(asker, rows[:half]) + _replies(asker, rows[half:])
+        if isinstance(error, InferenceFailed) and again:
+            # The next request gets a fresh runner, so only a row that kills two is blamed.
+            return _replies(asker, rows, again=False)
+        return [_own_fault(error, rows[0])]
+    for index, result in enumerate(results):
+        if unanswered(result) - asker.unanswerable.keys():
+            results[index] = InvalidRequest.of(
+                Issue(("state",), "it has no visible text")
+            ).to_json()
+    return [
+        _own_fault(error_from_json(result), row) if "error" in result else result
+        for row, result in zip(rows, results, strict=True)
+    ]
+
+
+def _own_fault(error: OllayaError, row: Asked) -> str:
+    """A fault in the questions would fail every row alike, and is raised."""
+    own = {("state",), ("images",), *[()] * bool(row.photo)}
+    if not isinstance(error, InputTooLong) and any(i.loc[:1] not in own for i in error.issues):
+        raise error
+    return str(error)
+
+
+def _patiently(asker: Asker, states: list[Any], images: list[str]) -> list[JsonObject]:
+    for attempt in range(1, _BUSY_TRIES):
+        try:
+            return asker.decide_many(states, images)
+        except (QueueFull, NotReady):
+            if attempt == 1:
+                note("the server is busy; waiting")
+            time.sleep(_BUSY_SECONDS)
+    return asker.decide_many(states, images)

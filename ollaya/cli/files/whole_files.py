@@ -1,0 +1,157 @@
+"""`run --input`: every row of a file, or photo of a folder, with its answers, into another file."""
+
+import hashlib
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+from ollaya.cli.asker import Asker
+from ollaya.cli.files import answer_columns
+from ollaya.cli.files.row_answers import Asked, answered
+from ollaya.cli.output import Meter, note
+from ollaya.tables import photos
+from ollaya.tables.delimited import fold
+from ollaya.tables.reading import PhotoTable, Record, Table, is_workbook
+from ollaya.tables.writing import STANDARD, Dialect, open_output
+from ollaya.util import jsontext, limits
+from ollaya.util.errors import InvalidInput
+from ollaya.util.textfiles import open_text
+
+_MOST_COLUMNS = 2000
+
+
+def answer_file(asker: Asker, arguments: Namespace) -> None:
+    output: Path = arguments.output
+    if output.is_dir():
+        raise InvalidInput("--output names a folder; give it a file's name")
+    if is_workbook(output):
+        raise InvalidInput("--output cannot be a workbook; name a .csv, .tsv or .jsonl file")
+    with _as_a_file(arguments.input, arguments.encoding) as path:
+        if output != STANDARD and output.exists() and path.exists() and output.samefile(path):
+            raise InvalidInput("--output names the input file; choose another")
+        label = "standard input" if arguments.input == STANDARD else str(path)
+        if path.is_dir():
+            _answer_table(asker, arguments, PhotoTable(path))
+        else:
+            _answer_table(
+                asker, arguments, Table(path, arguments.column, arguments.encoding, label)
+            )
+
+
+@contextmanager
+def _as_a_file(path: Path, encoding: str | None) -> Iterator[Path]:
+    """Standard input is kept in a file, since a table is read more than once."""
+    if path != STANDARD:
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with (kept := Path(folder, "input")).open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        with open_text(kept, encoding, "standard input") as text:
+            is_json = text.read(4096).lstrip().startswith(("{", "["))
+        yield kept.rename(kept.with_suffix(".jsonl" if is_json else ".csv"))
+
+
+def _answer_table(asker: Asker, arguments: Namespace, table: Table | PhotoTable) -> None:
+    chosen: list[str] = arguments.column
+    for column in chosen:
+        table.require(column)
+    columns, total = _survey(table, chosen)
+    if table.header and table.header.line > 1:
+        note(f"the header is line {table.header.line} of {table.label}")
+    if not chosen and len(columns) > 1:
+        note(f"the state is the columns {', '.join(columns)[:200]} together; --column picks one")
+    for text in table.notes:
+        note(text)
+    asker.choose_questions()
+    if not asker.questions:
+        raise InvalidInput("a file needs one set of questions; give --questions or --preset")
+    if table.path.is_dir() and not asker.sees:
+        raise InvalidInput(f"{table.label} is a folder of photos, and {arguments.model} takes none")
+    asker.load()
+    added = answer_columns.added_columns(
+        asker.questions, asker.may_abstain, asker.unanswerable, columns
+    )
+    keys = added | answer_columns.distinct([["answers"]], columns)
+    titles = [*(table.header.titles if table.header else columns), *added.values()]
+
+    total, failed = min(total, arguments.limit or total), 0
+    dialect, fingerprint = Dialect.of(arguments.output, table), _fingerprint(asker, table, chosen)
+    folder = Path() if arguments.input == STANDARD else table.folder
+    with open_output(arguments.output, dialect, titles, fingerprint) as output, Meter() as meter:
+        if output.rows_done:
+            meter.say(f"resuming after {output.rows_done} rows")
+        records = islice(table, output.rows_done, total)
+        rows = (_asked(record, chosen, folder if asker.sees else None) for record in records)
+        results = answered(asker, rows, _most_rows(asker))
+        for done, (record, result) in enumerate(results, output.rows_done + 1):
+            if result["error"]:
+                failed += 1
+                meter.say(result["error"])
+            if dialect.is_json:
+                output.write_object(record.values | {keys[key]: result[key] for key in result})
+            else:
+                cells = answer_columns.cells(result)
+                output.write_cells([*map(record.values.get, columns), *map(cells.get, added)])
+            meter.show("rows", done, total)
+        with_errors = f"; {failed} of them have an error in place of answers" if failed else ""
+        name = "standard output" if arguments.output == STANDARD else arguments.output
+        written = max(0, total - output.rows_done)
+        meter.say(f"wrote {written} row{'s' * (written != 1)} to {name}{with_errors}")
+
+
+def _most_rows(asker: Asker) -> int:
+    """In a batch, which must stay within the server's limit on a reply."""
+    if asker.sees:
+        # Each row may have a photo of its own.
+        return 1
+    # An option takes at least four bytes of the questions.
+    return max(1, 4 * limits.BATCH_OPTIONS // len(jsontext.compact(asker.questions)))
+
+
+def _survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str], int]:
+    """The columns and the number of rows. This also meets any bad byte before a row is written."""
+    columns, count = dict.fromkeys(table.header.names if table.header else ()), 0
+    for record in table:
+        count += 1
+        columns |= dict.fromkeys(record.values)
+        if len(columns) > _MOST_COLUMNS:
+            raise InvalidInput(f"{table.label} has more than {_MOST_COLUMNS} columns")
+    if not count:
+        raise InvalidInput(
+            f"{table.label} has no rows"
+            + (f" under its header on line {table.header.line}" if table.header else "")
+        )
+    for column in chosen:
+        if fold(column) not in map(fold, columns):
+            raise InvalidInput(f"no line of {table.label} has the key {column!r}")
+    return list(columns), count
+
+
+def _asked(record: Record, chosen: Sequence[str], photo_folder: Path | None) -> Asked:
+    problem, state, photo = record.problem, record.state(chosen), None
+    if not problem and state is None:
+        problem = f"its {chosen[0]} is empty" if len(chosen) == 1 else "it is empty"
+    if photo_folder:
+        state, photo = photos.take_photo(state, photo_folder)
+    return Asked(record, state, photo, problem)
+
+
+def _fingerprint(asker: Asker, table: Table | PhotoTable, chosen: Sequence[str]) -> dict[str, str]:
+    def digest(*parts: object) -> str:
+        return hashlib.sha256(jsontext.compact(parts)).hexdigest()
+
+    options = [
+        asker.request[key] for key in ("overflow", "min_confidence", "text") if key in asker.request
+    ]
+    return {
+        "input": digest(table.digest(), asker.request.get("images")),
+        "column": digest("column", *(map(fold, chosen) if chosen else [None])),
+        "model": digest([shown["digest"] for shown in asker.shown]),
+        "questions": digest(asker.questions, *options),
+    }

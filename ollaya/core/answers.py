@@ -1,0 +1,125 @@
+"""Answers as the API gives them."""
+
+from collections.abc import Collection, Sequence
+
+from attrs import asdict, evolve
+
+from ollaya.core.calibration import Calibration, normalised_entropy
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.questions import Question
+from ollaya.core.results import Abstain, Answer, Decision
+from ollaya.util.jsontext import JsonObject
+
+_DECIMALS = 4
+_WIRE_ORDER = (
+    "type",
+    "choice",
+    "score",
+    "noul",
+    "confidence",
+    "legend",
+    "probabilities",
+    "laya",
+    "logits",
+)
+
+
+def calibrated(job: Job, evaluation: Evaluation, calibration: Calibration) -> list[list[float]]:
+    """The probabilities of each question's options, unrounded."""
+    calibration = calibration.for_media(bool(job.images))
+    return [
+        calibration.probabilities(question.type, reading.logits, evaluation.state_tokens)
+        for question, reading in zip(job.questions, evaluation.readings, strict=True)
+    ]
+
+
+def answer(
+    question: Question,
+    probabilities: Sequence[float],
+    reading: Reading | None = None,
+    extras: Collection[str] = (),
+) -> Answer:
+    more = _extras(question, reading, probabilities, extras) if reading else {}
+    if question.type == "noul":
+        return Answer(type="noul", noul=_rounded(probabilities[1]), **more)
+    more["confidence"] = confidence(probabilities)
+    more["probabilities"] = {
+        option: round(share, _DECIMALS)
+        for option, share in zip(question.options, probabilities, strict=True)
+    }
+    if question.type == "choice":
+        best = probabilities.index(max(probabilities))
+        return Answer(type="choice", choice=list(question.options)[best], **more)
+    score = _rounded(sum(level * p for level, p in enumerate(probabilities)))
+    return Answer(type="score", score=score, legend=dict(question.options), **more)
+
+
+def confidence(probabilities: Sequence[float]) -> float:
+    """0 when all options are equally likely, and 1 when one is certain."""
+    count = len(probabilities)
+    return _rounded(max(0.0, (count * max(probabilities) - 1) / (count - 1)))
+
+
+def shown_confidence(question_type: str, probabilities: Sequence[float]) -> float:
+    """What a threshold is held against. A noul shows none, so it is what follows from `noul`."""
+    if question_type == "noul":
+        return _rounded(abs(2 * _rounded(probabilities[1]) - 1))
+    return confidence(probabilities)
+
+
+def checked(
+    given: Answer, probabilities: Sequence[float], threshold: float | None, in_scope: bool | None
+) -> Answer:
+    """The answer with its `abstain`. None is a check that does not apply."""
+    if threshold is None and in_scope is None:
+        return given
+    reason: Abstain | None = None
+    if in_scope is False:
+        reason = "out_of_scope"
+    elif shown_confidence(given.type, probabilities) < (threshold or 0):
+        reason = "low_confidence"
+    return evolve(given, abstain=reason, may_abstain=True)
+
+
+def system_one_json(decision: Decision) -> JsonObject:
+    """The reply of `/v1/systemone`, which has only TypeSafe's fields."""
+    answers = {q: answer_json(evolve(a, may_abstain=False)) for q, a in decision.answers.items()}
+    return {"model": decision.model, "answers": answers, "usage": asdict(decision.usage)}
+
+
+def decision_json(decision: Decision) -> JsonObject:
+    """The fields of `/api/decide` before its timings."""
+    fields = {
+        "model": decision.model,
+        "answers": {key: answer_json(answer) for key, answer in decision.answers.items()},
+        "usage": asdict(decision.usage),
+        "routing": decision.routing and asdict(decision.routing),
+        "state_truncated": decision.state_truncated,
+    }
+    return fields | {"state_cleaned": decision.state_cleaned} if decision.state_cleaned else fields
+
+
+def answer_json(answer: Answer) -> JsonObject:
+    fields = {key: value for key in _WIRE_ORDER if (value := getattr(answer, key)) is not None}
+    return fields | {"abstain": answer.abstain} if answer.may_abstain else fields
+
+
+def _extras(
+    question: Question, reading: Reading, probabilities: Sequence[float], extras: Collection[str]
+) -> JsonObject:
+    fields: JsonObject = {}
+    if "laya" in extras:
+        is_noul = question.type == "noul"
+        sureness = max(probabilities) if is_noul else 1 - normalised_entropy(probabilities)
+        act = reading.act_probability
+        fields["laya"] = {
+            "confidence": _rounded(max(0.0, sureness)),
+            "act_probability": None if act is None else _rounded(act),
+        }
+    if "logits" in extras:
+        fields["logits"] = list(reading.logits)
+    return fields
+
+
+def _rounded(value: float) -> float:
+    return round(value, _DECIMALS)

@@ -1,0 +1,50 @@
+"""What a model is asked and what it gives back, before calibration."""
+
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from ollaya.core.modes import Overflow, TextMode
+from ollaya.core.questions import Content, Question
+
+
+@frozen
+class Job:
+    """One state and its questions, for the model that will answer them."""
+
+    model: str
+    state: Content
+    questions: Sequence[Question]
+    images: Sequence[str] = ()
+    may_truncate: bool = True
+    overflow: Overflow = Overflow.CUT
+    text: TextMode = TextMode.RAW
+
+
+@frozen
+class Reading:
+    """One raw logit per option, and the act head's probability where there is one."""
+
+    logits: Sequence[float]
+    act_probability: float | None = None
+
+
+@frozen
+class Evaluation:
+    """A job's result: one reading for each of its questions, in order."""
+
+    readings: Sequence[Reading]
+    input_tokens: int = 0
+    state_tokens: int = 0
+    state_truncated: bool = False
+    nanoseconds: int = 0
+    # The state's, where an encoder is given a job without questions.
+    embedding: Sequence[float] = ()
+    # Whether the state is like those that the model was taught, where it can tell.
+    in_scope: bool | None = None
+    # Whether it is one of them.
+    was_taught: bool = False
+    # What cleaning set aside: some of "letters", "html" and "quoted".
+    state_cleaned: Sequence[str] = ()
+    # Whether there was neither text nor an image to read.
+    state_empty: bool = False

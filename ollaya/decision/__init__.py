@@ -1,1 +1,0 @@
-"""Questions, requests, calibration, answers and routing: values in, values out."""

@@ -1,0 +1,88 @@
+"""`duo-v2`: an encoder shortlists a choice's options, and an entailment model judges the likeliest.
+
+Similarity is good at what a text is about, and entailment at what it says, so both are evidence
+for a choice. The encoder also finds the parts of a long state that bear on a question.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from attrs import evolve, frozen
+
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.modes import TextMode
+from ollaya.core.questions import Question
+from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
+from ollaya.layouts.composite.duo import ENCODER, JUDGE
+from ollaya.layouts.encoders.embedding import Embedding
+from ollaya.layouts.encoders.entailment.evidence import Case
+from ollaya.layouts.encoders.entailment.hypotheses import yes_no_labels
+from ollaya.layouts.encoders.entailment.weighing import Entailment, Findings, judgeable
+from ollaya.layouts.passes import Steps, on_network
+from ollaya.util.validation import Fault
+
+
+@frozen(kw_only=True)
+class Shortlist(SmallReader):
+    text_mode = TextMode.CLEAN
+    ranks_passages = True
+
+    encoder: Embedding
+    judge: Entailment
+    # How many of a choice's options are judged.
+    shortlist: int
+
+    def __attrs_post_init__(self) -> None:
+        if self.shortlist < 2:
+            raise Fault("the shortlist needs at least two options")
+
+    @property
+    def context_length(self) -> int:
+        return self.judge.context_length
+
+    @property
+    def networks(self) -> Mapping[str, Layout]:
+        return {ENCODER: self.encoder, JUDGE: self.judge}
+
+    @property
+    def window(self) -> Window:
+        own = self.judge.window
+        return evolve(own, above=min(own.above, self.encoder.window.above))
+
+    @property
+    def reads_well(self) -> int:
+        return self.judge.reads_well
+
+    def relevance(
+        self, job: Job, tokenizers: Tokenizers, passages: Sequence[str]
+    ) -> Steps[list[list[float]]]:
+        return self.encoder.likeness(passages, job, tokenizers[ENCODER], ENCODER)
+
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        return self.judge.weigh((yield from self.find(job, tokenizers)))
+
+    def find(self, job: Job, tokenizers: Tokenizers) -> Steps[Findings]:
+        """Gather the evidence of both networks."""
+        tokenizer = tokenizers[ENCODER]
+        state: Sequence[float] = ()
+        cases = []
+        for question in job.questions:
+            if question.type != "choice" or yes_no_labels(question):
+                cases.append(Case(question, judgeable(question), {}))
+                continue
+            state = state or (yield from self._embed(job, tokenizers))
+            found = yield from self.encoder.cosines(state, question, tokenizer, ENCODER)
+            cases.append(self._shortlisted(question, found))
+        judging = self.judge.find(job, {MAIN: tokenizers[JUDGE]}, cases)
+        return (yield from on_network(JUDGE, judging))
+
+    def _embed(self, job: Job, tokenizers: Tokenizers) -> Steps[Sequence[float]]:
+        """The encoder may read less than the judge, and then takes the mean of its windows."""
+        embedding = self.encoder.embed_whole(job, {MAIN: tokenizers[ENCODER]})
+        evaluation, _ = yield from on_network(ENCODER, embedding)
+        return evaluation.embedding
+
+    def _shortlisted(self, question: Question, found: Sequence[float]) -> Case:
+        cosines = dict(zip(question.options, found, strict=True))
+        # Ties go by the label, so that the options' order changes nothing.
+        ranked = sorted(judgeable(question), key=lambda label: (-cosines[label], label))
+        return Case(question, ranked[: self.shortlist], cosines)

@@ -1,0 +1,75 @@
+"""`smolvlm-labels-v1`: each image is looked at once, and a decoder reads it with each question."""
+
+import string
+from collections.abc import Iterator, Mapping, Sequence
+
+from attrs import frozen
+
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.questions import Question
+from ollaya.layouts.base import MAIN, Layout, Tokenizer, Tokenizers, check_option_count, refuse
+from ollaya.layouts.decoders.plain_prompt import plain_question
+from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.passes import Pass, Row, SeeingRow, Steps
+from ollaya.layouts.state import StateTokens, as_lines
+
+VISION = "vision"
+_LETTERS = string.ascii_uppercase
+
+
+@frozen(kw_only=True)
+class SmolVlm(Layout):
+    """The decoder's columns are " No", " Yes", then " A" to " Z"."""
+
+    outputs = ("label_logits",)
+    max_images = 4
+
+    max_len: int
+    vision: Sight
+    tokens_per_image: int
+
+    @property
+    def context_length(self) -> int:
+        return self.max_len
+
+    @property
+    def networks(self) -> Mapping[str, Layout]:
+        return {MAIN: self, VISION: self.vision}
+
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        tokenizer, text = tokenizers[MAIN], as_lines(job.state).strip()
+        space = "" if job.images else " "
+        state = StateTokens.of(job, tokenizer.encode_plain(f"{space}{text}") if text else [])
+        prompts = list(self._prompts(job, state, tokenizer))
+        seen = yield from self.vision.look(job.images, VISION)
+        vectors = [value for image in seen for value in image]
+        rows = [SeeingRow(row.ids, row.truncated, vectors=vectors) for row in prompts]
+        by_row = (yield Pass(MAIN, rows)).by_row
+        readings = [
+            Reading(_labels_of(question, by_row[row][0]))
+            for question, row in zip(job.questions, rows, strict=True)
+        ]
+        return Evaluation(readings, state_tokens=len(state))
+
+    def _prompts(self, job: Job, state: StateTokens, tokenizer: Tokenizer) -> Iterator[Row]:
+        opening, edge = tokenizer.encode("<|im_start|>User:"), "<fake_token_around_image>"
+        for first in range(0, len(job.images) * self.tokens_per_image, self.tokens_per_image):
+            opening += tokenizer.encode(f"{edge}<global-img>")
+            opening += [~place for place in range(first, first + self.tokens_per_image)]
+            opening += tokenizer.encode(edge)
+        gap = "\n" if len(state) else "" if job.images else " "
+        for question in job.questions:
+            check_option_count(job, question, len(_LETTERS))
+            prefix = "" if question.type == "noul" else " Answer:"
+            asked = tokenizer.encode_plain(gap + plain_question(question, _LETTERS))
+            asked += tokenizer.encode(f"<end_of_utterance>\nAssistant:{prefix}")
+            room = self.max_len - len(opening) - len(asked)
+            if room < min(1, len(state)):
+                problem = f"it takes {len(asked):,} tokens, more than {job.model} has room for"
+                raise refuse(question, f"{problem}; shorten it")
+            kept, truncated = state.fitted(room)
+            yield Row([*opening, *kept, *asked], truncated)
+
+
+def _labels_of(question: Question, logits: Sequence[float]) -> Sequence[float]:
+    return logits[:2] if question.type == "noul" else logits[2 : 2 + len(question.options)]

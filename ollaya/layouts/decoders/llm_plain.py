@@ -1,0 +1,67 @@
+"""`llm-plain-v1`: a small instruct model, asked with no system message in the words it knows."""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import frozen
+
+from ollaya.core.jobs import Job, Reading
+from ollaya.core.questions import Question
+from ollaya.layouts.base import Encoding, Tokenizer, check_option_count, common_length
+from ollaya.layouts.decoders.plain_prompt import plain_question
+from ollaya.layouts.decoders.prompted import MEDIA_MARKER, Labels, Prompted
+from ollaya.layouts.passes import PromptRow, Row, RowOutput
+from ollaya.layouts.state import StateTokens, as_lines
+
+
+@frozen
+class Reply:
+    """What the model's turn starts with, and the labels that may follow."""
+
+    prefix: str
+    labels: Labels
+
+
+@frozen(kw_only=True)
+class LlmPlain(Prompted):
+    # The chat template's text before and after a user's message.
+    pre: str
+    post: str
+    letters: Reply
+    # No, then yes.
+    truths: Reply
+
+    @property
+    def label_tables(self) -> list[Labels]:
+        return [self.letters.labels, self.truths.labels]
+
+    def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
+        text = as_lines(job.state).strip()
+        state = StateTokens.of(job, tokenizer.encode_plain(text))
+        rows = self._rows(job, *self.fitted_text(text, state, tokenizer), tokenizer)
+        # mtmd adds the first token itself.
+        pre = self.pre.removeprefix(tokenizer.decode(tokenizer.start)).rstrip(" ")
+        return Encoding(len(state), rows, pre + MEDIA_MARKER * len(job.images))
+
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+        return Reading(outputs[0][0])
+
+    def _rows(
+        self, job: Job, state: str, truncated: bool, tokenizer: Tokenizer
+    ) -> Iterator[list[Row]]:
+        opening, lead = [], f"{state}\n" if state else ""
+        if not job.images:
+            # A space belongs to the token of the word that follows it.
+            pre = self.pre.rstrip(" ")
+            opening, lead = tokenizer.encode(pre), self.pre[len(pre) :] + lead
+            if opening[:1] != tokenizer.start:
+                opening = tokenizer.start + opening
+        reference = opening + tokenizer.encode_plain(f"{lead}\x01")
+        for question in job.questions:
+            reply = self.truths if question.type == "noul" else self.letters
+            check_option_count(job, question, len(reply.labels.ids))
+            asked = lead + plain_question(question, reply.labels.strings)
+            ids = (
+                opening + tokenizer.encode_plain(asked) + tokenizer.encode(self.post + reply.prefix)
+            )
+            labels = reply.labels.ids[: len(question.options)]
+            yield [PromptRow(ids, truncated, labels=labels, shared=common_length(reference, ids))]

@@ -1,0 +1,80 @@
+"""What the llama.cpp layouts share: a prompt per question, read at one-token labels."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from ollaya.core.hardware import EngineKind
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Question
+from ollaya.layouts.base import (
+    OnePass,
+    Tokenizer,
+)
+from ollaya.layouts.passes import Row
+from ollaya.layouts.state import StateTokens
+from ollaya.util import limits
+from ollaya.util.errors import InvalidRequest, Issue
+from ollaya.util.validation import Fault
+
+MEDIA_MARKER = "<__media__>"
+
+
+@frozen
+class Labels:
+    strings: list[str]
+    ids: list[int]
+    # What each label's token has before it: nothing, or a space.
+    before: str = ""
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.strings) != len(self.ids) or len(self.ids) < 2:
+            raise Fault("the labels need as many ids as strings, and at least two")
+
+
+@frozen
+class LlamaSettings:
+    n_ctx: int
+    swa_full: bool = False
+    # "cold" is for recurrent models, whose cache cannot be rolled back to a shared prefix.
+    plan: str = "prefix"
+
+
+@frozen(kw_only=True)
+class Prompted(OnePass):
+    engine = EngineKind.LLAMA
+    max_images = limits.IMAGES
+
+    llama: LlamaSettings
+    max_state_tokens: int
+
+    @property
+    def context_length(self) -> int:
+        return self.llama.n_ctx
+
+    @property
+    @abstractmethod
+    def label_tables(self) -> list[Labels]: ...
+
+    def matches(self, tokenizer: Tokenizer) -> bool:
+        """Whether this decision layer was made for that vocabulary."""
+        return all(
+            tokenizer.encode_plain(table.before + label) == [token]
+            for table in self.label_tables
+            for label, token in zip(table.strings, table.ids, strict=True)
+        )
+
+    def check_rows(self, job: Job, question: Question, rows: Sequence[Row]) -> None:
+        if (longest := max(len(row.ids) for row in rows)) >= self.context_length:
+            message = f"its prompt has {longest:,} tokens and {job.model} holds fewer; shorten it"
+            raise InvalidRequest.of(Issue(("questions", question.id), message))
+
+    def fitted_text(self, text: str, state: StateTokens, tokenizer: Tokenizer) -> tuple[str, bool]:
+        """The state goes into a prompt as text, which is tokenized again with its surroundings."""
+        kept, truncated = state.fitted(self.max_state_tokens)
+        return tokenizer.decode(kept) if truncated else text, truncated
+
+
+def image_heading(count: int) -> str:
+    return "Images (in order):" + f"\n{MEDIA_MARKER}" * count

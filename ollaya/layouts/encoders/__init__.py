@@ -1,0 +1,1 @@
+"""Layouts of networks that read a whole row at once, such as BERT."""

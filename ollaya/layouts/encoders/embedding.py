@@ -1,0 +1,204 @@
+"""`embedding-v1`: a sentence encoder, which turns a text into one vector of length 1.
+
+It answers a choice by how similar the state's vector is to each option's.
+"""
+
+import hashlib
+import math
+from array import array
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from attrs import evolve, field, frozen
+
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.modes import Overflow, TextMode
+from ollaya.core.questions import Question, labelled
+from ollaya.layouts.base import (
+    MAIN,
+    Encoder,
+    Padding,
+    SmallReader,
+    Tokenizer,
+    Tokenizers,
+    Window,
+    common_length,
+    refuse,
+)
+from ollaya.layouts.encoders.framing import SpecialTokens
+from ollaya.layouts.passages import windows
+from ollaya.layouts.passes import Pass, Row, Steps
+from ollaya.layouts.state import StateTokens, as_lines
+from ollaya.layouts.wording import words
+
+# Cosines lie close together. At this scale an encoder's probabilities are about right uncalibrated.
+_LOGITS_PER_COSINE = 15.0
+# About 6 MB for 384 dimensions.
+_KEPT_OPTIONS = 4096
+_TEXTS_AT_ONCE = 256
+# Of instructions that rank passages, the start says enough, and fits any encoder.
+_SUBJECT_CHARACTERS = 120
+
+
+def option_texts(question: Question) -> list[str]:
+    return [labelled(words(label), as_lines(text)) for label, text in question.options.items()]
+
+
+def _subjects(question: Question) -> list[str]:
+    """Return the texts that say what a question is about."""
+    options = list(map(as_lines, question.options.values()))
+    if question.type == "choice":
+        options = option_texts(question)
+    texts = [as_lines(question.instructions), *filter(None, options)]
+    return [text[:_SUBJECT_CHARACTERS] for text in texts]
+
+
+def _products(
+    vectors: Sequence[Sequence[float]], others: Sequence[Sequence[float]]
+) -> list[list[float]]:
+    import numpy as np
+
+    # einsum, as a product through BLAS would wake threads that compete with the network's.
+    return list(np.einsum("aw,bw->ab", np.array(vectors), np.array(others)).tolist())
+
+
+@frozen(kw_only=True)
+class Embedding(SmallReader, Encoder):
+    outputs = ("embedding",)
+    reads_special_tokens = False
+    text_mode = TextMode.CLEAN
+
+    max_len: int
+    special_tokens: SpecialTokens
+    # What its authors put before every text, and whether they put the text in lower case.
+    prompt: str = ""
+    lower_case: bool = False
+    # Options' vectors by the hash of their text, the one used longest ago first.
+    _kept: OrderedDict[bytes, Sequence[float]] = field(
+        init=False, factory=OrderedDict, eq=False, repr=False
+    )
+
+    @property
+    def context_length(self) -> int:
+        return self.max_len
+
+    @property
+    def padding(self) -> Padding:
+        return Padding(self.special_tokens.pad)
+
+    @property
+    def window(self) -> Window:
+        # A window's sentences are counted apart, and can come to a little more together.
+        return Window(self.max_len - 2, self.max_len * 3 // 4)
+
+    @property
+    def capabilities(self) -> list[str]:
+        return ["choice"]
+
+    def check_questions(self, model: str, questions: Sequence[Question]) -> None:
+        for question in questions:
+            if question.type != "choice":
+                raise refuse(
+                    question,
+                    f"{model} is an encoder and answers only choices; "
+                    "use duo, or give it heads with `ollaya teach`",
+                )
+
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        self.check_questions(job.model, job.questions)
+        encoded = yield from self.embed(job, tokenizers[MAIN], MAIN)
+        readings = []
+        for question in job.questions:
+            cosines = yield from self.cosines(encoded.embedding, question, tokenizers[MAIN], MAIN)
+            readings.append(Reading([_LOGITS_PER_COSINE * cosine for cosine in cosines]))
+        return evolve(encoded, readings=readings, embedding=()) if readings else encoded
+
+    def embed(self, job: Job, tokenizer: Tokenizer, network: str) -> Steps[Evaluation]:
+        """An evaluation without readings, which has the state's embedding."""
+        row, count = self._row(job, as_lines(job.state), tokenizer)
+        (embedding,) = (yield Pass(network, [row])).by_row[row]
+        return Evaluation([], state_tokens=count, embedding=embedding)
+
+    def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
+        """A long text's embedding is the mean of its windows'."""
+        text, tokenizer = as_lines(job.state), tokenizers[MAIN]
+        row, count = self._row(job, text, tokenizer)
+        rows = [row]
+        if job.overflow in (Overflow.WINDOWS, Overflow.SELECT) and row.truncated:
+            size = self.window.size - len(self._ids("", tokenizer))
+            parts = windows(text, max(size, 1), lambda part: len(tokenizer.encode_plain(part)))
+            rows = [self._row(job, part, tokenizer)[0] for part in parts]
+        by_row = (yield Pass(MAIN, rows)).by_row
+        embedding = by_row[rows[0]][0]
+        if rows[1:]:
+            weighted = ([len(row.ids) * x for x in by_row[row][0]] for row in rows)
+            sums = [sum(column) for column in zip(*weighted, strict=True)]
+            length = math.hypot(*sums)
+            embedding = [value / length for value in sums]
+        elif rows[0].truncated:
+            kept = len(text) * (self.max_len - 2) // count
+            text = text[-kept:] if job.overflow is Overflow.KEEP_END else text[:kept]
+        return Evaluation([], state_tokens=count, embedding=embedding), text
+
+    def cosines(
+        self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str
+    ) -> Steps[list[float]]:
+        """Of the state's vector with each option's."""
+        vectors = yield from self.kept_vectors(option_texts(question), question, tokenizer, network)
+        return [cosine for (cosine,) in _products(vectors, [state])]
+
+    def likeness(
+        self, texts: Sequence[str], job: Job, tokenizer: Tokenizer, network: str
+    ) -> Steps[list[list[float]]]:
+        """Return, for each question, each text's best cosine to its instructions or an option."""
+        subjects = []
+        for question in job.questions:
+            own = _subjects(question)
+            subjects.append((yield from self.kept_vectors(own, question, tokenizer, network)))
+        found: list[list[float]] = [[] for _ in subjects]
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            group = texts[start : start + _TEXTS_AT_ONCE]
+            rows = [self._row(job, text, tokenizer)[0] for text in group]
+            by_row = (yield Pass(network, rows)).by_row
+            vectors = [by_row[row][0] for row in rows]
+            for cosines, own_vectors in zip(found, subjects, strict=True):
+                cosines.extend(map(max, _products(vectors, own_vectors)))
+        return found
+
+    def kept_vectors(
+        self, texts: Sequence[str], question: Question, tokenizer: Tokenizer, network: str
+    ) -> Steps[list[Sequence[float]]]:
+        """Return the vectors of some of a question's texts, which are kept for later jobs."""
+        keys = [hashlib.sha256(text.encode()).digest() for text in texts]
+        vectors = {key: self._kept[key] for key in keys if key in self._kept}
+        rows = {
+            key: self._option_row(question, self._ids(text, tokenizer))
+            for key, text in zip(keys, texts, strict=True)
+            if key not in vectors
+        }
+        by_row = (yield Pass(network, rows.values(), is_kept=True)).by_row if rows else {}
+        vectors |= {key: array("f", by_row[row][0]) for key, row in rows.items()}
+        for key, vector in vectors.items():
+            self._kept[key] = vector
+            self._kept.move_to_end(key)
+        while len(self._kept) > _KEPT_OPTIONS:
+            self._kept.popitem(last=False)
+        return [vectors[key] for key in keys]
+
+    def _ids(self, text: str, tokenizer: Tokenizer) -> list[int]:
+        text = self.prompt + text
+        return tokenizer.encode_plain(text.lower() if self.lower_case else text)
+
+    def _row(self, job: Job, text: str, tokenizer: Tokenizer) -> tuple[Row, int]:
+        """Also gives the text's length in tokens. A cut never takes the prompt."""
+        ids = self._ids(text, tokenizer)
+        lead = common_length(self._ids("", tokenizer), ids) if self.prompt else 0
+        state = StateTokens.of(job, ids[lead:])
+        kept, truncated = state.fitted(max(0, self.max_len - 2 - lead))
+        return self.special_tokens.row([*ids[:lead], *kept], truncated), len(state)
+
+    def _option_row(self, question: Question, ids: list[int]) -> Row:
+        if len(ids) > self.max_len - 2:
+            problem = f"an option takes {len(ids)} tokens and the encoder reads {self.max_len - 2}"
+            raise refuse(question, f"{problem}; shorten it", "criteria")
+        return self.special_tokens.row(ids, truncated=False)

@@ -1,0 +1,1 @@
+"""Layouts that ask an NLI model whether the state bears out hypotheses."""

@@ -1,0 +1,143 @@
+"""Turns an entailment model's judgements into named evidence for each option of a question.
+
+An option's logit is a weighted sum of its evidence. The weights are part of the model, and are
+fitted on many unlike tasks, which also calibrates them.
+"""
+
+import re
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+
+from attrs import frozen
+
+from ollaya.core.questions import Question
+from ollaya.layouts.encoders.entailment import hypotheses
+from ollaya.layouts.encoders.entailment.hypotheses import Claim
+from ollaya.layouts.encoders.entailment.margins import Judgement
+from ollaya.layouts.wording import is_catch_all, words
+
+Evidence = dict[str, float]
+Judgements = Mapping[str, Judgement]
+
+# How much of its lean is taken from the margin of an option or a description.
+_LEAN_SHARE = 0.5
+_SEARCHED_CHARACTERS = 4000
+
+
+@frozen
+class Case:
+    """A question as it is put to the judge."""
+
+    question: Question
+    # Of a choice: the options that are judged, and each option's cosine to the state, if known.
+    judged: Sequence[str]
+    cosines: Mapping[str, float]
+
+    @property
+    def kind(self) -> str:
+        """Which weights apply. A choice between yes and no is answered as a noul is."""
+        return "noul" if hypotheses.yes_no_labels(self.question) else self.question.type
+
+    def hypotheses(self) -> Iterator[str]:
+        if self.kind != "noul":
+            for claims in hypotheses.option_claims(self.question, self.judged):
+                yield from claims
+            return
+        for claim in filter(None, self._claims().values()):
+            yield from claim.statements
+            yield from filter(None, (claim.if_true, claim.if_false, *claim.items))
+
+    def evidence(self, judgements: Judgements, state: str) -> list[Evidence]:
+        """Return the evidence for each option, in the question's order."""
+        if self.kind == "noul":
+            claims = self._claims().values()
+            return [_for_claim(claim, judgements) if claim else {} for claim in claims]
+        claims_of = zip(
+            self.judged, hypotheses.option_claims(self.question, self.judged), strict=True
+        )
+        judged = {
+            label: _net("subject", judgements[subject]) | _net("answer", judgements[answer])
+            for label, (subject, answer) in claims_of
+        }
+        if self.kind == "score":
+            return list(judged.values())
+        # An option that was not judged counts as much as the worst that was.
+        names = next(iter(judged.values()))
+        worst = {name: min(each[name] for each in judged.values()) for name in names}
+        by_option = [self._for_option(key, judged.get(key, worst)) for key in self.question.options]
+        if self._names_several(state):
+            # As in "from savings to checking". The text is about both, so the question decides.
+            return [
+                {f"named_{name}": value for name, value in each.items() if "subject" not in name}
+                for each in by_option
+            ]
+        # Many options are nearly always subjects, and few are often told apart by the question.
+        fewness = 2 / len(by_option)
+        return [
+            each | {f"{name}_if_few": fewness * value for name, value in each.items()}
+            for each in by_option
+        ]
+
+    def _names_several(self, state: str) -> bool:
+        text = f" {_plain_words(state[:_SEARCHED_CHARACTERS])} "
+        bare = (label for label in self.judged if not self.question.options[label])
+        return sum(f" {_plain_words(words(label))} " in text for label in bare) > 1
+
+    def _claims(self) -> dict[str, Claim | None]:
+        """By option. The option without a claim has no evidence, and wins where the others fail."""
+        question = self.question
+        claims: dict[str, Claim | None] = dict.fromkeys(question.options)
+        if not (labels := hypotheses.yes_no_labels(question)):
+            return claims | {"true": hypotheses.noul_claim(question)}
+        claims[labels.yes] = hypotheses.yes_no_claim(question, labels)
+        if len(claims) > 2:
+            claims[labels.no] = hypotheses.denial(question, labels)
+        return claims
+
+    def _for_option(self, label: str, judged: Evidence) -> Evidence:
+        question = self.question
+        if label not in self.judged and hypotheses.says_nothing(question, label):
+            return {"catch_all": 1.0}
+        evidence = judged | ({"cosine": self.cosines[label]} if self.cosines else {})
+        return evidence | {"described_catch_all": 1.0} if is_catch_all(label, None) else evidence
+
+
+def weighed(evidence: Evidence, weights: Mapping[str, float]) -> float:
+    return sum(weights.get(name, 0.0) * value for name, value in evidence.items())
+
+
+def _plain_words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
+def _for_claim(claim: Claim, judgements: Judgements) -> Evidence:
+    judged = [judgements[statement] for statement in claim.statements]
+    main = Judgement(*map(statistics.fmean, zip(*judged, strict=True)))
+    evidence = {
+        "bias": 1.0,
+        "margin": main.margin,
+        "lean": main.lean,
+        # Evidence for a claim and evidence against it need not weigh the same.
+        "rise": max(0.0, main.margin - main.lean),
+        "support": main.support - _LEAN_SHARE * main.support_lean,
+    }
+    if_true, if_false = (
+        judgements[side].margin - _LEAN_SHARE * judgements[side].lean if side else 0.0
+        for side in (claim.if_true, claim.if_false)
+    )
+    if claim.if_true or claim.if_false:
+        evidence["sides"] = if_true - if_false
+        # Where the sides are described, the instructions often only point at them.
+        evidence["support_if_sides"] = evidence["support"]
+    if claim.items:
+        evidence["has_items"] = 1.0
+        evidence["best_item"] = max(judgements[item].support for item in claim.items)
+    return evidence
+
+
+def _net(name: str, judgement: Judgement) -> Evidence:
+    return {
+        name: judgement.margin - _LEAN_SHARE * judgement.lean,
+        f"{name}_lean": judgement.lean,
+        f"{name}_support": judgement.support - _LEAN_SHARE * judgement.support_lean,
+    }

@@ -1,0 +1,116 @@
+"""Asks an entailment network how far a text bears out hypotheses, and how each of those leans.
+
+A margin is the logit of entailment less that of its opposite. A hypothesis's lean is its margin on
+texts that say nothing. It depends on the hypothesis alone, so it is kept for later jobs.
+"""
+
+import hashlib
+import statistics
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from attrs import field, frozen
+
+from ollaya.core.questions import Question
+from ollaya.layouts.base import MAIN, Tokenizer, refuse
+from ollaya.layouts.encoders.entailment.pairs import Classes
+from ollaya.layouts.encoders.framing import PairFrame
+from ollaya.layouts.passes import Pass, Row, RowOutput, Steps
+from ollaya.layouts.state import StateTokens
+
+_TEXTS_THAT_SAY_NOTHING = ("N/A", "", "Something happened.")
+# About 2 MB.
+_KEPT_LEANS = 8192
+
+
+class Judgement(NamedTuple):
+    margin: float
+    lean: float
+    # Entailment less "neutral", in a network that has that class. Else it is the margin.
+    support: float
+    support_lean: float
+
+
+@frozen
+class Judge:
+    frame: PairFrame
+    classes: Classes
+    max_len: int
+    # By the hash of a hypothesis, the one used longest ago first. Until a lean is known, its rows
+    # stand in its place, so that the jobs of a batch share them.
+    _leans: OrderedDict[bytes, tuple[float, float] | list[Row]] = field(factory=OrderedDict)
+
+    def judge(
+        self, state: StateTokens, hypotheses: Iterable[tuple[Question, str]], tokenizer: Tokenizer
+    ) -> Steps[dict[str, Judgement]]:
+        """Return the judgement of each hypothesis. Its question is named if it is too long."""
+        rows: dict[str, Row] = {}
+        ids: dict[str, list[int]] = {}
+
+        def lay_out() -> Iterator[Row]:
+            for question, text in hypotheses:
+                if text not in rows:
+                    ids[text] = tokenizer.encode_plain(text)
+                    rows[text] = self._row(question, state, ids[text])
+                    yield rows[text]
+
+        by_row = (yield Pass(MAIN, lay_out())).by_row
+        scores = {text: self._margins(by_row[row]) for text, row in rows.items()}
+        leans = yield from self._find_leans(ids, tokenizer)
+        return {
+            text: Judgement(margin, leans[text][0], support, leans[text][1])
+            for text, (margin, support) in scores.items()
+        }
+
+    def _find_leans(
+        self, ids: dict[str, list[int]], tokenizer: Tokenizer
+    ) -> Steps[dict[str, tuple[float, float]]]:
+        keys = {text: hashlib.sha256(text.encode()).digest() for text in ids}
+        found = {
+            text: self._leans.get(key) or self._blank_rows(ids[text], tokenizer)
+            for text, key in keys.items()
+        }
+        self._keep({keys[text]: lean for text, lean in found.items()})
+        missing = [row for lean in found.values() if isinstance(lean, list) for row in lean]
+        by_row = (yield Pass(MAIN, missing, is_kept=True)).by_row if missing else {}
+        leans = {}
+        for text, lean in found.items():
+            if isinstance(lean, list):
+                margins, supports = zip(*(self._margins(by_row[row]) for row in lean), strict=True)
+                leans[text] = statistics.fmean(margins), statistics.fmean(supports)
+            else:
+                leans[text] = lean
+        self._keep({keys[text]: lean for text, lean in leans.items()})
+        return leans
+
+    def _keep(self, leans: dict[bytes, tuple[float, float] | list[Row]]) -> None:
+        for key, lean in leans.items():
+            self._leans[key] = lean
+            self._leans.move_to_end(key)
+        while len(self._leans) > _KEPT_LEANS:
+            self._leans.popitem(last=False)
+
+    def _blank_rows(self, hypothesis: list[int], tokenizer: Tokenizer) -> list[Row]:
+        room = self.max_len - len(self.frame) - len(hypothesis)
+        return [
+            self.frame.row(tokenizer.encode_plain(text)[:room], hypothesis, truncated=False)
+            for text in _TEXTS_THAT_SAY_NOTHING
+        ]
+
+    def _margins(self, output: RowOutput) -> tuple[float, float]:
+        (scores,) = output
+        entailment, opposite = self.classes.entailment, self.classes.not_entailment
+        neutral = next((i for i in range(len(scores)) if i not in (entailment, opposite)), opposite)
+        return scores[entailment] - scores[opposite], scores[entailment] - scores[neutral]
+
+    def _row(self, question: Question, state: StateTokens, hypothesis: list[int]) -> Row:
+        room = self.max_len - len(self.frame) - len(hypothesis)
+        if room < min(1, len(state)):
+            raise refuse(
+                question,
+                f"an option and its instructions take {len(hypothesis)} tokens, which leaves none "
+                f"of the model's {self.max_len} for the state; shorten them",
+            )
+        kept, truncated = state.fitted(room)
+        return self.frame.row(kept, hypothesis, truncated)

@@ -1,0 +1,90 @@
+"""`nli-evidence-v1`: an entailment model that reads the question, and weighs what it finds."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from attrs import field, frozen
+
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.modes import TextMode
+from ollaya.core.questions import Question, as_text
+from ollaya.layouts.base import MAIN, Padding, SmallReader, Tokenizers, Window
+from ollaya.layouts.encoders.entailment.evidence import Case, Evidence, weighed
+from ollaya.layouts.encoders.entailment.hypotheses import says_nothing
+from ollaya.layouts.encoders.entailment.margins import Judge
+from ollaya.layouts.encoders.entailment.pairs import Classes
+from ollaya.layouts.encoders.framing import PairFrame, SpecialTokens
+from ollaya.layouts.passes import Steps
+from ollaya.layouts.state import StateTokens
+
+# Entailment fades with the length of the text around it, well within the context.
+_READ_WELL = 256
+
+
+class Findings(NamedTuple):
+    """The evidence for each option of each case."""
+
+    cases: Sequence[Case]
+    evidence: list[list[Evidence]]
+    state_tokens: int
+
+
+def judgeable(question: Question) -> list[str]:
+    labels = [label for label in question.options if not says_nothing(question, label)]
+    return labels or list(question.options)
+
+
+@frozen(kw_only=True)
+class Entailment(SmallReader):
+    outputs = ("scores",)
+    reads_special_tokens = False
+    text_mode = TextMode.CLEAN
+
+    max_len: int
+    special_tokens: SpecialTokens
+    classes: Classes
+    # Only for a tokenizer that frames a pair otherwise than BERT's does.
+    pair: PairFrame | None = None
+    # By the kind of question, then by the name of the evidence.
+    weights: dict[str, dict[str, float]]
+    _judge: Judge = field(init=False, eq=False, repr=False)
+
+    @_judge.default
+    def _new_judge(self) -> Judge:
+        return Judge(self.pair or self.special_tokens.pair_frame, self.classes, self.max_len)
+
+    @property
+    def context_length(self) -> int:
+        return self.max_len
+
+    @property
+    def padding(self) -> Padding:
+        return Padding(self.special_tokens.pad)
+
+    @property
+    def window(self) -> Window:
+        return Window(min(128, self.max_len // 2), min(64, self.max_len // 2), doubt=0.35)
+
+    @property
+    def reads_well(self) -> int:
+        return min(_READ_WELL, self.max_len // 2)
+
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        return self.weigh((yield from self.find(job, tokenizers)))
+
+    def find(self, job: Job, tokenizers: Tokenizers, cases: Sequence[Case] = ()) -> Steps[Findings]:
+        """Gather the evidence. Without `cases`, every option is judged."""
+        cases = cases or [Case(question, judgeable(question), {}) for question in job.questions]
+        tokenizer = tokenizers[MAIN]
+        text = as_text(job.state)
+        state = StateTokens.of(job, tokenizer.encode_plain(text))
+        asked = ((case.question, each) for case in cases for each in case.hypotheses())
+        judgements = yield from self._judge.judge(state, asked, tokenizer)
+        return Findings(cases, [case.evidence(judgements, text) for case in cases], len(state))
+
+    def weigh(self, findings: Findings) -> Evaluation:
+        readings = []
+        for case, by_option in zip(findings.cases, findings.evidence, strict=True):
+            weights: Mapping[str, float] = self.weights.get(case.kind, {})
+            readings.append(Reading([weighed(evidence, weights) for evidence in by_option]))
+        return Evaluation(readings, state_tokens=findings.state_tokens)

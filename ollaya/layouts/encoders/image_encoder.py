@@ -1,0 +1,61 @@
+"""`image-embedding-v1`: a network that looks at an image, stretched whole into one square view."""
+
+from collections.abc import Sequence
+
+from attrs import field, frozen
+
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.questions import Question
+from ollaya.layouts.base import MAIN, Encoder, Tokenizers, refuse
+from ollaya.layouts.passes import ImageRow, Images, Pass, Steps
+from ollaya.util.errors import InvalidRequest, Issue
+from ollaya.util.validation import Fault, only
+
+
+@frozen(kw_only=True)
+class Sight(Encoder):
+    outputs = ("embedding",)
+    reads_text = False
+    max_images = 1
+
+    # The view's side and a patch's, in pixels.
+    size: int
+    patch_size: int
+    resample: str = field(metadata=only("bicubic", "lanczos"))
+    # Of red, green and blue, on a scale from 0 to 1.
+    mean: list[float]
+    std: list[float]
+
+    def __attrs_post_init__(self) -> None:
+        if not 0 < self.patch_size <= self.size <= 2048 or self.size % self.patch_size:
+            raise Fault("its size must be a whole number of patches, and at most 2048")
+        if len(self.mean) != 3 or len(self.std) != 3 or not all(self.std):
+            raise Fault("its mean and std have three numbers each, and no std is 0")
+
+    @property
+    def context_length(self) -> int:
+        return (self.size // self.patch_size) ** 2
+
+    @property
+    def capabilities(self) -> list[str]:
+        return []
+
+    def check_questions(self, model: str, questions: Sequence[Question]) -> None:
+        for question in questions:
+            remedy = "use smolvlm, or teach it with `ollaya teach NAME FOLDER`"
+            raise refuse(question, f"{model} is an encoder of photos and answers nothing; {remedy}")
+
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        self.check_questions(job.model, job.questions)
+        return (yield from self.embed_whole(job, tokenizers))[0]
+
+    def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
+        if not job.images:
+            raise InvalidRequest.of(Issue(("images",), f"{job.model} needs an image", "missing"))
+        (embedding,) = yield from self.look(job.images, MAIN)
+        return Evaluation([], embedding=embedding), ""
+
+    def look(self, images: Sequence[str], network: str) -> Steps[list[Sequence[float]]]:
+        rows = [ImageRow([], place=place) for place in range(len(images))]
+        by_row = (yield Pass(network, rows, Images(images))).by_row
+        return [by_row[row][0] for row in rows]

@@ -1,0 +1,56 @@
+"""`taught-heads-v1`: a sentence encoder, and a linear head for each question.
+
+Stores hold such models, so it is still read. `teach` writes `taught-kernel-v1`.
+"""
+
+import base64
+import binascii
+import struct
+from collections.abc import Sequence
+from operator import mul
+
+from attrs import evolve, field, frozen
+
+from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.questions import Question, Questions
+from ollaya.layouts.base import MAIN, Tokenizers
+from ollaya.layouts.encoders.embedding import Embedding
+from ollaya.layouts.passes import Steps
+from ollaya.layouts.taught.questions import TaughtQuestions
+from ollaya.util.validation import Fault, expect, list_of, wire
+
+
+def _unpack_floats(raw: object) -> list[float]:
+    try:
+        return [value for (value,) in struct.iter_unpack("<f", base64.b64decode(expect(str, raw)))]
+    except (binascii.Error, struct.error):
+        raise Fault("expected float32 values in base64") from None
+
+
+@frozen
+class Head:
+    """One weight vector and one bias per option."""
+
+    weights: list[list[float]] = field(metadata=wire(lambda raw: list_of(_unpack_floats, raw)))
+    bias: list[float]
+
+
+@frozen(kw_only=True)
+class TaughtHeads(TaughtQuestions, Embedding):
+    questions: Questions
+    heads: dict[str, Head]
+
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        self.check_questions(job.model, job.questions)
+        encoded = yield from self.embed(job, tokenizers[MAIN], MAIN)
+        readings = [self._read(question, encoded.embedding) for question in job.questions]
+        return evolve(encoded, readings=readings, embedding=()) if readings else encoded
+
+    def _read(self, question: Question, embedding: Sequence[float]) -> Reading:
+        taught = self._taught_as(question)[0]
+        head = self.heads[taught.id]
+        logits = {
+            option: sum(map(mul, weights, embedding)) + bias
+            for option, weights, bias in zip(taught.options, head.weights, head.bias, strict=True)
+        }
+        return Reading([logits[option] for option in question.options])

@@ -1,0 +1,300 @@
+"""A model: its manifest with its JSON layers read, and what follows from them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Self
+
+from attrs import frozen
+
+from ollaya.core.calibration import Calibration
+from ollaya.core.hardware import EngineKind, Precision
+from ollaya.core.modes import Overflow, TextMode
+from ollaya.core.names import BadName, ModelName
+from ollaya.core.presets import is_failed_by
+from ollaya.core.questions import Question, Questions
+from ollaya.core.results import Unanswerable
+from ollaya.layouts import LAYOUTS
+from ollaya.layouts.base import Layout
+from ollaya.models.fitted import upgraded_layers
+from ollaya.models.network import Network
+from ollaya.store.manifest import (
+    BadDocument,
+    Config,
+    Kind,
+    Layer,
+    Manifest,
+    digest_of,
+    parse_document,
+    structure,
+)
+from ollaya.util import limits
+from ollaya.util.errors import UnsupportedModel
+from ollaya.util.jsontext import JsonObject
+
+# The family of the test double.
+SCRIPTED = "scripted"
+GGUF_REMEDY = "install Ollaya with its gguf extra: pip install '.[gguf]' in its source folder"
+
+
+@frozen
+class Router:
+    strategy: str
+    default: str
+    routes: dict[str, str]
+    # The route for words of no known language, if that is not the default.
+    unknown_words: str | None = None
+
+
+@frozen
+class Parameters:
+    # Text, so that a model from a later version is listed, and refused only when it is run.
+    precision: str | None = None
+    overflow: str | None = None
+    text: str | None = None
+    min_confidence: float | None = None
+    tiling: str | None = None
+
+
+@frozen(slots=False)
+class Model:
+    name: ModelName
+    manifest_bytes: bytes
+    manifest: Manifest
+    config: Config
+    # The JSON layers by media type.
+    documents: dict[str, JsonObject]
+    modified_at: float = 0.0
+    # The documents that are today's, in place of those that an earlier release stored.
+    upgraded: tuple[Kind, ...] = ()
+
+    @classmethod
+    def parse(
+        cls, name: ModelName, data: bytes, read: Callable[[Layer], bytes], modified_at: float = 0.0
+    ) -> Self:
+        """Raises `BadDocument` unless every layer that we understand is well formed."""
+        manifest = Manifest.parse(data)
+        config = parse_document(read(manifest.config), "config")
+        documents = {Kind.CONFIG.value: config}
+        for layer in manifest.documents[1:]:
+            if layer.kind not in documents:
+                documents[layer.kind] = parse_document(
+                    read(layer), f"{Kind(layer.kind).name.lower()} layer"
+                )
+        upgraded = upgraded_layers(manifest, documents)
+        documents |= {kind.value: document for kind, document in upgraded.items()}
+        described = structure(config, Config, "config")
+        model = cls(name, data, manifest, described, documents, modified_at, tuple(upgraded))
+        for part in "targets", "questions", "parameters", "known_layout":
+            getattr(model, part)
+        return model
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.manifest_bytes).removeprefix("sha256:")
+
+    @cached_property
+    def router(self) -> Router | None:
+        raw = self.documents.get(Kind.ROUTER)
+        return None if raw is None else structure(raw, Router, "router layer")
+
+    @cached_property
+    def targets(self) -> dict[str, ModelName]:
+        """A router's models, by route key in order."""
+        if not self.router:
+            return {}
+        if self.router.default not in self.router.routes:
+            raise BadDocument("its default route is not one of its routes")
+        try:
+            return {
+                key: self.name.sibling(text) for key, text in sorted(self.router.routes.items())
+            }
+        except BadName as error:
+            raise BadDocument(f"one of its routes has a bad model name: {error}") from None
+
+    def router_layer_for(self, name: ModelName) -> JsonObject | None:
+        """The router layer with full names, if under `name` its short ones would mean others."""
+        routes = self.router.routes if self.router else {}
+        if all(name.sibling(text) == self.targets[key] for key, text in routes.items()):
+            return None
+        return self.documents[Kind.ROUTER] | {
+            "routes": {key: self.targets[key].full for key in routes}
+        }
+
+    @cached_property
+    def questions(self) -> Questions | None:
+        raw = self.documents.get(Kind.QUESTIONS)
+        return None if raw is None else structure(raw, Questions, "questions layer")
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration.from_json(self.documents.get(Kind.CALIBRATION, {}))
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        parameters: Parameters = structure(
+            self.documents.get(Kind.PARAMS, {}), Parameters, "params layer"
+        )
+        return parameters
+
+    @property
+    def pinned_precision(self) -> Precision | None:
+        return next((p for p in Precision if p == self.parameters.precision), None)
+
+    @property
+    def overflow(self) -> Overflow:
+        return next((o for o in Overflow if o == self.parameters.overflow), Overflow.CUT)
+
+    @property
+    def text_mode(self) -> TextMode:
+        own = self.known_layout.text_mode if self.known_layout else TextMode.RAW
+        return next((mode for mode in TextMode if mode == self.parameters.text), own)
+
+    def unanswerable(self, questions: Sequence[Question]) -> dict[str, Unanswerable]:
+        """Return the questions that it abstains from about every state, by id, with the causes."""
+        if not (layout := self.known_layout):
+            return {}
+        causes = {}
+        for question in questions:
+            if cause := layout.why_unanswerable(question):
+                causes[question.id] = cause
+            elif self.config.family != "taught" and is_failed_by(self.config.source, question):
+                causes[question.id] = Unanswerable.FAILED_PRESET
+        return causes
+
+    @cached_property
+    def networks(self) -> dict[str, Network]:
+        layouts, arch = (
+            self.known_layout.networks if self.known_layout else {},
+            self.documents.get(Kind.ARCH),
+        )
+        return {name: Network.of(name, part, self.manifest, arch) for name, part in layouts.items()}
+
+    @property
+    def is_built_here(self) -> bool:
+        """Whether we build its graphs from the weights, rather than run those that it brings."""
+        return bool(self.networks) and all(n.architecture for n in self.networks.values())
+
+    @property
+    def decision(self) -> JsonObject:
+        return self.documents.get(Kind.DECISION, {})
+
+    @cached_property
+    def known_layout(self) -> Layout | None:
+        shape = LAYOUTS.get(str(self.decision.get("layout")))
+        return (
+            structure(self.decision, shape, "decision layer") if shape and not self.router else None
+        )
+
+    @property
+    def layout(self) -> Layout:
+        if not self.known_layout:
+            raise unsupported_layout(self.name, self.decision.get("layout"))
+        return self.known_layout
+
+    @property
+    def format(self) -> str:
+        return "router" if self.router else self.config.model_format
+
+    @property
+    def context_length(self) -> int:
+        return self.known_layout.context_length if self.known_layout else self.config.context_length
+
+    @cached_property
+    def max_images(self) -> int:
+        if self.config.family == SCRIPTED:
+            return limits.IMAGES
+        if self.is_built_here:
+            layouts = [network.layout for network in self.networks.values()]
+            return 0 if all(each.reads_text for each in layouts) else layouts[0].max_images
+        has_eyes = self.manifest.first(Kind.PROJECTOR) or self.graph(Precision.FP32, vision=True)
+        return self.known_layout.max_images if self.known_layout and has_eyes else 0
+
+    @property
+    def capabilities(self) -> list[str]:
+        own = self.known_layout.capabilities if self.known_layout else []
+        has_threshold = self.parameters.min_confidence is not None and "abstain" not in own
+        return [*own, *["vision"] * bool(self.max_images), *["abstain"] * has_threshold]
+
+    @property
+    def quantisation(self) -> str:
+        """As `details` shows it."""
+        if gguf := self.manifest.first(Kind.GGUF):
+            described = self.decision.get("gguf")
+            stated = described.get("quantization", "") if isinstance(described, dict) else ""
+            return gguf.annotations.get("org.ollaya.quantization") or str(stated)
+        if self.router:
+            return ""
+        offered = sorted(p for p in self.precisions if p is not Precision.INT8)
+        pinned = self.pinned_precision
+        return pinned.label if pinned else "/".join(precision.label for precision in offered)
+
+    @property
+    def precisions(self) -> list[Precision]:
+        """Those that it could run at."""
+        return [p for p in Precision if self.is_built_here or self.graph(p)]
+
+    def graph(self, precision: Precision, *, vision: bool = False) -> Layer | None:
+        """The published graph at that precision."""
+        for layer in self.manifest.all(Kind.GRAPH):
+            is_vision = layer.annotations.get("org.ollaya.graph") == "vision"
+            if layer.precision == precision and is_vision == vision:
+                return layer
+        return None
+
+    def needed_layers(self, *, gpu: bool = False) -> list[Layer]:
+        """Every blob but the published graphs that such a machine will never load."""
+        wanted = [self.pinned_precision] if self.pinned_precision else self.precisions[: 1 + gpu]
+        needed = {
+            layer.digest: layer
+            for layer in self.manifest.blobs
+            if layer.kind != Kind.GRAPH
+            or (not self.is_built_here and layer.precision in wanted)
+            or "org.ollaya.graph" in layer.annotations
+        }
+        return list(needed.values())
+
+    def check_runnable(self) -> None:
+        if self.router:
+            if self.router.strategy != "script":
+                raise UnsupportedModel(f"{self.name} routes by a strategy other than 'script'")
+            return
+        check_config(self.name, self.config)
+        networks = self.networks.values()
+        if self.layout.engine is EngineKind.LLAMA:
+            require_llama(self.name)
+            lacking = "" if self.manifest.first(Kind.GGUF) else "GGUF file"
+        elif not all(network.tokenizers or not network.layout.reads_text for network in networks):
+            lacking = "tokenizer"
+        elif not self.precisions or (len(networks) > 1 and not self.is_built_here):
+            lacking = f"graph, and {max(network.why_not_built for network in networks)}"
+        else:
+            pinned = self.parameters.precision
+            lacking = f"{pinned} graph" if pinned and pinned not in self.precisions else ""
+        if lacking:
+            raise UnsupportedModel(f"{self.name} cannot run: it has no {lacking}")
+
+
+def check_config(name: ModelName, config: Config) -> None:
+    """What the config alone shows that this install cannot run."""
+    if config.model_format not in ("onnx", "gguf", "router") or config.engine not in (
+        None,
+        *EngineKind,
+    ):
+        raise UnsupportedModel(
+            f"{name} has the format {config.model_format!r} and the engine {config.engine!r}; "
+            "Ollaya runs onnx and gguf models"
+        )
+    if config.layout is not None and config.layout not in LAYOUTS:
+        raise unsupported_layout(name, config.layout)
+    if config.model_format == "gguf":
+        require_llama(name)
+
+
+def require_llama(name: ModelName) -> None:
+    if not find_spec("llama_cpp"):
+        raise UnsupportedModel(f"{name} is a GGUF model and needs llama.cpp; {GGUF_REMEDY}")
+
+
+def unsupported_layout(name: ModelName, layout: object) -> UnsupportedModel:
+    return UnsupportedModel(f"{name} has the layout {layout!r}; Ollaya runs {', '.join(LAYOUTS)}")

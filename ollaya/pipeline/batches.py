@@ -1,0 +1,32 @@
+"""Cuts a stream of rows into batches that grow for as long as each is answered quickly."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from ollaya.util import limits
+
+T = TypeVar("T")
+
+# A slow model still shows progress, and an interrupted run loses little.
+_SECONDS = 2.0
+_MOST_ROWS, _MOST_BYTES = 512, 2 * limits.MIB
+
+
+def batches(
+    rows: Iterable[T], size_of: Callable[[T], int], most_rows: int = _MOST_ROWS
+) -> Iterator[list[T]]:
+    """The time that a batch takes is how long its taker needs before asking for the next."""
+    batch: list[T] = []
+    wanted, size = 1, 0
+    for row in rows:
+        batch.append(row)
+        size += size_of(row)
+        if len(batch) >= wanted or size >= _MOST_BYTES:
+            started = time.monotonic()
+            yield batch
+            pace = len(batch) / max(time.monotonic() - started, 1e-6)
+            wanted = max(1, int(min(4 * len(batch), pace * _SECONDS, most_rows, _MOST_ROWS)))
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,129 @@
+"""A model, or a router with its targets, loaded into this process."""
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from functools import partial
+
+from ollaya.backends import devices
+from ollaya.backends.engine import Check
+from ollaya.backends.loaded import LoadedModel
+from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.names import ModelName
+from ollaya.core.requests import DecideRequest
+from ollaya.models import resolve
+from ollaya.models.stored import Model
+from ollaya.pipeline.plan import Decided, Plan, Planner, by_model
+from ollaya.runner import preparing
+from ollaya.sources.pull import pull
+from ollaya.store.progress import Progress
+from ollaya.store.store import Store
+from ollaya.util import machine
+from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
+
+
+def pull_into(store: Store, name: str, progress: Progress) -> None:
+    pull(store, store.settings.name(name), progress)
+
+
+def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
+    """With `pulling`, a model that is missing, or missing a target, is pulled."""
+    try:
+        model = resolve.find(store, name)
+    except ModelNotFound:
+        if not pulling:
+            raise
+        pull_into(store, name, pulling)
+        return resolve.find(store, name)
+    if pulling:
+        for target in resolve.missing_targets(store, model):
+            pull(store, target, pulling)
+    resolve.answering_models(store, model)
+    return model
+
+
+class LocalModel:
+    def __init__(self, store: Store, model: str | Model, pulling: Progress | None = None) -> None:
+        self.model = find_or_pull(store, model, pulling) if isinstance(model, str) else model
+        self._store = store
+        self._turn = threading.Lock()
+        self._loaded: dict[str, LoadedModel] | None = {}
+        # The digest that each name had when it last answered.
+        self._digests: dict[ModelName, str] = {}
+        _LIVING.add(self)
+        # A router's target is loaded when it is first chosen: many programs only ever meet one.
+        if not self.model.router:
+            self._load(self.model)
+
+    def planner(self, request: DecideRequest) -> Planner:
+        return Planner(self._store, request, self.model)
+
+    def decide(self, request: DecideRequest, check: Check = lambda: None) -> Decided:
+        assert request.state is not None
+        (result,) = self.carry_out([self.planner(request).plan(request.state)], check)
+        if isinstance(result, OllayaError):
+            raise result
+        return result
+
+    def carry_out(
+        self, plans: Sequence[Plan | OllayaError], check: Check = lambda: None
+    ) -> list[Decided | OllayaError]:
+        """Each plan's decision, or its own error."""
+        results: dict[int, Decided | OllayaError] = {
+            place: each for place, each in enumerate(plans) if isinstance(each, OllayaError)
+        }
+        for group in by_model(plans):
+            with self._turn:
+                loaded = self._load(next(iter(group.values())).model)
+                evaluated = loaded.evaluate_many([each.job for each in group.values()], check)
+            for (place, planned), found in zip(group.items(), evaluated, strict=True):
+                results[place] = planned.conclude(found) if isinstance(found, Evaluation) else found
+        return [results[place] for place in range(len(plans))]
+
+    def evaluate_many(self, jobs: Sequence[Job]) -> list[Evaluation | OllayaError]:
+        """Raw results, from a model that is not a router."""
+        with self._turn:
+            return self._load(self.model).evaluate_many(jobs)
+
+    def close(self) -> None:
+        with self._turn:
+            while self._loaded:
+                self._loaded.popitem()[1].close()
+            self._loaded = None
+        machine.return_freed_memory()
+
+    def forget_after_fork(self) -> None:
+        """The engines' threads did not come along, so the child loads engines of its own."""
+        self._turn = threading.Lock()
+        if self._loaded:
+            # Freeing an engine waits for its threads, so these are never freed, even at exit.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
+            self._loaded = {}
+
+    def _load(self, model: Model) -> LoadedModel:
+        if self._loaded is None:
+            raise InvalidInput(f"{self.model.name} is closed; load it again")
+        self._digests[model.name] = model.digest
+        for replaced in self._loaded.keys() - self._digests.values():
+            self._loaded.pop(replaced).close()
+        if model.digest not in self._loaded:
+            needed, available = (
+                preparing.memory_needed(self._store, model),
+                machine.available_memory(),
+            )
+            if needed > available:
+                raise devices.out_of_memory(model, needed, available)
+            graph_folder = partial(preparing.built_graph, self._store, model, progress=Progress())
+            self._loaded[model.digest] = LoadedModel(self._store, model, graph_folder)
+        return self._loaded[model.digest]
+
+
+def _after_fork() -> None:
+    for model in _LIVING:
+        model.forget_after_fork()
+
+
+_LIVING = weakref.WeakSet[LocalModel]()
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,1 @@
+"""HTTP itself: sockets, connections, bodies and guards. Nothing here knows of models."""

@@ -1,0 +1,183 @@
+"""One request and its reply, over ASGI."""
+
+import re
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+
+from ollaya.server.http import bodies
+from ollaya.server.http.budget import BodyBudget
+from ollaya.util import jsontext, limits, machine
+from ollaya.util.errors import Abandoned, QueueFull, RequestTimeout, UnsupportedEncoding
+from ollaya.util.jsontext import JsonObject
+
+T = TypeVar("T")
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Any], Awaitable[None]]
+
+_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
+_INLINE_BYTES = 65_536
+_LINGER_SECONDS = 10
+_LINES = "application/x-ndjson"
+
+
+class Exchange:
+    def __init__(
+        self, scope: Mapping[str, Any], receive: Receive, send: Send, budget: BodyBudget
+    ) -> None:
+        self.arrived = trio.current_time()
+        self.method: str = scope["method"]
+        self.path: str = scope["path"]
+        self.headers = {
+            name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
+        }
+        given = self.headers.get("x-request-id", "")
+        self.id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
+        self.reply_headers = {"x-request-id": self.id}
+        if self.path.startswith("/v1/"):
+            self.reply_headers["x-typesafe-request-id"] = self.id
+        self.status: int | None = None
+        self._receive, self._send, self._budget = receive, send, budget
+        self._held = 0
+        self._body_pending = True
+
+    async def parse(self, check: Callable[[JsonObject], T], *, takes_parts: bool = False) -> T:
+        """The body as a JSON object, put through `check`."""
+        encoding = self.headers.get("content-encoding", "").strip().lower()
+        if encoding not in ("", "identity", "zstd"):
+            raise UnsupportedEncoding("the only Content-Encoding accepted is zstd")
+        body = await self.read_body()
+        if encoding == "zstd":
+            body = await trio.to_thread.run_sync(
+                bodies.decompress, body, limiter=self._budget.parser
+            )
+            self._hold(len(body))
+        content_type = self.headers.get("content-type", "")
+        read = partial(bodies.parse, body, content_type, takes_parts=takes_parts)
+        if len(body) <= _INLINE_BYTES:
+            return check(read())
+
+        def check_large() -> T:
+            checked = check(read())
+            machine.return_freed_memory()
+            return checked
+
+        return await trio.to_thread.run_sync(check_large, limiter=self._budget.parser)
+
+    def hold_only(self, size: int) -> None:
+        """The request has let go of its body, and keeps `size` bytes while it waits."""
+        self._hold(size - self._held)
+
+    def release(self) -> None:
+        self._budget.add(-self._held)
+        self._held = 0
+
+    @asynccontextmanager
+    async def while_connected(self) -> AsyncIterator[None]:
+        """Cancels its block and raises `Abandoned` if the client leaves, as hypercorn does not."""
+        failure: Exception | None = Abandoned()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._await_disconnect, nursery.cancel_scope)
+            try:
+                yield
+                failure = None
+            except Exception as error:
+                failure = error
+            nursery.cancel_scope.cancel()
+        if failure:
+            raise failure
+
+    async def reply_json(self, body: object, status: int = 200) -> None:
+        await self.reply(jsontext.compact(body), "application/json", status)
+
+    async def reply(
+        self, body: bytes = b"", content_type: str | None = None, status: int = 200
+    ) -> None:
+        has_body = (
+            self.headers.get("content-length", "0") != "0" or "transfer-encoding" in self.headers
+        )
+        if self._body_pending and not has_body:
+            # Until hypercorn has seen the request's end, it would not keep the connection.
+            with trio.move_on_after(_LINGER_SECONDS):
+                self._body_pending = (await self._receive()).get("more_body", False)
+        if self._body_pending:
+            self.reply_headers["connection"] = "close"
+        if status != 204:
+            self.reply_headers["content-length"] = str(len(body))
+        await self._start(status, content_type)
+        if self._body_pending:
+            await self._reply_early(body)
+        else:
+            await self._send({"type": "http.response.body", "body": body})
+
+    async def stream(self, data: bytes, content_type: str, *, is_last: bool = False) -> None:
+        if self.status is None:
+            await self._start(200, content_type)
+        await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
+
+    async def stream_line(self, line: JsonObject) -> None:
+        await self.stream(jsontext.compact(line) + b"\n", _LINES)
+
+    async def end_stream(self, last: JsonObject) -> None:
+        await self.stream_line(last)
+        await self.stream(b"", _LINES, is_last=True)
+
+    async def _start(self, status: int, content_type: str | None) -> None:
+        self.status = status
+        if content_type:
+            self.reply_headers["content-type"] = content_type
+        headers = [
+            (name.encode(), value.encode("latin-1")) for name, value in self.reply_headers.items()
+        ]
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def _reply_early(self, body: bytes) -> None:
+        """Reply at once, then discard what the client is still sending.
+
+        Closing on unread data would reset the connection before the reply is read, and hypercorn
+        hangs if it cannot queue a message because nobody takes the body's.
+        """
+        await self._send({"type": "http.response.body", "body": body, "more_body": True})
+        with trio.move_on_after(_LINGER_SECONDS):
+            while (await self._receive()).get("more_body"):
+                pass
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._await_disconnect, trio.CancelScope())
+            await self._send({"type": "http.response.body"})
+            nursery.cancel_scope.cancel()
+
+    async def _await_disconnect(self, then_cancel: trio.CancelScope) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        then_cancel.cancel()
+
+    async def read_body(self) -> bytes:
+        declared = self.headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
+            raise bodies.too_large()
+        body = bytearray()
+        with trio.move_on_after(limits.BODY_SECONDS):
+            while self._body_pending:
+                message = await self._receive()
+                if message["type"] == "http.disconnect":
+                    raise Abandoned
+                self._body_pending = message.get("more_body", False)
+                body += message["body"]
+                if len(body) > limits.BODY_BYTES:
+                    raise bodies.too_large()
+                self._hold(len(message["body"]))
+            return bytes(body)
+        raise RequestTimeout(f"the body did not arrive within {limits.BODY_SECONDS:.0f} seconds")
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        self._budget.add(size)
+        # Small requests have a reserve, so that large ones cannot lock everybody out.
+        reserve = limits.RESERVED_BODY_BYTES if self._held <= _INLINE_BYTES else 0
+        if size > 0 and self._budget.held > limits.HELD_BODY_BYTES + reserve:
+            self.release()
+            raise QueueFull("the requests that are waiting hold too many bytes; try again")

@@ -1,0 +1,1 @@
+"""What any program needs: errors, limits, JSON, text and image files, and the machine."""
