@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ollaya import hubtokens
-from ollaya.address import Address, home_folder
 from ollaya.cli.output import Meter, note
 from ollaya.cli.suggestions import suggest_near_match
+from ollaya.settings import Address, home_folder, hub_token_headers
 from ollaya.util.errors import InvalidInput, ModelNotFound, NotFound, OllayaError, error_from_json
 from ollaya.util.jsontext import JsonObject
 
@@ -117,7 +116,7 @@ class Client:
 
     def _hub_tokens(self) -> dict[str, str]:
         """A server that is running cannot see what was set since. No other machine gets them."""
-        return hubtokens.as_headers(os.environ) if self.address.is_loopback else {}
+        return hub_token_headers(os.environ) if self.address.is_loopback else {}
 
     def _identify(self, connection: http.client.HTTPConnection) -> None:
         """Another program on the port may answer anything, or nothing. It is sent no state."""

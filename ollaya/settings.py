@@ -1,15 +1,16 @@
 """Settings, read from the environment once."""
 
+import ipaddress
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+from urllib.parse import urlsplit
 
 from attrs import Factory, evolve, field, frozen
 
-from ollaya import hubtokens
-from ollaya.address import Address, home_folder
 from ollaya.core.hardware import AUTO, Device
 from ollaya.core.names import DEFAULT_REGISTRY, ModelName, Registry
 from ollaya.util import machine
@@ -18,6 +19,76 @@ from ollaya.util.errors import InvalidInput
 from ollaya.util.textfiles import user_path
 
 HUB_URL = "https://huggingface.co"
+DEFAULT_PORT = 11435
+# One was issued for the hub itself, so a mirror does not get it. The other is for either.
+_FOR_THE_HUB, _FOR_ANY = "x-hf-token", "x-ollaya-hf-token"
+
+
+def home_folder() -> Path:
+    """Where the default store, the background server's log and its process id live."""
+    return user_path("~/.ollaya")
+
+
+class Address(NamedTuple):
+    host: str = "127.0.0.1"
+    port: int = DEFAULT_PORT
+    scheme: str = "http"
+    path: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        text = text.strip()
+        if text.count(":") > 1 and "[" not in text and "/" not in text:
+            text = f"[{text}]"
+        url = urlsplit(text if "://" in text else f"http://{text}")
+        if url.scheme not in ("http", "https") or " " in text or not text.isascii():
+            raise ValueError("expected [http://]host[:port]")
+        default_port = 443 if url.scheme == "https" else DEFAULT_PORT
+        port = default_port if url.port is None else url.port
+        return cls(url.hostname or "127.0.0.1", port, url.scheme, url.path.rstrip("/"))
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}{self.path}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    @property
+    def reachable(self) -> "Address":
+        """The address that a client on this machine connects to."""
+        return self._replace(host={"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host))
+
+    @property
+    def pid_file(self) -> Path:
+        return home_folder() / f"server-{self.port}.pid"
+
+
+def hub_token_headers(environment: Mapping[str, str]) -> dict[str, str]:
+    tokens = {
+        _FOR_THE_HUB: environment.get("HF_TOKEN", "").strip() or _logged_in(environment),
+        _FOR_ANY: environment.get("OLLAYA_HF_TOKEN", "").strip(),
+    }
+    return {name: t for name, t in tokens.items() if t and t.isascii() and t.isprintable()}
+
+
+def _chosen_token(headers: Mapping[str, str], *, is_mirror: bool) -> str | None:
+    return headers.get(_FOR_ANY) or (None if is_mirror else headers.get(_FOR_THE_HUB))
+
+
+def _logged_in(environment: Mapping[str, str]) -> str:
+    """What `hf auth login` saved."""
+    cache = environment.get("XDG_CACHE_HOME") or f"{environment.get('HOME', '~')}/.cache"
+    home = environment.get("HF_HOME") or f"{cache}/huggingface"
+    with suppress(OSError, ValueError):
+        path = os.path.expanduser(environment.get("HF_TOKEN_PATH") or f"{home}/token")  # noqa: PTH111
+        return Path(path).read_text().strip()
+    return ""
 
 
 @frozen(kw_only=True)
@@ -54,10 +125,10 @@ class Settings:
                     values[name] = parse(text)
                 except ValueError as error:
                     raise InvalidInput(f"{variable} is not valid: {error}") from None
-        return cls(**values).with_tokens(hubtokens.as_headers(environment))
+        return cls(**values).with_tokens(hub_token_headers(environment))
 
     def with_tokens(self, headers: Mapping[str, str]) -> Self:
-        token = hubtokens.chosen(headers, is_mirror=self.hub_url != HUB_URL)
+        token = _chosen_token(headers, is_mirror=self.hub_url != HUB_URL)
         return evolve(self, hub_token=token) if token else self
 
     def name(self, text: str) -> ModelName:

@@ -6,13 +6,12 @@ from functools import partial
 import trio
 from attrs import evolve
 
-from ollaya.address import Address
 from ollaya.cli.output import note
 from ollaya.mcp import http, stdio
 from ollaya.mcp.methods import Methods
 from ollaya.server.http import listening
 from ollaya.server.http.guards import Guards
-from ollaya.settings import Settings
+from ollaya.settings import Address, Settings
 from ollaya.util.errors import InvalidInput
 
 _PORT = 11436

@@ -11,13 +11,12 @@ import trio
 from attrs import evolve
 
 from ollaya import __version__
-from ollaya.address import Address
 from ollaya.runner import preparing
 from ollaya.server.app import App
 from ollaya.server.http import listening
 from ollaya.server.scripted.script import Script
 from ollaya.server.state import ServerState
-from ollaya.settings import Settings
+from ollaya.settings import Address, Settings
 from ollaya.store import files
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput

@@ -17,8 +17,7 @@ from urllib.parse import urlsplit
 from attrs import frozen
 
 from ollaya import __version__
-from ollaya.address import Address
-from ollaya.settings import HUB_URL, Settings
+from ollaya.settings import HUB_URL, Address, Settings
 
 T = TypeVar("T")
 

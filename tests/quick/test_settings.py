@@ -2,8 +2,7 @@ import math
 
 import pytest
 
-from ollaya.address import Address
-from ollaya.settings import Settings
+from ollaya.settings import Address, Settings
 from ollaya.util import machine
 from ollaya.util.durations import BadDuration, parse_duration, timestamp
 from ollaya.util.errors import InvalidInput

@@ -13,8 +13,8 @@ import hypercorn.config
 import hypercorn.trio
 import trio
 
-from ollaya.address import Address
 from ollaya.server.http import connections
+from ollaya.settings import Address
 from ollaya.util.errors import InvalidInput
 
 log = logging.getLogger("ollaya")

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable
 import trio
 from attrs import field, frozen
 
-from ollaya import hubtokens
 from ollaya.core.requests import NamedModel, model_name, writable_name
 from ollaya.server.http.call import Exchange
 from ollaya.server.state import ServerState
+from ollaya.settings import hub_token_headers
 from ollaya.sources import create as creating
 from ollaya.sources import pull as pulling
 from ollaya.sources.web import Web
@@ -40,7 +40,7 @@ async def pull(server: ServerState, exchange: Exchange) -> None:
     request = await exchange.parse(lambda body: validate(body, PullRequest))
     name = server.settings.name(request.model)
     # Looked up again, as the server's user may have logged in since it started.
-    web = Web(server.settings.with_tokens(hubtokens.as_headers(os.environ) | exchange.headers))
+    web = Web(server.settings.with_tokens(hub_token_headers(os.environ) | exchange.headers))
     await _follow(
         server,
         exchange,
