@@ -21,6 +21,7 @@ from ollaya.layouts.encoders.entailment.margins import Judgement
 from ollaya.layouts.encoders.entailment.weighing import judgeable
 from ollaya.mcp import protocol
 from ollaya.models.languages import route_by_script
+from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.networks.tensors import BadCheckpoint, read_header
 from ollaya.server.http import bodies
@@ -30,7 +31,6 @@ from ollaya.settings import Settings
 from ollaya.sources import modelfile as modelfiles
 from ollaya.sources.archive import Archive
 from ollaya.store.manifest import BadDocument, Kind, Manifest
-from ollaya.store.store import Store
 from ollaya.tables.quoting import records
 from ollaya.util import jsontext
 from ollaya.util.durations import BadDuration, parse_duration
@@ -45,7 +45,7 @@ from ollaya.util.imagefiles import open_images
 from ollaya.util.validation import validate
 
 SETTINGS = Settings()
-STORE = Store(SETTINGS)
+STORE = ModelStore(SETTINGS)
 
 
 def text_of(data):

@@ -10,11 +10,11 @@ from attrs import frozen
 
 from ollaya.api.model import Folder, Questions, as_json, open_store
 from ollaya.core.requests import NamedModel, parse_decide
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.pipeline.local import find_or_pull
 from ollaya.sources.create import Changes
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.tuning import evaluate as evaluating
 from ollaya.tuning import rows as row_sources
 from ollaya.tuning import teach as teaching
@@ -149,12 +149,12 @@ def evaluate(
     return Report._of(assessment.to_json(), dataset)
 
 
-def _find(store: Store, name: str) -> Model:
+def _find(store: ModelStore, name: str) -> Model:
     return find_or_pull(store, validate({"model": name}, NamedModel).model, Progress())
 
 
 def _dataset(
-    store: Store,
+    store: ModelStore,
     rows: Rows,
     column: Names,
     label: Names,

@@ -12,12 +12,12 @@ from typing import Any, Literal, Protocol, Self, TypedDict, Unpack, overload
 from ollaya.core.answerable import is_empty
 from ollaya.core.requests import NamedModel, bad_state, parse_decide
 from ollaya.core.results import Decision, Unanswerable
+from ollaya.models.model_store import ModelStore
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel, pull_into
 from ollaya.pipeline.plan import Decided, Plan
 from ollaya.settings import Settings
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.tables import photos
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput, InvalidJson, OllayaError
@@ -227,12 +227,12 @@ def pull(
     reporter.status("success")
 
 
-def open_store(name: str, models: Folder | None, **overrides: object) -> Store:
+def open_store(name: str, models: Folder | None, **overrides: object) -> ModelStore:
     """Also checks the model's name."""
     overrides["OLLAYA_MODELS"] = models and os.fspath(models)
     validate({"model": name}, NamedModel)
     given = {variable: str(value) for variable, value in overrides.items() if value is not None}
-    return Store(Settings.from_environment({**os.environ, **given}))
+    return ModelStore(Settings.from_environment({**os.environ, **given}))
 
 
 def as_json(body: object) -> JsonObject:

@@ -10,11 +10,11 @@ from ollaya.core.hardware import CPU, Backend, Device, Precision
 from ollaya.core.modes import Overflow
 from ollaya.layouts.encoders.entailment.pairs import NliPairs
 from ollaya.layouts.encoders.entailment.weighing import Entailment
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import Model
 from ollaya.networks.tensors import ITEM_BYTES, BadCheckpoint, index_tensors
 from ollaya.store.manifest import Kind, Layer
-from ollaya.store.store import Store
 from ollaya.util.errors import ModelLoadFailed
 from ollaya.util.limits import MIB
 
@@ -45,7 +45,7 @@ def preferred_onnx_device(model: Model, setting: Device) -> Device:
     return setting if setting.backend is Backend.CUDA else onnx_gpu(setting) or CPU
 
 
-def precision(store: Store, model: Model, *, on_gpu: bool) -> Precision:
+def precision(store: ModelStore, model: Model, *, on_gpu: bool) -> Precision:
     if model.pinned_precision:
         return model.pinned_precision
     preferred = [Precision.FP16, Precision.FP32] if on_gpu else [Precision.FP32, Precision.FP16]
@@ -62,7 +62,7 @@ def has_many_rows(model: Model, network: Network) -> bool:
     return is_judge and in_parts and model.pinned_precision is Precision.INT8
 
 
-def expected_memory(store: Store, model: Model) -> int:
+def expected_memory(store: ModelStore, model: Model) -> int:
     """What loading on the CPU will take, judged from the files."""
     own = sum(_network_bytes(store, model, network) for network in model.networks.values())
     for layer in model.manifest.all(Kind.GGUF)[:1]:
@@ -70,7 +70,7 @@ def expected_memory(store: Store, model: Model) -> int:
     return own + _TOKENIZER_GROWTH * _size(model.manifest.all(Kind.TOKENIZER)) + _WORKING_BYTES
 
 
-def _network_bytes(store: Store, model: Model, network: Network) -> int:
+def _network_bytes(store: ModelStore, model: Model, network: Network) -> int:
     arch, others = network.architecture, (Kind.GGUF, Kind.PROJECTOR, Kind.GRAPH)
     weights = _size(network.weights) + sum(_size(model.manifest.all(kind)) for kind in others)
     # Weights that cannot be read are the load's to report.

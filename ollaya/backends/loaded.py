@@ -13,10 +13,11 @@ from ollaya.core.hardware import AUTO, CPU, Device, EngineKind, Placement, Preci
 from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.questions import as_text
 from ollaya.layouts.base import Layout
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import Model
 from ollaya.store.manifest import Kind
-from ollaya.store.store import Store, damaged
+from ollaya.store.store import damaged
 from ollaya.util import machine
 from ollaya.util.errors import ModelLoadFailed, OllayaError
 
@@ -32,7 +33,7 @@ _GROUP_CHARACTERS = 8_000_000
 
 
 class LoadedModel:
-    def __init__(self, store: Store, model: Model, graph_folder: GraphFolder) -> None:
+    def __init__(self, store: ModelStore, model: Model, graph_folder: GraphFolder) -> None:
         model.check_runnable()
         for layer in model.manifest.layers:
             is_large = layer.kind in (Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR)
@@ -114,9 +115,9 @@ def _groups(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
             start, size = place + 1, 0
 
 
-def _with_heads(store: Store, model: Model) -> Layout:
+def _with_heads(store: ModelStore, model: Model) -> Layout:
     heads = model.manifest.first(Kind.HEADS)
-    data = store.verified_path(model, heads).read_bytes() if heads else b""
+    data = store.verified_path(model.name, heads).read_bytes() if heads else b""
     try:
         return model.layout.with_heads(data)
     except (ValueError, EOFError) as error:

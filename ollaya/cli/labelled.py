@@ -10,11 +10,11 @@ from ollaya.cli.asking import read_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
 from ollaya.cli.suggestions import suggest_near_match
 from ollaya.models import resolve
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.pipeline.local import find_or_pull
 from ollaya.store import files
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.tuning import report
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.outcomes import Outcome
@@ -55,7 +55,7 @@ def precision(text: str) -> float:
     return share
 
 
-def find(store: Store, name: str) -> Model:
+def find(store: ModelStore, name: str) -> Model:
     try:
         resolve.find(store, name)
     except ModelNotFound:
@@ -64,7 +64,7 @@ def find(store: Store, name: str) -> Model:
         return find_or_pull(store, name, Progress(meter.follow))
 
 
-def read(store: Store, arguments: Namespace, model: Model | None) -> Dataset:
+def read(store: ModelStore, arguments: Namespace, model: Model | None) -> Dataset:
     """The model's questions serve where the flags give none."""
     questions = arguments.questions and read_questions(arguments.questions)
     selection = Selection.of(

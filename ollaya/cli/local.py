@@ -5,21 +5,21 @@ import os
 from ollaya.cli.output import note
 from ollaya.client import Client
 from ollaya.core.requests import NamedModel
+from ollaya.models.model_store import ModelStore
 from ollaya.settings import Settings
-from ollaya.store.store import Store
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
 from ollaya.util.validation import validate
 
 
-def local_store(*model_names: str | None) -> Store:
+def local_store(*model_names: str | None) -> ModelStore:
     """Also checks the names that the command was given."""
     for name in model_names:
         if name is not None:
             validate({"model": name}, NamedModel)
-    return Store(Settings.from_environment())
+    return ModelStore(Settings.from_environment())
 
 
-def check_server_has(store: Store, *names: str) -> None:
+def check_server_has(store: ModelStore, *names: str) -> None:
     """For models that were just written, perhaps to another store than the server reads."""
     client = Client(may_start=False)
     for name in names if client.address.is_loopback and client.address.port else ():

@@ -1,12 +1,13 @@
 """From a name to the stored model, and from a router to its targets."""
 
 from ollaya.core.names import ModelName
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
-from ollaya.store.store import Store, damaged
+from ollaya.store.store import damaged
 from ollaya.util.errors import ModelNotFound
 
 
-def find(store: Store, text: str) -> Model:
+def find(store: ModelStore, text: str) -> Model:
     """A `jev-*` name that is not in the store means the default model: it is the SDK's default."""
     name, default = store.settings.name(text), store.settings.default_model
     try:
@@ -22,7 +23,7 @@ def find(store: Store, text: str) -> Model:
         ) from None
 
 
-def target(store: Store, router: Model, route: str) -> Model:
+def target(store: ModelStore, router: Model, route: str) -> Model:
     try:
         model = store.model(router.targets[route])
     except ModelNotFound as error:
@@ -32,7 +33,7 @@ def target(store: Store, router: Model, route: str) -> Model:
     return model
 
 
-def answering_models(store: Store, model: Model, *, skip_missing: bool = False) -> list[Model]:
+def answering_models(store: ModelStore, model: Model, *, skip_missing: bool = False) -> list[Model]:
     """The model itself, or a router's targets."""
     if not model.router:
         return [model]
@@ -42,7 +43,7 @@ def answering_models(store: Store, model: Model, *, skip_missing: bool = False) 
     ]
 
 
-def missing_targets(store: Store, model: Model) -> list[ModelName]:
+def missing_targets(store: ModelStore, model: Model) -> list[ModelName]:
     return [
         name
         for name in dict.fromkeys(model.targets.values())

@@ -14,21 +14,21 @@ from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.names import ModelName
 from ollaya.core.requests import DecideRequest
 from ollaya.models import resolve
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.pipeline.plan import Decided, Plan, Planner, by_model
 from ollaya.runner import preparing
 from ollaya.sources.pull import pull
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
 
 
-def pull_into(store: Store, name: str, progress: Progress) -> None:
+def pull_into(store: ModelStore, name: str, progress: Progress) -> None:
     pull(store, store.settings.name(name), progress)
 
 
-def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
+def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> Model:
     """With `pulling`, a model that is missing, or missing a target, is pulled."""
     try:
         model = resolve.find(store, name)
@@ -45,7 +45,9 @@ def find_or_pull(store: Store, name: str, pulling: Progress | None) -> Model:
 
 
 class LocalModel:
-    def __init__(self, store: Store, model: str | Model, pulling: Progress | None = None) -> None:
+    def __init__(
+        self, store: ModelStore, model: str | Model, pulling: Progress | None = None
+    ) -> None:
         self.model = find_or_pull(store, model, pulling) if isinstance(model, str) else model
         self._store = store
         self._turn = threading.Lock()

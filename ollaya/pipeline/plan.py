@@ -23,9 +23,9 @@ from ollaya.models.languages import (
     route_by_questions,
     route_by_script,
 )
+from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
 from ollaya.models.stored import Model
-from ollaya.store.store import Store
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest, Issue, OllayaError
 from ollaya.util.imagefiles import open_images
@@ -89,7 +89,7 @@ class Planner:
 
     def __init__(
         self,
-        store: Store,
+        store: ModelStore,
         request: DecideRequest,
         asked: Model | None = None,
         *,

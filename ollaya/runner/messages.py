@@ -18,9 +18,9 @@ from ollaya.core.hardware import Device, EngineKind, Placement, Precision
 from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.names import Registry
 from ollaya.core.questions import Content, Options, Question
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.settings import Settings
-from ollaya.store.store import Store
 from ollaya.util import jsontext
 from ollaya.util.errors import OllayaError, error_from_json
 from ollaya.util.jsontext import JsonObject
@@ -39,7 +39,7 @@ class StoredModel:
     manifest: str
 
     @classmethod
-    def of(cls, store: Store, model: Model) -> Self:
+    def of(cls, store: ModelStore, model: Model) -> Self:
         return cls(
             models=store.settings.models,
             cache=store.settings.cache,
@@ -50,7 +50,7 @@ class StoredModel:
             manifest=model.manifest_bytes.decode(),
         )
 
-    def open(self) -> tuple[Store, Model]:
+    def open(self) -> tuple[ModelStore, Model]:
         settings = Settings(
             models=self.models,
             cache=self.cache,
@@ -58,7 +58,7 @@ class StoredModel:
             threads=self.threads,
             registry=Registry(self.home_registry),
         )
-        store = Store(settings)
+        store = ModelStore(settings)
         return store, Model.parse(settings.name(self.name), self.manifest.encode(), store.read_blob)
 
 

@@ -10,10 +10,10 @@ import trio
 
 from ollaya.core.hardware import Placement
 from ollaya.core.jobs import Evaluation
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.runner import children
 from ollaya.runner.messages import Building, Cancel, Done, Load, Message, Ping, StoredModel, encode
-from ollaya.store.store import Store
 from ollaya.util import machine
 from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
 
@@ -66,7 +66,7 @@ class RunnerProcess:
     async def wait_for_exit(self) -> None:
         await self._process.wait()
 
-    async def load(self, store: Store, model: Model) -> None:
+    async def load(self, store: ModelStore, model: Model) -> None:
         timeout = remaining = store.settings.load_timeout
         try:
             with trio.move_on_after(timeout) as loading:
@@ -148,7 +148,7 @@ class RunnerProcess:
 
 
 @asynccontextmanager
-async def open_runner(store: Store, model: Model) -> AsyncIterator[Runner]:
+async def open_runner(store: ModelStore, model: Model) -> AsyncIterator[Runner]:
     try:
         process = await trio.lowlevel.open_process(
             children.COMMAND,

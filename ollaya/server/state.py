@@ -6,6 +6,7 @@ from functools import partial
 
 import trio
 
+from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
 from ollaya.models.stored import SCRIPTED, Model
 from ollaya.runner import preparing
@@ -17,7 +18,6 @@ from ollaya.server.scheduling.preloads import Preloads
 from ollaya.server.scheduling.scheduler import Scheduler
 from ollaya.server.scripted.script import Script, StoreWithScripted
 from ollaya.settings import Settings
-from ollaya.store.store import Store
 from ollaya.util.errors import OllayaError
 
 log = logging.getLogger("ollaya")
@@ -28,7 +28,7 @@ class ServerState:
         self, settings: Settings, nursery: trio.Nursery, script: Script | None = None
     ) -> None:
         self.settings, self.script = settings, script
-        self.store = StoreWithScripted(settings, script) if script else Store(settings)
+        self.store = StoreWithScripted(settings, script) if script else ModelStore(settings)
         self.presets = Presets(self.store)
         self.metrics = Metrics()
         self.budget = BodyBudget()

@@ -16,6 +16,7 @@ from attrs import field, frozen
 from ollaya.core.names import ModelName
 from ollaya.core.requests import model_name
 from ollaya.models import resolve
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.runner import preparing
 from ollaya.settings import Settings
@@ -23,7 +24,6 @@ from ollaya.store import files
 from ollaya.store.files import require_space
 from ollaya.store.manifest import BadDocument, Layer, digest_of, parse_document, structure
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.util import jsontext, limits
 from ollaya.util.errors import DigestMismatch, InvalidInput, storage_errors
 from ollaya.util.validation import wire
@@ -51,7 +51,7 @@ class _Member(NamedTuple):
     size: int
 
 
-def export(store: Store, name: ModelName, path: Path, progress: Progress) -> None:
+def export(store: ModelStore, name: ModelName, path: Path, progress: Progress) -> None:
     asked = store.model(name)
     models = list({m.name: m for m in (*resolve.answering_models(store, asked), asked)}.values())
     index = {
@@ -88,11 +88,11 @@ def export(store: Store, name: ModelName, path: Path, progress: Progress) -> Non
         for model, layer in layers.values():
             if layer.size > limits.MIB:
                 progress.status(f"writing {layer.hex[:12]}")
-            with store.verified_path(model, layer).open("rb") as blob:
+            with store.verified_path(model.name, layer).open("rb") as blob:
                 add(_member_name(layer.digest), layer.size, blob)
 
 
-def import_archive(store: Store, path: Path, progress: Progress) -> list[Model]:
+def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[Model]:
     """No model is listed until every blob of every model in the file has been checked."""
     with path.open("rb") as file, ExitStack() as locks:
         try:

@@ -10,6 +10,7 @@ from ollaya.core.calibration import checked_calibration
 from ollaya.core.hardware import Precision
 from ollaya.core.questions import Questions
 from ollaya.core.requests import writable_name
+from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import Model, require_llama
 from ollaya.networks.tensors import Tensor, index_tensors
@@ -18,7 +19,6 @@ from ollaya.sources import checkpoints, gguf
 from ollaya.sources.parameters import checked_parameters
 from ollaya.store.manifest import BadDocument, Kind, Layer
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
 from ollaya.util.jsontext import JsonObject
@@ -43,14 +43,14 @@ class Changes:
     description: str | None = None
 
 
-def create(store: Store, base_name: str, changes: Changes, progress: Progress) -> None:
+def create(store: ModelStore, base_name: str, changes: Changes, progress: Progress) -> None:
     with store.writing(store.settings.name(changes.model)):
         base = store.model(store.settings.name(base_name))
         _derive(store, base, {"parent_model": str(base.name)}, changes, progress)
 
 
 def create_from_files(
-    store: Store,
+    store: ModelStore,
     source: Path,
     projector: Path | None,
     changes: Changes,
@@ -74,7 +74,9 @@ def create_from_files(
         create_from_recipe(store, recipe, changes, progress)
 
 
-def create_from_recipe(store: Store, recipe: Recipe, changes: Changes, progress: Progress) -> None:
+def create_from_recipe(
+    store: ModelStore, recipe: Recipe, changes: Changes, progress: Progress
+) -> None:
     """The caller holds the name."""
     name = store.settings.name(changes.model)
     try:
@@ -85,7 +87,7 @@ def create_from_recipe(store: Store, recipe: Recipe, changes: Changes, progress:
 
 
 def _derive(
-    store: Store,
+    store: ModelStore,
     base: Model,
     config: JsonObject,
     changes: Changes,
@@ -124,7 +126,7 @@ def _derive(
     store.write_manifest(name, model.manifest_bytes)
 
 
-def _check_fit(store: Store, base: Model, changes: Changes) -> None:
+def _check_fit(store: ModelStore, base: Model, changes: Changes) -> None:
     if changes.questions and base.known_layout:
         base.known_layout.check_questions(str(base.name), changes.questions)
     issues = []
@@ -164,7 +166,7 @@ def _require_gguf(path: Path) -> None:
 
 
 class _Folder:
-    def __init__(self, folder: Path, store: Store, progress: Progress) -> None:
+    def __init__(self, folder: Path, store: ModelStore, progress: Progress) -> None:
         self._folder, self._store, self._progress = folder, store, progress
         self.label = str(folder)
         found = [*folder.glob("*"), *folder.glob("*/*")]

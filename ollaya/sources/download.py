@@ -10,11 +10,11 @@ from pathlib import Path
 
 from attrs import asdict, define
 
+from ollaya.models.model_store import ModelStore
 from ollaya.sources.web import FetchFailed, Web, ended_early, read_some
 from ollaya.store import files
 from ollaya.store.manifest import BadDocument, Layer, structure
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.util.errors import Abandoned, DigestMismatch
 from ollaya.util.limits import MIB
 
@@ -46,7 +46,9 @@ class _RangesIgnored(Exception):
 
 
 class Download:
-    def __init__(self, store: Store, web: Web, layer: Layer, url: str, progress: Progress) -> None:
+    def __init__(
+        self, store: ModelStore, web: Web, layer: Layer, url: str, progress: Progress
+    ) -> None:
         self._store, self._web, self._layer, self._url = store, web, layer, url
         self._progress = progress
         self._final = store.blob_path(layer)
@@ -187,17 +189,17 @@ class _Transfer:
                 self.ended.set()
 
 
-def partial_paths(store: Store, layer: Layer) -> tuple[Path, Path]:
+def partial_paths(store: ModelStore, layer: Layer) -> tuple[Path, Path]:
     """The unfinished file, and the ledger of its parts."""
     final = store.blob_path(layer)
     return final.with_name(f"{final.name}-partial"), final.with_name(f"{final.name}-partial.json")
 
 
-def resumable_bytes(store: Store, layer: Layer) -> int:
+def resumable_bytes(store: ModelStore, layer: Layer) -> int:
     return sum(part.completed for part in _saved_parts(store, layer))
 
 
-def _saved_parts(store: Store, layer: Layer) -> list[Part]:
+def _saved_parts(store: ModelStore, layer: Layer) -> list[Part]:
     partial, ledger = partial_paths(store, layer)
     try:
         parts: list[Part] = structure(json.loads(ledger.read_bytes()), list[Part], "ledger")

@@ -2,12 +2,12 @@
 
 from attrs import evolve
 
+from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.runner import preparing
 from ollaya.sources.checkpoints import parameter_size
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 
 
 def undescribed(files: list[Layer]) -> Recipe:
@@ -21,7 +21,7 @@ def undescribed(files: list[Layer]) -> Recipe:
     return Recipe(config, files)
 
 
-def described(recipe: Recipe, store: Store, progress: Progress) -> Recipe:
+def described(recipe: Recipe, store: ModelStore, progress: Progress) -> Recipe:
     weights, *others = recipe.files
     progress.status("finding where it answers")
     facts = preparing.describe_gguf(store.blob_path(weights), progress)

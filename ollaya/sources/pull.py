@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from attrs import Factory, frozen
 
 from ollaya.core.names import HUB_HOST, ModelName
+from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import Model, check_config
 from ollaya.runner import preparing
@@ -24,7 +25,6 @@ from ollaya.store.manifest import (
     structure,
 )
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.util import limits
 from ollaya.util.errors import DigestMismatch, ModelNotFound, RegistryError, UnsupportedModel
 
@@ -41,7 +41,7 @@ class _Offer:
     undescribed: Recipe | None = None
 
 
-def pull(store: Store, name: ModelName, progress: Progress, web: Web | None = None) -> None:
+def pull(store: ModelStore, name: ModelName, progress: Progress, web: Web | None = None) -> None:
     """Whatever can be known before a large download is raised before the first report."""
     try:
         _Pull(store, progress, web or Web(store.settings)).run(name)
@@ -53,7 +53,7 @@ def pull(store: Store, name: ModelName, progress: Progress, web: Web | None = No
 
 @frozen
 class _Pull:
-    store: Store
+    store: ModelStore
     progress: Progress
     web: Web
 

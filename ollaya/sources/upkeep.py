@@ -10,14 +10,15 @@ from ollaya.backends.onnx import graph_cache
 from ollaya.core.hardware import Precision
 from ollaya.core.names import ModelName
 from ollaya.models import resolve
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.store import files
 from ollaya.store.files import remove_tree
-from ollaya.store.store import Store, damaged
+from ollaya.store.store import damaged
 from ollaya.util.errors import OllayaError, storage_errors
 
 
-def verify(store: Store) -> Iterator[tuple[ModelName, str | None]]:
+def verify(store: ModelStore) -> Iterator[tuple[ModelName, str | None]]:
     """Each model with what is wrong with it, if anything. A damaged graph is just dropped."""
     digest_of_file = cache(files.file_digest)
     for name in store.names():
@@ -40,7 +41,7 @@ def verify(store: Store) -> Iterator[tuple[ModelName, str | None]]:
             yield name, None
 
 
-def prune(store: Store) -> int:
+def prune(store: ModelStore) -> int:
     """Returns the bytes freed. Refused beside a pull, whose partial files it would take."""
     folders = {store.root, store.graph_folders[-1]}
     before = _disk_usage(folders)
@@ -60,7 +61,7 @@ def prune(store: Store) -> int:
     return max(0, before - _disk_usage(folders))
 
 
-def _graphs(store: Store, model: Model) -> list[Path]:
+def _graphs(store: ModelStore, model: Model) -> list[Path]:
     pinned = model.pinned_precision
     names = graph_cache.folder_names(
         model, [pinned] if pinned else [Precision.FP32, Precision.FP16]

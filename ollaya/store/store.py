@@ -11,7 +11,6 @@ Writers in any process keep apart by three kinds of file lock:
 
 import glob
 import hashlib
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,8 +18,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from ollaya.core.names import BadName, ModelName
-from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model
 from ollaya.settings import Settings
 from ollaya.store import files
 from ollaya.store.manifest import DIGEST, BadDocument, Kind, Layer, digest_of
@@ -32,10 +29,7 @@ from ollaya.util.errors import (
     StorageError,
     storage_errors,
 )
-from ollaya.util.jsontext import indented
 from ollaya.util.textfiles import user_path
-
-log = logging.getLogger("ollaya")
 
 
 def _store_is_busy() -> NoReturn:
@@ -59,7 +53,6 @@ class Store:
         self._manifests = self.root / "manifests"
         self._locks = self.root / "locks"
         self._collection_due = self._locks / "collection-due"
-        self._parsed: dict[ModelName, tuple[tuple[int, ...], Model]] = {}
 
     @property
     def graph_folders(self) -> list[Path]:
@@ -92,36 +85,10 @@ class Store:
             raise BadDocument(f"blob {layer.hex[:12]} is missing or corrupt")
         return data
 
-    def verified_path(self, model: Model, layer: Layer) -> Path:
+    def verified_path(self, owner: ModelName, layer: Layer) -> Path:
         if not self.has_blob(layer) or files.file_digest(self.blob_path(layer)) != layer.digest:
-            raise damaged(model.name, f"blob {layer.hex[:12]} is missing or corrupt")
+            raise damaged(owner, f"blob {layer.hex[:12]} is missing or corrupt")
         return self.blob_path(layer)
-
-    def model(self, name: ModelName) -> Model:
-        """Parsed once for as long as its manifest is the same file."""
-        path = self.manifest_path(name)
-        try:
-            stat = path.stat()
-            version = stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
-            known_version, model = self._parsed.get(name, (None, None))
-            if model is None or known_version != version:
-                with path.open("rb") as file:
-                    data = file.read(limits.MANIFEST_BYTES + 1)
-                model = Model.parse(name, data, self.read_blob, stat.st_mtime)
-                self._parsed[name] = version, model
-        except (FileNotFoundError, NotADirectoryError):
-            model = None
-        except BadDocument as error:
-            # A delete that came between the manifest and its blobs is not damage.
-            if path.exists():
-                raise damaged(name, error) from None
-            model = None
-        except OSError as error:
-            raise StorageError(f"cannot read {name}: {error}") from error
-        if model is None or name.digest not in (None, model.digest):
-            self._parsed.pop(name, None)
-            raise not_found(name)
-        return model
 
     def names(self) -> list[ModelName]:
         found = []
@@ -134,18 +101,6 @@ class Store:
                 if self.manifest_path(name) == path:
                     found.append(name)
         return found
-
-    def models(self) -> list[Model]:
-        """Every model that can be read. A damaged one does not hide the others."""
-        readable = []
-        for name in self.names():
-            try:
-                readable.append(self.model(name))
-            except (ModelLoadFailed, StorageError) as error:
-                log.warning("%s", error)
-            except ModelNotFound:
-                continue
-        return readable
 
     @contextmanager
     def writing(self, name: ModelName, *, joinable: bool = False) -> Iterator[None]:
@@ -171,14 +126,6 @@ class Store:
             files.write_atomically(self.blob_path(layer), data)
         return layer
 
-    def add_recipe(self, name: ModelName, recipe: Recipe) -> Model:
-        """Store the layers that the recipe makes. The model is listed once its manifest is."""
-        model, blobs = recipe.build(name)
-        for layer in model.manifest.blobs:
-            if layer.digest in blobs:
-                self.add_blob(layer.kind, blobs[layer.digest])
-        return model
-
     def add_file(self, kind: Kind, source: Path) -> Layer:
         layer = Layer(kind, files.file_digest(source), source.stat().st_size)
         if not (self.has_blob(layer) and files.file_digest(self.blob_path(layer)) == layer.digest):
@@ -194,29 +141,35 @@ class Store:
 
     def write_manifest(self, name: ModelName, data: bytes) -> None:
         with files.locked(self._locks / "names"):
-            self._write_manifest(name, data)
+            self.write_held_manifest(name, data)
 
-    def copy(self, source: ModelName, destination: ModelName) -> None:
-        with storage_errors(f"copy {source}"), self._briefly_writing(destination):
-            model = self.model(source)
-            data = model.manifest_bytes
-            if routes := model.router_layer_for(destination):
-                data = model.manifest.replacing(
-                    self.add_blob(Kind.ROUTER, indented(routes))
-                ).to_bytes()
-            self._write_manifest(destination, data)
+    @contextmanager
+    def briefly_writing(self, name: ModelName) -> Iterator[None]:
+        """Hold `name` and the `names` lock, for a copy or a delete."""
+        with (
+            self.adding(),
+            files.locked(self._locks / "names"),
+            self._name_lock(name, shared=False),
+        ):
+            yield
+
+    def write_held_manifest(self, name: ModelName, data: bytes) -> None:
+        """Write a manifest, for a caller that holds the `names` lock."""
+        path = self.manifest_path(name)
+        if path.exists() and path.read_bytes() != data:
+            self.collect_later()
+        files.write_atomically(path, data)
 
     def delete(self, name: ModelName) -> None:
         """A damaged model can be deleted too."""
         path = self.manifest_path(name)
-        with storage_errors(f"delete {name}"), self._briefly_writing(name):
+        with storage_errors(f"delete {name}"), self.briefly_writing(name):
             if not path.is_file() or (
                 name.digest and digest_of(path.read_bytes())[7:] != name.digest
             ):
                 raise not_found(name)
             self.collect_later()
             path.unlink()
-            self._parsed.pop(name, None)
             with suppress(OSError):
                 for folder in path.parents[:3]:
                     folder.rmdir()
@@ -272,15 +225,6 @@ class Store:
         return {digest.removeprefix("sha256:") for text in texts for digest in DIGEST.findall(text)}
 
     @contextmanager
-    def _briefly_writing(self, name: ModelName) -> Iterator[None]:
-        with (
-            self.adding(),
-            files.locked(self._locks / "names"),
-            self._name_lock(name, shared=False),
-        ):
-            yield
-
-    @contextmanager
     def _name_lock(self, name: ModelName, shared: bool) -> Iterator[None]:
         def refuse() -> NoReturn:
             raise OperationInProgress(
@@ -290,12 +234,6 @@ class Store:
         key = hashlib.sha256(bytes(self.manifest_path(name).relative_to(self.root))).hexdigest()
         with files.locked(self._locks / f"name-{key}", shared=shared, when_busy=refuse):
             yield
-
-    def _write_manifest(self, name: ModelName, data: bytes) -> None:
-        path = self.manifest_path(name)
-        if path.exists() and path.read_bytes() != data:
-            self.collect_later()
-        files.write_atomically(path, data)
 
 
 def not_found(name: ModelName) -> ModelNotFound:

@@ -119,15 +119,15 @@ class ScriptedServer:
         """Serve a real model from the store `cache` or the user's, pulling it if need be."""
         from attrs import evolve
 
+        from ollaya.models.model_store import ModelStore
         from ollaya.pipeline.local import find_or_pull
         from ollaya.settings import Settings
         from ollaya.store.progress import Progress
-        from ollaya.store.store import Store
         from ollaya.testing.linking import link_model
 
         settings = Settings.from_environment()
-        cached = Store(evolve(settings, models=Path(cache).absolute()) if cache else settings)
-        own = Store(evolve(settings, models=self.models, cache=None))
+        cached = ModelStore(evolve(settings, models=Path(cache).absolute()) if cache else settings)
+        own = ModelStore(evolve(settings, models=self.models, cache=None))
         link_model(cached, find_or_pull(cached, name, Progress()), own)
 
     def _stand_down(self) -> None:

@@ -11,9 +11,9 @@ from attrs import evolve, frozen
 
 from ollaya.core.questions import Content, Question, Questions, as_text
 from ollaya.core.requests import parse_decide
+from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
 from ollaya.models.stored import Model
-from ollaya.store.store import Store
 from ollaya.tables import photos
 from ollaya.tables.delimited import fold
 from ollaya.tables.reading import Table
@@ -41,7 +41,7 @@ class Selection:
     @classmethod
     def of(
         cls,
-        store: Store,
+        store: ModelStore,
         columns: Sequence[str],
         labels: Sequence[str],
         questions: object,

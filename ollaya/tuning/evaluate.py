@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from ollaya.core.questions import Question
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
-from ollaya.store.store import Store
 from ollaya.tuning import metrics
 from ollaya.tuning.dataset import Dataset, count_of, require_options
 from ollaya.tuning.outcomes import Asking, Outcome, Tick, ask_stored, by_question
@@ -94,7 +94,7 @@ class Assessment:
 
 
 def evaluate(
-    store: Store,
+    store: ModelStore,
     models: Sequence[Model],
     dataset: Dataset,
     asking: Asking,

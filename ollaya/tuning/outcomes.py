@@ -10,11 +10,11 @@ from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.questions import Question
 from ollaya.core.requests import DecideRequest
 from ollaya.core.results import Abstain
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel
 from ollaya.pipeline.plan import Decided, Plan
-from ollaya.store.store import Store
 from ollaya.tuning.examples import Example
 from ollaya.util.errors import InvalidInput, InvalidRequest, OllayaError
 
@@ -118,7 +118,7 @@ def _outcomes(example: Example, decided: Decided) -> Iterator[Outcome]:
 
 
 def ask_stored(
-    store: Store,
+    store: ModelStore,
     model: Model,
     examples: Sequence[Example],
     tick: Tick,

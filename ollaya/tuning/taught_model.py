@@ -10,6 +10,7 @@ from ollaya.core.modes import Overflow
 from ollaya.core.questions import Question, Questions, to_json
 from ollaya.layouts.base import MAIN, Encoder
 from ollaya.layouts.taught.kernel import BASE
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import NETWORK_ANNOTATION
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import Model
@@ -19,7 +20,6 @@ from ollaya.sources.create import Changes, create_from_recipe
 from ollaya.sources.recreate import license_text
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
@@ -47,7 +47,7 @@ class Parts:
     def models(self) -> list[Model]:
         return [model for model in (self.encoder, self.base) if model]
 
-    def untaught(self, store: Store, questions: Sequence[Question]) -> Model:
+    def untaught(self, store: ModelStore, questions: Sequence[Question]) -> Model:
         """The model without its heads, which is never stored. It gives what they are fitted on."""
         model, _ = self._recipe(store, questions).build(self.encoder.name)
         precision = devices.precision(store, model, on_gpu=preparing.has_gpu(store))
@@ -59,7 +59,7 @@ class Parts:
 
     def save(
         self,
-        store: Store,
+        store: ModelStore,
         changes: Changes,
         questions: Sequence[Question],
         fitted: JsonObject,
@@ -76,7 +76,7 @@ class Parts:
             create_from_recipe(store, recipe, changes, Progress())
 
     def _recipe(
-        self, store: Store, questions: Sequence[Question], fitted: JsonObject | None = None
+        self, store: ModelStore, questions: Sequence[Question], fitted: JsonObject | None = None
     ) -> Recipe:
         encoder, own = self.encoder, self.encoder.networks[MAIN]
         names = {"family": "taught", "layout": _LAYOUT}

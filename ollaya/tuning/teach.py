@@ -11,10 +11,10 @@ from ollaya.core.modes import TextMode
 from ollaya.core.presets import looks_for_hidden_text
 from ollaya.core.questions import Question, as_text
 from ollaya.models.languages import MULTILINGUAL, route_by_script
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources.create import Changes
-from ollaya.store.store import Store
 from ollaya.tuning import fitting, metrics, texts
 from ollaya.tuning.dataset import Dataset, count_of, require_options
 from ollaya.tuning.examples import Example
@@ -84,7 +84,7 @@ def default_encoder(examples: Sequence[Example]) -> str:
 
 
 def teach(
-    store: Store,
+    store: ModelStore,
     name: str,
     examples: Sequence[Example],
     parts: Parts,

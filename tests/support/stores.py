@@ -10,6 +10,7 @@ from attrs import evolve
 from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.building import build_graph
 from ollaya.core.hardware import Precision
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import NETWORK_ANNOTATION
 from ollaya.models.recipe import Recipe
 from ollaya.settings import Settings
@@ -18,7 +19,6 @@ from ollaya.sources.create import Changes, create, create_from_files, create_fro
 from ollaya.sources.pull import pull
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
-from ollaya.store.store import Store
 from ollaya.util.validation import validate
 from tests.support import tiny, tiny_vision
 
@@ -51,7 +51,7 @@ def ticket_rows(count=60):
 
 
 def store_at(path, **settings):
-    return Store(Settings(models=path, **settings))
+    return ModelStore(Settings(models=path, **settings))
 
 
 def import_folder(store, name, folder, projector=None, **changes):
@@ -86,7 +86,11 @@ def pull_as_pinned(registry, store, name, folder, monkeypatch):
         data = files[pin["path"]]
         pin |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
     monkeypatch.setattr(library, "_tags", lambda _: tags)
-    pull(Store(evolve(store.settings, hub_url=registry.url)), store.settings.name(name), Progress())
+    pull(
+        ModelStore(evolve(store.settings, hub_url=registry.url)),
+        store.settings.name(name),
+        Progress(),
+    )
 
 
 def graph_of(store, model, precision):

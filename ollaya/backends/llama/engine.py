@@ -14,9 +14,10 @@ from ollaya.backends.llama.vocabulary import Vocabulary
 from ollaya.core.hardware import CPU, Device
 from ollaya.layouts.decoders.prompted import LlamaSettings, Prompted
 from ollaya.layouts.passes import Images, Outputs, PromptRow, Row, RowOutput
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.store.manifest import Kind
-from ollaya.store.store import Store, damaged
+from ollaya.store.store import damaged
 from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
 
 _BATCH, _MICRO_BATCH = 2048, 512
@@ -31,7 +32,7 @@ def preferred_device(model: Model, setting: Device) -> Device:
     return Device(backend, setting.index) if backend and setting != CPU else CPU
 
 
-def open_engine(store: Store, model: Model, device: Device) -> Engine:
+def open_engine(store: ModelStore, model: Model, device: Device) -> Engine:
     layout, threads = model.layout, store.settings.threads
     assert isinstance(layout, Prompted)
     try:

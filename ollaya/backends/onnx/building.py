@@ -7,23 +7,23 @@ from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.built_graph import open_checkpoint
 from ollaya.backends.tokenizers import unigram
 from ollaya.core.hardware import Precision
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import Model
 from ollaya.networks.build import write_graph
 from ollaya.store import files
 from ollaya.store.files import remove_tree
-from ollaya.store.store import Store
 from ollaya.util.errors import StorageError, UnsupportedModel
 
 
-def build_graph(store: Store, model: Model, network: Network, precision: Precision) -> Path:
+def build_graph(store: ModelStore, model: Model, network: Network, precision: Precision) -> Path:
     final = store.graph_folders[-1] / graph_cache.folder_name(network, precision)
     draft = final.with_name(f"{final.name}-partial")
     try:
         with files.locked(final.with_name(f"{final.name}.lock")):
             if not graph_cache.is_intact(final):
                 for layer in network.weights:
-                    store.verified_path(model, layer)
+                    store.verified_path(model.name, layer)
                 remove_tree(draft)
                 try:
                     _write(store, model, network, precision, draft)
@@ -39,7 +39,7 @@ def build_graph(store: Store, model: Model, network: Network, precision: Precisi
 
 
 def _write(
-    store: Store, model: Model, network: Network, precision: Precision, folder: Path
+    store: ModelStore, model: Model, network: Network, precision: Precision, folder: Path
 ) -> None:
     arch, layout = network.architecture, network.layout
     assert arch
@@ -53,7 +53,7 @@ def _write(
             f"the weights of {model.name} do not fit its architecture: {error}"
         ) from error
     for layer in network.tokenizers[:1]:
-        tokenizer = store.verified_path(model, layer)
+        tokenizer = store.verified_path(model.name, layer)
         if not layout.reads_special_tokens and (vocabulary := unigram.condense(tokenizer)):
             (folder / graph_cache.VOCABULARY_FILE).write_bytes(vocabulary)
     graph_cache.seal(folder)

@@ -12,10 +12,10 @@ from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
 from ollaya.core.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput, SeeingRow
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.networks.checkpoint import Checkpoint, Floats
 from ollaya.networks.tensors import index_tensors
-from ollaya.store.store import Store
 
 # Products are at full speed from here, and the activations still fit the cache.
 CHUNK_TOKENS = 512
@@ -31,7 +31,7 @@ _CHUNK_PAIRS = 512**2
 _LONG_ROW = 256
 
 
-def open_checkpoint(store: Store, network: Network) -> Checkpoint:
+def open_checkpoint(store: ModelStore, network: Network) -> Checkpoint:
     assert network.architecture
     files = [store.blob_path(layer) for layer in network.weights]
     return Checkpoint(files, index_tensors(files, network.architecture.tensors))
@@ -48,7 +48,7 @@ def grid_length(longest_row: int, context_length: int) -> int:
 class BuiltGraph:
     def __init__(
         self,
-        store: Store,
+        store: ModelStore,
         network: Network,
         team: Team,
         tokenizer: Tokenizer,

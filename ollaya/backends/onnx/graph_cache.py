@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ollaya.core.hardware import Precision
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import Model
 from ollaya.networks import BUILDER_VERSION
 from ollaya.store import files
 from ollaya.store.manifest import Kind
-from ollaya.store.store import Store
 from ollaya.util import jsontext, machine
 
 GRAPH_FILE, WEIGHTS_FILE, VOCABULARY_FILE = "graph.onnx", "weights.bin", "vocabulary.bin"
@@ -39,7 +39,7 @@ def folder_names(model: Model, precisions: Iterable[Precision]) -> list[str]:
     return [folder_name(network, precision) for precision in precisions for network in networks]
 
 
-def find(store: Store, network: Network, precision: Precision) -> Path | None:
+def find(store: ModelStore, network: Network, precision: Precision) -> Path | None:
     candidates = (folder / folder_name(network, precision) for folder in store.graph_folders)
     return next((folder for folder in candidates if is_intact(folder)), None)
 

@@ -15,14 +15,15 @@ from ollaya.core.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decoders.decider import DeciderVision
 from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import Model
 from ollaya.store.manifest import Layer
-from ollaya.store.store import Store, damaged
+from ollaya.store.store import damaged
 
 
 def open_engine(
-    store: Store,
+    store: ModelStore,
     model: Model,
     network: Network,
     built: Path | None,
@@ -37,11 +38,11 @@ def open_engine(
             raise damaged(model.name, f"it has no {precision} graph")
         narrow = model.decision.get("weights_in_memory") == "bf16"
         return Session(
-            store.verified_path(model, graph), device, threads, ours=False, narrow=narrow
+            store.verified_path(model.name, graph), device, threads, ours=False, narrow=narrow
         )
 
     def file_tokenizer() -> Tokenizer:
-        return FileTokenizer(store.verified_path(model, network.tokenizers[0]))
+        return FileTokenizer(store.verified_path(model.name, network.tokenizers[0]))
 
     if built and isinstance(layout, Sight):
         from ollaya.backends.onnx.image_graph import ImageGraph

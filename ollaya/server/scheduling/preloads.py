@@ -6,16 +6,16 @@ from collections.abc import Collection
 import trio
 
 from ollaya.models import resolve
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.server.scheduling.scheduler import Scheduler
-from ollaya.store.store import Store
 from ollaya.util.errors import OllayaError
 
 log = logging.getLogger("ollaya")
 
 
 class Preloads:
-    def __init__(self, store: Store, scheduler: Scheduler, nursery: trio.Nursery) -> None:
+    def __init__(self, store: ModelStore, scheduler: Scheduler, nursery: trio.Nursery) -> None:
         self._store, self._scheduler, self._nursery = store, scheduler, nursery
         # What each name stood for when the store was last read.
         self._models: dict[str, list[Model]] = {}

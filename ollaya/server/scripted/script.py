@@ -13,11 +13,11 @@ from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.names import ModelName
 from ollaya.core.questions import Question, Questions, as_text, to_json
 from ollaya.core.requests import writable_name
+from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import SCRIPTED, Model
 from ollaya.settings import Settings
 from ollaya.store.manifest import Kind
-from ollaya.store.store import Store
 from ollaya.util import jsontext
 from ollaya.util.errors import (
     ERRORS_BY_CODE,
@@ -158,7 +158,7 @@ def _probabilities(question: Question, stated: Any) -> list[float]:
     return list(stated)
 
 
-class StoreWithScripted(Store):
+class StoreWithScripted(ModelStore):
     """Lists the doubles without writing them, so that none outlives its server."""
 
     def __init__(self, settings: Settings, script: Script) -> None:

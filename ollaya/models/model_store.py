@@ -1,0 +1,87 @@
+"""The store, with its manifests read as models."""
+
+import logging
+
+from ollaya.core.names import ModelName
+from ollaya.models.recipe import Recipe
+from ollaya.models.stored import Model
+from ollaya.settings import Settings
+from ollaya.store.manifest import BadDocument, Kind
+from ollaya.store.store import Store, damaged, not_found
+from ollaya.util import limits
+from ollaya.util.errors import (
+    ModelLoadFailed,
+    ModelNotFound,
+    StorageError,
+    storage_errors,
+)
+from ollaya.util.jsontext import indented
+
+log = logging.getLogger("ollaya")
+
+
+class ModelStore(Store):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        # Each model, with the identity of the manifest's file that it was parsed from.
+        self._parsed: dict[ModelName, tuple[tuple[int, ...], Model]] = {}
+
+    def model(self, name: ModelName) -> Model:
+        """Parsed once for as long as its manifest is the same file."""
+        path = self.manifest_path(name)
+        try:
+            stat = path.stat()
+            version = stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size
+            known_version, model = self._parsed.get(name, (None, None))
+            if model is None or known_version != version:
+                with path.open("rb") as file:
+                    data = file.read(limits.MANIFEST_BYTES + 1)
+                model = Model.parse(name, data, self.read_blob, stat.st_mtime)
+                self._parsed[name] = version, model
+        except (FileNotFoundError, NotADirectoryError):
+            model = None
+        except BadDocument as error:
+            # A delete that came between the manifest and its blobs is not damage.
+            if path.exists():
+                raise damaged(name, error) from None
+            model = None
+        except OSError as error:
+            raise StorageError(f"cannot read {name}: {error}") from error
+        if model is None or name.digest not in (None, model.digest):
+            self._parsed.pop(name, None)
+            raise not_found(name)
+        return model
+
+    def models(self) -> list[Model]:
+        """Every model that can be read. A damaged one does not hide the others."""
+        readable = []
+        for name in self.names():
+            try:
+                readable.append(self.model(name))
+            except (ModelLoadFailed, StorageError) as error:
+                log.warning("%s", error)
+            except ModelNotFound:
+                continue
+        return readable
+
+    def add_recipe(self, name: ModelName, recipe: Recipe) -> Model:
+        """Store the layers that the recipe makes. The model is listed once its manifest is."""
+        model, blobs = recipe.build(name)
+        for layer in model.manifest.blobs:
+            if layer.digest in blobs:
+                self.add_blob(layer.kind, blobs[layer.digest])
+        return model
+
+    def copy(self, source: ModelName, destination: ModelName) -> None:
+        with storage_errors(f"copy {source}"), self.briefly_writing(destination):
+            model = self.model(source)
+            data = model.manifest_bytes
+            if routes := model.router_layer_for(destination):
+                data = model.manifest.replacing(
+                    self.add_blob(Kind.ROUTER, indented(routes))
+                ).to_bytes()
+            self.write_held_manifest(destination, data)
+
+    def delete(self, name: ModelName) -> None:
+        super().delete(name)
+        self._parsed.pop(name, None)
