@@ -1,9 +1,12 @@
-"""The list of commands. Each has a function, and beside it one named `..._flags` for its flags."""
+"""The list of commands. Only the module of the one that runs is imported."""
 
 import argparse
-from collections.abc import Callable, Sequence
+import keyword
+from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
+
+from ollaya.cli.version import print_version
 
 Parser = argparse.ArgumentParser
 
@@ -13,43 +16,36 @@ class _OneLineErrors(Parser):
         self.exit(2, f"Error: {message}; see `{self.prog} --help`\n")
 
 
-COMMANDS: dict[str, tuple[str, str]] = {
-    "run": ("run:run", "answer questions about a state or a whole file"),
-    "serve": ("service:serve", "start the server"),
-    "mcp": ("mcp:mcp", "serve agents over the Model Context Protocol"),
-    "stop": ("service:stop", "unload a model; without one, stop the server"),
-    "pull": ("models:pull", "download a model"),
-    "list": ("inspect:list_all", "list models (also: ls)"),
-    "ps": ("inspect:running", "list loaded models"),
-    "show": ("inspect:show", "describe a model"),
-    "create": ("create:create", "make a model from a Modelfile"),
-    "cp": ("models:copy", "copy a model"),
-    "rm": ("models:remove", "remove models"),
-    "preset": ("presets:list_all", "manage named sets of questions"),
-    "eval": ("tuning:evaluate", "measure a model on your data"),
-    "calibrate": ("tuning:calibrate", "fit a model's temperatures to your data"),
-    "teach": ("tuning:teach", "make a tiny model for your own questions"),
-    "bench": ("bench:bench", "measure latency, load time and memory here"),
-    "export": ("upkeep:export", "write a model to one file"),
-    "import": ("upkeep:import_archive", "install an exported file"),
-    "verify": ("upkeep:verify", "re-hash the store"),
-    "prune": ("upkeep:prune", "clear partial downloads and stale caches"),
+COMMANDS: dict[str, str] = {
+    "run": "answer questions about a state or a whole file",
+    "serve": "start the server",
+    "mcp": "serve agents over the Model Context Protocol",
+    "stop": "unload a model; without one, stop the server",
+    "pull": "download a model",
+    "list": "list models (also: ls)",
+    "ps": "list loaded models",
+    "show": "describe a model",
+    "create": "make a model from a Modelfile",
+    "cp": "copy a model",
+    "rm": "remove models",
+    "preset": "manage named sets of questions",
+    "eval": "measure a model on your data",
+    "calibrate": "fit a model's temperatures to your data",
+    "teach": "make a tiny model for your own questions",
+    "bench": "measure latency, load time and memory here",
+    "export": "write a model to one file",
+    "import": "install an exported file",
+    "verify": "re-hash the store",
+    "prune": "clear partial downloads and stale caches",
 }
 
 
-def _command(place: str) -> tuple[Callable[[argparse.Namespace], None], Callable[[Parser], None]]:
-    """Only the module of the command that runs is imported."""
-    module_name, _, function = place.partition(":")
-    module = import_module(f"ollaya.cli.{module_name}")
-    return getattr(module, function), getattr(module, f"{function}_flags", lambda _: None)
-
-
 def command_parser(name: str) -> Parser:
-    place, summary = COMMANDS[name]
-    function, add_flags = _command(place)
-    parser = _OneLineErrors(prog=f"ollaya {name}", description=summary)
-    parser.set_defaults(command=function)
-    add_flags(parser)
+    module = f"{name}_" if keyword.iskeyword(name) else name
+    command = import_module(f"ollaya.cli.commands.{module}")
+    parser = _OneLineErrors(prog=f"ollaya {name}", description=COMMANDS[name])
+    parser.set_defaults(command=command.run)
+    command.add_flags(parser)
     return parser
 
 
@@ -61,7 +57,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         # A state's words, or more files, may come after the flags.
         is_mixed = name in ("run", "eval", "calibrate", "teach")
         return (parser.parse_intermixed_args if is_mixed else parser.parse_args)(argv[1:])
-    listing = "\n".join(f"  {command:<11}{summary}" for command, (_, summary) in COMMANDS.items())
+    listing = "\n".join(f"  {command:<11}{summary}" for command, summary in COMMANDS.items())
     parser = _OneLineErrors(
         prog="ollaya",
         usage="ollaya COMMAND ...",
@@ -72,7 +68,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         "-v",
         "--version",
         action="store_const",
-        const=_command("service:version")[0],
+        const=print_version,
         dest="command",
         help="print the version",
     )

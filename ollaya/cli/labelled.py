@@ -9,6 +9,7 @@ from ollaya.cli import figures, flags
 from ollaya.cli.asking import read_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
 from ollaya.cli.suggestions import suggest_near_match
+from ollaya.core.modes import Overflow, TextMode
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
@@ -17,7 +18,7 @@ from ollaya.store import files
 from ollaya.store.progress import Progress
 from ollaya.tuning import report
 from ollaya.tuning.dataset import Dataset, Selection
-from ollaya.tuning.outcomes import Outcome
+from ollaya.tuning.outcomes import Asking, Outcome
 from ollaya.util.errors import InvalidInput, ModelNotFound
 from ollaya.util.jsontext import JsonObject
 
@@ -109,3 +110,8 @@ def show(arguments: Namespace, result: JsonObject, tables: Sequence[figures.Rows
 def tell(notes: Sequence[str], warnings: Sequence[str]) -> None:
     for text in *notes, *(f"Warning: {warning}" for warning in warnings):
         note(text)
+
+
+def eval_options(arguments: Namespace, min_confidence: float | None) -> Asking:
+    overflow = arguments.overflow and Overflow(arguments.overflow)
+    return Asking(overflow, min_confidence, arguments.text and TextMode(arguments.text))

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Self
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -52,6 +53,14 @@ def span_text(seconds: float) -> str:
     unit, length = next((pair for pair in units if seconds >= pair[1]), ("second", 1))
     count = round(seconds / length)
     return f"{count} {unit}{'s' * (count != 1)}"
+
+
+def identity_cells(model: dict[str, Any]) -> list[str]:
+    return [model["name"], model["digest"][:12], size_text(model["size"])]
+
+
+def seconds_from_now(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp() - time.time()
 
 
 class Meter:

@@ -199,6 +199,7 @@ def test_pull_then_load_then_close(registry, tiny_root, tmp_path):
 
 
 ENGINES = {"numpy", "onnxruntime", "onnx", "tokenizers", "llama_cpp"}
+CLIENT_COMMANDS = ["run", "list", "ps", "show", "create", "serve", "stop", "pull", "cp", "rm"]
 
 
 @pytest.mark.parametrize(
@@ -206,8 +207,8 @@ ENGINES = {"numpy", "onnxruntime", "onnx", "tokenizers", "llama_cpp"}
     [
         ("ollaya, ollaya.testing", ENGINES | {"attrs", "trio"}),
         (
-            "ollaya.cli.main, ollaya.cli.run, ollaya.cli.inspect, ollaya.cli.create, "
-            "ollaya.cli.service",
+            "ollaya.cli.main, "
+            + ", ".join(f"ollaya.cli.commands.{name}" for name in CLIENT_COMMANDS),
             ENGINES | {"cattrs", "trio", "hypercorn"},
         ),
         ("ollaya.server.serve", ENGINES),

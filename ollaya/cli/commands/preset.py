@@ -1,4 +1,4 @@
-"""`preset list`, `show`, `create` and `rm`."""
+"""`ollaya preset`: named sets of questions."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -8,7 +8,7 @@ from ollaya.cli.output import plain, print_json, print_table
 from ollaya.client import Client
 
 
-def list_all_flags(parser: ArgumentParser) -> None:
+def add_flags(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     listing = commands.add_parser("list", aliases=["ls"], help="list presets")
     flags.output_format(listing)
@@ -25,7 +25,7 @@ def list_all_flags(parser: ArgumentParser) -> None:
     removing.add_argument("names", metavar="NAME", nargs="+")
 
 
-def list_all(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> None:
     body = Client().call("GET", "/api/presets")
     if arguments.format == "json":
         return print_json(body)

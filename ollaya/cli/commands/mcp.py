@@ -1,4 +1,4 @@
-"""`mcp`."""
+"""`ollaya mcp`: the Model Context Protocol, over standard input or HTTP."""
 
 from argparse import ArgumentParser, Namespace
 from functools import partial
@@ -17,7 +17,7 @@ from ollaya.util.errors import InvalidInput
 _PORT = 11436
 
 
-def mcp_flags(parser: ArgumentParser) -> None:
+def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--http",
         nargs="?",
@@ -27,7 +27,7 @@ def mcp_flags(parser: ArgumentParser) -> None:
     )
 
 
-def mcp(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> None:
     settings = Settings.from_environment()
     methods = Methods(settings.default_model)
     if arguments.http is None:

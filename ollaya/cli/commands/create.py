@@ -1,4 +1,4 @@
-"""`create`."""
+"""`ollaya create`: a model from a Modelfile."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -9,14 +9,14 @@ from ollaya.sources import modelfile
 from ollaya.util.errors import InvalidInput
 
 
-def create_flags(parser: ArgumentParser) -> None:
+def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
     parser.add_argument(
         "-f", "--file", type=Path, default=Path("Modelfile"), help="default: Modelfile"
     )
 
 
-def create(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> None:
     given = modelfile.read(arguments.file)
     client, request = Client(), {"model": arguments.name, **given.changes}
     if not isinstance(given.base, Path):

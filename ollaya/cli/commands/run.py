@@ -1,4 +1,4 @@
-"""`run`: one state, a prompt, or a whole file."""
+"""`ollaya run`: one state, a prompt, or a whole file."""
 
 import fcntl
 import sys
@@ -42,7 +42,7 @@ class _InOrder(Action):
         namespace.asked = [*namespace.asked, (self.option_strings[0], values)]
 
 
-def run_flags(parser: ArgumentParser) -> None:
+def add_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
     parser.add_argument("state", nargs="*", metavar="STATE", help="else piped input, else a prompt")
     parser.set_defaults(asked=[])

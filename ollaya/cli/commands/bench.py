@@ -1,4 +1,4 @@
-"""`bench`: a model's load time, latency and memory on the machine that serves it."""
+"""`ollaya bench`: a model's load time, latency and memory on the machine that serves it."""
 
 import math
 import statistics
@@ -19,7 +19,7 @@ _TICKET = (
 _STATES = {"short": _TICKET, "long": " ".join([_TICKET] * 6)}
 
 
-def bench_flags(parser: ArgumentParser) -> None:
+def add_flags(parser: ArgumentParser) -> None:
     parser.set_defaults(asked=[], keepalive="5m", overflow=None, text=None, min_confidence=None)
     flags.model(parser)
     flags.questions(parser)
@@ -34,7 +34,7 @@ def bench_flags(parser: ArgumentParser) -> None:
     flags.output_format(parser)
 
 
-def bench(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> None:
     asker = Asker(arguments)
     asker.choose_questions()
     with _unloaded_first(asker), Meter() as meter:

@@ -1,0 +1,45 @@
+"""`ollaya list`: the stored models, or those of the library."""
+
+from argparse import ArgumentParser, Namespace
+
+from ollaya.cli import flags
+from ollaya.cli.output import (
+    identity_cells,
+    print_json,
+    print_table,
+    seconds_from_now,
+    size_text,
+    span_text,
+)
+from ollaya.client import Client
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--library", action="store_true", help="the models that can be pulled")
+    flags.output_format(parser)
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.library:
+        return _list_library(arguments)
+    body = Client().call("GET", "/api/tags")
+    if arguments.format == "json":
+        return print_json(body)
+    rows = [
+        [
+            *identity_cells(model),
+            f"{span_text(max(0, -seconds_from_now(model['modified_at'])))} ago",
+        ]
+        for model in body["models"]
+    ]
+    return print_table([["NAME", "ID", "SIZE", "MODIFIED"], *rows])
+
+
+def _list_library(arguments: Namespace) -> None:
+    from ollaya.sources import library
+
+    models = library.catalogue()
+    if arguments.format == "json":
+        return print_json({"models": models})
+    rows = [[model["name"], size_text(model["size"]), model["description"]] for model in models]
+    return print_table([["NAME", "DOWNLOAD", "DESCRIPTION"], *rows])

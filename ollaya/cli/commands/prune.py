@@ -1,0 +1,15 @@
+"""`ollaya prune`: clears partial downloads and graphs that no model uses."""
+
+from argparse import ArgumentParser, Namespace
+
+from ollaya.cli.local import local_store
+from ollaya.cli.output import size_text
+from ollaya.sources import upkeep
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    """It has none."""
+
+
+def run(arguments: Namespace) -> None:
+    print(f"freed {size_text(upkeep.prune(local_store()))}")

@@ -1,0 +1,17 @@
+"""`ollaya pull`: downloads a model."""
+
+from argparse import ArgumentParser, Namespace
+
+from ollaya.cli import flags
+from ollaya.client import Client
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags.model(parser)
+    parser.add_argument(
+        "--insecure", action="store_true", help="no effect: put http:// in the name instead"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    Client().follow("/api/pull", {"model": arguments.model})

@@ -1,0 +1,21 @@
+"""`ollaya verify`: checks every blob in the store against its digest."""
+
+from argparse import ArgumentParser, Namespace
+
+from ollaya.cli.local import local_store
+from ollaya.cli.output import plain
+from ollaya.sources import upkeep
+from ollaya.util.errors import StorageError
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    """It has none."""
+
+
+def run(arguments: Namespace) -> None:
+    broken = []
+    for name, problem in upkeep.verify(local_store()):
+        print(plain(problem or f"{name} is intact"), flush=True)
+        broken += [str(name)] if problem else []
+    if broken:
+        raise StorageError(f"pull, create or import these again: {', '.join(broken)}")
