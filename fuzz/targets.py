@@ -11,6 +11,7 @@ import zlib
 from contextlib import suppress
 
 from ollaya.backends.images import pixels
+from ollaya.backends.registry import check_runnable
 from ollaya.core.answerable import compares_numbers, is_open_question
 from ollaya.core.cleaning import clean
 from ollaya.core.names import BadName, ModelName
@@ -112,7 +113,7 @@ def layers(data):
                 and isinstance(model.quantisation, str)
                 and isinstance(model.capabilities, list)
             )
-            model.check_runnable()
+            check_runnable(STORE, model)
 
 
 def safetensors(data):

@@ -1,6 +1,6 @@
 """What runs a model's networks: the driver, ONNX Runtime, llama.cpp, tokenizers and images.
 
-The daemon imports only `devices`. The other modules bring in numpy or an engine.
+The daemon uses `registry`, which brings in neither numpy nor a native library.
 """
 
 import os

@@ -16,9 +16,15 @@ def device_count() -> int:
     return count.value
 
 
-def require(device: Device) -> None:
+def why_absent(device: Device) -> str | None:
     if device.backend is Backend.CUDA and device.index >= device_count():
-        raise ModelLoadFailed(f"there is no {device}: the CUDA driver finds {device_count()} GPUs")
+        return f"the CUDA driver finds {device_count()} GPUs"
+    return None
+
+
+def require(device: Device) -> None:
+    if reason := why_absent(device):
+        raise ModelLoadFailed(f"there is no {device}: {reason}")
 
 
 def used_bytes(gpu: Device) -> int:

@@ -1,20 +1,20 @@
 """A model in memory: its layout, and an engine for each of its networks."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
-from pathlib import Path
 
-from ollaya.backends import cuda, devices
+from ollaya.backends import cuda
+from ollaya.backends.backend import GraphFolder
 from ollaya.backends.driver import drive
 from ollaya.backends.engine import Check, Engine
-from ollaya.core.hardware import AUTO, CPU, Device, EngineKind, Placement, Precision
+from ollaya.backends.registry import backend_for, check_runnable
+from ollaya.core.hardware import AUTO, CPU, Device, Placement
 from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.questions import as_text
 from ollaya.layouts.base import Layout
 from ollaya.models.model_store import ModelStore
-from ollaya.models.network import Network
 from ollaya.models.stored import Model
 from ollaya.store.manifest import Kind
 from ollaya.store.store import damaged
@@ -23,8 +23,6 @@ from ollaya.util.errors import ModelLoadFailed, OllayaError
 
 log = logging.getLogger("ollaya")
 
-# Gives the folder of a network's graph. Building takes memory, so it is done in another process.
-GraphFolder = Callable[[Network, Precision], Path]
 
 # Past this many tokens, a request leaves enough freed memory behind to be worth returning.
 _LARGE_REQUEST = 4096
@@ -34,15 +32,16 @@ _GROUP_CHARACTERS = 8_000_000
 
 class LoadedModel:
     def __init__(self, store: ModelStore, model: Model, graph_folder: GraphFolder) -> None:
-        model.check_runnable()
+        check_runnable(store, model)
         for layer in model.manifest.layers:
             is_large = layer.kind in (Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR)
             if is_large and not store.has_blob(layer):
                 raise damaged(model.name, f"blob {layer.hex[:12]} is missing or cut short")
-        self._store, self._model, self._graph_folder = store, model, graph_folder
+        self._model, self._graph_folder = model, graph_folder
+        self._backend = backend_for(store, model)
         self._layout = _with_heads(store, model)
         self.engines: dict[str, Engine] = {}
-        device = self._preferred_device()
+        device = self._backend.device_to_try(model)
         try:
             self.placement = self._open(device)
         except ModelLoadFailed as error:
@@ -69,36 +68,15 @@ class LoadedModel:
             machine.return_freed_memory()
         return results
 
-    def _preferred_device(self) -> Device:
-        setting = self._store.settings.device
-        if self._model.layout.engine is EngineKind.LLAMA:
-            from ollaya.backends.llama.engine import preferred_device
-
-            return preferred_device(self._model, setting)
-        return devices.preferred_onnx_device(self._model, setting)
-
     def _open(self, device: Device) -> Placement:
-        store, model, vram_before = self._store, self._model, cuda.used_bytes(device)
+        model, vram_before = self._model, cuda.used_bytes(device)
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            if model.layout.engine is EngineKind.LLAMA:
-                from ollaya.backends.llama.engine import open_engine as open_llama
-
-                (name,), quantisation = model.networks, model.quantisation
-                self.engines[name] = open_llama(store, model, device)
-            else:
-                from ollaya.backends.onnx.opening import open_engine
-
-                cuda.require(device)
-                precision = devices.precision(store, model, on_gpu=device.is_gpu)
-                quantisation = precision.label
-                for name, network in model.networks.items():
-                    built = self._graph_folder(network, precision) if network.architecture else None
-                    self.engines[name] = open_engine(
-                        store, model, network, built, device, precision
-                    )
+            for name, network in model.networks.items():
+                self.engines[name] = self._backend.open(model, network, device, self._graph_folder)
             on_failure.pop_all()
-        return Placement(device, quantisation, max(0, cuda.used_bytes(device) - vram_before))
+        vram = max(0, cuda.used_bytes(device) - vram_before)
+        return Placement(device, self._backend.quantisation(model, device), vram)
 
 
 def _groups(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:

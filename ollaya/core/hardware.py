@@ -30,11 +30,6 @@ class Backend(StrEnum):
     METAL = "metal"
 
 
-class EngineKind(StrEnum):
-    ONNX = "onnx"
-    LLAMA = "llama"
-
-
 @frozen
 class Device:
     backend: Backend

@@ -8,7 +8,6 @@ from typing import ClassVar, Protocol
 from attrs import frozen
 
 from ollaya.core.answerable import compares_numbers, is_open_question
-from ollaya.core.hardware import EngineKind
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
@@ -65,7 +64,6 @@ class Window:
 class Layout(ABC):
     """How a model is asked. A subclass's attrs fields are those of its decision layer."""
 
-    engine: ClassVar[EngineKind] = EngineKind.ONNX
     # The graph's outputs that it reads, in the order in which a `RowOutput` has them.
     outputs: ClassVar[tuple[str, ...]] = ()
     max_images: ClassVar[int] = 0

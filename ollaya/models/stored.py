@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Self
 
 from attrs import frozen
 
 from ollaya.core.calibration import Calibration
-from ollaya.core.hardware import EngineKind, Precision
+from ollaya.core.hardware import Precision
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.names import BadName, ModelName
 from ollaya.core.presets import is_failed_by
@@ -34,7 +33,6 @@ from ollaya.util.jsontext import JsonObject
 
 # The family of the test double.
 SCRIPTED = "scripted"
-GGUF_REMEDY = "install Ollaya with its gguf extra: pip install '.[gguf]' in its source folder"
 
 
 @frozen
@@ -253,47 +251,6 @@ class Model:
             or "org.ollaya.graph" in layer.annotations
         }
         return list(needed.values())
-
-    def check_runnable(self) -> None:
-        if self.router:
-            if self.router.strategy != "script":
-                raise UnsupportedModel(f"{self.name} routes by a strategy other than 'script'")
-            return
-        check_config(self.name, self.config)
-        networks = self.networks.values()
-        if self.layout.engine is EngineKind.LLAMA:
-            require_llama(self.name)
-            lacking = "" if self.manifest.first(Kind.GGUF) else "GGUF file"
-        elif not all(network.tokenizers or not network.layout.reads_text for network in networks):
-            lacking = "tokenizer"
-        elif not self.precisions or (len(networks) > 1 and not self.is_built_here):
-            lacking = f"graph, and {max(network.why_not_built for network in networks)}"
-        else:
-            pinned = self.parameters.precision
-            lacking = f"{pinned} graph" if pinned and pinned not in self.precisions else ""
-        if lacking:
-            raise UnsupportedModel(f"{self.name} cannot run: it has no {lacking}")
-
-
-def check_config(name: ModelName, config: Config) -> None:
-    """What the config alone shows that this install cannot run."""
-    if config.model_format not in ("onnx", "gguf", "router") or config.engine not in (
-        None,
-        *EngineKind,
-    ):
-        raise UnsupportedModel(
-            f"{name} has the format {config.model_format!r} and the engine {config.engine!r}; "
-            "Ollaya runs onnx and gguf models"
-        )
-    if config.layout is not None and config.layout not in LAYOUTS:
-        raise unsupported_layout(name, config.layout)
-    if config.model_format == "gguf":
-        require_llama(name)
-
-
-def require_llama(name: ModelName) -> None:
-    if not find_spec("llama_cpp"):
-        raise UnsupportedModel(f"{name} is a GGUF model and needs llama.cpp; {GGUF_REMEDY}")
 
 
 def unsupported_layout(name: ModelName, layout: object) -> UnsupportedModel:

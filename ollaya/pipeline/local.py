@@ -7,9 +7,9 @@ import weakref
 from collections.abc import Sequence
 from functools import partial
 
-from ollaya.backends import devices
 from ollaya.backends.engine import Check
 from ollaya.backends.loaded import LoadedModel
+from ollaya.backends.memory import out_of_memory
 from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.names import ModelName
 from ollaya.core.requests import DecideRequest
@@ -116,7 +116,7 @@ class LocalModel:
                 machine.available_memory(),
             )
             if needed > available:
-                raise devices.out_of_memory(model, needed, available)
+                raise out_of_memory(model, needed, available)
             graph_folder = partial(preparing.built_graph, self._store, model, progress=Progress())
             self._loaded[model.digest] = LoadedModel(self._store, model, graph_folder)
         return self._loaded[model.digest]

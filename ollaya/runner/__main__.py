@@ -13,7 +13,7 @@ from typing import BinaryIO
 from ollaya.core.hardware import Precision
 from ollaya.models.network import Network
 from ollaya.runner import children, messages
-from ollaya.runner.messages import Done, Failed, Message
+from ollaya.runner.messages import Failed, Message, Reply
 from ollaya.store.manifest import BadDocument
 from ollaya.store.progress import Progress
 from ollaya.util.errors import (
@@ -96,28 +96,28 @@ class Child:
             reply = Failed(failure(problem).to_json())
         self._parent.send(reply)
 
-    def _carry_out(self, order: Message, progress: Progress) -> Done:
+    def _carry_out(self, order: Message, progress: Progress) -> Reply:
         match order:
             case messages.Evaluate():
-                return Done.of(self._model.evaluate_many(order.jobs, progress.check))
+                return messages.Evaluated.of(self._model.evaluate_many(order.jobs, progress.check))
             case messages.Load(stored):
                 return self._load(stored, progress)
             case messages.Build(stored, network, precision):
                 from ollaya.backends.onnx.building import build_graph
 
                 store, model = stored.open()
-                return Done(folder=build_graph(store, model, model.networks[network], precision))
+                return messages.Built(build_graph(store, model, model.networks[network], precision))
             case messages.DescribeGguf(path):
                 from ollaya.backends.llama.description import describe
 
-                return Done(facts=describe(path))
-            case messages.Probe(device, engine):
-                from ollaya.backends.probe import why_unusable
+                return messages.Described(describe(path))
+            case messages.Probe(device, backend):
+                from ollaya.backends.registry import BACKENDS
 
-                return Done(reason=why_unusable(device, engine))
+                return messages.Probed(BACKENDS[backend].why_unusable(device))
         raise AssertionError("that message is no order")
 
-    def _load(self, stored: messages.StoredModel, progress: Progress) -> Done:
+    def _load(self, stored: messages.StoredModel, progress: Progress) -> Reply:
         from ollaya.backends.loaded import LoadedModel
         from ollaya.runner.preparing import built_graph
 
@@ -131,7 +131,7 @@ class Child:
                 self._parent.send(messages.Building(False))
 
         self._model = LoadedModel(store, model, graph_folder)
-        return Done(placement=self._model.placement)
+        return messages.Loaded(self._model.placement)
 
 
 def main() -> None:

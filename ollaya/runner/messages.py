@@ -1,8 +1,8 @@
 """What crosses a child's pipes: one message a line, as JSON.
 
-The parent sends an order. The child sends any number of notices, then one `Done`, `Failed` or
-`Stopped`. After a `Load` it takes one `Evaluate` after another. It ends when its input closes, so
-a parent that is killed leaves none behind.
+The parent sends an order. The child sends any number of notices, then that order's own reply,
+`Failed` or `Stopped`. After a `Load` it takes one `Evaluate` after another. It ends when its input
+closes, so a parent that is killed leaves none behind.
 """
 
 import json
@@ -14,7 +14,7 @@ import cattrs
 from attrs import Factory, evolve, frozen
 from cattrs.gen import make_dict_unstructure_fn, override
 
-from ollaya.core.hardware import Device, EngineKind, Placement, Precision
+from ollaya.core.hardware import Device, Placement, Precision
 from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.names import Registry
 from ollaya.core.questions import Content, Options, Question
@@ -64,7 +64,7 @@ class StoredModel:
 
 @frozen
 class Build:
-    """Gives the graph's folder."""
+    """Build a network's graph. The reply is `Built`."""
 
     model: StoredModel
     network: str
@@ -73,29 +73,29 @@ class Build:
 
 @frozen
 class DescribeGguf:
-    """Gives the file's decision layer, and what its config needs."""
+    """Find out how to ask a GGUF. The reply is `Described`."""
 
     path: Path
 
 
 @frozen
 class Probe:
-    """Gives the reason why that engine cannot use that device, or None."""
+    """Check that a backend can use a device. The reply is `Probed`."""
 
     device: Device
-    engine: EngineKind
+    backend: str
 
 
 @frozen
 class Load:
-    """Gives a `Placement`."""
+    """Load a model. The reply is `Loaded`."""
 
     model: StoredModel
 
 
 @frozen
 class Evaluate:
-    """The job for each of the states. Gives an `Evaluation` or an error for each."""
+    """Run the job on each of the states. The reply is `Evaluated`."""
 
     job: Job
     states: list[Content]
@@ -133,13 +133,29 @@ class Log:
 
 
 @frozen
-class Done:
-    """Of the fields, the one that the order gives is set."""
+class Built:
+    folder: Path
 
-    folder: Path | None = None
-    facts: JsonObject | None = None
-    reason: str | None = None
-    placement: Placement | None = None
+
+@frozen
+class Described:
+    # The file's `decision` layer and its number of `parameters`.
+    facts: JsonObject
+
+
+@frozen
+class Probed:
+    # Why the device cannot be used, or None if it can.
+    reason: str | None
+
+
+@frozen
+class Loaded:
+    placement: Placement
+
+
+@frozen
+class Evaluated:
     evaluations: list[Evaluation] = Factory(list)
     # The errors' bodies, by the places of their states.
     errors: dict[int, JsonObject] = Factory(dict)
@@ -171,7 +187,8 @@ class Stopped:
 
 
 Order = Build | DescribeGguf | Probe | Load | Evaluate
-Message = Order | Cancel | Ping | Pulse | Building | Log | Done | Failed | Stopped
+Reply = Built | Described | Probed | Loaded | Evaluated
+Message = Order | Cancel | Ping | Pulse | Building | Log | Reply | Failed | Stopped
 
 _BY_NAME = {kind.__name__: kind for kind in get_args(Message)}
 # Both ends are ours, so nothing is validated, and users' JSON passes through uncopied.

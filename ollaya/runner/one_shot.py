@@ -4,12 +4,14 @@ import queue
 import subprocess
 import threading
 from contextlib import suppress
-from typing import IO
+from typing import IO, TypeVar
 
 from ollaya.runner import children
-from ollaya.runner.messages import Build, DescribeGguf, Done, Probe, encode
+from ollaya.runner.messages import Build, DescribeGguf, Probe, encode
 from ollaya.store.progress import Progress
 from ollaya.util.errors import ModelLoadFailed
+
+Reply = TypeVar("Reply")
 
 
 def _forward(output: IO[bytes], lines: "queue.SimpleQueue[bytes]") -> None:
@@ -18,7 +20,9 @@ def _forward(output: IO[bytes], lines: "queue.SimpleQueue[bytes]") -> None:
     lines.put(b"")
 
 
-def run_errand(order: Build | DescribeGguf | Probe, progress: Progress) -> Done:
+def run_errand(
+    order: Build | DescribeGguf | Probe, expected: type[Reply], progress: Progress
+) -> Reply:
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     pipe = subprocess.PIPE
     with subprocess.Popen(
@@ -37,7 +41,7 @@ def run_errand(order: Build | DescribeGguf | Probe, progress: Progress) -> Done:
                         raise ModelLoadFailed(
                             f"the {type(order).__name__} process {children.ending(child.wait())}"
                         )
-                    if isinstance(reply := children.read_reply(text), Done):
+                    if isinstance(reply := children.read_reply(text), expected):
                         return reply
         finally:
             child.kill()

@@ -3,42 +3,45 @@
 from functools import cache
 from pathlib import Path
 
-from ollaya.backends import devices
-from ollaya.backends.onnx import graph_cache
-from ollaya.core.hardware import Device, EngineKind, Precision
+from ollaya.backends.onnx import graph_cache, placement
+from ollaya.backends.registry import BACKENDS, backend_for
+from ollaya.core.hardware import CPU, Device, Precision
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import Model
-from ollaya.runner.messages import Build, DescribeGguf, Probe, StoredModel
+from ollaya.runner.messages import Build, Built, Described, DescribeGguf, Probe, Probed, StoredModel
 from ollaya.runner.one_shot import run_errand
 from ollaya.store.progress import Progress
 from ollaya.util.errors import InvalidInput, ModelLoadFailed
 from ollaya.util.jsontext import JsonObject
 
 
-def has_gpu(store: ModelStore) -> bool:
-    device = devices.onnx_gpu(store.settings.device)
-    return device is not None and _why_unusable(device, EngineKind.ONNX) is None
+def expected_device(store: ModelStore, model: Model) -> Device:
+    """Return the device that the model will load on, as far as that is known beforehand."""
+    backend = backend_for(store, model)
+    device = backend.device_to_try(model)
+    return device if device.is_gpu and not _why_unusable(device, backend.name) else CPU
+
+
+def graph_precision(store: ModelStore, model: Model) -> Precision:
+    return placement.precision(store, model, on_gpu=expected_device(store, model).is_gpu)
 
 
 def require_device(device: Device) -> None:
-    """A GPU that was asked for by name must be there, for at least one engine."""
-    if device.is_gpu and all(reasons := [_why_unusable(device, engine) for engine in EngineKind]):
+    """Raise if a GPU was asked for by name, and no backend can use it."""
+    if device.is_gpu and all(reasons := [_why_unusable(device, name) for name in BACKENDS]):
         raise InvalidInput(f"OLLAYA_DEVICE is {device}, but {', and '.join(map(str, reasons))}")
 
 
 def memory_needed(store: ModelStore, model: Model) -> int:
-    """On a GPU the weights are not in this machine's memory, and the engine judges the fit."""
-    on_gpu = has_gpu(store) or store.settings.device.is_gpu
-    on_gpu &= model.pinned_precision is not Precision.INT8
-    return 0 if on_gpu else devices.expected_memory(store, model)
+    return backend_for(store, model).memory(model, expected_device(store, model))
 
 
 def graph_bytes(store: ModelStore, model: Model) -> int:
     """At most how much `prepare` will write, judged before the weights are here."""
     if not model.is_built_here:
         return 0
-    precision = devices.precision(store, model, on_gpu=has_gpu(store))
+    precision = graph_precision(store, model)
     if all(graph_cache.find(store, network, precision) for network in model.networks.values()):
         return 0
     return graph_cache.expected_bytes(model, precision)
@@ -47,7 +50,7 @@ def graph_bytes(store: ModelStore, model: Model) -> int:
 def prepare(store: ModelStore, model: Model, progress: Progress) -> None:
     """Build the graphs that its first load would otherwise wait for."""
     for network in model.networks.values() if model.is_built_here else ():
-        precision = devices.precision(store, model, on_gpu=has_gpu(store))
+        precision = graph_precision(store, model)
         built_graph(store, model, network, precision, progress)
 
 
@@ -57,20 +60,17 @@ def built_graph(
     if not (folder := graph_cache.find(store, network, precision)):
         progress.status("building graph")
         order = Build(StoredModel.of(store, model), network.name, precision)
-        folder = run_errand(order, progress).folder
-        assert folder
+        folder = run_errand(order, Built, progress).folder
     return folder
 
 
 def describe_gguf(path: Path, progress: Progress) -> JsonObject:
-    facts = run_errand(DescribeGguf(path), progress).facts
-    assert facts
-    return facts
+    return run_errand(DescribeGguf(path), Described, progress).facts
 
 
 @cache
-def _why_unusable(device: Device, engine: EngineKind) -> str | None:
+def _why_unusable(device: Device, backend: str) -> str | None:
     try:
-        return run_errand(Probe(device, engine), Progress()).reason
+        return run_errand(Probe(device, backend), Probed, Progress()).reason
     except ModelLoadFailed as error:
         return str(error)

@@ -13,7 +13,17 @@ from ollaya.core.jobs import Evaluation
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.runner import children
-from ollaya.runner.messages import Building, Cancel, Done, Load, Message, Ping, StoredModel, encode
+from ollaya.runner.messages import (
+    Building,
+    Cancel,
+    Evaluated,
+    Load,
+    Loaded,
+    Message,
+    Ping,
+    StoredModel,
+    encode,
+)
 from ollaya.util import machine
 from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
 
@@ -71,13 +81,12 @@ class RunnerProcess:
         try:
             with trio.move_on_after(timeout) as loading:
                 await self._send(encode(Load(StoredModel.of(store, model))))
-                while not isinstance(reply := await self._reply(), Done):
+                while not isinstance(reply := await self._reply(), Loaded):
                     # Building a graph on a slow card is not a load that hangs.
                     if reply == Building(True):
                         remaining, loading.deadline = loading.relative_deadline, math.inf
                     elif reply == Building(False):
                         loading.relative_deadline = remaining
-                assert reply.placement
                 self.placement = reply.placement
                 return
         except (_Ended, _Stalled):
@@ -112,7 +121,7 @@ class RunnerProcess:
         missed = 0
         while True:
             with trio.move_on_after(PING_SECONDS) as silence:
-                if isinstance(reply := await self._reply(), Done):
+                if isinstance(reply := await self._reply(), Evaluated):
                     return reply.results
             missed = missed + 1 if silence.cancelled_caught else 0
             if missed == MISSED_PINGS:

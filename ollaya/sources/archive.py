@@ -13,6 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from attrs import field, frozen
 
+from ollaya.backends.registry import check_runnable
 from ollaya.core.names import ModelName
 from ollaya.core.requests import model_name
 from ollaya.models import resolve
@@ -103,7 +104,7 @@ def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[Mo
                 f"{path} is not a whole Ollaya export: {error}; export or copy it again"
             ) from None
         for model in models:
-            model.check_runnable()
+            check_runnable(store, model)
             locks.enter_context(store.writing(model.name))
         layers = {
             layer.digest: layer

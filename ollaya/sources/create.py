@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import Factory, field, frozen
 
+from ollaya.backends.registry import check_runnable, require_format
 from ollaya.core import questions as question_forms
 from ollaya.core.calibration import checked_calibration
 from ollaya.core.hardware import Precision
@@ -12,7 +13,7 @@ from ollaya.core.questions import Questions
 from ollaya.core.requests import writable_name
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model, require_llama
+from ollaya.models.stored import Model
 from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.runner import preparing
 from ollaya.sources import checkpoints, gguf
@@ -67,7 +68,7 @@ def create_from_files(
             files = {Kind.GGUF: source, **({Kind.PROJECTOR: projector} if projector else {})}
             for path in files.values():
                 _require_gguf(path)
-            require_llama(name)
+            require_format(name, "gguf")
             progress.status(f"copying {source.name}")
             layers = [store.add_file(kind, path) for kind, path in files.items()]
             recipe = gguf.described(gguf.undescribed(layers), store, progress)
@@ -94,7 +95,7 @@ def _derive(
     progress: Progress,
 ) -> None:
     name = store.settings.name(changes.model)
-    base.check_runnable()
+    check_runnable(store, base)
     _check_fit(store, base, changes)
     if changes.description is not None:
         config = {**config, "description": changes.description}

@@ -4,10 +4,11 @@ from contextlib import ExitStack
 
 from attrs import Factory, frozen
 
+from ollaya.backends.registry import check_config, check_runnable
 from ollaya.core.names import HUB_HOST, ModelName
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model, check_config
+from ollaya.models.stored import Model
 from ollaya.runner import preparing
 from ollaya.sources import gguf, library
 from ollaya.sources.download import Download, resumable_bytes
@@ -89,7 +90,7 @@ class _Pull:
             check_config(name, offer.model.config)
             return _Offer(offer.model, offer.blobs, recipe)
         offer = offer or self._from_registry(name)
-        offer.model.check_runnable()
+        check_runnable(self.store, offer.model)
         return offer
 
     def _open(self, repository: str, commit: str) -> Recipe:
@@ -193,7 +194,8 @@ class _Pull:
         self.store.write_manifest(model.name, model.manifest_bytes)
 
     def _layers(self, offer: _Offer) -> list[Layer]:
-        return offer.model.needed_layers(gpu=preparing.has_gpu(self.store))
+        device = preparing.expected_device(self.store, offer.model)
+        return offer.model.needed_layers(gpu=device.is_gpu)
 
     def _read(self, url: str, most: int) -> bytes:
         return self.web.read(url, most, self.progress.pause)

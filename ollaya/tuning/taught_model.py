@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from ollaya.backends import devices
 from ollaya.backends.onnx import graph_cache
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import Question, Questions, to_json
@@ -50,7 +49,7 @@ class Parts:
     def untaught(self, store: ModelStore, questions: Sequence[Question]) -> Model:
         """The model without its heads, which is never stored. It gives what they are fitted on."""
         model, _ = self._recipe(store, questions).build(self.encoder.name)
-        precision = devices.precision(store, model, on_gpu=preparing.has_gpu(store))
+        precision = preparing.graph_precision(store, model)
         # A graph is built in another process, which can open only a model that is stored.
         for part in self.models:
             for network in part.networks.values():

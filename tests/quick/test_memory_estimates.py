@@ -4,8 +4,8 @@ import struct
 
 import pytest
 
-from ollaya.backends import devices
 from ollaya.backends.llama import header
+from ollaya.backends.onnx import placement
 from ollaya.core.hardware import Device
 from ollaya.models.recipe import Recipe
 from ollaya.runner import preparing
@@ -77,7 +77,7 @@ def test_beside_a_gpu_an_int8_model_still_needs_this_machines_memory(store, monk
     derive(store, "small", "nli", parameters={"precision": "int8"})
     whole, small = (store.model(store.settings.name(name)) for name in ("nli", "small"))
     on_the_cpu = preparing.memory_needed(store, small)
-    monkeypatch.setattr(devices, "onnx_gpu", lambda _: Device.parse("cuda"))
+    monkeypatch.setattr(placement, "installed_gpu", lambda _: Device.parse("cuda"))
     monkeypatch.setattr(preparing, "_why_unusable", lambda *_: None)
     assert preparing.memory_needed(store, whole) == 0
     assert preparing.memory_needed(store, small) == on_the_cpu > 0

@@ -8,7 +8,7 @@ import pytest
 from tokenizers import processors
 
 import ollaya
-from ollaya.backends import devices
+from ollaya.backends.onnx import placement
 from ollaya.backends.onnx.built_graph import grid_length
 from ollaya.backends.tokenizers.from_file import FileTokenizer
 from ollaya.core.hardware import Device
@@ -134,7 +134,7 @@ def test_int8_as_built_for_cpus_without_vnni(store, monkeypatch):
 
 
 def test_auto_falls_back_to_the_cpu_and_a_named_device_does_not(store, monkeypatch, caplog):
-    monkeypatch.setattr(devices, "onnx_gpu", lambda _: Device.parse("cuda:99"))
+    monkeypatch.setattr(placement, "installed_gpu", lambda _: Device.parse("cuda:99"))
     with ollaya.load("nli", models=store.root) as model:
         assert logits(model, TICKET) == pytest.approx(LOGITS["nli"], abs=1e-3)
     assert "runs on the CPU: there is no cuda:99" in caplog.text

@@ -314,7 +314,7 @@ def test_refused_before_the_large_download(model, config, weights, error):
 
 
 def test_gguf_without_the_extra_is_refused_with_the_remedy(model, monkeypatch):
-    monkeypatch.setattr("ollaya.models.stored.find_spec", lambda _: None)
+    monkeypatch.setattr("ollaya.backends.llama.backend.find_spec", lambda _: None)
     with pytest.raises(UnsupportedModel, match=r"pip install .*\[gguf\]"):
         model.pull("winnow:e2b", hub_url=model.registry.url)
     assert not model.registry.seen

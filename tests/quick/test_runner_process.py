@@ -11,13 +11,13 @@ from ollaya.core.hardware import CPU, Placement
 from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.questions import Question
 from ollaya.runner import children, messages
-from ollaya.runner.messages import Building, Done, encode
+from ollaya.runner.messages import Building, Evaluated, Loaded, encode
 from ollaya.runner.process import STOP_SECONDS, RunnerProcess
 from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed
 from tests.support.servers import wait_until
 from tests.support.stores import store_at
 
-LOADED = Done(placement=Placement(CPU, "F32"))
+LOADED = Loaded(Placement(CPU, "F32"))
 PULSE = messages.Pulse()
 PING = encode(messages.Ping())
 
@@ -91,7 +91,7 @@ async def test_a_runner_without_progress_is_replaced_while_its_client_waits(
 
 
 async def test_a_slow_runner_that_advances_is_kept(nursery, autojump_clock):
-    child = Child(nursery, *[(29, PULSE)] * 100, (1, Done.of([Evaluation([], 7)])))
+    child = Child(nursery, *[(29, PULSE)] * 100, (1, Evaluated.of([Evaluation([], 7)])))
     (evaluation,) = await RunnerProcess(child, "m").evaluate(b"job", trio.CancelScope())
     assert evaluation.input_tokens == 7
 
@@ -110,7 +110,7 @@ def test_a_real_runner_answers_a_ping_only_while_it_works(tiny_root):
             return ready and child.stdout.readline()
 
         child.stdin.write(encode(order))
-        while b"Done" not in child.stdout.readline():
+        while b"Loaded" not in child.stdout.readline():
             pass
         wait_until(lambda: not says_something(PING, 0.2))
         child.stdin.write(encode(messages.Evaluate(Job("nli", "", questions), ["a " * 500])))

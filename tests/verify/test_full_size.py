@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ollaya.backends.devices import expected_memory
+from ollaya.backends.onnx.memory import expected_memory
 from ollaya.sources import library
 from ollaya.util import machine
 from tests.full.test_networks import LENGTHS, assert_classifies_alike

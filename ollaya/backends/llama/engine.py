@@ -11,7 +11,7 @@ from ollaya.backends.engine import Check, Engine
 from ollaya.backends.llama import library
 from ollaya.backends.llama.vision import Projector
 from ollaya.backends.llama.vocabulary import Vocabulary
-from ollaya.core.hardware import CPU, Device
+from ollaya.core.hardware import Device
 from ollaya.layouts.decoders.prompted import LlamaSettings, Prompted
 from ollaya.layouts.passes import Images, Outputs, PromptRow, Row, RowOutput
 from ollaya.models.model_store import ModelStore
@@ -21,15 +21,6 @@ from ollaya.store.store import damaged
 from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
 
 _BATCH, _MICRO_BATCH = 2048, 512
-
-
-def preferred_device(model: Model, setting: Device) -> Device:
-    backend = library.gpu_backend()
-    if setting.is_gpu and backend is not setting.backend:
-        raise ModelLoadFailed(
-            f"{model.name} cannot run on {setting}: llama-cpp-python has no such device"
-        )
-    return Device(backend, setting.index) if backend and setting != CPU else CPU
 
 
 def open_engine(store: ModelStore, model: Model, device: Device) -> Engine:

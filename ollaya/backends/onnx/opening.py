@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ollaya.backends.devices import has_many_rows
 from ollaya.backends.engine import Engine
 from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.built_graph import BuiltGraph
+from ollaya.backends.onnx.placement import has_many_rows
 from ollaya.backends.onnx.pool import Team
 from ollaya.backends.onnx.published_graph import PublishedGraph
 from ollaya.backends.onnx.session import Session

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from ollaya.core.hardware import EngineKind
 from ollaya.core.jobs import Job
 from ollaya.core.questions import Question
 from ollaya.layouts.base import (
@@ -43,7 +42,6 @@ class LlamaSettings:
 
 @frozen(kw_only=True)
 class Prompted(OnePass):
-    engine = EngineKind.LLAMA
     max_images = limits.IMAGES
 
     llama: LlamaSettings

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import trio
 from attrs import Factory, define
 
-from ollaya.backends.devices import out_of_memory
+from ollaya.backends.memory import out_of_memory
 from ollaya.core.jobs import Evaluation
 from ollaya.core.names import ModelName
 from ollaya.models.stored import Model

@@ -1,0 +1,28 @@
+"""What the backends' estimates of memory share."""
+
+from collections.abc import Iterable
+
+from ollaya.core.hardware import Precision
+from ollaya.models.stored import Model
+from ollaya.store.manifest import Layer
+from ollaya.util.errors import ModelLoadFailed
+from ollaya.util.limits import MIB
+
+# Python, the engine, and the activations of one chunk of rows.
+WORKING_BYTES = 150 * MIB
+
+
+def total_size(layers: Iterable[Layer]) -> int:
+    return sum(layer.size for layer in layers)
+
+
+def out_of_memory(model: Model, needed: int, available: int) -> ModelLoadFailed:
+    smaller = (
+        "its -int8 form"
+        if model.is_built_here and model.pinned_precision is not Precision.INT8
+        else "a smaller model"
+    )
+    return ModelLoadFailed(
+        f"{model.name} needs about {needed / 1e6:,.0f} MB of memory and {available / 1e6:,.0f} MB "
+        f"is available; free some, or use {smaller}"
+    )

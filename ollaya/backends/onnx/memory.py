@@ -1,0 +1,54 @@
+"""How much memory an ONNX model takes on the CPU, judged from its files."""
+
+from contextlib import suppress
+
+from ollaya.backends.memory import WORKING_BYTES, total_size
+from ollaya.backends.onnx.placement import has_many_rows
+from ollaya.core.hardware import Precision
+from ollaya.models.model_store import ModelStore
+from ollaya.models.network import Network
+from ollaya.models.stored import Model
+from ollaya.networks.tensors import ITEM_BYTES, BadCheckpoint, index_tensors
+from ollaya.store.manifest import Kind
+
+# Beyond that, for each attention score of a full-length row: two float32 tensors at a time.
+_BYTES_PER_SCORE = 8
+# Parsed, a BPE tokenizer.json takes about this many times its size.
+_TOKENIZER_GROWTH = 7
+# What a second row of full length adds, when two run side by side.
+_SECOND_ROW_BYTES = 110_000_000
+
+
+def expected_memory(store: ModelStore, model: Model) -> int:
+    """What loading on the CPU will take, judged from the files."""
+    own = sum(_network_bytes(store, model, network) for network in model.networks.values())
+    return own + _TOKENIZER_GROWTH * total_size(model.manifest.all(Kind.TOKENIZER)) + WORKING_BYTES
+
+
+def _network_bytes(store: ModelStore, model: Model, network: Network) -> int:
+    arch = network.architecture
+    weights = total_size([*network.weights, *model.manifest.all(Kind.GRAPH)])
+    # Weights that cannot be read are the load's to report.
+    with suppress(OSError, BadCheckpoint):
+        files = [store.blob_path(layer) for layer in network.weights]
+        tensors = index_tensors(files, arch.tensors if arch else None)
+        if arch:
+            tensors.pop(arch.backbone.embedding, None)
+        if arch and any(
+            other is not network and other.weights == network.weights
+            for other in model.networks.values()
+        ):
+            tensors = {k: t for k, t in tensors.items() if k.startswith(arch.backbone.prefix)}
+        if tensors and model.decision.get("weights_in_memory") != "bf16":
+            # The runtime widens a published graph's weights. Ours stay as narrow as they came.
+            most = (model.pinned_precision or Precision.FP32).bytes_per_weight
+            weights = sum(
+                t.count * (min(most, ITEM_BYTES.get(t.dtype, 4)) if arch else 4)
+                for t in tensors.values()
+            )
+    if arch:
+        scores = arch.backbone.num_attention_heads * network.layout.context_length**2
+        weights += arch.backbone.derived_bytes + _BYTES_PER_SCORE * scores
+        if has_many_rows(model, network):
+            weights += _SECOND_ROW_BYTES
+    return weights

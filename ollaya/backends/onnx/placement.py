@@ -1,0 +1,46 @@
+"""Where an ONNX model runs, and at which precision. Imports no native library."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from ollaya.core.hardware import CPU, Backend, Device, Precision
+from ollaya.core.modes import Overflow
+from ollaya.layouts.encoders.entailment.pairs import NliPairs
+from ollaya.layouts.encoders.entailment.weighing import Entailment
+from ollaya.models.model_store import ModelStore
+from ollaya.models.network import Network
+from ollaya.models.stored import Model
+
+
+def installed_gpu(setting: Device) -> Device | None:
+    """The GPU to try for ONNX models, if the installed runtime was built for one."""
+    spec = find_spec("onnxruntime")
+    capi = Path(spec.origin).with_name("capi") if spec and spec.origin else None
+    wants_cuda = setting.backend in (Backend.AUTO, Backend.CUDA)
+    if wants_cuda and capi and any(capi.glob("*providers_cuda*")):
+        return Device(Backend.CUDA, setting.index)
+    return None
+
+
+def preferred_device(model: Model, setting: Device) -> Device:
+    # CUDA has no kernel for our int8 products, and copying each one back is slower than the CPU.
+    if model.pinned_precision is Precision.INT8:
+        return CPU
+    return setting if setting.backend is Backend.CUDA else installed_gpu(setting) or CPU
+
+
+def precision(store: ModelStore, model: Model, *, on_gpu: bool) -> Precision:
+    if model.pinned_precision:
+        return model.pinned_precision
+    preferred = [Precision.FP16, Precision.FP32] if on_gpu else [Precision.FP32, Precision.FP16]
+    if model.is_built_here:
+        return preferred[0]
+    here = (p for p in preferred if (graph := model.graph(p)) and store.has_blob(graph))
+    return next(here, Precision.FP32)
+
+
+def has_many_rows(model: Model, network: Network) -> bool:
+    """Whether nearly every request brings several short rows, which may then run side by side."""
+    in_parts = model.overflow in (Overflow.WINDOWS, Overflow.SELECT)
+    is_judge = isinstance(network.layout, NliPairs | Entailment)
+    return is_judge and in_parts and model.pinned_precision is Precision.INT8
