@@ -14,7 +14,7 @@ from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.modes import TextMode
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.long_states import decide_whole_state
-from ollaya.layouts.passes import Outputs, Pass, Row, Steps, side_by_side
+from ollaya.layouts.passes import Outputs, Pass, Row, Steps, interleaved
 from ollaya.layouts.state import too_many_tokens
 from ollaya.util import limits
 from ollaya.util.errors import InferenceFailed, Issue, OllayaError, StateTruncated
@@ -26,13 +26,14 @@ def drive(
     """Each job's evaluation, or its own error. The jobs share the time evenly."""
     started = time.perf_counter_ns()
     tokenizers = {name: Piecewise(e.tokenizer, check) for name, e in engines.items() if e.tokenizer}
-    steps = side_by_side([_Meter(job, check).run(_decide(layout, job, tokenizers)) for job in jobs])
+    metered = [_Meter(job, check).run(_decide(layout, job, tokenizers)) for job in jobs]
+    # A bad image fails the passes that it is run with, so those must be the ones that have it.
+    steps = interleaved(metered, lambda asked: (asked.network, list(asked.prefix.images)))
     try:
         asked = next(steps)
         while True:
-            rows = list(dict.fromkeys(asked.rows))
             try:
-                outputs = engines[asked.network].run(rows, asked.images, check)
+                outputs = engines[asked[0].network].run(asked, check)
             except OllayaError as error:
                 asked = steps.throw(error)
             else:
@@ -79,19 +80,20 @@ class _Meter:
             self._check()
             if row not in rows:
                 rows[row] = None
-                self._count(row)
+                self._count(len(asked.prefix.ids) + len(row.ids), row.truncated)
         if self._truncated and not self._job.may_truncate:
             raise _would_be_cut(self._job.model)
         if not rows:
             return Outputs({})
         outputs = yield asked._replace(rows=rows)
         if not asked.is_kept:
-            self._usage += sum(len(row.ids) + outputs.image_tokens for row in rows)
+            before_each = len(asked.prefix.ids) + outputs.image_tokens
+            self._usage += sum(before_each + len(row.ids) for row in rows)
         return outputs
 
-    def _count(self, row: Row) -> None:
-        self._tokens += len(row.ids)
-        self._truncated |= row.truncated
+    def _count(self, length: int, is_truncated: bool) -> None:
+        self._tokens += length
+        self._truncated |= is_truncated
         if self._tokens > limits.REQUEST_TOKENS:
             raise too_many_tokens(
                 "questions", "with the state, they make", self._tokens, limits.REQUEST_TOKENS

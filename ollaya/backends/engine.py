@@ -1,11 +1,13 @@
 """What every engine offers, and how rows are cut into chunks of bounded memory."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
+from attrs import evolve
+
 from ollaya.layouts.base import Tokenizer
-from ollaya.layouts.passes import Images, Outputs, Row
+from ollaya.layouts.passes import Outputs, Pass, Row, RowOutput
 
 # Raises `Abandoned` once nobody waits for the result.
 Check = Callable[[], None]
@@ -15,9 +17,27 @@ class Engine(Protocol):
     @property
     def tokenizer(self) -> Tokenizer | None: ...
 
-    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs: ...
+    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+        """Return the outputs of all the passes' rows. The passes have the same images, if any."""
 
     def close(self) -> None: ...
+
+
+class WholeRows:
+    """The passes' distinct rows with their prefixes' ids put in, for an engine that shares none."""
+
+    def __init__(self, passes: Sequence[Pass]) -> None:
+        self._whole = {
+            row: evolve(row, ids=[*each.prefix.ids, *row.ids]) if each.prefix.ids else row
+            for each in passes
+            for row in each.rows
+        }
+        self.rows = list(self._whole.values())
+
+    def outputs(self, by_whole_row: Mapping[Row, RowOutput], image_tokens: int = 0) -> Outputs:
+        """Return the outputs under the rows as the passes gave them."""
+        by_row = {row: by_whole_row[whole] for row, whole in self._whole.items()}
+        return Outputs(by_row, image_tokens)
 
 
 def chunks(

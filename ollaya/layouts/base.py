@@ -5,14 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, Protocol
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ollaya.core.answerable import compares_numbers, is_open_question
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.core.results import Unanswerable
-from ollaya.layouts.passes import Images, Pass, Row, RowOutput, Steps
+from ollaya.layouts.passes import Pass, Prefix, Row, RowOutput, Steps
 from ollaya.util.errors import InvalidRequest, Issue, TooManyOptions
 from ollaya.util.validation import Fault
 
@@ -165,6 +165,8 @@ class Encoding:
     rows: Iterable[Sequence[Row]]
     # llama.cpp: the prompt up to the last image, which holds no text of the user's.
     image_prompt: str = ""
+    # The ids that the rows start with, such as a decoder's instructions and the state.
+    shared: Sequence[int] = ()
 
 
 class OnePass(Layout):
@@ -182,20 +184,40 @@ class OnePass(Layout):
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         encoding = self.encode(job, tokenizers[MAIN])
-        by_question: list[Sequence[Row]] = []
+        prefix = Prefix(list(encoding.shared), job.images, encoding.image_prompt)
+        by_question: list[list[Row]] = []
+        # Rarely, a question's first token merges with the last of those that are shared.
+        unshared: list[Row] = []
 
         def rows() -> Iterator[Row]:
             for question, group in zip(job.questions, encoding.rows, strict=True):
                 self.check_rows(job, question, group)
-                by_question.append(group)
-                yield from group
+                by_question.append([])
+                for whole in group:
+                    row = _after(prefix.ids, whole)
+                    by_question[-1].append(row or whole)
+                    if row:
+                        yield row
+                    else:
+                        unshared.append(whole)
 
-        outputs = yield Pass(MAIN, rows(), Images(job.images, encoding.image_prompt))
+        by_row = (yield Pass(MAIN, rows(), prefix)).by_row
+        if unshared:
+            more = (yield Pass(MAIN, unshared, prefix._replace(ids=()))).by_row
+            by_row = {**by_row, **more}
         readings = [
-            self.read(question, [outputs.by_row[row] for row in group])
+            self.read(question, [by_row[row] for row in group])
             for question, group in zip(job.questions, by_question, strict=True)
         ]
         return Evaluation(readings, state_tokens=encoding.state_tokens)
+
+
+def _after(start: Sequence[int], row: Row) -> Row | None:
+    """Return what is left of the row after those ids, or None if it does not go on from them."""
+    if not start:
+        return row
+    rest = row.ids[len(start) :]
+    return evolve(row, ids=rest) if rest and row.ids[: len(start)] == start else None
 
 
 def refuse(question: Question, message: str, *field: str) -> InvalidRequest:
@@ -227,8 +249,3 @@ def fill(template: str, values: Mapping[str, str]) -> str:
 def check_template(template: str, *known: str) -> None:
     if unknown := set(_PLACEHOLDER.findall(template)) - set(known):
         raise Fault(f"a template names {{{min(unknown)}}}, which its rows do not have")
-
-
-def common_length(first: Sequence[int], second: Sequence[int]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))

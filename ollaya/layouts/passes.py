@@ -13,6 +13,7 @@ from attrs import frozen
 from ollaya.util.errors import OllayaError
 
 T = TypeVar("T")
+Asked = TypeVar("Asked")
 # One row's share of each of the layout's `outputs`.
 RowOutput = Sequence[Sequence[float]]
 
@@ -48,8 +49,6 @@ class PromptRow(Row):
 
     # The tokens whose logits are wanted.
     labels: Sequence[int]
-    # How many leading ids are the same for every question, and so need computing only once.
-    shared: int
 
 
 @frozen(eq=False, kw_only=True)
@@ -59,24 +58,23 @@ class ImageRow(Row):
     place: int
 
 
-@frozen(eq=False, kw_only=True)
-class SeeingRow(Row):
-    """An id of `~n` stands for the nth of these embeddings, which are given end to end."""
+class Prefix(NamedTuple):
+    """What comes before every row of a pass. An engine that can do so computes it only once."""
 
-    vectors: Sequence[float]
-
-
-class Images(NamedTuple):
-    encoded: Sequence[str] = ()
-    # llama.cpp: the prompt up to the last image.
-    prompt: str = ""
+    ids: Sequence[int] = ()
+    # In base64. They come before the ids.
+    images: Sequence[str] = ()
+    # llama.cpp: the prompt up to the last image, which holds no text of the user's.
+    image_prompt: str = ""
+    # An id of `~n` stands for the nth of these embeddings, which are given end to end.
+    vectors: Sequence[float] = ()
 
 
 class Pass(NamedTuple):
     network: str
     # Read once. Make it lazy, so that a request past a limit is refused before it is laid out.
     rows: Iterable[Row]
-    images: Images = Images()
+    prefix: Prefix = Prefix()
     # The layout keeps these outputs for later jobs. They are left out of `usage`, which would
     # otherwise depend on the requests that came before.
     is_kept: bool = False
@@ -92,8 +90,10 @@ class Outputs(NamedTuple):
 Steps = Generator[Pass, Outputs, T]
 
 
-def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
-    """Runs generators together, merging the passes that differ only in their rows."""
+def interleaved(
+    all_steps: Sequence[Steps[T]], group_of: Callable[[Pass], object]
+) -> Generator[list[Pass], Outputs, list[T]]:
+    """Run generators together. Yield the waiting passes of one group at a time."""
     results: dict[int, T] = {}
     waiting: dict[int, Pass] = {}
 
@@ -106,11 +106,10 @@ def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
     for place, steps in enumerate(all_steps):
         advance(place, steps.send, None)
     while waiting:
-        kind = next(iter(waiting.values()))._replace(rows=())
-        alike = [place for place, asked in waiting.items() if asked._replace(rows=()) == kind]
-        rows = chain.from_iterable([waiting.pop(place).rows for place in alike])
+        group = group_of(next(iter(waiting.values())))
+        alike = [place for place, asked in waiting.items() if group_of(asked) == group]
         try:
-            outputs = yield kind._replace(rows=rows)
+            outputs = yield [waiting.pop(place) for place in alike]
         except OllayaError as error:
             for place in alike:
                 advance(place, all_steps[place].throw, error)
@@ -118,6 +117,15 @@ def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
             for place in alike:
                 advance(place, all_steps[place].send, outputs)
     return [results[place] for place in range(len(all_steps))]
+
+
+def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
+    """Run generators together as one, merging the passes that differ only in their rows."""
+
+    def merged(passes: list[Pass]) -> Pass:
+        return passes[0]._replace(rows=chain.from_iterable(each.rows for each in passes))
+
+    return _altered(interleaved(all_steps, lambda asked: asked._replace(rows=())), merged)
 
 
 def on_network(network: str, steps: Steps[T]) -> Steps[T]:
@@ -130,21 +138,33 @@ def under_prefix(prefix: str, steps: Steps[T]) -> Steps[T]:
     return _altered(steps, lambda asked: asked._replace(network=prefix + asked.network))
 
 
-def watching(steps: Steps[T], note: Callable[[Row], None]) -> Steps[T]:
-    """The same steps, with `note` called on each row that counts as `usage`, as it is read."""
+def watching(steps: Steps[T], note: Callable[[int], None]) -> Steps[T]:
+    """Return the same steps, which tell `note` the length of each row that counts as `usage`."""
 
-    def noted(rows: Iterable[Row]) -> Iterator[Row]:
+    def noted(asked: Pass) -> Iterator[Row]:
         seen = set()
-        for row in rows:
+        for row in asked.rows:
             if row not in seen:
                 seen.add(row)
-                note(row)
+                note(len(asked.prefix.ids) + len(row.ids))
             yield row
 
-    return _altered(steps, lambda p: p if p.is_kept else p._replace(rows=noted(p.rows)))
+    return _altered(
+        steps, lambda asked: asked if asked.is_kept else asked._replace(rows=noted(asked))
+    )
 
 
-def _altered(steps: Steps[T], alter: Callable[[Pass], Pass]) -> Steps[T]:
+def common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
+def common_start(lines: Sequence[Sequence[int]]) -> Sequence[int]:
+    """Return the ids that all lines start with, leaving each at least one of its own."""
+    return lines[0][: min(min(common_length(lines[0], ids), len(ids) - 1) for ids in lines)]
+
+
+def _altered(steps: Generator[Asked, Outputs, T], alter: Callable[[Asked], Pass]) -> Steps[T]:
     try:
         asked = next(steps)
         while True:

@@ -12,7 +12,7 @@ from attrs import evolve
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.questions import Question
 from ollaya.layouts.base import Layout, Tokenizers
-from ollaya.layouts.passes import Row, Steps, side_by_side, watching
+from ollaya.layouts.passes import Steps, side_by_side, watching
 from ollaya.util import limits
 from ollaya.util.errors import InputTooLong, Issue
 
@@ -50,9 +50,9 @@ def _first_window(layout: Layout, jobs: Sequence[Job], tokenizers: Tokenizers) -
     """It shows what all will cost, so that a request past the limit is refused at once."""
     tokens = 0
 
-    def note(row: Row) -> None:
+    def note(length: int) -> None:
         nonlocal tokens
-        if (tokens := tokens + len(row.ids) * len(jobs)) > limits.REQUEST_TOKENS:
+        if (tokens := tokens + length * len(jobs)) > limits.REQUEST_TOKENS:
             message = (
                 f"over the state's {len(jobs):,} windows they make more than "
                 f"{limits.REQUEST_TOKENS:,} tokens, which is the limit"

@@ -5,5 +5,6 @@ reads an output from those states. The daemon reads their fields, so those files
 inside the methods that build. The builder itself runs only in the process that writes a graph.
 """
 
-# Part of every cached graph's key: raise it with any change to what the builder writes.
+# Part of every cached graph's key: raise it with any change to what the builder writes for all
+# families. For a change to one family, raise that family's `revision`.
 BUILDER_VERSION = 3

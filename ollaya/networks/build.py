@@ -19,5 +19,8 @@ def write_graph(
 ) -> None:
     with weights_path.open("wb") as weights:
         graph = Graph(weights, weights_path.name)
-        outputs = arch.head.build(Layers(graph, checkpoint, precision, max_length), arch.backbone)
+        net = Layers(graph, checkpoint, precision, max_length)
+        outputs = arch.head.build(net, arch.backbone)
+        if arch.backbone.is_causal:
+            outputs["state"] = graph.op("Concat", *net.packing.saved, axis=0)
     graph_path.write_bytes(graph.finish(outputs))

@@ -1,6 +1,6 @@
 """The inputs that every built graph shares: all rows' tokens in one matrix, without padding.
 
-`Packing` is the graph's side, and `engines.built_graph` fills the inputs in.
+`Packing` is the graph's side, and `backends.onnx` fills the inputs in.
 """
 
 from functools import cached_property
@@ -27,6 +27,8 @@ class Packing:
         # By number of heads, so that the layers share them.
         self._split_indices: dict[int, Value] = {}
         self._merge_indices: dict[int, Value] = {}
+        # The parts of the `state` output, in the order of `past`.
+        self.saved: list[Value] = []
 
     @cached_property
     def positions(self) -> Value:
@@ -67,6 +69,28 @@ class Packing:
         return self._graph.input("last", np.int64, "rows")
 
     @cached_property
+    def past(self) -> Value:
+        """A causal graph's keys and values of the tokens before every row, which may be none."""
+        return self._graph.input("past", np.float32, "parts", "heads", "past_tokens", "head_width")
+
+    @cached_property
+    def _saved_tokens(self) -> Value:
+        """[1]: how many tokens of the first row go into the `state` output."""
+        return self._graph.input("saved_tokens", np.int64, "one")
+
+    def after_past(self, part: Value) -> Value:
+        """Return [heads, rows, length, width] keys or values, after the next part of `past`."""
+        earlier = self.past.take(len(self.saved)).unsqueeze(1)
+        self.saved.append(part.take(0, axis=1).slice(1, 0, self._saved_tokens).unsqueeze(0))
+        for_each_row = earlier.op("Expand", self._graph.integers([1, self.slots.size(0), 1, 1]))
+        return for_each_row.op("Concat", part, axis=2)
+
+    def causal_bias(self) -> Value:
+        """Return a bias that hides the padding and later tokens, and none of the past."""
+        within_rows = self.hiding(self.distances.op("Greater", 0))
+        return within_rows.op("Pad", self._graph.integers([0, 0, self.past.size(2), 0, 0, 0]))
+
+    @cached_property
     def key_bias(self) -> Value:
         """[rows, 1, length]: added to attention scores, it hides the padding."""
         return ((self.mask - 1.0) * -_MASKED).unsqueeze(1)
@@ -77,12 +101,15 @@ class Packing:
         places = self._graph.op("Range", 0, self.length.op("Squeeze"), 1)
         return places.unsqueeze(0) - places.unsqueeze(1)
 
-    def rotary_angles(self, head_width: int, theta: float, max_length: int) -> list[Value]:
+    def rotary_angles(
+        self, head_width: int, theta: float, max_length: int, start: Value | None = None
+    ) -> list[Value]:
         """Each token's cosines and sines. The packed tokens then rotate as one long sequence."""
         exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
         frequencies = 1 / np.float32(theta) ** exponents
         angles = np.arange(max_length, dtype=np.float32)[:, None] * frequencies
-        return [self._graph.value(wave(angles)).take(self.positions) for wave in (np.cos, np.sin)]
+        positions = self.positions + start if start else self.positions
+        return [self._graph.value(wave(angles)).take(positions) for wave in (np.cos, np.sin)]
 
     def per_token(self, per_id: Value) -> Value:
         """[ids, width] to [tokens, width]. What precedes the first attention needs only the ids."""

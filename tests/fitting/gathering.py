@@ -4,10 +4,11 @@ import sqlite3
 from array import array
 from contextlib import closing
 
+from ollaya.backends.engine import WholeRows
 from ollaya.core.cleaning import clean
 from ollaya.core.jobs import Job
 from ollaya.core.modes import Overflow
-from ollaya.layouts.passes import Outputs, side_by_side
+from ollaya.layouts.passes import Outputs, Pass, side_by_side
 from ollaya.pipeline.local import LocalModel
 from tests.fitting.weights import Found
 from tests.support import real
@@ -28,11 +29,11 @@ class RememberingEngine:
             "CREATE TABLE IF NOT EXISTS outputs (ids BLOB PRIMARY KEY, output BLOB)"
         )
 
-    def run(self, rows, images, check):
-        keys = {row: array("i", row.ids).tobytes() for row in rows}
+    def run(self, passes, check):
+        keys = {row: array("i", row.ids).tobytes() for row in WholeRows(passes).rows}
         missing = {key: row for row, key in keys.items() if not self._look_up(key)}
         if missing:
-            by_row = self._engine.run(list(missing.values()), images, check).by_row
+            by_row = self._engine.run([Pass("", missing.values())], check).by_row
             new = [(key, array("f", by_row[row][0]).tobytes()) for key, row in missing.items()]
             with self._table:
                 self._table.executemany("REPLACE INTO outputs VALUES (?, ?)", new)
@@ -78,7 +79,6 @@ def _run(steps, engines):
     try:
         asked = next(steps)
         while True:
-            rows = list(dict.fromkeys(asked.rows))
-            asked = steps.send(engines[asked.network].run(rows, asked.images, lambda: None))
+            asked = steps.send(engines[asked.network].run([asked], lambda: None))
     except StopIteration as done:
         return done.value

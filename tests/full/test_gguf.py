@@ -3,23 +3,31 @@
 import importlib
 import json
 import shutil
+from contextlib import closing
 
+import llama_cpp
 import pytest
 import torch
 import transformers
 
+import ollaya
 from ollaya.backends.llama import library as llama
+from ollaya.backends.llama.engine import LlamaEngine, open_engine
+from ollaya.backends.llama.header import cache_bytes
 from ollaya.backends.llama.vocabulary import Vocabulary
+from ollaya.core.hardware import CPU
 from ollaya.core.jobs import Job
 from ollaya.core.questions import Question, Questions
 from ollaya.layouts.decoders import winnow
+from ollaya.models.recipe import Recipe
 from ollaya.sources import library
+from ollaya.store.manifest import Kind
 from ollaya.tuning import metrics
 from ollaya.util.errors import InvalidRequest
 from ollaya.util.validation import validate
 from tests.support import clothes, pictures, real, released
 from tests.support.servers import Server
-from tests.support.stores import QUESTIONS, store_at
+from tests.support.stores import QUESTIONS, add_recipe, store_at
 
 TICKET = "I was charged twice this month. Please refund the second charge."
 
@@ -120,6 +128,44 @@ def test_an_answer_is_the_same_whatever_is_cached(imported):
     ).error == (422, "INVALID_REQUEST")
 
 
+@pytest.mark.parametrize("plan", ["prefix", "cold"])
+def test_a_long_state_is_computed_once_for_five_questions(imported, plan, monkeypatch):
+    store = store_at(imported.models)
+    base = store.model(store.settings.name("text"))
+    decision = base.decision | {"llama": base.decision["llama"] | {"plan": plan}}
+    files = base.manifest.all(Kind.GGUF)
+    add_recipe(
+        store, plan, lambda: Recipe(base.documents[Kind.CONFIG], files, {Kind.DECISION: decision})
+    )
+    decoded, decode = [], LlamaEngine._decode
+
+    def counting(engine, ids, *more, **options):
+        decoded.extend(ids)
+        decode(engine, ids, *more, **options)
+
+    monkeypatch.setattr(LlamaEngine, "_decode", counting)
+    fruits = ["apple", "pear", "plum", "fig", "lime"]
+    asked = {each: {"type": "noul", "instructions": f"Is it a {each}?"} for each in fruits}
+    state = "I picked a ripe plum. " * 170
+    with ollaya.load(plan, models=store.root) as model:
+        together = model.decide(state, asked, extras=["logits"])
+        assert together.usage.input_tokens > 5 * 1000
+        assert len(decoded) < together.usage.input_tokens / 5 + 100
+        model.decide("something else", asked)
+        alone = model.decide(state, {"lime": asked["lime"]}, extras=["logits"])
+    assert alone.answers["lime"] == together.answers["lime"]
+
+
+def test_the_estimate_of_the_cache_is_what_llama_cpp_keeps(imported):
+    store = store_at(imported.models)
+    model = store.model(store.settings.name("text"))
+    with closing(open_engine(store, model, CPU)) as engine:
+        engine._decode([100] * 400, 0, lambda: None, wants_logits=True)
+        kept = llama_cpp.llama_state_seq_get_size(engine._context, 0)
+    path = store.blob_path(model.manifest.first(Kind.GGUF))
+    assert cache_bytes(path, 400) == pytest.approx(kept, rel=0.01)
+
+
 def test_five_kinds_of_clothes_without_tiles(imported):
     found = clothes.outcomes(imported, "whole", "test", clothes.FIVE, 2, nouls=False)["choice"]
     assert metrics.accuracy(found) >= 0.75
@@ -167,8 +213,6 @@ def test_a_gguf_from_the_hub_by_its_quantisation(registry, start_server):
 def test_winnows_layout_runs_on_the_engine(imported, tmp_path):
     """With SmolVLM's weights and labels, since Winnow's own are gigabytes."""
     from ollaya.models.recipe import Recipe
-    from ollaya.store.manifest import Kind
-    from tests.support.stores import add_recipe
 
     store = store_at(imported.models)
     base = store.model(store.settings.name("vision"))

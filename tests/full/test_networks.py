@@ -11,7 +11,7 @@ import transformers
 import ollaya
 from ollaya.backends.loaded import LoadedModel
 from ollaya.core.jobs import Job
-from ollaya.layouts.passes import Images, Row
+from ollaya.layouts.passes import Pass, Row
 from ollaya.pipeline.local import LocalModel
 from ollaya.runner.preparing import built_graph
 from ollaya.sources import library
@@ -35,7 +35,7 @@ def outputs(store, name, lengths, most=512, first=1):
     rows = [
         Row([first, *words[i : i + min(length, most) - 2], 2]) for i, length in enumerate(lengths)
     ]
-    by_row = engine.run(rows, Images(), lambda: None).by_row
+    by_row = engine.run([Pass("main", rows)], lambda: None).by_row
     engine.close()
     return [(torch.tensor([row.ids]), np.array(by_row[row][0])) for row in rows]
 

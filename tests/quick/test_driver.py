@@ -10,7 +10,7 @@ from ollaya.backends.loaded import LoadedModel
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.questions import Questions
 from ollaya.layouts.base import Layout
-from ollaya.layouts.passes import Images, Pass, Row
+from ollaya.layouts.passes import Pass, Prefix, Row
 from ollaya.runner.preparing import built_graph
 from ollaya.store.progress import Progress
 from ollaya.util.errors import Abandoned, InputTooLong, InvalidRequest, StateTruncated
@@ -32,7 +32,7 @@ class NearestThenJudged(Layout):
         words = tokenizers["encoder"].encode_plain
         ids = words(job.state)
         state, options = Row(ids[:50], len(ids) > 50), [Row(words(text)) for text in OPTIONS]
-        vectors = (yield Pass("encoder", [state, *options], Images(job.images))).by_row
+        vectors = (yield Pass("encoder", [state, *options], Prefix(images=job.images))).by_row
         logits = [sum(map(float.__mul__, vectors[state][0], vectors[o][0])) for o in options]
         nearest = sorted(range(len(options)), key=logits.__getitem__)[-2:]
         pairs = {place: Row([1, *state.ids, 2, *options[place].ids, 2]) for place in nearest}
@@ -46,11 +46,11 @@ class Watched:
     def __init__(self, engine):
         self.tokenizer, self._engine, self.passes = engine.tokenizer, engine, []
 
-    def run(self, rows, images, check):
-        if images.encoded:
+    def run(self, passes, check):
+        if passes[0].prefix.images:
             raise InvalidRequest("a bad image")
-        self.passes.append(len(rows))
-        return self._engine.run(rows, images, check)
+        self.passes.append(sum(len(each.rows) for each in passes))
+        return self._engine.run(passes, check)
 
 
 @pytest.fixture

@@ -47,6 +47,14 @@ def rows(layout, state, question, tokenizer=Words, images=()):
     return next(iter(layout.encode(job, tokenizer).rows))
 
 
+def first_pass(layout, state, question):
+    """The text of a decoder's prefix, and its one row."""
+    job = Job("m", state, validate({"q": question}, Questions))
+    asked = next(layout.decide(job, {"main": Characters}))
+    (row,) = asked.rows
+    return "".join(asked.prefix.ids), row
+
+
 def texts(found):
     return [" ".join(map(str, row.ids)) for row in found]
 
@@ -191,10 +199,10 @@ def test_winnow_writes_json_as_its_authors_do():
 
 
 def test_winnow_shares_the_state_and_cuts_it_to_its_budget():
-    (row,) = rows(library_layout("winnow:e4b", max_state_tokens=4), "abcdefgh", TEAM, Characters)
-    assert "".join(row.ids[: row.shared]).endswith('user\nState:\n"abc\n')
+    prefix, row = first_pass(library_layout("winnow:e4b", max_state_tokens=4), "abcdefgh", TEAM)
+    assert prefix.endswith('user\nState:\n"abc\n')
     assert (
-        "".join(row.ids[row.shared :])
+        "".join(row.ids)
         == '\nQuestion: "Which team?"\nOptions:\nA: "billing: refunds"\nB: "other"\n'
         "Return the correct letter label.<turn|>\n<|turn>model\nAnswer:\n"
     )
@@ -219,10 +227,10 @@ def test_llm_logits_lists_yes_first_and_answers_false_first():
         }
     )
     question = {"type": "noul", "instructions": "Is it?", "criteria": {"false": "never"}}
-    (row,) = rows(layout, "x", question, Characters)
-    assert "".join(row.ids[: row.shared]) == f"<s>{SYSTEM}<u>State:\nx\n\nQuestion: "
+    prefix, row = first_pass(layout, "x", question)
+    assert prefix == f"<s>{SYSTEM}<u>State:\nx\n\nQuestion: "
     assert (
-        "".join(row.ids[row.shared :]) == "Is it?\nOptions:\nA. Yes\nB. No: "
+        "".join(row.ids) == "Is it?\nOptions:\nA. Yes\nB. No: "
         "never\nAnswer with the label of the correct option only.<a>"
     )
     assert layout.read(validate({"q": question}, Questions)[0], [[[7.0, 3.0]]]).logits == [3.0, 7.0]

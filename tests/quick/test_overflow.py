@@ -78,8 +78,8 @@ class Recorder:
     def __init__(self):
         self.tokenizer, self.passes = self, []
 
-    def run(self, rows, images, check):
-        self.passes.append(len(rows))
+    def run(self, passes, check):
+        self.passes.append(sum(len(each.rows) for each in passes))
         return Outputs({})
 
 

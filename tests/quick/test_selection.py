@@ -43,7 +43,7 @@ class Engine:
     def tokenizer(self):
         return self
 
-    def run(self, rows, images, check):
+    def run(self, passes, check):
         return Outputs({})
 
 

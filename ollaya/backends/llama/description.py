@@ -40,9 +40,6 @@ def describe(path: Path) -> JsonObject:
         _refuse(f"llama.cpp cannot load it: {error}")
     vocabulary, metadata = Vocabulary(model), _metadata(model)
     context = min(_CONTEXT, llama_cpp.llama_model_n_ctx_train(model) or _CONTEXT)
-    cannot_roll_back = llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(
-        model
-    )
     decision = {
         "engine": "llama",
         "family": "llm-logits",
@@ -54,7 +51,7 @@ def describe(path: Path) -> JsonObject:
         "llama": {
             "n_ctx": context,
             "swa_full": any(key.endswith(".attention.sliding_window") for key in metadata),
-            "plan": "cold" if cannot_roll_back else "prefix",
+            "plan": "cold" if library.has_recurrent_state(model) else "prefix",
         },
     }
     parameters = llama_cpp.llama_model_n_params(model)

@@ -1,9 +1,10 @@
 """Runs prompts on llama.cpp, computing the state's prefix once for all questions."""
 
+import ctypes
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import llama_cpp
 
@@ -13,7 +14,7 @@ from ollaya.backends.llama.vision import Projector
 from ollaya.backends.llama.vocabulary import Vocabulary
 from ollaya.core.hardware import Device
 from ollaya.layouts.decoders.prompted import LlamaSettings, Prompted
-from ollaya.layouts.passes import Images, Outputs, PromptRow, Row, RowOutput
+from ollaya.layouts.passes import Outputs, Pass, PromptRow, Row, RowOutput
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.store.manifest import Kind
@@ -21,6 +22,14 @@ from ollaya.store.store import damaged
 from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
 
 _BATCH, _MICRO_BATCH = 2048, 512
+
+
+class _Saved(NamedTuple):
+    """A point that the context can go back to."""
+
+    position: int
+    # A copy of the context's memory, where that cannot be rolled back.
+    state: Any = None
 
 
 def open_engine(store: ModelStore, model: Model, device: Device) -> Engine:
@@ -52,8 +61,9 @@ class LlamaEngine:
         self._model, self._settings = model, settings
         self._context: Any = None
         self.projector: Projector | None = None
-        # The tokens that the cache holds after any images. None: it holds nothing usable.
-        self._cached: list[int] | None = None
+        # The last prefix's ids, after any images, and where they end.
+        self._last_prefix: tuple[list[int], _Saved] | None = None
+        self._can_roll_back = settings.plan == "prefix" and not library.has_recurrent_state(model)
         self._batch = llama_cpp.llama_batch_init(_MICRO_BATCH, 0, 1)
         try:
             self.tokenizer = Vocabulary(model)
@@ -63,27 +73,25 @@ class LlamaEngine:
             raise
         self._memory = llama_cpp.llama_get_memory(self._context)
 
-    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
-        if not images.encoded:
-            return Outputs({row: self._read(row, 0, check) for row in rows})
+    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+        prefix = passes[0].prefix
+        if not prefix.images:
+            return Outputs(self._read(passes, _Saved(0), check))
         assert self.projector
-        with self.projector.tokenize(
-            images, bool(self.tokenizer.start), _MICRO_BATCH, check
-        ) as prompt:
-            if prompt.positions + max(len(row.ids) for row in rows) >= self._settings.n_ctx:
+        adds_start = bool(self.tokenizer.start)
+        with self.projector.tokenize(prefix, adds_start, _MICRO_BATCH, check) as prompt:
+            longest = max(len(each.prefix.ids) + len(r.ids) for each in passes for r in each.rows)
+            if prompt.positions + longest >= self._settings.n_ctx:
                 message = (
                     f"the images take {prompt.positions:,} tokens and the text no longer fits; "
                     "send fewer or smaller ones"
                 )
                 raise InvalidRequest.of(Issue((), message))
             try:
-                by_row = {}
-                for index, row in enumerate(rows):
-                    if index == 0 or self._settings.plan == "cold":
-                        self._clear()
-                        decode = partial(self._decode, check=check, wants_logits=False)
-                        prompt.evaluate(self._context, _BATCH, decode, check)
-                    by_row[row] = self._read(row, prompt.positions, check)
+                self._clear()
+                decode = partial(self._decode, check=check, wants_logits=False)
+                prompt.evaluate(self._context, _BATCH, decode, check)
+                by_row = self._read(passes, self._save(prompt.positions), check)
                 return Outputs(by_row, prompt.positions)
             finally:
                 self._clear()
@@ -105,23 +113,45 @@ class LlamaEngine:
         parameters.op_offload = on_gpu
         return library.opened(llama_cpp.llama_init_from_model, self._model, parameters)
 
-    def _read(self, row: Row, start: int, check: Check) -> RowOutput:
-        """`start` positions hold images. The split is the row's own, whatever else is cached."""
-        assert isinstance(row, PromptRow)
-        shared = row.ids[: row.shared] if self._settings.plan == "prefix" else []
-        is_cached, self._cached = self._cached == shared and bool(shared), None
-        if not (
-            is_cached and llama_cpp.llama_memory_seq_rm(self._memory, 0, start + len(shared), -1)
-        ):
-            if not start:
-                self._clear()
-            elif self._settings.plan == "prefix":
-                llama_cpp.llama_memory_seq_rm(self._memory, 0, start, -1)
-            self._decode(shared, start, check, wants_logits=False)
-        self._decode(row.ids[len(shared) :], start + len(shared), check, wants_logits=True)
-        self._cached = shared
-        logits = llama_cpp.llama_get_logits_ith(self._context, -1)
-        return [[logits[label] for label in row.labels]]
+    def _read(self, passes: Sequence[Pass], start: _Saved, check: Check) -> dict[Row, RowOutput]:
+        """Return each row's label logits. The context holds any images, up to `start`."""
+        by_row: dict[Row, RowOutput] = {}
+        for asked in passes:
+            after_prefix = self._compute_prefix(list(asked.prefix.ids), start, check)
+            for row in asked.rows:
+                assert isinstance(row, PromptRow)
+                self._restore(after_prefix)
+                self._decode(row.ids, after_prefix.position, check, wants_logits=True)
+                logits = llama_cpp.llama_get_logits_ith(self._context, -1)
+                by_row[row] = [[logits[label] for label in row.labels]]
+        return by_row
+
+    def _compute_prefix(self, ids: list[int], start: _Saved, check: Check) -> _Saved:
+        if not self._last_prefix or self._last_prefix[0] != ids:
+            self._last_prefix = None
+            self._restore(start)
+            self._decode(ids, start.position, check, wants_logits=False)
+            self._last_prefix = ids, self._save(start.position + len(ids))
+        return self._last_prefix[1]
+
+    def _save(self, position: int) -> _Saved:
+        if self._can_roll_back or not position:
+            return _Saved(position)
+        state = (ctypes.c_uint8 * llama_cpp.llama_state_seq_get_size(self._context, 0))()
+        llama_cpp.llama_state_seq_get_data(self._context, state, len(state), 0)
+        return _Saved(position, state)
+
+    def _restore(self, saved: _Saved) -> None:
+        if saved.position and saved.state is None:
+            is_restored = llama_cpp.llama_memory_seq_rm(self._memory, 0, saved.position, -1)
+        else:
+            llama_cpp.llama_memory_clear(self._memory, False)
+            is_restored = saved.state is None or llama_cpp.llama_state_seq_set_data(
+                self._context, saved.state, len(saved.state), 0
+            )
+        if not is_restored:
+            self._clear()
+            raise InferenceFailed("llama.cpp could not go back to the end of the state")
 
     def _decode(self, ids: list[int], position: int, check: Check, *, wants_logits: bool) -> None:
         """A micro-batch at a time, which is how llama.cpp would cut it, so that work can stop."""
@@ -138,5 +168,5 @@ class LlamaEngine:
                 raise InferenceFailed(f"llama.cpp failed to decode, with status {status}")
 
     def _clear(self) -> None:
-        self._cached = None
+        self._last_prefix = None
         llama_cpp.llama_memory_clear(self._memory, False)

@@ -57,6 +57,10 @@ def load_model(path: Path, gpu_index: int | None = None, *, header_only: bool = 
     return opened(llama_cpp.llama_model_load_from_file, bytes(path), parameters)
 
 
+def has_recurrent_state(model: Any) -> bool:
+    return bool(llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model))
+
+
 def gpu_backend() -> Backend | None:
     if not llama_cpp.llama_supports_gpu_offload():
         return None

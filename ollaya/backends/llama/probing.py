@@ -15,8 +15,9 @@ from ollaya.backends.llama.engine import LlamaEngine
 from ollaya.core.jobs import Job
 from ollaya.core.questions import Questions
 from ollaya.layouts import LAYOUTS
+from ollaya.layouts.base import MAIN
 from ollaya.layouts.decoders.prompted import Prompted
-from ollaya.layouts.passes import Images, PromptRow
+from ollaya.layouts.passes import Pass, PromptRow
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate
 
@@ -70,7 +71,7 @@ class Prober:
         assert isinstance(row, PromptRow)
         if (key := tuple(row.ids)) not in self._shares:
             whole = evolve(row, labels=self._everything)
-            (logits,) = self._engine.run([whole], Images(), lambda: None).by_row[whole]
+            (logits,) = self._engine.run([Pass(MAIN, [whole])], lambda: None).by_row[whole]
             weights = np.exp(np.array(logits) - max(logits))
             self._shares[key] = (weights / weights.sum()).tolist()
         return layout.read(job.questions[0], [[[self._shares[key][i] for i in row.labels]]]).logits

@@ -13,7 +13,7 @@ from ollaya.backends.engine import Check
 from ollaya.backends.images import pixels, size_within
 from ollaya.backends.llama import library
 from ollaya.backends.llama.vocabulary import Vocabulary
-from ollaya.layouts.passes import Images
+from ollaya.layouts.passes import Prefix
 from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue
 from ollaya.util.imagefiles import open_images
 
@@ -89,11 +89,11 @@ class Projector:
 
     @contextmanager
     def tokenize(
-        self, images: Images, add_bos: bool, micro_batch: int, check: Check
+        self, prefix: Prefix, add_bos: bool, micro_batch: int, check: Check
     ) -> Iterator[ImagePrompt]:
         with ExitStack() as stack:
             bitmaps = []
-            for image in open_images(images.encoded):
+            for image in open_images(prefix.images):
                 size = image.upright_size if self._tiles else size_within(image, _UNTILED_SIDE)
                 values = pixels(image, size, "lanczos", check)
                 data = values.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
@@ -101,7 +101,7 @@ class Projector:
                 stack.callback(mtmd_cpp.mtmd_bitmap_free, bitmaps[-1])
             chunks = mtmd_cpp.mtmd_input_chunks_init()
             stack.callback(mtmd_cpp.mtmd_input_chunks_free, chunks)
-            opening = images.prompt.encode()
+            opening = prefix.image_prompt.encode()
             text = mtmd_cpp.mtmd_input_text(opening, len(opening), add_bos, True)
             array = (mtmd_cpp.mtmd_bitmap_p_ctypes * len(bitmaps))(*bitmaps)
             if mtmd_cpp.mtmd_tokenize(

@@ -23,7 +23,7 @@ _SEAL_FILE = "seal.json"
 def folder_name(network: Network, precision: Precision) -> str:
     """Models that have the same network share its graph, whatever else differs."""
     inputs = [
-        BUILDER_VERSION,
+        BUILDER_VERSION + (network.architecture.backbone.revision if network.architecture else 0),
         precision is Precision.INT8 and machine.sums_int8_pairs_narrowly(),
         network.layout.context_length,
         network.layout.reads_special_tokens,

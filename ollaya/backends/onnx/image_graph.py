@@ -9,7 +9,7 @@ from ollaya.backends.engine import Check
 from ollaya.backends.images import pixels
 from ollaya.backends.onnx.session import Session, split_by_row
 from ollaya.layouts.encoders.image_encoder import Sight
-from ollaya.layouts.passes import ImageRow, Images, Outputs, Row, RowOutput
+from ollaya.layouts.passes import ImageRow, Outputs, Pass, Row, RowOutput
 from ollaya.util.imagefiles import ImageFile, open_images
 
 
@@ -19,12 +19,12 @@ class ImageGraph:
     def __init__(self, layout: Sight, session: Session) -> None:
         self._layout, self._session = layout, session
 
-    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
-        files = open_images(images.encoded)
+    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+        files = open_images(passes[0].prefix.images)
         by_row: dict[Row, RowOutput] = {}
         # Each window of a long state has a row of its own for the same image.
         by_place: dict[int, RowOutput] = {}
-        for row in rows:
+        for row in (row for each in passes for row in each.rows):
             assert isinstance(row, ImageRow)
             if row.place not in by_place:
                 check()

@@ -5,6 +5,7 @@ from pathlib import Path
 from ollaya.backends.engine import Engine
 from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.built_graph import BuiltGraph
+from ollaya.backends.onnx.decoder_graph import DecoderGraph
 from ollaya.backends.onnx.placement import has_many_rows
 from ollaya.backends.onnx.pool import Team
 from ollaya.backends.onnx.published_graph import PublishedGraph
@@ -53,6 +54,9 @@ def open_engine(
     if built:
         vocabulary = built / graph_cache.VOCABULARY_FILE
         tokenizer = Unigram(vocabulary) if vocabulary.exists() else file_tokenizer()
+        if network.architecture and network.architecture.backbone.is_causal:
+            session = Session(built / graph_cache.GRAPH_FILE, device, threads, ours=True)
+            return DecoderGraph(store, network, session, tokenizer, device)
         team = Team(built, device, threads, has_many_rows=has_many_rows(model, network))
         return BuiltGraph(store, network, team, tokenizer, device, precision)
     if isinstance(layout, DeciderVision):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ollaya.backends.engine import Check, chunks
+from ollaya.backends.engine import Check, WholeRows, chunks
 from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
 from ollaya.layouts.base import Layout, Padding, Tokenizer
-from ollaya.layouts.passes import Images, MarkedRow, Outputs, Row, RowOutput
+from ollaya.layouts.passes import MarkedRow, Outputs, Pass, Row, RowOutput
 
 BATCH_TOKENS = 8192
 # Laya's graphs were exported for at most 512 rows.
@@ -23,10 +23,11 @@ class PublishedGraph:
     def __init__(self, layout: Layout, session: Session, tokenizer: Tokenizer) -> None:
         self.tokenizer, self._layout, self._session = tokenizer, layout, session
 
-    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+        whole = WholeRows(passes)
         by_row: dict[Row, RowOutput] = {}
         batches = list(
-            chunks(rows, BATCH_TOKENS, max(_MIN_ROW_TOKENS, self._layout.padding.multiple))
+            chunks(whole.rows, BATCH_TOKENS, max(_MIN_ROW_TOKENS, self._layout.padding.multiple))
         )
         for batch in batches:
             check()
@@ -34,7 +35,7 @@ class PublishedGraph:
             by_row |= split_by_row(
                 batch, self._session.run(self._layout.outputs, self._pad(batch), then_shrink=shrink)
             )
-        return Outputs(by_row)
+        return whole.outputs(by_row)
 
     def close(self) -> None:
         """The session holds nothing but memory."""

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.backends.engine import Check, chunks
+from ollaya.backends.engine import Check, WholeRows, chunks
 from ollaya.backends.images import pixels
 from ollaya.backends.onnx import patches
 from ollaya.backends.onnx.published_graph import BATCH_TOKENS, padded_length
 from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decoders.decider import DeciderVision
-from ollaya.layouts.passes import Images, Outputs, Row, RowOutput
+from ollaya.layouts.passes import Outputs, Pass, Row, RowOutput
 from ollaya.util.imagefiles import open_images
 
 
@@ -31,22 +31,23 @@ class VisionGraphs:
     ) -> None:
         self.tokenizer, self._layout, self._decoder, self._tower = tokenizer, layout, decoder, tower
 
-    def run(self, rows: Sequence[Row], images: Images, check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+        whole = WholeRows(passes)
         embeddings, cells, lead = (
             np.zeros((1, self._decoder.width_of("image_embeds")), np.float32),
             None,
             [],
         )
-        if images.encoded:
-            embeddings, cells = self._see(images.encoded, check)
+        if images := passes[0].prefix.images:
+            embeddings, cells = self._see(images, check)
             tokens = self._layout.tokens
             lead = [tokens.vision_start, *[tokens.image] * len(embeddings), tokens.vision_end]
         by_row: dict[Row, RowOutput] = {}
-        for batch in chunks(rows, BATCH_TOKENS, len(lead) + self._layout.chunk):
+        for batch in chunks(whole.rows, BATCH_TOKENS, len(lead) + self._layout.chunk):
             check()
             feeds = self._decoder_inputs(batch, lead, embeddings, cells)
             by_row |= split_by_row(batch, self._decoder.run(self._layout.outputs, feeds))
-        return Outputs(by_row, len(lead))
+        return whole.outputs(by_row, len(lead))
 
     def close(self) -> None:
         """The sessions hold nothing but memory."""

@@ -10,7 +10,7 @@ from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Layout, Tokenizer, Tokenizers, check_option_count, refuse
 from ollaya.layouts.decoders.plain_prompt import plain_question
 from ollaya.layouts.encoders.image_encoder import Sight
-from ollaya.layouts.passes import Pass, Row, SeeingRow, Steps
+from ollaya.layouts.passes import Pass, Prefix, Row, Steps, common_start
 from ollaya.layouts.state import StateTokens, as_lines
 
 VISION = "vision"
@@ -42,9 +42,10 @@ class SmolVlm(Layout):
         state = StateTokens.of(job, tokenizer.encode_plain(f"{space}{text}") if text else [])
         prompts = list(self._prompts(job, state, tokenizer))
         seen = yield from self.vision.look(job.images, VISION)
-        vectors = [value for image in seen for value in image]
-        rows = [SeeingRow(row.ids, row.truncated, vectors=vectors) for row in prompts]
-        by_row = (yield Pass(MAIN, rows)).by_row
+        shared = common_start([row.ids for row in prompts])
+        prefix = Prefix(shared, vectors=[value for image in seen for value in image])
+        rows = [Row(row.ids[len(shared) :], row.truncated) for row in prompts]
+        by_row = (yield Pass(MAIN, rows, prefix)).by_row
         readings = [
             Reading(_labels_of(question, by_row[row][0]))
             for question, row in zip(job.questions, rows, strict=True)

@@ -88,7 +88,7 @@ class DeciderSlots(OnePass):
             ]
             for question in job.questions
         )
-        return Encoding(len(state), rows)
+        return Encoding(len(state), rows, shared=context)
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
         if question.type != "score" or not self.isolated_levels:
@@ -179,6 +179,10 @@ class DeciderVision(DeciderSlots):
     @property
     def padding(self) -> Padding:
         return evolve(super().padding, multiple=self.chunk)
+
+    def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
+        # Its rows are tokenized again as a whole, so they need not start with the context's ids.
+        return evolve(super().encode(job, tokenizer), shared=())
 
     def _ids(
         self, context: list[int], asked: str, options: list[str], tokenizer: Tokenizer

@@ -6,13 +6,8 @@ from attrs import frozen
 
 from ollaya.core.jobs import Job, Reading
 from ollaya.core.questions import Question, as_text, labelled
-from ollaya.layouts.base import (
-    Encoding,
-    Tokenizer,
-    check_option_count,
-    common_length,
-)
-from ollaya.layouts.decoders.prompted import Labels, Prompted, image_heading
+from ollaya.layouts.base import Encoding, Tokenizer, check_option_count
+from ollaya.layouts.decoders.prompted import Labels, Prompted, image_heading, settled_ids
 from ollaya.layouts.passes import PromptRow, Row, RowOutput
 from ollaya.layouts.state import StateTokens
 from ollaya.util.validation import Fault
@@ -62,14 +57,20 @@ class LlmLogits(Prompted):
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
         text = as_text(job.state)
         state = StateTokens.of(job, tokenizer.encode_plain(text))
-        rows = self._rows(job, *self.fitted_text(text, state, tokenizer), tokenizer)
-        if not job.images:
-            return Encoding(len(state), rows)
-        # mtmd adds the first token itself, so a template's own would come twice.
-        pre = self.template.pre.removeprefix(tokenizer.decode(tokenizer.start))
-        return Encoding(
-            len(state), rows, f"{pre}{SYSTEM}{self.template.mid}{image_heading(len(job.images))}"
-        )
+        text, truncated = self.fitted_text(text, state, tokenizer)
+        lead, opening, image_prompt = f"State:\n{text}\n\nQuestion: ", [], ""
+        if job.images:
+            # mtmd adds the first token itself, so a template's own would come twice.
+            pre = self.template.pre.removeprefix(tokenizer.decode(tokenizer.start))
+            image_prompt = f"{pre}{SYSTEM}{self.template.mid}{image_heading(len(job.images))}"
+            lead = f"\n{lead}"
+        else:
+            opening = tokenizer.encode(self.template.pre) + tokenizer.encode_plain(SYSTEM)
+            opening += tokenizer.encode(self.template.mid)
+            if opening[:1] != tokenizer.start:
+                opening = tokenizer.start + opening
+        rows = self._rows(job, opening, lead, truncated, tokenizer)
+        return Encoding(len(state), rows, image_prompt, opening + settled_ids(lead, tokenizer))
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
         logits = outputs[0][0]
@@ -77,19 +78,9 @@ class LlmLogits(Prompted):
         return Reading(logits[::-1] if question.type == "noul" else logits)
 
     def _rows(
-        self, job: Job, state: str, truncated: bool, tokenizer: Tokenizer
+        self, job: Job, opening: list[int], lead: str, truncated: bool, tokenizer: Tokenizer
     ) -> Iterator[list[Row]]:
-        lead = f"State:\n{state}\n\nQuestion: "
-        if job.images:
-            opening, lead = [], f"\n{lead}"
-        else:
-            opening = tokenizer.encode(self.template.pre) + tokenizer.encode_plain(SYSTEM)
-            opening += tokenizer.encode(self.template.mid)
-            if opening[:1] != tokenizer.start:
-                opening = tokenizer.start + opening
         ending = tokenizer.encode(self.template.post + self.assistant_prefix)
-        # Where a prompt splits changes its numbers, so the split may not depend on other questions.
-        reference = opening + tokenizer.encode_plain(f"{lead}\x01") + ending
         for question in job.questions:
             labels: Labels = getattr(self.labels, question.type)
             check_option_count(job, question, len(labels.ids))
@@ -100,10 +91,7 @@ class LlmLogits(Prompted):
                 + "Answer with the label of the correct option only."
             )
             ids = opening + tokenizer.encode_plain(user) + ending
-            shared = min(common_length(reference, ids), len(ids) - 1)
-            yield [
-                PromptRow(ids, truncated, labels=labels.ids[: len(question.options)], shared=shared)
-            ]
+            yield [PromptRow(ids, truncated, labels=labels.ids[: len(question.options)])]
 
 
 def _option_texts(question: Question) -> list[str]:

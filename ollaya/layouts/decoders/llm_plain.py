@@ -6,9 +6,9 @@ from attrs import frozen
 
 from ollaya.core.jobs import Job, Reading
 from ollaya.core.questions import Question
-from ollaya.layouts.base import Encoding, Tokenizer, check_option_count, common_length
+from ollaya.layouts.base import Encoding, Tokenizer, check_option_count
 from ollaya.layouts.decoders.plain_prompt import plain_question
-from ollaya.layouts.decoders.prompted import MEDIA_MARKER, Labels, Prompted
+from ollaya.layouts.decoders.prompted import MEDIA_MARKER, Labels, Prompted, settled_ids
 from ollaya.layouts.passes import PromptRow, Row, RowOutput
 from ollaya.layouts.state import StateTokens, as_lines
 
@@ -37,25 +37,26 @@ class LlmPlain(Prompted):
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
         text = as_lines(job.state).strip()
         state = StateTokens.of(job, tokenizer.encode_plain(text))
-        rows = self._rows(job, *self.fitted_text(text, state, tokenizer), tokenizer)
+        text, truncated = self.fitted_text(text, state, tokenizer)
+        opening, lead = [], f"{text}\n" if text else ""
+        # A space belongs to the token of the word that follows it.
+        pre = self.pre.rstrip(" ")
+        if not job.images:
+            opening, lead = tokenizer.encode(pre), self.pre[len(pre) :] + lead
+            if opening[:1] != tokenizer.start:
+                opening = tokenizer.start + opening
+        rows = self._rows(job, opening, lead, truncated, tokenizer)
         # mtmd adds the first token itself.
-        pre = self.pre.removeprefix(tokenizer.decode(tokenizer.start)).rstrip(" ")
-        return Encoding(len(state), rows, pre + MEDIA_MARKER * len(job.images))
+        image_prompt = pre.removeprefix(tokenizer.decode(tokenizer.start))
+        image_prompt += MEDIA_MARKER * len(job.images)
+        return Encoding(len(state), rows, image_prompt, opening + settled_ids(lead, tokenizer))
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
         return Reading(outputs[0][0])
 
     def _rows(
-        self, job: Job, state: str, truncated: bool, tokenizer: Tokenizer
+        self, job: Job, opening: list[int], lead: str, truncated: bool, tokenizer: Tokenizer
     ) -> Iterator[list[Row]]:
-        opening, lead = [], f"{state}\n" if state else ""
-        if not job.images:
-            # A space belongs to the token of the word that follows it.
-            pre = self.pre.rstrip(" ")
-            opening, lead = tokenizer.encode(pre), self.pre[len(pre) :] + lead
-            if opening[:1] != tokenizer.start:
-                opening = tokenizer.start + opening
-        reference = opening + tokenizer.encode_plain(f"{lead}\x01")
         for question in job.questions:
             reply = self.truths if question.type == "noul" else self.letters
             check_option_count(job, question, len(reply.labels.ids))
@@ -64,4 +65,4 @@ class LlmPlain(Prompted):
                 opening + tokenizer.encode_plain(asked) + tokenizer.encode(self.post + reply.prefix)
             )
             labels = reply.labels.ids[: len(question.options)]
-            yield [PromptRow(ids, truncated, labels=labels, shared=common_length(reference, ids))]
+            yield [PromptRow(ids, truncated, labels=labels)]

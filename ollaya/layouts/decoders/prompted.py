@@ -11,7 +11,7 @@ from ollaya.layouts.base import (
     OnePass,
     Tokenizer,
 )
-from ollaya.layouts.passes import Row
+from ollaya.layouts.passes import Row, common_length
 from ollaya.layouts.state import StateTokens
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest, Issue
@@ -36,7 +36,7 @@ class Labels:
 class LlamaSettings:
     n_ctx: int
     swa_full: bool = False
-    # "cold" is for recurrent models, whose cache cannot be rolled back to a shared prefix.
+    # "cold" is for recurrent models, whose memory is copied as it cannot be rolled back.
     plan: str = "prefix"
 
 
@@ -76,3 +76,12 @@ class Prompted(OnePass):
 
 def image_heading(count: int) -> str:
     return "Images (in order):" + f"\n{MEDIA_MARKER}" * count
+
+
+def settled_ids(text: str, tokenizer: Tokenizer) -> list[int]:
+    """Return the text's leading ids that stay the same whatever question follows it.
+
+    Where a prompt is split changes its numbers a little, so that may not depend on the questions.
+    """
+    before_word, before_sign = (tokenizer.encode_plain(text + end) for end in ("What", "\x01"))
+    return before_word[: common_length(before_word, before_sign)]

@@ -8,15 +8,9 @@ from attrs import frozen
 
 from ollaya.core.jobs import Job, Reading
 from ollaya.core.questions import Question
-from ollaya.layouts.base import (
-    Encoding,
-    Tokenizer,
-    check_option_count,
-    common_length,
-    refuse,
-)
+from ollaya.layouts.base import Encoding, Tokenizer, check_option_count, refuse
 from ollaya.layouts.decoders.prompted import Labels, Prompted, image_heading
-from ollaya.layouts.passes import PromptRow, Row, RowOutput
+from ollaya.layouts.passes import PromptRow, Row, RowOutput, common_start
 from ollaya.layouts.state import StateTokens
 
 _OPENING = (
@@ -62,15 +56,22 @@ class Winnow(Prompted):
         state = StateTokens.of(job, tokenizer.encode(text))
         text, truncated = self.fitted_text(text, state, tokenizer)
         if job.images:
-            rows = self._rows_after_images(job, text, truncated, tokenizer)
-            return Encoding(len(state), rows, _OPENING + image_heading(len(job.images)))
+            # With images the authors tokenize the state and the suffix together.
+            lines = [
+                tokenizer.encode(f"\nState:\n{text}\n{self.suffix(job, q)}") for q in job.questions
+            ]
+            whole = [
+                [self._row(*each, truncated)] for each in zip(job.questions, lines, strict=True)
+            ]
+            image_prompt = _OPENING + image_heading(len(job.images))
+            return Encoding(len(state), whole, image_prompt, common_start(lines))
         # Tokenized apart from the suffix, or the newlines at the seam would merge.
         shared = tokenizer.start + tokenizer.encode(prefix(text))
         rows = (
-            [self._row(q, shared + tokenizer.encode(self.suffix(job, q)), len(shared), truncated)]
+            [self._row(q, shared + tokenizer.encode(self.suffix(job, q)), truncated)]
             for q in job.questions
         )
-        return Encoding(len(state), rows)
+        return Encoding(len(state), rows, shared=shared)
 
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
         return Reading(outputs[0][0])
@@ -89,21 +90,8 @@ class Winnow(Prompted):
             f"Return the correct letter label.<turn|>\n<|turn>model\n{thought}Answer:\n"
         )
 
-    def _rows_after_images(
-        self, job: Job, state: str, truncated: bool, tokenizer: Tokenizer
-    ) -> Iterator[list[Row]]:
-        """With images the authors tokenize the state and the suffix together."""
-        tails = [
-            tokenizer.encode(f"\nState:\n{state}\n{self.suffix(job, q)}") for q in job.questions
-        ]
-        shared = min(min(common_length(tails[0], tail), len(tail) - 1) for tail in tails)
-        for question, tail in zip(job.questions, tails, strict=True):
-            yield [self._row(question, tail, shared, truncated)]
-
-    def _row(self, question: Question, ids: list[int], shared: int, truncated: bool) -> Row:
-        return PromptRow(
-            ids, truncated, labels=self.labels.ids[: len(question.options)], shared=shared
-        )
+    def _row(self, question: Question, ids: list[int], truncated: bool) -> Row:
+        return PromptRow(ids, truncated, labels=self.labels.ids[: len(question.options)])
 
 
 def _option_texts(question: Question) -> Iterator[str]:

@@ -22,12 +22,11 @@ from ollaya.layouts.base import (
     Tokenizer,
     Tokenizers,
     Window,
-    common_length,
     refuse,
 )
 from ollaya.layouts.encoders.framing import SpecialTokens
 from ollaya.layouts.passages import windows
-from ollaya.layouts.passes import Pass, Row, Steps
+from ollaya.layouts.passes import Pass, Row, Steps, common_length
 from ollaya.layouts.state import StateTokens, as_lines
 from ollaya.layouts.wording import words
 

@@ -8,16 +8,9 @@ from attrs import frozen
 
 from ollaya.core.jobs import Job, Reading
 from ollaya.core.questions import Question, as_text, labelled
-from ollaya.layouts.base import (
-    Encoding,
-    OnePass,
-    Padding,
-    Tokenizer,
-    common_length,
-    too_many_options,
-)
+from ollaya.layouts.base import Encoding, OnePass, Padding, Tokenizer, too_many_options
 from ollaya.layouts.encoders.framing import SpecialTokens
-from ollaya.layouts.passes import MarkedRow, Row, RowOutput
+from ollaya.layouts.passes import MarkedRow, Row, RowOutput, common_length
 from ollaya.layouts.state import StateTokens
 
 _LABEL, _TEXT = "<<LABEL>>", "<<SEP>>"

@@ -7,7 +7,7 @@ from attrs import field, frozen
 from ollaya.core.jobs import Evaluation, Job
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Encoder, Tokenizers, refuse
-from ollaya.layouts.passes import ImageRow, Images, Pass, Steps
+from ollaya.layouts.passes import ImageRow, Pass, Prefix, Steps
 from ollaya.util.errors import InvalidRequest, Issue
 from ollaya.util.validation import Fault, only
 
@@ -57,5 +57,5 @@ class Sight(Encoder):
 
     def look(self, images: Sequence[str], network: str) -> Steps[list[Sequence[float]]]:
         rows = [ImageRow([], place=place) for place in range(len(images))]
-        by_row = (yield Pass(network, rows, Images(images))).by_row
+        by_row = (yield Pass(network, rows, Prefix(images=images))).by_row
         return [by_row[row][0] for row in rows]

@@ -25,8 +25,11 @@ class Family(ABC):
     classifier_layer: ClassVar[str] = "classifier"
     # The `architectures` of a config.json that users can import, each with the head that it has.
     importable: ClassVar[Mapping[str, str]] = {}
-    # No token sees a later one, so rows that start alike can share those tokens.
+    # No token sees a later one, so a prefix can be computed once. Its graph then takes `past` and
+    # gives `state`, as `networks.packing` describes.
     is_causal: ClassVar[bool] = False
+    # Raised when its graph changes, so that those in the cache are built again.
+    revision: ClassVar[int] = 0
 
     prefix: str = ""
     hidden_size: int
@@ -53,6 +56,11 @@ class Family(ABC):
     def derived_bytes(self) -> int:
         """The size of the tables that its graph holds beside the checkpoint's weights."""
         return 0
+
+    @property
+    def empty_state_shape(self) -> tuple[int, ...]:
+        """The shape of a causal graph's `past` before any token."""
+        raise NotImplementedError
 
     @abstractmethod
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Llama(Family):
     embedding_suffix = "embed_tokens.weight"
     is_causal = True
+    revision = 1
 
     num_key_value_heads: int
     rope_theta: float
@@ -25,6 +26,11 @@ class Llama(Family):
     @property
     def output_embedding(self) -> str:
         return self.embedding if self.tie_word_embeddings else "lm_head.weight"
+
+    @property
+    def empty_state_shape(self) -> tuple[int, ...]:
+        head_width = self.hidden_size // self.num_attention_heads
+        return 2 * self.num_hidden_layers, self.num_key_value_heads, 0, head_width
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
         return self._encode(net, None)
@@ -36,8 +42,10 @@ class Llama(Family):
         """Only the `wanted` tokens go on after the last attention."""
         packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
         head_width, shared = width // heads, self.num_key_value_heads
-        angles = packing.rotary_angles(head_width, self.rope_theta, net.max_length)
-        bias = packing.hiding(packing.distances.op("Greater", 0))
+        angles = packing.rotary_angles(
+            head_width, self.rope_theta, net.max_length, packing.past.size(2)
+        )
+        bias = packing.causal_bias()
         x = packing.per_token(packing.embeddings)
         for index in range(self.num_hidden_layers):
             layer = f"{self.prefix}layers.{index}"
@@ -50,7 +58,10 @@ class Llama(Family):
             # Each head of keys serves a group of the queries' heads, along a new second axis.
             q = packing.split_heads(q, heads, width).unsqueeze(1).reshape(shared, -1, 0, 0, 0)
             k, v = (
-                packing.split_heads(p, shared, shared * head_width).unsqueeze(1) for p in (k, v)
+                packing.after_past(
+                    packing.split_heads(part, shared, shared * head_width)
+                ).unsqueeze(1)
+                for part in (k, v)
             )
             attended = packing.attend(q.dot_rows(k, head_width**-0.5), v, bias)
             context = packing.merge_heads(attended, heads, width)

@@ -1,0 +1,166 @@
+"""Runs a causal graph that we built, computing each pass's prefix once.
+
+Where a pass fits one chunk, its rows share the prefix's tokens within it, and other passes may join
+them. Otherwise the prefix runs first, and each chunk of rows goes on from its saved state.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ollaya.backends.engine import Check
+from ollaya.backends.onnx.built_graph import (
+    CHUNK_PAIRS,
+    GPU_CHUNK_TOKENS,
+    LONG_ROW,
+    grid_length,
+    open_checkpoint,
+)
+from ollaya.backends.onnx.session import Feeds, Session, split_by_row
+from ollaya.core.hardware import Device
+from ollaya.layouts.base import Tokenizer
+from ollaya.layouts.passes import Outputs, Pass, Prefix, Row, RowOutput
+from ollaya.models.model_store import ModelStore
+from ollaya.models.network import Network
+from ollaya.networks.checkpoint import Floats
+
+# Rows are counted with their prefix, and cost far less than that.
+_CHUNK_TOKENS = 2048
+
+
+class _Group(NamedTuple):
+    """Rows that start with the same prefix."""
+
+    prefix: Prefix
+    rows: Sequence[Row]
+
+    @property
+    def longest(self) -> int:
+        return len(self.prefix.ids) + max(len(row.ids) for row in self.rows)
+
+
+class DecoderGraph:
+    def __init__(
+        self,
+        store: ModelStore,
+        network: Network,
+        session: Session,
+        tokenizer: Tokenizer,
+        device: Device,
+    ) -> None:
+        assert network.architecture
+        self.tokenizer, self._session = tokenizer, session
+        self._checkpoint = open_checkpoint(store, network)
+        self._family, self._layout = network.architecture.backbone, network.layout
+        self._most_tokens = GPU_CHUNK_TOKENS if device.is_gpu else _CHUNK_TOKENS
+        self._most_pairs = math.inf if device.is_gpu else CHUNK_PAIRS
+        self._no_state = np.zeros(self._family.empty_state_shape, np.float32)
+
+    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+        by_row: dict[Row, RowOutput] = {}
+        short = []
+        for group in (_Group(each.prefix, list(each.rows)) for each in passes):
+            if len(group.rows) == 1 or self._fits(len(group.rows), group.longest):
+                short.append(group)
+            else:
+                by_row |= self._after_prefix(group, check)
+        for chunk in self._chunks(short, 0):
+            check()
+            by_row |= self._run_chunk(chunk, self._no_state)
+        return Outputs(by_row)
+
+    def close(self) -> None:
+        self._checkpoint.close()
+
+    def _after_prefix(self, group: _Group, check: Check) -> dict[Row, RowOutput]:
+        prefix, state = group.prefix, self._no_state
+        if prefix.ids:
+            check()
+            feeds = self._pack([_Group(prefix, [Row([])])], state, saved_tokens=len(prefix.ids))
+            (state,) = self._session.run(["state"], feeds, then_shrink=True)
+        by_row: dict[Row, RowOutput] = {}
+        for chunk in self._chunks([_Group(Prefix(), [row]) for row in group.rows], len(prefix.ids)):
+            check()
+            by_row |= self._run_chunk(chunk, state)
+        return by_row
+
+    def _chunks(self, groups: Sequence[_Group], past_tokens: int) -> Iterator[list[_Group]]:
+        """Yield groups of like length, as many at a time as fit. A group is never split."""
+        chunk: list[_Group] = []
+        rows = 0
+        for group in sorted(groups, key=lambda each: each.longest, reverse=True):
+            if chunk and not self._fits(rows + len(group.rows), chunk[0].longest, past_tokens):
+                yield chunk
+                chunk, rows = [], 0
+            chunk.append(group)
+            rows += len(group.rows)
+        if chunk:
+            yield chunk
+
+    def _fits(self, rows: int, length: int, past_tokens: int = 0) -> bool:
+        pairs = rows * length * (past_tokens + length)
+        return rows * length <= self._most_tokens and pairs <= self._most_pairs
+
+    def _run_chunk(self, chunk: Sequence[_Group], state: Floats) -> dict[Row, RowOutput]:
+        is_long = chunk[0].longest + _tokens_in(state) > LONG_ROW
+        feeds = self._pack(chunk, state)
+        results = self._session.run(self._layout.outputs, feeds, then_shrink=is_long)
+        return split_by_row([row for group in chunk for row in group.rows], results)
+
+    def _pack(self, chunk: Sequence[_Group], state: Floats, saved_tokens: int = 0) -> Feeds:
+        """Return the inputs that `networks.packing` declares. A prefix's tokens are there once."""
+        past = _tokens_in(state)
+        longest = past + max(group.longest for group in chunk)
+        length = grid_length(longest, self._layout.context_length) - past
+        slots = np.zeros((sum(len(group.rows) for group in chunk), length), np.int64)
+        lengths: list[int] = []
+        positions: list[int] = []
+        row_of_token: list[int] = []
+
+        def add_tokens(first_position: int, count: int) -> range:
+            positions.extend(range(first_position, first_position + count))
+            row_of_token.extend([len(lengths)] * count)
+            return range(len(positions) - count, len(positions))
+
+        for prefix, rows in chunk:
+            shared = add_tokens(0, len(prefix.ids))
+            for row in rows:
+                tokens = [*shared, *add_tokens(len(shared), len(row.ids))]
+                slots[len(lengths), : len(tokens)] = tokens
+                lengths.append(len(tokens))
+        embeddings, embedding_of_token = self._look_up(chunk)
+        ends = np.array(lengths)
+        return {
+            "embeddings": embeddings,
+            "embedding_of_token": embedding_of_token,
+            "slots": slots,
+            "last": slots[np.arange(len(ends)), ends - 1],
+            "mask": (np.arange(length) < ends[:, None]).astype(np.float32),
+            "positions": np.array(positions),
+            "row_of_token": np.array(row_of_token),
+            "past": state,
+            "saved_tokens": np.array([saved_tokens]),
+        }
+
+    def _look_up(self, chunk: Sequence[_Group]) -> tuple[Floats, NDArray[np.intp]]:
+        """Return the distinct embeddings, and which of them each token has."""
+        by_group = [[*prefix.ids, *(i for row in rows for i in row.ids)] for prefix, rows in chunk]
+        tokens = np.concatenate(by_group)
+        ids, which = np.unique(np.maximum(tokens, 0), return_inverse=True)
+        tables = [self._checkpoint.rows(self._family.embedding, ids.tolist())]
+        start = 0
+        for group, own_ids in zip(chunk, by_group, strict=True):
+            if group.prefix.vectors:
+                given = start + np.flatnonzero(np.array(own_ids) < 0)
+                which[given] = sum(map(len, tables)) + ~tokens[given]
+                width = tables[0].shape[1]
+                tables.append(np.array(group.prefix.vectors, np.float32).reshape(-1, width))
+            start += len(own_ids)
+        return np.concatenate(tables), which
+
+
+def _tokens_in(state: Floats) -> int:
+    return int(state.shape[-2])
