@@ -7,13 +7,13 @@ from itertools import chain
 
 from ollaya.backends import cuda
 from ollaya.backends.backend import GraphFolder
-from ollaya.backends.driver import drive
+from ollaya.backends.driver import drive, embed
 from ollaya.backends.engine import Check, Engine
 from ollaya.backends.registry import backend_for, check_runnable
 from ollaya.core.hardware import AUTO, CPU, Device, Placement
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
 from ollaya.core.questions import as_text
-from ollaya.layouts.base import Layout
+from ollaya.layouts.base import Encoder, Layout
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.store.manifest import Kind
@@ -67,6 +67,12 @@ class LoadedModel:
         if tokens >= _LARGE_REQUEST or any(job.images for job in jobs):
             machine.return_freed_memory()
         return results
+
+    def embed_many(
+        self, jobs: Sequence[EmbedJob], check: Check = lambda: None
+    ) -> list[Embedded | OllayaError]:
+        assert isinstance(self._layout, Encoder)
+        return embed(self._layout, self.engines, jobs, check)
 
     def _open(self, device: Device) -> Placement:
         model, vram_before = self._model, cuda.used_bytes(device)

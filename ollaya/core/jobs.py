@@ -20,6 +20,29 @@ class Job:
     overflow: Overflow = Overflow.CUT
     text: TextMode = TextMode.RAW
 
+    def embed_job(self) -> "EmbedJob":
+        return EmbedJob(self.model, self.state, self.images, self.overflow)
+
+
+@frozen
+class EmbedJob:
+    """One state, for an encoder to turn into a vector."""
+
+    model: str
+    state: Content
+    images: Sequence[str] = ()
+    overflow: Overflow = Overflow.CUT
+
+
+@frozen
+class Embedded:
+    """An `EmbedJob`'s result."""
+
+    vector: Sequence[float]
+    # The part of the state that the vector stands for.
+    text: str = ""
+    state_tokens: int = 0
+
 
 @frozen
 class Reading:
@@ -38,8 +61,6 @@ class Evaluation:
     state_tokens: int = 0
     state_truncated: bool = False
     nanoseconds: int = 0
-    # The state's, where an encoder is given a job without questions.
-    embedding: Sequence[float] = ()
     # Whether the state is like those that the model was taught, where it can tell.
     in_scope: bool | None = None
     # Whether it is one of them.

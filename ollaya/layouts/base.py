@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 from attrs import evolve, frozen
 
 from ollaya.core.answerable import compares_numbers, is_open_question
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job, Reading
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.core.results import Unanswerable
@@ -154,8 +154,8 @@ class Encoder(Layout):
     """A layout on whose embeddings a model can be taught."""
 
     @abstractmethod
-    def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
-        """An evaluation that has only the embedding, and the text that was read for it."""
+    def embed(self, job: EmbedJob, tokenizers: Tokenizers) -> Steps[Embedded]:
+        """Yield the passes for the state's vector, and return it."""
 
 
 @frozen

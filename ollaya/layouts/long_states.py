@@ -22,7 +22,7 @@ def decide_whole_state(layout: Layout, job: Job, tokenizers: Tokenizers) -> Step
     if layout.joins_windows or not (selects or job.overflow is Overflow.WINDOWS):
         return (yield from layout.decide(job, tokenizers))
     tokens = count(as_text(job.state))
-    if tokens <= (layout.reads_well if selects else layout.window.above) or not job.questions:
+    if tokens <= (layout.reads_well if selects else layout.window.above):
         return (yield from layout.decide(job, tokenizers))
     text = as_lines(job.state)
     if not isinstance(job.state, str):

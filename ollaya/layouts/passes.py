@@ -125,17 +125,7 @@ def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
     def merged(passes: list[Pass]) -> Pass:
         return passes[0]._replace(rows=chain.from_iterable(each.rows for each in passes))
 
-    return _altered(interleaved(all_steps, lambda asked: asked._replace(rows=())), merged)
-
-
-def on_network(network: str, steps: Steps[T]) -> Steps[T]:
-    """The steps of a layout with one network, as part of a model that has several."""
-    return _altered(steps, lambda asked: asked._replace(network=network))
-
-
-def under_prefix(prefix: str, steps: Steps[T]) -> Steps[T]:
-    """The steps of a whole model's layout, as part of a model whose networks include its own."""
-    return _altered(steps, lambda asked: asked._replace(network=prefix + asked.network))
+    return altered(interleaved(all_steps, lambda asked: asked._replace(rows=())), merged)
 
 
 def watching(steps: Steps[T], note: Callable[[int], None]) -> Steps[T]:
@@ -149,7 +139,7 @@ def watching(steps: Steps[T], note: Callable[[int], None]) -> Steps[T]:
                 note(len(asked.prefix.ids) + len(row.ids))
             yield row
 
-    return _altered(
+    return altered(
         steps, lambda asked: asked if asked.is_kept else asked._replace(rows=noted(asked))
     )
 
@@ -164,7 +154,8 @@ def common_start(lines: Sequence[Sequence[int]]) -> Sequence[int]:
     return lines[0][: min(min(common_length(lines[0], ids), len(ids) - 1) for ids in lines)]
 
 
-def _altered(steps: Generator[Asked, Outputs, T], alter: Callable[[Asked], Pass]) -> Steps[T]:
+def altered(steps: Generator[Asked, Outputs, T], alter: Callable[[Asked], Pass]) -> Steps[T]:
+    """Return the same steps, with `alter` applied to whatever they yield."""
     try:
         asked = next(steps)
         while True:

@@ -5,7 +5,7 @@ from typing import Self
 
 from attrs import frozen
 
-from ollaya.core.jobs import Job
+from ollaya.core.jobs import EmbedJob, Job
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import Content, as_text
 from ollaya.util import limits
@@ -18,9 +18,8 @@ class StateTokens:
     keeps_end: bool
 
     @classmethod
-    def of(cls, job: Job, ids: list[int]) -> Self:
-        # A job without questions is a row being taught, which is the user's own.
-        if len(ids) > limits.STATE_TOKENS and job.questions:
+    def of(cls, job: Job | EmbedJob, ids: list[int]) -> Self:
+        if len(ids) > limits.STATE_TOKENS:
             raise too_many_tokens("state", "the state has", len(ids), limits.STATE_TOKENS)
         return cls(ids, job.overflow is Overflow.KEEP_END)
 

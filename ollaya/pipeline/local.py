@@ -10,7 +10,7 @@ from functools import partial
 from ollaya.backends.engine import Check
 from ollaya.backends.loaded import LoadedModel
 from ollaya.backends.memory import out_of_memory
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
 from ollaya.core.names import ModelName
 from ollaya.core.requests import DecideRequest
 from ollaya.models import resolve
@@ -88,6 +88,11 @@ class LocalModel:
         """Raw results, from a model that is not a router."""
         with self._turn:
             return self._load(self.model).evaluate_many(jobs)
+
+    def embed_many(self, jobs: Sequence[EmbedJob]) -> list[Embedded | OllayaError]:
+        """Return each job's vector, from a model that is an encoder."""
+        with self._turn:
+            return self._load(self.model).embed_many(jobs)
 
     def close(self) -> None:
         with self._turn:

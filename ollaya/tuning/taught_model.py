@@ -8,12 +8,11 @@ from ollaya.backends.onnx import graph_cache
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import Question, Questions, to_json
 from ollaya.layouts.base import MAIN, Encoder
-from ollaya.layouts.taught.kernel import BASE
+from ollaya.layouts.taught.kernel import BASE, as_base
+from ollaya.models.compose import Component, compose
 from ollaya.models.model_store import ModelStore
-from ollaya.models.network import NETWORK_ANNOTATION
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import Model
-from ollaya.runner import preparing
 from ollaya.sources.checkpoints import parameter_size
 from ollaya.sources.create import Changes, create_from_recipe
 from ollaya.sources.recreate import license_text
@@ -46,15 +45,22 @@ class Parts:
     def models(self) -> list[Model]:
         return [model for model in (self.encoder, self.base) if model]
 
-    def untaught(self, store: ModelStore, questions: Sequence[Question]) -> Model:
-        """The model without its heads, which is never stored. It gives what they are fitted on."""
-        model, _ = self._recipe(store, questions).build(self.encoder.name)
-        precision = preparing.graph_precision(store, model)
-        # A graph is built in another process, which can open only a model that is stored.
-        for part in self.models:
-            for network in part.networks.values():
-                preparing.built_graph(store, part, network, precision, Progress())
-        return model
+    def as_they_will_run(self) -> tuple[Model, Model | None]:
+        """Return the encoder and the base, with the settings that they have in the taught model."""
+
+        def adjusted(model: Model, decision: JsonObject) -> Model:
+            layers = {Kind.DECISION.value: decision, Kind.PARAMS.value: self._parameters}
+            return evolve(model, documents=model.documents | layers)
+
+        base = adjusted(self.base, as_base(self.base.decision)) if self.base else None
+        return adjusted(self.encoder, _encoder_layer(self.encoder)), base
+
+    @property
+    def _parameters(self) -> JsonObject:
+        parameters: JsonObject = {"overflow": Overflow.SELECT.value}
+        if precision := self.encoder.parameters.precision:
+            parameters["precision"] = precision
+        return parameters
 
     def save(
         self,
@@ -75,24 +81,20 @@ class Parts:
             create_from_recipe(store, recipe, changes, Progress())
 
     def _recipe(
-        self, store: ModelStore, questions: Sequence[Question], fitted: JsonObject | None = None
+        self, store: ModelStore, questions: Sequence[Question], fitted: JsonObject
     ) -> Recipe:
-        encoder, own = self.encoder, self.encoder.networks[MAIN]
+        encoder = self.encoder
         names = {"family": "taught", "layout": _LAYOUT}
         asked = to_json(Questions(tuple(questions)))
         decision: JsonObject = {"engine": "onnx", **names, "encoder": _encoder_layer(encoder)}
-        decision |= {"questions": asked, **(fitted or {})}
+        decision |= {"questions": asked, **fitted}
         config = encoder.documents[Kind.CONFIG] | names | {"parent_model": ""}
-        arch, files = dict(own.arch or {}), [*own.weights, *own.tokenizers]
+        networks = {MAIN: Component.of(encoder.networks[MAIN])}
         if self.base:
             decision["base"] = self.base.decision
-            borrowed = {BASE + name: network for name, network in self.base.networks.items()}
-            arch["networks"] = {name: network.arch for name, network in borrowed.items()}
-            files += [
-                evolve(layer, annotations={NETWORK_ANNOTATION: name})
-                for name, network in borrowed.items()
-                for layer in (*network.weights, *network.tokenizers)
-            ]
+            networks |= {
+                BASE + name: Component.of(each) for name, each in self.base.networks.items()
+            }
             config |= {
                 "parameter_size": parameter_size(
                     sum(map(graph_cache.parameter_count, self.models))
@@ -106,14 +108,12 @@ class Parts:
                     )
                 ),
             }
-        parameters: JsonObject = {"overflow": Overflow.SELECT}
-        if encoder.parameters.precision:
-            parameters["precision"] = encoder.parameters.precision
+        arch, files = compose(networks)
         made: dict[Kind, JsonObject | bytes] = {
             Kind.DECISION: decision,
             Kind.QUESTIONS: asked,
             Kind.ARCH: arch,
-            Kind.PARAMS: parameters,
+            Kind.PARAMS: self._parameters,
         }
         if licences := [text for part in self.models if (text := license_text(store, part))]:
             made[Kind.LICENSE] = "\n\n".join(licences).encode()

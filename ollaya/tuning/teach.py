@@ -121,8 +121,13 @@ def teach(
     # A base has read the options' words already.
     named = () if parts.base or has_photos else questions
     distinct = [*texts.of_rows(examples), *texts.of_options(named)]
-    with closing(LocalModel(store, parts.untaught(store, questions))) as loaded:
-        encoded, skipped = texts.encode(loaded, distinct, questions, tick)
+    encoder, base = parts.as_they_will_run()
+    with closing(LocalModel(store, encoder)) as loaded:
+        encoded, skipped = texts.embed(loaded, distinct, tick)
+    if base:
+        with closing(LocalModel(store, base)) as loaded:
+            encoded, unread = texts.ask_base(loaded, encoded, questions, tick)
+        skipped += unread
     _require_enough([row for each in encoded for row in each.copies], questions)
     fit = fitting.fit(encoded, questions, precision, seed, tick)
 

@@ -1,20 +1,25 @@
 """The distinct texts that a model is taught, and what its networks make of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
-from ollaya.core.jobs import Job
+from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import Content, Question
 from ollaya.layouts.encoders.embedding import option_texts
+from ollaya.layouts.state import in_key_order
 from ollaya.layouts.taught.landmarks import Floats, Grams, grams
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel
 from ollaya.tuning.examples import Example
 from ollaya.tuning.outcomes import Tick
 from ollaya.util.errors import InputTooLong, InvalidInput, InvalidRequest, OllayaError
+
+T = TypeVar("T")
 
 
 @define
@@ -58,30 +63,57 @@ def of_options(questions: Sequence[Question]) -> list[Text]:
     ]
 
 
-def encode(
+def embed(model: LocalModel, texts: Sequence[Text], tick: Tick) -> tuple[list[Text], list[str]]:
+    """Fill in the texts' embeddings. Return those that could be read, and why others could not."""
+
+    def run(batch: Sequence[Text]) -> list[Embedded | OllayaError]:
+        name = str(model.model.name)
+        return model.embed_many(
+            [EmbedJob(name, in_key_order(t.state), t.images, Overflow.SELECT) for t in batch]
+        )
+
+    def keep(text: Text, result: Embedded) -> None:
+        text.embedding = np.array(result.vector, np.float32)
+
+    return _fill_in(texts, run, keep, partial(tick, "encoding"))
+
+
+def ask_base(
     model: LocalModel, texts: Sequence[Text], questions: Sequence[Question], tick: Tick
 ) -> tuple[list[Text], list[str]]:
-    """The texts with their numbers filled in, and why each other row could not be read."""
-    encoded: list[Text] = []
+    """Fill in the base's logits. Return the texts that could be read, and why others could not."""
+    job = Job(str(model.model.name), "", questions, overflow=Overflow.SELECT)
+
+    def run(batch: Sequence[Text]) -> list[Evaluation | OllayaError]:
+        return model.evaluate_many(
+            [evolve(job, state=in_key_order(t.state), images=t.images) for t in batch]
+        )
+
+    def keep(text: Text, result: Evaluation) -> None:
+        text.base_logits = {q.id: r.logits for q, r in zip(questions, result.readings, strict=True)}
+
+    return _fill_in(texts, run, keep, partial(tick, job.model))
+
+
+def _fill_in(
+    texts: Sequence[Text],
+    run: Callable[[Sequence[Text]], list[T | OllayaError]],
+    keep: Callable[[Text, T], None],
+    report: Callable[[int, int], None],
+) -> tuple[list[Text], list[str]]:
+    read: list[Text] = []
     skipped: list[str] = []
-    tick("encoding", done := 0, len(texts))
+    report(done := 0, len(texts))
     for batch in batches(texts, lambda text: text.copies[0].size if text.copies else 0):
-        jobs = [
-            Job(str(model.model.name), text.state, questions, text.images, overflow=Overflow.SELECT)
-            for text in batch
-        ]
-        for text, result in zip(batch, model.evaluate_many(jobs), strict=True):
-            is_damaged = isinstance(result, InvalidRequest) and not result.issues[0].loc
-            if isinstance(result, InputTooLong) or is_damaged:
+        for text, result in zip(batch, run(batch), strict=True):
+            is_bad_photo = isinstance(result, InvalidRequest) and not result.issues[0].loc
+            if isinstance(result, InputTooLong) or is_bad_photo:
                 skipped += (f"{row.where}: {result}" for row in text.copies)
             elif isinstance(result, OllayaError):
-                raise InvalidInput(
-                    f"{text.copies[0].where if text.copies else 'an option'}: {result}"
-                )
+                where = text.copies[0].where if text.copies else "an option"
+                raise InvalidInput(f"{where}: {result}")
             else:
-                text.embedding = np.array(result.embedding, np.float32)
-                each = zip(questions, result.readings, strict=False)
-                text.base_logits = {question.id: reading.logits for question, reading in each}
-                encoded.append(text)
-        tick("encoding", done := done + len(batch), len(texts))
-    return encoded, skipped
+                keep(text, result)
+                read.append(text)
+        report(done := done + len(batch), len(texts))
+    return read, skipped

@@ -12,7 +12,7 @@ for name in sys.argv[1:]:
     stored = name if "duo" in name else f"{name}-int8"
     store, fails = real.library_store(stored), {}
     with ollaya.load(stored, models=store.root) as model:
-        remember(model._local)
+        remember(model._answerer._local)
         for preset in built_in_presets():
             margins = presets.margins(model, preset)
             print(name, preset, {key: round(margin, 2) for key, margin in margins.items()})

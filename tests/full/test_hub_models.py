@@ -12,7 +12,7 @@ import transformers
 from safetensors.numpy import load_file, save_file
 
 import ollaya
-from ollaya.core.jobs import Job
+from ollaya.core.jobs import EmbedJob
 from ollaya.pipeline.local import LocalModel
 from tests.support import real, tasks, tiny
 from tests.support.stores import import_folder, pull_as_pinned, store_at
@@ -106,7 +106,7 @@ def test_old_names_of_the_norms(tmp_path):
 
 def assert_embeds_alike(store, name, theirs):
     with closing(LocalModel(store, name)) as model:
-        ours = [r.embedding for r in model.evaluate_many([Job("", text, ()) for text in TEXTS])]
+        ours = [r.vector for r in model.embed_many([EmbedJob("", text) for text in TEXTS])]
     np.testing.assert_allclose(ours, theirs.encode(TEXTS, normalize_embeddings=True), atol=1e-4)
 
 

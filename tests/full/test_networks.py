@@ -10,7 +10,7 @@ import transformers
 
 import ollaya
 from ollaya.backends.loaded import LoadedModel
-from ollaya.core.jobs import Job
+from ollaya.core.jobs import EmbedJob
 from ollaya.layouts.passes import Pass, Row
 from ollaya.pipeline.local import LocalModel
 from ollaya.runner.preparing import built_graph
@@ -102,11 +102,11 @@ def test_the_multilingual_encoder_from_text_to_embedding():
     with closing(
         LocalModel(real.library_store("minilm:multilingual"), "minilm:multilingual")
     ) as model:
-        results = model.evaluate_many([Job("", text, ()) for text in texts])
+        results = model.embed_many([EmbedJob("", text) for text in texts])
     for text, result in zip(texts, results, strict=True):
         with torch.no_grad():
             mean = oracle(torch.tensor([tokenizer.encode(text)])).last_hidden_state[0].mean(0)
-        np.testing.assert_allclose(result.embedding, mean / mean.norm(), atol=1e-4, rtol=0)
+        np.testing.assert_allclose(result.vector, mean / mean.norm(), atol=1e-4, rtol=0)
 
 
 def test_flan_base():

@@ -13,7 +13,7 @@ import transformers
 import typesafe_sdk as sdk
 from PIL import Image
 
-from ollaya.core.jobs import Job
+from ollaya.core.jobs import EmbedJob
 from ollaya.pipeline.local import LocalModel
 from ollaya.tuning import metrics
 from tests.support import clothes, real
@@ -84,8 +84,8 @@ def test_dinov2_gives_transformers_embedding():
     with torch.no_grad():
         (first,) = transformers.AutoModel.from_pretrained(folder)(**inputs).pooler_output
     with closing(LocalModel(real.library_store("dinov2:small"), "dinov2:small")) as model:
-        (result,) = model.evaluate_many([Job("", "", (), [encoded("hat")])])
-    np.testing.assert_allclose(result.embedding, first / first.norm(), atol=1e-4, rtol=0)
+        (result,) = model.embed_many([EmbedJob("", "", [encoded("hat")])])
+    np.testing.assert_allclose(result.vector, first / first.norm(), atol=1e-4, rtol=0)
 
 
 def test_smolvlm_tells_five_kinds_of_clothes_apart(server, smolvlm):

@@ -128,7 +128,7 @@ def test_a_stored_model_is_asked_in_sound_english_unless_it_is_a_base(asked, jud
     assert texts(rows(layout_of(stored), "x", noul))[0].endswith(f" {judged} 2")
     encoder = library.entry("minilm", "l6")["decision"]
     taught = {"layout": "taught-kernel-v1", "questions": {"q": noul}, "encoder": encoder}
-    base = layout_of(taught | {"base": stored}).base
+    base = layout_of(taught | {"base": stored, "sharpness": 1}).base
     assert texts(rows(base, "x", noul))[0].endswith(f" {as_a_base} 2")
 
 
@@ -217,7 +217,7 @@ def test_llm_logits_lists_yes_first_and_answers_false_first():
         "system": SYSTEM,
         "add_bos": False,
         "max_state_tokens": 9,
-        "llama": {"n_ctx": 99},
+        "llama": {"n_ctx": 999},
     }
     layout = layout_of(
         decision

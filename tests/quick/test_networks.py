@@ -12,7 +12,7 @@ from ollaya.backends.onnx import placement
 from ollaya.backends.onnx.built_graph import grid_length
 from ollaya.backends.tokenizers.from_file import FileTokenizer
 from ollaya.core.hardware import Device
-from ollaya.core.jobs import Job
+from ollaya.core.jobs import EmbedJob, Job
 from ollaya.core.questions import Question
 from ollaya.models.recipe import Recipe
 from ollaya.networks.int8 import quantise_weight
@@ -173,10 +173,8 @@ def test_a_head_fits_any_family(store, name):
     recipe = Recipe(encoder.documents[Kind.CONFIG], base.manifest.layers[:2], made)
     add_recipe(store, "mixed", lambda: recipe)
     with closing(LocalModel(store, "mixed")) as model:
-        results = model.evaluate_many(
-            [Job("", text, ()) for text in (TICKET, TICKET + " a", "bug")]
-        )
-    ticket, alike, other = (np.array(result.embedding) for result in results)
+        results = model.embed_many([EmbedJob("", text) for text in (TICKET, TICKET + " a", "bug")])
+    ticket, alike, other = (np.array(result.vector) for result in results)
     assert ticket @ ticket == pytest.approx(1)
     assert ticket @ alike > ticket @ other
 

@@ -82,5 +82,5 @@ def test_a_text_that_takes_back_its_start_among_a_thousand_words(pieces):
 def test_a_model_abstains_from_the_preset_questions_that_it_fails(model, preset):
     name = model if "duo" in model else f"{model}-int8"
     with ollaya.load(name, models=real.library_store(name).root) as loaded:
-        remember(loaded._local)
+        remember(loaded._answerer._local)
         presets.assert_abstains_where_it_fails(loaded, preset)

@@ -5,6 +5,7 @@ is a sum of both. Scores and nouls go to the entailment model alone.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from attrs import evolve, frozen
 
@@ -14,7 +15,8 @@ from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
 from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.encoders.entailment.pairs import NliPairs
-from ollaya.layouts.passes import Steps, on_network
+from ollaya.layouts.parts import Part
+from ollaya.layouts.passes import Steps
 from ollaya.layouts.wording import is_catch_all
 from ollaya.util.validation import Fault
 
@@ -53,18 +55,18 @@ class Duo(SmallReader):
         )
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+        encoder, judge = Part(self.encoder, {MAIN: ENCODER}), Part(self.judge, {MAIN: JUDGE})
         cosines: dict[str, dict[str, float]] = {}
         if choices := [question for question in job.questions if question.type == "choice"]:
-            tokenizer = tokenizers[ENCODER]
-            state = (yield from self.encoder.embed(job, tokenizer, ENCODER)).embedding
+            state = yield from encoder.run(partial(self.encoder.embed, job.embed_job()), tokenizers)
             for question in choices:
-                found = yield from self.encoder.cosines(state, question, tokenizer, ENCODER)
+                comparing = partial(self.encoder.cosines, state.vector, question)
+                found = yield from encoder.run(comparing, tokenizers)
                 cosines[question.id] = dict(zip(question.options, found, strict=True))
         narrowed = [
             self._narrowed(q, cosines[q.id]) if q.id in cosines else q for q in job.questions
         ]
-        judging = self.judge.decide(evolve(job, questions=narrowed), {MAIN: tokenizers[JUDGE]})
-        judged = yield from on_network(JUDGE, judging)
+        judged = yield from judge.decide(evolve(job, questions=narrowed), tokenizers)
         readings = [
             Reading(list(self._fused(question, cosines[question.id], short, reading.logits)))
             if question.id in cosines

@@ -5,6 +5,7 @@ for a choice. The encoder also finds the parts of a long state that bear on a qu
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from attrs import evolve, frozen
 
@@ -17,7 +18,8 @@ from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.encoders.entailment.evidence import Case
 from ollaya.layouts.encoders.entailment.hypotheses import yes_no_labels
 from ollaya.layouts.encoders.entailment.weighing import Entailment, Findings, judgeable
-from ollaya.layouts.passes import Steps, on_network
+from ollaya.layouts.parts import Part
+from ollaya.layouts.passes import Steps
 from ollaya.util.validation import Fault
 
 
@@ -55,31 +57,30 @@ class Shortlist(SmallReader):
     def relevance(
         self, job: Job, tokenizers: Tokenizers, passages: Sequence[str]
     ) -> Steps[list[list[float]]]:
-        return self.encoder.likeness(passages, job, tokenizers[ENCODER], ENCODER)
+        return self._encoder.run(partial(self.encoder.likeness, passages, job), tokenizers)
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         return self.judge.weigh((yield from self.find(job, tokenizers)))
 
     def find(self, job: Job, tokenizers: Tokenizers) -> Steps[Findings]:
         """Gather the evidence of both networks."""
-        tokenizer = tokenizers[ENCODER]
-        state: Sequence[float] = ()
+        embedding = partial(self.encoder.embed, job.embed_job())
+        state = None
         cases = []
         for question in job.questions:
             if question.type != "choice" or yes_no_labels(question):
                 cases.append(Case(question, judgeable(question), {}))
                 continue
-            state = state or (yield from self._embed(job, tokenizers))
-            found = yield from self.encoder.cosines(state, question, tokenizer, ENCODER)
+            state = state or (yield from self._encoder.run(embedding, tokenizers))
+            comparing = partial(self.encoder.cosines, state.vector, question)
+            found = yield from self._encoder.run(comparing, tokenizers)
             cases.append(self._shortlisted(question, found))
-        judging = self.judge.find(job, {MAIN: tokenizers[JUDGE]}, cases)
-        return (yield from on_network(JUDGE, judging))
+        judge = Part(self.judge, {MAIN: JUDGE})
+        return (yield from judge.run(partial(self.judge.find, job, cases=cases), tokenizers))
 
-    def _embed(self, job: Job, tokenizers: Tokenizers) -> Steps[Sequence[float]]:
-        """The encoder may read less than the judge, and then takes the mean of its windows."""
-        embedding = self.encoder.embed_whole(job, {MAIN: tokenizers[ENCODER]})
-        evaluation, _ = yield from on_network(ENCODER, embedding)
-        return evaluation.embedding
+    @property
+    def _encoder(self) -> Part[Embedding]:
+        return Part(self.encoder, {MAIN: ENCODER})
 
     def _shortlisted(self, question: Question, found: Sequence[float]) -> Case:
         cosines = dict(zip(question.options, found, strict=True))

@@ -10,6 +10,7 @@ from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Layout, Tokenizer, Tokenizers, check_option_count, refuse
 from ollaya.layouts.decoders.plain_prompt import plain_question
 from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.parts import Part
 from ollaya.layouts.passes import Pass, Prefix, Row, Steps, common_start
 from ollaya.layouts.state import StateTokens, as_lines
 
@@ -41,7 +42,8 @@ class SmolVlm(Layout):
         space = "" if job.images else " "
         state = StateTokens.of(job, tokenizer.encode_plain(f"{space}{text}") if text else [])
         prompts = list(self._prompts(job, state, tokenizer))
-        seen = yield from self.vision.look(job.images, VISION)
+        vision = Part(self.vision, {MAIN: VISION})
+        seen = yield from vision.run(lambda _: self.vision.look(job.images), tokenizers)
         shared = common_start([row.ids for row in prompts])
         prefix = Prefix(shared, vectors=[value for image in seen for value in image])
         rows = [Row(row.ids[len(shared) :], row.truncated) for row in prompts]

@@ -9,9 +9,9 @@ from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job, Reading
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.questions import Question, labelled
 from ollaya.layouts.base import (
@@ -105,21 +105,15 @@ class Embedding(SmallReader, Encoder):
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         self.check_questions(job.model, job.questions)
-        encoded = yield from self.embed(job, tokenizers[MAIN], MAIN)
+        state = yield from self.embed(job.embed_job(), tokenizers)
         readings = []
         for question in job.questions:
-            cosines = yield from self.cosines(encoded.embedding, question, tokenizers[MAIN], MAIN)
+            cosines = yield from self.cosines(state.vector, question, tokenizers)
             readings.append(Reading([_LOGITS_PER_COSINE * cosine for cosine in cosines]))
-        return evolve(encoded, readings=readings, embedding=()) if readings else encoded
+        return Evaluation(readings, state_tokens=state.state_tokens)
 
-    def embed(self, job: Job, tokenizer: Tokenizer, network: str) -> Steps[Evaluation]:
-        """An evaluation without readings, which has the state's embedding."""
-        row, count = self._row(job, as_lines(job.state), tokenizer)
-        (embedding,) = (yield Pass(network, [row])).by_row[row]
-        return Evaluation([], state_tokens=count, embedding=embedding)
-
-    def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
-        """A long text's embedding is the mean of its windows'."""
+    def embed(self, job: EmbedJob, tokenizers: Tokenizers) -> Steps[Embedded]:
+        """Return the state's vector. That of a long text is the mean of its windows'."""
         text, tokenizer = as_lines(job.state), tokenizers[MAIN]
         row, count = self._row(job, text, tokenizer)
         rows = [row]
@@ -137,45 +131,45 @@ class Embedding(SmallReader, Encoder):
         elif rows[0].truncated:
             kept = len(text) * (self.max_len - 2) // count
             text = text[-kept:] if job.overflow is Overflow.KEEP_END else text[:kept]
-        return Evaluation([], state_tokens=count, embedding=embedding), text
+        return Embedded(embedding, text, count)
 
     def cosines(
-        self, state: Sequence[float], question: Question, tokenizer: Tokenizer, network: str
+        self, state: Sequence[float], question: Question, tokenizers: Tokenizers
     ) -> Steps[list[float]]:
         """Of the state's vector with each option's."""
-        vectors = yield from self.kept_vectors(option_texts(question), question, tokenizer, network)
+        vectors = yield from self.kept_vectors(option_texts(question), question, tokenizers)
         return [cosine for (cosine,) in _products(vectors, [state])]
 
     def likeness(
-        self, texts: Sequence[str], job: Job, tokenizer: Tokenizer, network: str
+        self, texts: Sequence[str], job: Job, tokenizers: Tokenizers
     ) -> Steps[list[list[float]]]:
         """Return, for each question, each text's best cosine to its instructions or an option."""
         subjects = []
         for question in job.questions:
             own = _subjects(question)
-            subjects.append((yield from self.kept_vectors(own, question, tokenizer, network)))
+            subjects.append((yield from self.kept_vectors(own, question, tokenizers)))
         found: list[list[float]] = [[] for _ in subjects]
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             group = texts[start : start + _TEXTS_AT_ONCE]
-            rows = [self._row(job, text, tokenizer)[0] for text in group]
-            by_row = (yield Pass(network, rows)).by_row
+            rows = [self._row(job, text, tokenizers[MAIN])[0] for text in group]
+            by_row = (yield Pass(MAIN, rows)).by_row
             vectors = [by_row[row][0] for row in rows]
             for cosines, own_vectors in zip(found, subjects, strict=True):
                 cosines.extend(map(max, _products(vectors, own_vectors)))
         return found
 
     def kept_vectors(
-        self, texts: Sequence[str], question: Question, tokenizer: Tokenizer, network: str
+        self, texts: Sequence[str], question: Question, tokenizers: Tokenizers
     ) -> Steps[list[Sequence[float]]]:
         """Return the vectors of some of a question's texts, which are kept for later jobs."""
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
         vectors = {key: self._kept[key] for key in keys if key in self._kept}
         rows = {
-            key: self._option_row(question, self._ids(text, tokenizer))
+            key: self._option_row(question, self._ids(text, tokenizers[MAIN]))
             for key, text in zip(keys, texts, strict=True)
             if key not in vectors
         }
-        by_row = (yield Pass(network, rows.values(), is_kept=True)).by_row if rows else {}
+        by_row = (yield Pass(MAIN, rows.values(), is_kept=True)).by_row if rows else {}
         vectors |= {key: array("f", by_row[row][0]) for key, row in rows.items()}
         for key, vector in vectors.items():
             self._kept[key] = vector
@@ -188,7 +182,7 @@ class Embedding(SmallReader, Encoder):
         text = self.prompt + text
         return tokenizer.encode_plain(text.lower() if self.lower_case else text)
 
-    def _row(self, job: Job, text: str, tokenizer: Tokenizer) -> tuple[Row, int]:
+    def _row(self, job: Job | EmbedJob, text: str, tokenizer: Tokenizer) -> tuple[Row, int]:
         """Also gives the text's length in tokens. A cut never takes the prompt."""
         ids = self._ids(text, tokenizer)
         lead = common_length(self._ids("", tokenizer), ids) if self.prompt else 0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import field, frozen
 
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Encoder, Tokenizers, refuse
 from ollaya.layouts.passes import ImageRow, Pass, Prefix, Steps
@@ -47,15 +47,16 @@ class Sight(Encoder):
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         self.check_questions(job.model, job.questions)
-        return (yield from self.embed_whole(job, tokenizers))[0]
+        yield from ()
+        return Evaluation([])
 
-    def embed_whole(self, job: Job, tokenizers: Tokenizers) -> Steps[tuple[Evaluation, str]]:
+    def embed(self, job: EmbedJob, tokenizers: Tokenizers) -> Steps[Embedded]:
         if not job.images:
             raise InvalidRequest.of(Issue(("images",), f"{job.model} needs an image", "missing"))
-        (embedding,) = yield from self.look(job.images, MAIN)
-        return Evaluation([], embedding=embedding), ""
+        (embedding,) = yield from self.look(job.images)
+        return Embedded(embedding)
 
-    def look(self, images: Sequence[str], network: str) -> Steps[list[Sequence[float]]]:
+    def look(self, images: Sequence[str]) -> Steps[list[Sequence[float]]]:
         rows = [ImageRow([], place=place) for place in range(len(images))]
-        by_row = (yield Pass(network, rows, Prefix(images=images))).by_row
+        by_row = (yield Pass(MAIN, rows, Prefix(images=images))).by_row
         return [by_row[row][0] for row in rows]

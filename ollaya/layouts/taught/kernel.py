@@ -4,16 +4,16 @@ The same likeness says when a state is unlike all of them, and so out of scope. 
 model's logits for the question count towards it too.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attrs import Factory, evolve, field, frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Embedded, Evaluation, Job, Reading
 from ollaya.core.questions import Question, Questions
 from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
-from ollaya.layouts.long_states import decide_whole_state
-from ollaya.layouts.passes import Steps, under_prefix
+from ollaya.layouts.parts import Part
+from ollaya.layouts.passes import Steps
 from ollaya.layouts.state import in_key_order
 from ollaya.layouts.taught.questions import TaughtQuestions
 from ollaya.util.jsontext import JsonObject
@@ -48,9 +48,8 @@ class TaughtKernel(TaughtQuestions):
     questions: Questions
     encoder: Layout
     base: Layout | None = field(default=None, metadata=wire(_base_layout))
-    # How fast similarity falls with the cosine. None while it is being taught, when it has no
-    # heads and gives what they are fitted on: the state's embedding and the base's readings.
-    sharpness: float | None = None
+    # How fast similarity falls with the cosine.
+    sharpness: float
     # A state with a lower cosine to every landmark is out of scope.
     least_cosine: float = -1.0
     # By question id.
@@ -68,8 +67,13 @@ class TaughtKernel(TaughtQuestions):
 
     @property
     def networks(self) -> Mapping[str, Layout]:
-        borrowed = self.base.networks if self.base else {}
-        return {MAIN: self.encoder} | {BASE + name: layout for name, layout in borrowed.items()}
+        return {MAIN: self.encoder} | (self._base.layouts if self._base else {})
+
+    @property
+    def _base(self) -> Part[Layout] | None:
+        if not self.base:
+            return None
+        return Part(self.base, {name: BASE + name for name in self.base.networks})
 
     @property
     def capabilities(self) -> list[str]:
@@ -79,8 +83,6 @@ class TaughtKernel(TaughtQuestions):
         return self.thresholds.get(self._taught_as(question)[0].id) if self.thresholds else None
 
     def with_heads(self, data: bytes) -> Layout:
-        if self.sharpness is None:
-            return self
         from ollaya.layouts.taught.landmarks import unpack
 
         landmarks, heads = unpack(data, [len(question.options) for question in self.questions])
@@ -95,34 +97,37 @@ class TaughtKernel(TaughtQuestions):
         taught = [self._taught_as(question)[0] for question in job.questions]
         ordered = evolve(job, state=in_key_order(job.state))
         assert isinstance(self.encoder, Encoder)
-        found, read = yield from self.encoder.embed_whole(ordered, tokenizers)
-        if self.base and taught:
-            own = {n: tokenizers[BASE + n] for n in self.base.networks if BASE + n in tokenizers}
-            asked = evolve(ordered, questions=list({q.id: q for q in taught}.values()))
-            judged = yield from under_prefix(BASE, decide_whole_state(self.base, asked, own))
-            by_id = {q.id: r for q, r in zip(asked.questions, judged.readings, strict=True)}
-            found = evolve(found, readings=[by_id[question.id] for question in taught])
-        return self._answered(job, taught, read, found) if self._arrays and taught else found
+        state = yield from self.encoder.embed(ordered.embed_job(), tokenizers)
+        base_logits: dict[str, Sequence[float]] = {}
+        if self._base:
+            distinct = {question.id: question for question in taught}
+            asked = evolve(ordered, questions=list(distinct.values()))
+            judged = yield from self._base.decide_whole_state(asked, tokenizers)
+            base_logits = {key: r.logits for key, r in zip(distinct, judged.readings, strict=True)}
+        return self._answered(job, taught, state, base_logits)
 
     def _answered(
-        self, job: Job, taught: list[Question], text: str, found: Evaluation
+        self,
+        job: Job,
+        taught: list[Question],
+        state: Embedded,
+        base_logits: Mapping[str, Sequence[float]],
     ) -> Evaluation:
         from ollaya.layouts.taught.landmarks import grams
 
-        assert self.sharpness is not None
         landmarks, heads = self._arrays
-        cosines = landmarks.cosines(found.embedding)
-        similarities = landmarks.similarities(cosines, grams(text), self.sharpness)
+        cosines = landmarks.cosines(state.vector)
+        similarities = landmarks.similarities(cosines, grams(state.text), self.sharpness)
         readings = []
-        for place, (asked, question) in enumerate(zip(job.questions, taught, strict=True)):
-            base = found.readings[place].logits if self.base else ()
+        for asked, question in zip(job.questions, taught, strict=True):
+            base = base_logits.get(question.id, ())
             logits = heads[question.id].logits(similarities, base, question.type == "score")
             by_option = dict(zip(question.options, logits, strict=True))
             readings.append(Reading([by_option[option] for option in asked.options]))
         nearest = float(cosines.max())
         return Evaluation(
             readings,
-            state_tokens=found.state_tokens,
+            state_tokens=state.state_tokens,
             in_scope=nearest >= self.least_cosine,
             was_taught=nearest >= _SAME_TEXT,
         )

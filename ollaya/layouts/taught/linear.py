@@ -9,11 +9,11 @@ import struct
 from collections.abc import Sequence
 from operator import mul
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.questions import Question, Questions
-from ollaya.layouts.base import MAIN, Tokenizers
+from ollaya.layouts.base import Tokenizers
 from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.passes import Steps
 from ollaya.layouts.taught.questions import TaughtQuestions
@@ -42,9 +42,9 @@ class TaughtHeads(TaughtQuestions, Embedding):
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
         self.check_questions(job.model, job.questions)
-        encoded = yield from self.embed(job, tokenizers[MAIN], MAIN)
-        readings = [self._read(question, encoded.embedding) for question in job.questions]
-        return evolve(encoded, readings=readings, embedding=()) if readings else encoded
+        state = yield from self.embed(job.embed_job(), tokenizers)
+        readings = [self._read(question, state.vector) for question in job.questions]
+        return Evaluation(readings, state_tokens=state.state_tokens)
 
     def _read(self, question: Question, embedding: Sequence[float]) -> Reading:
         taught = self._taught_as(question)[0]

@@ -1,10 +1,10 @@
 """The built-in library: one JSON file a model, whose tags pin files on the hub.
 
 A tag is either an entry or the name of the tag that it repeats. An entry may start `from` another
-and replace its keys, or name other entries as its `networks`. Tags of networks that we build also
-come as `-fp32`, `-fp16` and `-int8`. An entry that is `read_at_pull` takes its decision and arch
-layers from the configuration files at its commit. One that is `fitted_as` a name takes the weights
-of its evidence from `models/fitted.json`.
+and replace its keys, or have further `networks`, each an entry or the name of one. Tags of networks
+that we build also come as `-fp32`, `-fp16` and `-int8`. An entry that is `read_at_pull` takes its
+decision and arch layers from the configuration files at its commit. One that is `fitted_as` a name
+takes the weights of its evidence from `models/fitted.json`.
 """
 
 import json
@@ -15,7 +15,7 @@ from ollaya.core.hardware import Precision
 from ollaya.core.names import DEFAULT_NAMESPACE, DEFAULT_REGISTRY, ModelName
 from ollaya.layouts.base import MAIN
 from ollaya.models import fitted
-from ollaya.models.network import NETWORK_ANNOTATION
+from ollaya.models.compose import Component, compose
 from ollaya.models.recipe import Recipe
 from ollaya.settings import HUB_URL
 from ollaya.store.manifest import Kind, Layer
@@ -104,32 +104,42 @@ def _tags(model: str) -> JsonObject:
 
 
 def _joined(own: JsonObject) -> JsonObject:
-    """An entry of several networks takes their files, layouts and architectures from others."""
-    parts = {network: entry(*name.split(":")) for network, name in own["networks"].items()}
+    """Return an entry of several networks, with what it takes from each of them filled in."""
+    others = {
+        name: entry(*part.split(":")) if isinstance(part, str) else part
+        for name, part in own["networks"].items()
+    }
+    parts = {MAIN: own, **others} if "repository" in own else others
+    arch, _ = compose({name: _component(part) for name, part in parts.items()})
     return own | {
         "parts": parts,
-        "decision": own["decision"] | {key: part["decision"] for key, part in parts.items()},
-        "arch": {"schema": 1, "networks": {key: part["arch"] for key, part in parts.items()}},
-        "license": "\n\n".join(part["license"] for part in parts.values()),
+        "decision": own["decision"] | {name: part["decision"] for name, part in others.items()},
+        "arch": arch,
+        "license": "\n\n".join(part["license"] for part in parts.values() if "license" in part),
     }
 
 
-def _recipe(pins: JsonObject) -> Recipe:
-    parts = pins.get("parts", {MAIN: pins} if "repository" in pins else {})
-    config = pins["config"]
-    if sources := [f"huggingface.co/{p['repository']}@{p['commit']}" for p in parts.values()]:
-        config = config | {"source": ", ".join(sources)}
+def _component(pins: JsonObject) -> Component:
     layers = [
         Layer(
             Kind[file["kind"].upper()],
             f"sha256:{file['sha256']}",
             file["size"],
-            [f"{HUB_URL}/{part['repository']}/resolve/{part['commit']}/{file['path']}"],
-            file.get("annotations", {}) if network == MAIN else {NETWORK_ANNOTATION: network},
+            [f"{HUB_URL}/{pins['repository']}/resolve/{pins['commit']}/{file['path']}"],
+            file.get("annotations", {}),
         )
-        for network, part in parts.items()
-        for file in part["files"]
+        for file in pins.get("files", ())
     ]
+    return Component(pins.get("arch", {}), layers)
+
+
+def _recipe(pins: JsonObject) -> Recipe:
+    parts = pins.get("parts", {MAIN: pins})
+    config = pins["config"]
+    pinned = [part for part in parts.values() if "repository" in part]
+    if sources := [f"huggingface.co/{part['repository']}@{part['commit']}" for part in pinned]:
+        config = config | {"source": ", ".join(sources)}
+    _, layers = compose({name: _component(part) for name, part in parts.items()})
     made = {kind: pins[kind.name.lower()] for kind in _DOCUMENTS if kind.name.lower() in pins}
     made[Kind.LICENSE] = pins["license"].encode()
     if "params" in pins:
