@@ -7,10 +7,10 @@ from ollaya.core.names import ModelName
 from ollaya.layouts import LAYOUTS
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model, unsupported_layout
+from ollaya.models.strategies import strategy_of
 from ollaya.store.manifest import Config
 from ollaya.util.errors import UnsupportedModel
 
-STRATEGIES = ("script",)
 # By name. The last that runs a model is taken, so the most general comes first.
 BACKENDS: dict[str, type[Backend]] = {
     OnnxBackend.name: OnnxBackend,
@@ -25,9 +25,7 @@ def backend_for(store: ModelStore, model: Model) -> Backend:
 def check_runnable(store: ModelStore, model: Model) -> None:
     """Raise `UnsupportedModel` unless this install can run the model."""
     if model.router:
-        if model.router.strategy not in STRATEGIES:
-            known = " or ".join(map(repr, STRATEGIES))
-            raise UnsupportedModel(f"{model.name} routes by a strategy other than {known}")
+        strategy_of(model)
         return
     check_config(model.name, model.config)
     if not model.known_layout:

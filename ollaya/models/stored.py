@@ -27,12 +27,8 @@ from ollaya.store.manifest import (
     parse_document,
     structure,
 )
-from ollaya.util import limits
 from ollaya.util.errors import UnsupportedModel
 from ollaya.util.jsontext import JsonObject
-
-# The family of the test double.
-SCRIPTED = "scripted"
 
 
 @frozen
@@ -200,8 +196,6 @@ class Model:
 
     @cached_property
     def max_images(self) -> int:
-        if self.config.family == SCRIPTED:
-            return limits.IMAGES
         if self.is_built_here:
             layouts = [network.layout for network in self.networks.values()]
             return 0 if all(each.reads_text for each in layouts) else layouts[0].max_images

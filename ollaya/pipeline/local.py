@@ -16,6 +16,7 @@ from ollaya.core.requests import DecideRequest
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
+from ollaya.pipeline.advancing import advance
 from ollaya.pipeline.plan import Decided, Plan, Planner, by_model
 from ollaya.runner import preparing
 from ollaya.sources.pull import pull
@@ -72,17 +73,16 @@ class LocalModel:
     def carry_out(
         self, plans: Sequence[Plan | OllayaError], check: Check = lambda: None
     ) -> list[Decided | OllayaError]:
-        """Each plan's decision, or its own error."""
-        results: dict[int, Decided | OllayaError] = {
-            place: each for place, each in enumerate(plans) if isinstance(each, OllayaError)
-        }
-        for group in by_model(plans):
-            with self._turn:
-                loaded = self._load(next(iter(group.values())).model)
-                evaluated = loaded.evaluate_many([each.job for each in group.values()], check)
-            for (place, planned), found in zip(group.items(), evaluated, strict=True):
-                results[place] = planned.conclude(found) if isinstance(found, Evaluation) else found
-        return [results[place] for place in range(len(plans))]
+        """Return each plan's decision, or its own error. All end a step before the next starts."""
+        latest: dict[int, Plan | Decided | OllayaError] = dict(enumerate(plans))
+        while groups := by_model(latest):
+            for group in groups:
+                with self._turn:
+                    loaded = self._load(next(iter(group.values())).model)
+                    results = loaded.evaluate_many([plan.job for plan in group.values()], check)
+                for (index, plan), result in zip(group.items(), results, strict=True):
+                    latest[index] = advance(self._store, plan, result)
+        return [each for each in latest.values() if not isinstance(each, Plan)]
 
     def evaluate_many(self, jobs: Sequence[Job]) -> list[Evaluation | OllayaError]:
         """Raw results, from a model that is not a router."""

@@ -8,7 +8,7 @@ import trio
 
 from ollaya.server.http.call import Exchange, Receive, Send
 from ollaya.server.http.guards import Guards
-from ollaya.server.routes import batch, decide, inspect, manage, presets, service
+from ollaya.server.routes import decide, inspect, manage, presets, script, service
 from ollaya.server.state import ServerState
 from ollaya.util.errors import (
     Abandoned,
@@ -41,7 +41,7 @@ ROUTES: dict[str, dict[str, Handler]] = {
     "/api/ready": {"GET": service.ready},
     "/metrics": {"GET": service.metrics},
     "/api/decide": {"POST": decide.native},
-    "/api/decide/batch": {"POST": batch.decide_batch},
+    "/api/decide/batch": {"POST": decide.batch},
     "/v1/systemone": {"POST": decide.system_one},
     "/v1/decisions": {"POST": decide.system_one},
     "/v1/models": {"GET": inspect.typesafe_models},
@@ -61,9 +61,9 @@ ROUTES: dict[str, dict[str, Handler]] = {
 }
 SCRIPT_ROUTES: dict[str, dict[str, Handler]] = {
     "/api/script": {
-        "GET": decide.script_requests,
-        "POST": decide.extend_script,
-        "DELETE": decide.reset_script,
+        "GET": script.script_requests,
+        "POST": script.extend_script,
+        "DELETE": script.reset_script,
     }
 }
 _WRITERS = {manage.pull, manage.create, manage.copy, manage.delete, presets.create, presets.delete}

@@ -1,76 +1,100 @@
-"""Deciding through the scheduler. Nothing here knows of HTTP."""
+"""Deciding, loading and unloading through the server's evaluators. Nothing here knows of HTTP."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from attrs import evolve, frozen
+import trio
 
-from ollaya.core.jobs import Evaluation, Job
-from ollaya.core.results import Decision, Routing
+from ollaya.core.jobs import Evaluation
+from ollaya.core.results import Decision, Usage
 from ollaya.models import resolve
-from ollaya.pipeline.plan import Plan
-from ollaya.runner.messages import Evaluate, decode_jobs, encode
+from ollaya.pipeline.plan import Decided, Plan
+from ollaya.server.scheduling.queued import Parked, Round
 from ollaya.server.scheduling.scheduler import Served
 from ollaya.server.state import ServerState
 from ollaya.util.errors import OllayaError
+from ollaya.util.jsontext import JsonObject
 
 
-@frozen
-class Parked:
-    """One model's plans as they wait for it: as bytes, since parsed JSON can be 30 times that."""
+class Prepared(NamedTuple):
+    """A request that is planned and ready to wait."""
 
-    # A plan with an empty job, the jobs as the runner reads them, and what the answers need.
-    outline: Plan
-    jobs: bytes
-    questions: bytes
-    # One for each state.
-    routings: list[Routing | None]
+    first: Round
     keep_alive: float | None
 
-    @property
-    def size(self) -> int:
-        return len(self.jobs) + len(self.questions)
 
-    def conclude(self, served: Served) -> list[Decision | OllayaError]:
-        (job,) = decode_jobs(self.questions)
-        return [
-            evolve(self.outline, job=job, routing=routing).conclude(result).decision
-            if isinstance(result, Evaluation)
-            else result
-            for routing, result in zip(self.routings, served.results, strict=True)
-        ]
-
-
-class Loaded(NamedTuple):
-    # It has no answers.
-    decision: Decision
+class Outcome(NamedTuple):
+    # One for each state.
+    results: list[Decision | OllayaError]
     load_seconds: float
+    # Of each model that answered, by name.
+    digests: dict[str, str]
 
 
-def park(plans: Sequence[Plan], keep_alive: float | None) -> Parked:
-    """The plans differ only in their states."""
-    job = evolve(plans[0].job, state="")
-    bare = evolve(job, images=[""] * len(job.images))
-    return Parked(
-        evolve(plans[0], job=evolve(bare, questions=())),
-        encode(Evaluate(job, [plan.job.state for plan in plans])),
-        encode(Evaluate(bare, [""])),
-        [plan.routing for plan in plans],
-        keep_alive,
-    )
+def prepare(
+    server: ServerState,
+    body: JsonObject,
+    plans: Sequence[Plan | OllayaError],
+    keep_alive: float | None,
+) -> Prepared:
+    """Queue the plans. Call it where the body is parsed, so that no parsed state has to wait."""
+    first = Round.of(dict(enumerate(plans)))
+    for queued in first.waiting:
+        server.evaluator_for(queued.model).note_request(body)
+    return Prepared(first, keep_alive)
 
 
-async def evaluate(server: ServerState, parked: Parked) -> Served:
-    model, name = parked.outline.model, parked.outline.job.model
-    try:
-        if script := server.script_of(model):
-            served = Served(script.evaluate_many(decode_jobs(parked.jobs)))
+async def carry_out(
+    server: ServerState, prepared: Prepared, hold: Callable[[int], None]
+) -> Outcome:
+    """Take every state through its steps. `hold` is told how many bytes are waiting."""
+    current, load_seconds, digests = prepared.first, 0.0, dict[str, str]()
+    while current.waiting:
+        hold(sum(queued.size for queued in current.waiting))
+        served = [await _evaluate(server, each, prepared.keep_alive) for each in current.waiting]
+        load_seconds += sum(each.load_seconds for each in served)
+        digests |= {str(each.model.name): each.model.digest for each in current.waiting}
+        next_round = partial(_next_round, server, current, served)
+        # A thousand decisions take long enough to hold up other clients.
+        if sum(len(each.results) for each in served) > 1:
+            current = await trio.to_thread.run_sync(next_round, limiter=server.budget.parser)
         else:
-            if not server.scheduler.is_loaded(model.digest):
-                await server.follow_store()
-            served = await server.scheduler.run(model, parked.jobs, parked.keep_alive)
+            current = next_round()
+    results = [
+        result.decision if isinstance(result, Decided) else result
+        for _, result in sorted(current.done.items())
+    ]
+    return Outcome(results, load_seconds, digests)
+
+
+async def load_or_unload(server: ServerState, name: str, keep_alive: float | None) -> Outcome:
+    """Load a model or a router's targets, or unload them if `keep_alive` is zero."""
+    asked, load_seconds = resolve.find(server.store, name), 0.0
+    models = resolve.answering_models(server.store, asked, skip_missing=keep_alive == 0)
+    await server.follow_store(leave_unloaded=[model.digest for model in models])
+    for model in models:
+        if keep_alive == 0:
+            await server.evaluator_for(model).unload(model)
+        else:
+            load_seconds += await server.evaluator_for(model).load(model, keep_alive)
+    no_answers = Decision(
+        model=str(asked.name),
+        answers={},
+        usage=Usage(input_tokens=0, output_tokens=0),
+        routing=None,
+        state_truncated=False,
+        eval_duration=0,
+    )
+    return Outcome([no_answers], load_seconds, {})
+
+
+async def _evaluate(server: ServerState, queued: Parked, keep_alive: float | None) -> Served:
+    model, name = queued.model, str(queued.model.name)
+    try:
+        served = await server.evaluator_for(model).evaluate(model, queued.jobs, keep_alive)
     except OllayaError as error:
-        server.metrics.decisions[name, error.code] += len(parked.routings)
+        server.metrics.decisions[name, error.code] += len(queued.outlines)
         raise
     for result in served.results:
         server.metrics.decisions[name, "ok" if isinstance(result, Evaluation) else result.code] += 1
@@ -79,16 +103,8 @@ async def evaluate(server: ServerState, parked: Parked) -> Served:
     return served
 
 
-async def load_or_unload(server: ServerState, name: str, keep_alive: float | None) -> Loaded:
-    """A `keep_alive` of zero unloads."""
-    asked, load_seconds = resolve.find(server.store, name), 0.0
-    found = resolve.answering_models(server.store, asked, skip_missing=keep_alive == 0)
-    models = [model for model in found if not server.script_of(model)]
-    await server.follow_store(leave_unloaded=[model.digest for model in models])
-    for model in models:
-        if keep_alive == 0:
-            await server.scheduler.unload(model.digest)
-        else:
-            load_seconds += (await server.scheduler.run(model, None, keep_alive)).load_seconds
-    empty = Plan(asked, Job(str(asked.name), "", ()), None, []).conclude(Evaluation([]))
-    return Loaded(empty.decision, load_seconds)
+def _next_round(server: ServerState, current: Round, served: Sequence[Served]) -> Round:
+    latest: dict[int, Decided | Plan | OllayaError] = dict(current.done)
+    for queued, each in zip(current.waiting, served, strict=True):
+        latest |= queued.advanced(server.store, each.results)
+    return Round.of(latest)

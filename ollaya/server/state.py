@@ -8,15 +8,17 @@ import trio
 
 from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
-from ollaya.models.stored import SCRIPTED, Model
+from ollaya.models.stored import Model
 from ollaya.runner import preparing
 from ollaya.runner.process import open_runner
 from ollaya.server.http.budget import BodyBudget
 from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
+from ollaya.server.scheduling.evaluator import Evaluator, RunnerEvaluator
 from ollaya.server.scheduling.preloads import Preloads
 from ollaya.server.scheduling.scheduler import Scheduler
-from ollaya.server.scripted.script import Script, StoreWithScripted
+from ollaya.server.scripted.doubles import ScriptedModel, StoreWithScripted
+from ollaya.server.scripted.script import Script
 from ollaya.settings import Settings
 from ollaya.util.errors import OllayaError
 
@@ -41,11 +43,12 @@ class ServerState:
             partial(preparing.memory_needed, self.store),
             self._loaded,
         )
+        self._runners = RunnerEvaluator(self.scheduler, self.follow_store)
         self.preloads = Preloads(self.store, self.scheduler, nursery)
         self.preloads.follow_store()
 
-    def script_of(self, model: Model) -> Script | None:
-        return self.script if model.config.family == SCRIPTED else None
+    def evaluator_for(self, model: Model) -> Evaluator:
+        return self.script if self.script and isinstance(model, ScriptedModel) else self._runners
 
     async def follow_store(self, leave_unloaded: Collection[str] = ()) -> None:
         """Unload what no name stands for any more, and preload what has arrived.

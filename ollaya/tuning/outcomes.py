@@ -101,19 +101,18 @@ def ask(
 
 
 def _outcomes(example: Example, decided: Decided) -> Iterator[Outcome]:
-    evaluation = decided.evaluation
-    each = zip(example.questions, evaluation.readings, decided.probabilities, strict=True)
-    for question, reading, probabilities in each:
+    decision = decided.decision
+    for question in example.questions:
         yield Outcome(
             example,
             question,
-            probabilities,
-            reading.logits,
-            evaluation.nanoseconds / 1e9,
-            evaluation.state_truncated,
-            decided.decision.answers[question.id].abstain,
-            evaluation.was_taught,
-            evaluation.state_cleaned,
+            decided.probabilities[question.id],
+            decided.logits[question.id],
+            decision.eval_duration / 1e9,
+            decision.state_truncated,
+            decision.answers[question.id].abstain,
+            decided.was_taught,
+            decision.state_cleaned,
         )
 
 

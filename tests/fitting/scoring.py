@@ -48,7 +48,10 @@ def answer(local, labelled):
         for row in labelled
     ]
     decided = local.carry_out(plans) if plans else []
-    return [Scored(row, each.probabilities[0]) for row, each in zip(labelled, decided, strict=True)]
+    return [
+        Scored(row, each.probabilities[row.question.id])
+        for row, each in zip(labelled, decided, strict=True)
+    ]
 
 
 def accuracy(scored):

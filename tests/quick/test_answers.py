@@ -8,7 +8,9 @@ from ollaya.core.calibration import Calibration
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.questions import Question
 from ollaya.models.stored import Parameters
-from ollaya.pipeline.plan import Plan
+from ollaya.models.strategies import Step
+from ollaya.pipeline.advancing import conclude
+from ollaya.pipeline.plan import Options, Plan
 
 LEVELS = Question("q", "score", "", {"0": "low", "1": {"is": "mid"}, "2": "high"})
 
@@ -38,8 +40,8 @@ def test_extras():
     job = Job("m", "", [LEVELS, Question("n", "noul", "", {"false": None, "true": None})])
     evaluation = Evaluation([Reading([0, 0, math.log(2)], 0.25), Reading([math.log(3), 0])])
     model = SimpleNamespace(calibration=Calibration(), parameters=Parameters(), known_layout=None)
-    plan = Plan(model, job, None, ["laya", "logits"])
-    given = decision_json(plan.conclude(evaluation).decision)["answers"]
+    plan = Plan(model, model, Step(), Options(["laya", "logits"]), job)
+    given = decision_json(conclude(plan, evaluation).decision)["answers"]
     assert given["q"]["laya"] == {"confidence": 0.0536, "act_probability": 0.25}
     assert given["n"] == {
         "type": "noul",

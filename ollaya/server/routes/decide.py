@@ -1,96 +1,106 @@
-"""Deciding, loading and unloading."""
+"""Deciding about one state or many, loading and unloading."""
 
 import time
 
 import trio
 
 from ollaya.core.answers import decision_json, system_one_json
-from ollaya.core.requests import DecideRequest, parse_decide, parse_system_one, with_default_model
+from ollaya.core.requests import (
+    DecideRequest,
+    parse_batch,
+    parse_decide,
+    parse_system_one,
+    with_default_model,
+)
 from ollaya.core.results import Decision
 from ollaya.pipeline.plan import Planner
 from ollaya.server import serving
 from ollaya.server.http.call import Exchange
-from ollaya.server.scripted.script import Rules
-from ollaya.server.serving import Parked
+from ollaya.server.serving import Outcome, Prepared
 from ollaya.server.state import ServerState
+from ollaya.util import jsontext
 from ollaya.util.durations import timestamp
 from ollaya.util.errors import OllayaError
 from ollaya.util.jsontext import JsonObject
-from ollaya.util.validation import validate
 
 
 async def native(server: ServerState, exchange: Exchange) -> None:
-    def prepare(body: JsonObject) -> Parked | DecideRequest:
+    def prepare(body: JsonObject) -> Prepared | DecideRequest:
         request = parse_decide(with_default_model(body, server.settings.default_model))
-        return request if request.state is None else _park(server, body, request, may_truncate=True)
+        if request.state is None:
+            return request
+        return _prepare_one(server, body, request, may_truncate=True)
 
     request = await exchange.parse(prepare)
-    if isinstance(request, Parked):
-        reason, (decision, load_seconds) = "decide", await _decide(server, exchange, request)
+    if isinstance(request, Prepared):
+        reason, outcome = "decide", await _carry_out(server, exchange, request)
     else:
         reason = "unload" if request.keep_alive == 0 else "load"
         async with exchange.while_connected():
-            decision, load_seconds = await serving.load_or_unload(
-                server, request.model, request.keep_alive
-            )
-    spent = timings(exchange, load_seconds, decision.eval_duration)
-    await exchange.reply_json(decision_json(decision) | {"done_reason": reason} | spent)
+            outcome = await serving.load_or_unload(server, request.model, request.keep_alive)
+    reply = decision_json(_only_decision(outcome)) | {"done_reason": reason}
+    await exchange.reply_json(reply | _timings(exchange, outcome))
 
 
 async def system_one(server: ServerState, exchange: Exchange) -> None:
-    parked = await exchange.parse(
-        lambda body: _park(server, body, parse_system_one(body), may_truncate=False),
+    prepared = await exchange.parse(
+        lambda body: _prepare_one(server, body, parse_system_one(body), may_truncate=False),
         takes_parts=True,
     )
-    await exchange.reply_json(system_one_json((await _decide(server, exchange, parked))[0]))
+    outcome = await _carry_out(server, exchange, prepared)
+    await exchange.reply_json(system_one_json(_only_decision(outcome)))
 
 
-def timings(exchange: Exchange, load_seconds: float, eval_duration: int) -> JsonObject:
+async def batch(server: ServerState, exchange: Exchange) -> None:
+    def prepare(body: JsonObject) -> Prepared:
+        request, states = parse_batch(with_default_model(body, server.settings.default_model))
+        plans = Planner(server.store, request).plan_many(states)
+        return serving.prepare(server, body, plans, request.keep_alive)
+
+    outcome = await _carry_out(server, exchange, await exchange.parse(prepare))
+    timings = _timings(exchange, outcome)
+    # A thousand decisions take long enough to hold up other clients.
+    body = await trio.to_thread.run_sync(
+        _batch_body, outcome, timings, limiter=server.budget.parser
+    )
+    await exchange.reply(body, "application/json")
+
+
+def _prepare_one(
+    server: ServerState, body: JsonObject, request: DecideRequest, *, may_truncate: bool
+) -> Prepared:
+    assert request.state is not None
+    plan = Planner(server.store, request, may_truncate=may_truncate).plan(request.state)
+    return serving.prepare(server, body, [plan], request.keep_alive)
+
+
+async def _carry_out(server: ServerState, exchange: Exchange, prepared: Prepared) -> Outcome:
+    async with exchange.while_connected():
+        return await serving.carry_out(server, prepared, exchange.hold_only)
+
+
+def _only_decision(outcome: Outcome) -> Decision:
+    (result,) = outcome.results
+    if isinstance(result, OllayaError):
+        raise result
+    return result
+
+
+def _timings(exchange: Exchange, outcome: Outcome) -> JsonObject:
+    decisions = (result for result in outcome.results if isinstance(result, Decision))
     return {
         "created_at": timestamp(time.time()),
         "total_duration": int((trio.current_time() - exchange.arrived) * 1e9),
-        "load_duration": int(load_seconds * 1e9),
-        "eval_duration": eval_duration,
+        "load_duration": int(outcome.load_seconds * 1e9),
+        "eval_duration": sum(decision.eval_duration for decision in decisions),
     }
 
 
-async def script_requests(server: ServerState, exchange: Exchange) -> None:
-    assert server.script
-    await exchange.reply_json({"requests": list(server.script.requests)})
-
-
-async def extend_script(server: ServerState, exchange: Exchange) -> None:
-    assert server.script
-    added = await exchange.parse(lambda body: validate(body, Rules))
-    server.script.extend(added)
-    await exchange.reply()
-
-
-async def reset_script(server: ServerState, exchange: Exchange) -> None:
-    assert server.script
-    server.script.reset()
-    await exchange.reply()
-
-
-def _park(
-    server: ServerState, body: JsonObject, request: DecideRequest, *, may_truncate: bool
-) -> Parked:
-    """Runs where the body is parsed, so that the parsed form is gone before any wait."""
-    assert request.state is not None
-    planned = Planner(server.store, request, may_truncate=may_truncate).plan(request.state)
-    if script := server.script_of(planned.model):
-        script.requests.append(body)
-    return serving.park([planned], request.keep_alive)
-
-
-async def _decide(
-    server: ServerState, exchange: Exchange, parked: Parked
-) -> tuple[Decision, float]:
-    """Also gives the seconds spent on loading."""
-    exchange.hold_only(parked.size)
-    async with exchange.while_connected():
-        served = await serving.evaluate(server, parked)
-    (result,) = parked.conclude(served)
-    if isinstance(result, OllayaError):
-        raise result
-    return result, served.load_seconds
+def _batch_body(outcome: Outcome, timings: JsonObject) -> bytes:
+    results = [
+        result.to_json()
+        if isinstance(result, OllayaError)
+        else decision_json(result) | {"eval_duration": result.eval_duration}
+        for result in outcome.results
+    ]
+    return jsontext.compact({"results": results, "digests": outcome.digests, **timings})

@@ -143,8 +143,6 @@ def _release_date(model: Model) -> str:
 
 
 def _capabilities(server: ServerState, model: Model) -> list[str]:
-    if server.script_of(model):
-        return ["choice", "score", "noul", "vision"]
     with suppress(ModelNotFound):
         first, *others = resolve.answering_models(server.store, model)
         return [

@@ -1,27 +1,21 @@
-"""The model `scripted`: a test double that gives the answers or errors that a script states."""
+"""A script's rules, and the `Evaluator` that answers by them."""
 
 import math
-import time
 from collections import deque
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from attrs import Factory, define, evolve, field
 
 from ollaya.core.jobs import Evaluation, Job, Reading
-from ollaya.core.names import ModelName
-from ollaya.core.questions import Question, Questions, as_text, to_json
+from ollaya.core.questions import Question, Questions, as_text
 from ollaya.core.requests import writable_name
-from ollaya.models.model_store import ModelStore
-from ollaya.models.recipe import Recipe
-from ollaya.models.stored import SCRIPTED, Model
-from ollaya.settings import Settings
-from ollaya.store.manifest import Kind
+from ollaya.models.stored import Model
+from ollaya.runner.messages import decode_jobs
+from ollaya.server.scheduling.scheduler import Served
 from ollaya.util import jsontext
 from ollaya.util.errors import (
     ERRORS_BY_CODE,
-    Forbidden,
     InvalidInput,
     InvalidRequest,
     Issue,
@@ -30,6 +24,7 @@ from ollaya.util.errors import (
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import Fault, expect, validate, wire
 
+SCRIPTED = "scripted"
 _REMEMBERED_REQUESTS = 1000
 _IMPOSSIBLE = -1e4
 
@@ -92,17 +87,26 @@ class Script:
         self.rules += added.rules
         self.doubles += added.models[1:]
 
-    def evaluate_many(self, jobs: Sequence[Job]) -> list[Evaluation | OllayaError]:
-        """As with a real model, only a 422 is one state's own."""
-        results: list[Evaluation | OllayaError] = []
-        for job in jobs:
-            try:
-                results.append(self.evaluate(job))
-            except InvalidRequest as error:
-                results.append(error)
-        return results
+    def note_request(self, body: JsonObject) -> None:
+        self.requests.append(body)
 
-    def evaluate(self, job: Job) -> Evaluation:
+    async def evaluate(self, model: Model, jobs: bytes, keep_alive: float | None) -> Served:
+        results: list[Evaluation | OllayaError] = []
+        for job in decode_jobs(jobs):
+            try:
+                results.append(self._answer(job))
+            except InvalidRequest as error:
+                # As with a real model, only a 422 is one state's own.
+                results.append(error)
+        return Served(results)
+
+    async def load(self, model: Model, keep_alive: float | None) -> float:
+        return 0.0
+
+    async def unload(self, model: Model) -> None:
+        """Do nothing, as nothing is loaded."""
+
+    def _answer(self, job: Job) -> Evaluation:
         """The latest rule that applies wins, question by question."""
         state = as_text(job.state)
         stated: dict[str, Any] = {}
@@ -156,36 +160,3 @@ def _probabilities(question: Question, stated: Any) -> list[float]:
         )
         raise InvalidRequest.of(Issue(("questions", question.id), message))
     return list(stated)
-
-
-class StoreWithScripted(ModelStore):
-    """Lists the doubles without writing them, so that none outlives its server."""
-
-    def __init__(self, settings: Settings, script: Script) -> None:
-        super().__init__(settings)
-        self._script, self._started = script, time.time()
-
-    def model(self, name: ModelName) -> Model:
-        if not (double := self._doubles.get(name)):
-            return super().model(name)
-        config = {
-            "model_format": SCRIPTED,
-            "family": SCRIPTED,
-            "description": "A test double with scripted answers",
-        }
-        made = {Kind.QUESTIONS: to_json(double.questions)} if double.questions else {}
-        return evolve(Recipe(config, [], {**made}).build(name)[0], modified_at=self._started)
-
-    def copy(self, source: ModelName, destination: ModelName) -> None:
-        if self._doubles.keys() & {source, destination}:
-            raise Forbidden(
-                "the test double cannot be copied or replaced; a script's models can name it"
-            )
-        super().copy(source, destination)
-
-    def names(self) -> list[ModelName]:
-        return list(dict.fromkeys([*super().names(), *self._doubles]))
-
-    @property
-    def _doubles(self) -> dict[ModelName, Double]:
-        return {self.settings.name(double.name): double for double in self._script.doubles}
