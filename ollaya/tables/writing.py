@@ -54,10 +54,18 @@ class Dialect(NamedTuple):
         if is_tsv or (was_tsv and path != STANDARD):
             delimiter = "\t" if is_tsv else ","
         saved = header.saved
-        # Excel ignores the mark in a file that names its separator.
-        opening = "\ufeff" * saved.has_mark or f"sep={delimiter}{saved.newline}" * saved.has_hint
+        opening = f"sep={delimiter}{saved.newline}" if saved.has_hint else ""
+        if saved.has_mark:
+            # Excel ignores the mark in a file that names its separator.
+            opening = "\ufeff"
         is_comma = saved.has_decimal_commas and delimiter != ","
         return cls(False, delimiter, opening, saved.newline, "," if is_comma else ".")
+
+    @property
+    def header_lines(self) -> int:
+        if self.is_json:
+            return 0
+        return 2 if self.opening.startswith("sep=") else 1
 
     def line(self, cells: Iterable[object]) -> bytes:
         marked = (str(c).replace(".", self.decimal_mark) if type(c) is float else c for c in cells)
@@ -125,33 +133,53 @@ class _Resumable(Output):
 
     def _resume(self, titles: Sequence[str]) -> None:
         earlier = self._marker.read_text(errors="replace").split() if self._marker.exists() else []
-        is_json, start = self._dialect.is_json, hashlib.sha256()
-        end = self._file.seek(0)
-        rows, quotes = -(not is_json) - (self._file.read(4) == b"sep="), 0
-        self._file.seek(0)
-        while line := self._file.readline():
-            if rows < 1:
-                start.update(line)
-            quotes += 0 if is_json else line.count(b'"')
-            if line.endswith(b"\n") and quotes % 2 == 0:
-                rows, end = rows + 1, self._file.tell()
-        if not earlier or (rows > 0 and start.hexdigest() not in earlier):
+        dialect = self._own_dialect(titles)
+        rows, end, start_digest = self._count_rows(dialect or self._dialect)
+        if not earlier or (rows and start_digest not in earlier):
             raise self._stranger()
         changed = [part for part, digest in self._fingerprint.items() if digest not in earlier]
-        # Release 0.1 wrote every table with commas or tabs, and its runs go on in the same way.
-        plain = Dialect(is_json, "\t" if self._path.suffix.lower() == ".tsv" else ",")
-        fitting = [each for each in (self._dialect, plain) if self._starts(each.header(titles))]
-        if changed := changed or ["columns"] * (rows > 0 and not fitting):
+        if rows and not changed and not dialect:
+            changed = ["columns"]
+        if changed:
             raise InvalidInput(
                 f"cannot resume {self._path}: the {' and the '.join(changed)} changed; {_REMEDY}"
             )
-        if rows > 0:
-            self._dialect, self._unwritten_header, self.rows_done = fitting[0], None, rows
+        if rows and dialect:
+            self._dialect, self._unwritten_header, self.rows_done = dialect, None, rows
             self._file.truncate(end)
 
-    def _starts(self, header: bytes) -> bool:
+    def _own_dialect(self, titles: Sequence[str]) -> Dialect | None:
+        """Return the dialect in which the file's header has these titles, if there is one."""
+        if self._dialect.is_json:
+            return self._dialect
         self._file.seek(0)
-        return self._file.read(len(header)) == header
+        start = self._file.read(len(self._dialect.header(titles)) * 2)
+        forms = (
+            Dialect(
+                False,
+                delimiter,
+                opening,
+                newline,
+                "." if delimiter == "," else self._dialect.decimal_mark,
+            )
+            for delimiter in DELIMITERS
+            for newline in ("\r\n", "\n")
+            for opening in ("", "\ufeff", f"sep={delimiter}{newline}")
+        )
+        return next((each for each in forms if start.startswith(each.header(titles))), None)
+
+    def _count_rows(self, dialect: Dialect) -> tuple[int, int, str]:
+        """Return the number of whole rows, where they end, and the hash of the file's first one."""
+        end = self._file.seek(0)
+        records, quotes, start = 0, 0, hashlib.sha256()
+        while line := self._file.readline():
+            if records <= dialect.header_lines:
+                start.update(line)
+            if not dialect.is_json:
+                quotes += line.count(b'"')
+            if line.endswith(b"\n") and quotes % 2 == 0:
+                records, end = records + 1, self._file.tell()
+        return max(0, records - dialect.header_lines), end, start.hexdigest()
 
     def _stranger(self) -> InvalidInput:
         return InvalidInput(f"{self._path} exists and is not from an earlier run; {_REMEDY}")
