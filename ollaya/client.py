@@ -1,4 +1,4 @@
-"""The CLI's connection to the server, which it starts if that is local and not running."""
+"""Calls the server, for the command line, MCP and the test fixture. It never prints."""
 
 import http.client
 import json
@@ -6,14 +6,13 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from ollaya.cli.output import Meter, note
-from ollaya.cli.suggestions import suggest_near_match
+from ollaya.core.results import Decision
 from ollaya.settings import Address, home_folder, hub_token_headers
-from ollaya.util.errors import InvalidInput, ModelNotFound, NotFound, OllayaError, error_from_json
+from ollaya.util.errors import InvalidInput, OllayaError, error_from_json
 from ollaya.util.jsontext import JsonObject
 
 _CONNECT_SECONDS, _START_SECONDS = 10, 60
@@ -24,37 +23,79 @@ class NoServer(OllayaError, code="NO_SERVER", status=503):
     """Nothing that speaks the API answers at `OLLAYA_HOST`."""
 
 
+class Reply(NamedTuple):
+    """What `/api/decide` gives. Durations are in nanoseconds."""
+
+    decision: Decision
+    load_duration: int
+    total_duration: int
+    # The whole reply as it came, to be passed on.
+    body: JsonObject
+
+
+class BatchReply(NamedTuple):
+    results: list[Decision | OllayaError]
+    # Of each model that answered, by name.
+    digests: dict[str, str]
+
+
 class Client:
-    def __init__(self, *, may_start: bool = True) -> None:
-        try:
-            self.address = Address.parse(os.environ.get("OLLAYA_HOST", "")).reachable
-        except ValueError as error:
-            raise InvalidInput(f"OLLAYA_HOST is not valid: {error}") from None
-        self._may_start = may_start and self.address.is_loopback and self.address.scheme == "http"
+    def __init__(
+        self, address: Address, key: str = "", on_start: Callable[[str], None] | None = None
+    ) -> None:
+        """With `on_start`, a local server that is not running is started, and that is told so."""
+        self.address = address.reachable
+        is_local = self.address.is_loopback and self.address.scheme == "http" and self.address.port
+        self._on_start = on_start if is_local else None
         self._is_identified = self._has_hung_up = False
         self._socket: socket.socket | None = None
         self._headers = {"Content-Type": "application/json"}
-        if key := os.environ.get("OLLAYA_API_KEY", "").strip():
+        if key:
             self._headers["Authorization"] = f"Bearer {key}"
+
+    @classmethod
+    def from_environment(cls, on_start: Callable[[str], None] | None = None) -> Self:
+        try:
+            address = Address.parse(os.environ.get("OLLAYA_HOST", ""))
+        except ValueError as error:
+            raise InvalidInput(f"OLLAYA_HOST is not valid: {error}") from None
+        return cls(address, os.environ.get("OLLAYA_API_KEY", "").strip(), on_start)
+
+    def decide(self, request: JsonObject) -> Reply:
+        body = self.call("POST", "/api/decide", request)
+        return Reply(Decision.from_json(body), body["load_duration"], body["total_duration"], body)
+
+    def decide_batch(self, request: JsonObject) -> BatchReply:
+        body = self.call("POST", "/api/decide/batch", request)
+        results = [
+            error_from_json(result) if "error" in result else Decision.from_json(result)
+            for result in body["results"]
+        ]
+        return BatchReply(results, body["digests"])
+
+    def keep_loaded(self, model: str, keep_alive: float | str | None) -> None:
+        """Load the model for that long. Zero unloads it, and -1 keeps it for good."""
+        self.call("POST", "/api/decide", {"model": model, "keep_alive": keep_alive})
+
+    def show(self, model: str) -> JsonObject:
+        return dict(self.call("POST", "/api/show", {"model": model}))
+
+    def preset_questions(self, name: str) -> JsonObject:
+        return dict(self.call("POST", "/api/presets/show", {"name": name})["questions"])
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         with self._request(method, path, body) as response:
             data = response.read()
             return self._parsed(data) if data else None
 
-    def stream(self, path: str, body: object) -> Iterator[dict[str, Any]]:
-        """A stream's lines, until it succeeds."""
+    def follow(self, path: str, body: object, progress: Callable[[JsonObject], None]) -> None:
+        """Pull or create, and give `progress` each line of the stream until it succeeds."""
         with self._request("POST", path, body) as response:
             for text in response:
-                yield (line := self._parsed(text))
+                progress(line := self._parsed(text))
                 if line["status"] == "success":
                     return
         raise NoServer("the server stopped before it finished; run the command again")
-
-    def follow(self, path: str, body: object) -> None:
-        with Meter() as meter:
-            for line in self.stream(path, body):
-                meter.follow(line)
 
     def hang_up(self) -> None:
         """From another thread: ends the request that is running, and refuses any more."""
@@ -70,15 +111,6 @@ class Client:
             if why["cause"] == "open_question":
                 raise InvalidInput(f"the question {key} cannot be answered: {why['message']}")
         return {key: why["message"] for key, why in shown["unanswerable"].items()}
-
-    def show_or_pull(self, model: str) -> dict[str, Any]:
-        try:
-            return dict(self.call("POST", "/api/show", {"model": model}))
-        except ModelNotFound:
-            stored = [each["name"] for each in self.call("GET", "/api/tags")["models"]]
-            suggest_near_match(model, stored)
-            self.follow("/api/pull", {"model": model})
-        return dict(self.call("POST", "/api/show", {"model": model}))
 
     @contextmanager
     def _request(self, method: str, path: str, body: object) -> Iterator[http.client.HTTPResponse]:
@@ -99,10 +131,6 @@ class Client:
             headers = self._headers | (self._hub_tokens() if path == "/api/pull" else {})
             connection.request(method, self.address.path + path, data, headers)
             response = connection.getresponse()
-            if response.status == 404 and path == "/api/decide/batch":
-                with suppress(NotFound):
-                    self._parsed(response.read())
-                raise NoServer("the server is of an older version; `ollaya stop` it, and run again")
             if response.status != 200:
                 self._parsed(response.read())
                 raise NoServer(
@@ -153,13 +181,14 @@ class Client:
         try:
             connection.connect()
         except OSError as error:
-            if not (self._may_start and address.port and isinstance(error, ConnectionRefusedError)):
+            if not (self._on_start and isinstance(error, ConnectionRefusedError)):
                 raise NoServer(
                     f"no server answers at {address.url}: {error}; "
                     "check OLLAYA_HOST or run `ollaya serve`"
                 ) from None
-            self._may_start = False
+            on_start, self._on_start = self._on_start, None
             self._start_server()
+            on_start(f"started a server at {address.url}; `ollaya stop` ends it")
             return self._connect()
         return connection
 
@@ -189,12 +218,5 @@ class Client:
                     ) from None
                 time.sleep(0.02)
             else:
-                note(f"started a server at {self.address.url}; `ollaya stop` ends it")
                 return
         raise NoServer(f"the server did not start in {_START_SECONDS} s; see {log}")
-
-
-def unanswered(result: JsonObject) -> set[str]:
-    """Return the ids of a decision's questions that abstain as unanswerable."""
-    answers = result.get("answers", {}).items()
-    return {key for key, answer in answers if answer.get("abstain") == "unanswerable"}

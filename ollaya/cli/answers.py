@@ -3,64 +3,80 @@
 import sys
 
 from ollaya.cli.output import bar, note, print_table
-from ollaya.util.jsontext import JsonObject
+from ollaya.client import Reply
+from ollaya.core.results import Answer
+from ollaya.core.winner import best_option, shares
+
+NOUL_WORDS = {"true": "yes", "false": "no"}
 
 
-def print_answers(response: JsonObject, verbose: bool) -> None:
-    def row(name: str, text: str, probability: float, abstain: str | None = None) -> list[str]:
-        remark = f"abstains: {abstain.replace('_', ' ')}" if abstain else ""
-        return [name, text, bar(probability, sys.stdout.isatty()), f"{probability:.2f}", remark]
-
+def print_answers(reply: Reply, verbose: bool) -> None:
     rows = []
-    for question, answer in response["answers"].items():
-        shares = _shares(answer)
-        # A noul is yes only above one half.
-        in_order = shares[::-1] if answer["type"] == "noul" else shares
-        text, probability = max(in_order, key=lambda share: share[1])
-        if answer["type"] == "score":
-            level = shares.index((text, probability))
-            text = f"{level}/{len(shares) - 1} {_short(text, 32)} (mean {answer['score']:.1f})"
-        else:
-            text = _short(text)
-        if answer.get("abstain") == "unanswerable":
-            rows.append([question, "-", "", "", "abstains: unanswerable"])
+    for key, answer in reply.decision.answers.items():
+        if answer.abstain == "unanswerable":
+            rows.append([key, "-", "", "", "abstains: unanswerable"])
             continue
-        shown = _short(answer["choice"]) if "choice" in answer else text
-        rows.append(row(question, shown, probability, answer.get("abstain")))
+        remark = f"abstains: {answer.abstain.replace('_', ' ')}" if answer.abstain else ""
+        rows.append([key, _summary(answer), *_measure(answer, best_option(answer)), remark])
         if verbose:
-            if answer["type"] == "choice":
-                shares.sort(key=lambda share: -share[1])
-            rows += [row("", f"  {_short(text)}", probability) for text, probability in shares]
+            for option in _listed_options(answer):
+                rows.append(
+                    ["", f"  {_short(_name(answer, option))}", *_measure(answer, option), ""]
+                )
     print_table(rows)
-    if response["state_truncated"]:
+    if reply.decision.state_truncated:
         note(
             "the state was longer than the model reads, so part was left out; "
             "--overflow select reads what bears on the question"
         )
     if verbose:
-        routing = response["routing"]
         print()
-        print_table(
-            [
-                [
-                    "model",
-                    response["model"]
-                    + (f" (route {routing['route']}: {routing['reason']})" if routing else ""),
-                ],
-                ["input tokens", response["usage"]["input_tokens"]],
-                *(
-                    [part, f"{response[f'{part}_duration'] / 1e6:.1f} ms"]
-                    for part in ("load", "eval", "total")
-                ),
-            ]
-        )
+        _print_costs(reply)
 
 
-def _shares(answer: JsonObject) -> list[tuple[str, float]]:
-    if answer["type"] == "noul":
-        return [("yes", answer["noul"]), ("no", 1 - answer["noul"])]
-    legend = answer.get("legend", {})
-    return [(str(legend.get(key, key)), share) for key, share in answer["probabilities"].items()]
+def _summary(answer: Answer) -> str:
+    best = best_option(answer)
+    if answer.type != "score":
+        return _short(_name(answer, best))
+    top = len(shares(answer)) - 1
+    return f"{best}/{top} {_short(_name(answer, best), 32)} (mean {answer.score:.1f})"
+
+
+def _measure(answer: Answer, option: str) -> list[str]:
+    probability = shares(answer)[option]
+    return [bar(probability, sys.stdout.isatty()), f"{probability:.2f}"]
+
+
+def _listed_options(answer: Answer) -> list[str]:
+    """Return yes before no, a score's levels in order, or a choice's labels from the likeliest."""
+    by_option = shares(answer)
+    if answer.type == "choice":
+        return sorted(by_option, key=lambda option: -by_option[option])
+    return list(NOUL_WORDS if answer.type == "noul" else by_option)
+
+
+def _name(answer: Answer, option: str) -> str:
+    names = NOUL_WORDS if answer.type == "noul" else answer.legend or {}
+    return str(names.get(option, option))
+
+
+def _print_costs(reply: Reply) -> None:
+    decision = reply.decision
+    model = decision.model
+    if routing := decision.routing:
+        model += f" (route {routing.route}: {routing.reason})"
+    times = {
+        "load": reply.load_duration,
+        "eval": decision.eval_duration,
+        "total": reply.total_duration,
+    }
+    print_table(
+        [
+            ["model", model],
+            ["input tokens", decision.usage.input_tokens],
+            *([part, f"{nanoseconds / 1e6:.1f} ms"] for part, nanoseconds in times.items()),
+        ]
+    )
 
 
 def _short(text: str, most: int = 44) -> str:

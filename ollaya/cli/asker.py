@@ -5,17 +5,19 @@ from typing import Any
 
 from ollaya.cli.answers import print_answers
 from ollaya.cli.asking import asked_questions, parse_state, read_questions
+from ollaya.cli.connection import connect, show_or_pull
 from ollaya.cli.output import note, print_json
-from ollaya.client import Client, unanswered
-from ollaya.core.results import SET_ASIDE, Unanswerable
+from ollaya.client import Reply
+from ollaya.core.results import SET_ASIDE, Decision, Unanswerable
+from ollaya.core.winner import unanswered
 from ollaya.tables import photos
-from ollaya.util.errors import InvalidInput
+from ollaya.util.errors import InvalidInput, OllayaError
 from ollaya.util.jsontext import JsonObject
 
 
 class Asker:
     def __init__(self, arguments: Namespace) -> None:
-        self.client, self._arguments = Client(), arguments
+        self.client, self._arguments = connect(), arguments
         self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
         for key in "overflow", "text", "min_confidence":
             if getattr(arguments, key) is not None:
@@ -38,13 +40,13 @@ class Asker:
         elif arguments.questions:
             self.questions = read_questions(arguments.questions)
         elif arguments.preset:
-            self.questions = self._preset_questions(arguments.preset)
+            self.questions = self.client.preset_questions(arguments.preset)
         own, *targets = self.shown = self._show_with_targets(arguments.model)
         if self.questions is None:
             self.questions = own["questions"]
         if self.questions is None and not (targets and all(t["questions"] for t in targets)):
             note("no questions given, so using --preset triage")
-            self.questions = self._preset_questions("triage")
+            self.questions = self.client.preset_questions("triage")
         self.unanswerable = self._check(self.all_questions)
 
     @property
@@ -63,56 +65,58 @@ class Asker:
         return "vision" in self.shown[0]["capabilities"]
 
     def use_preset(self, name: str) -> None:
-        self.use_questions(self._preset_questions(name))
+        self.use_questions(self.client.preset_questions(name))
 
     def use_questions(self, questions: JsonObject) -> None:
         self.unanswerable = self._check(questions)
         self.questions = questions
 
     def load(self) -> None:
-        self._call({key: self.request[key] for key in ("model", "keep_alive")})
+        self.client.keep_loaded(self.request["model"], self.request["keep_alive"])
 
-    def decide(self, state: Any) -> JsonObject:
-        return self._call(self.request | {"state": state, "questions": self.questions})
+    def decide(self, state: Any) -> Reply:
+        return self.client.decide(self.request | {"state": state, "questions": self.questions})
 
-    def decide_many(self, states: list[Any], images: list[str]) -> list[JsonObject]:
-        """Always by the models that `choose_questions` found."""
+    def decide_many(self, states: list[Any], images: list[str]) -> list[Decision | OllayaError]:
+        """Answer a batch. Raise if a model was replaced during the run."""
         body = self.request | {"states": states, "questions": self.questions}
         body["images"] = [*self.request.get("images", ()), *images]
-        response = self.client.call("POST", "/api/decide/batch", body)
-        for name, digest in response["digests"].items():
+        reply = self.client.decide_batch(body)
+        for name, digest in reply.digests.items():
             if digest not in (shown["digest"] for shown in self.shown):
                 raise InvalidInput(
                     f"{name} was replaced during the run, so it stopped; the rows so far are from "
                     "the earlier model"
                 )
-        for result in response["results"]:
-            self._note_once(result)
-        return list(response["results"])
+        for result in reply.results:
+            if isinstance(result, Decision):
+                self._note_once(result)
+        return reply.results
 
-    def answer(self, text: str) -> JsonObject:
-        response = self.decide(parse_state(text, must_be_json=self._arguments.state_json))
-        # Only an empty state makes a model abstain from a question that it can answer.
-        if unanswered(response) - self.unanswerable.keys():
+    def answer(self, text: str) -> Decision:
+        """Decide about a state as it was typed, and print the answers."""
+        reply = self.decide(parse_state(text, must_be_json=self._arguments.state_json))
+        if self.found_nothing_to_read(reply.decision):
             raise InvalidInput(Unanswerable.EMPTY_STATE.value)
-        self._note_once(response)
+        self._note_once(reply.decision)
         if self._arguments.format == "json":
-            print_json(response)
+            print_json(reply.body)
         else:
-            print_answers(response, self._arguments.verbose)
-        return response
+            print_answers(reply, self._arguments.verbose)
+        return reply.decision
 
-    def _preset_questions(self, name: str) -> JsonObject:
-        return dict(self.client.call("POST", "/api/presets/show", {"name": name})["questions"])
+    def found_nothing_to_read(self, decision: Decision) -> bool:
+        # Only an empty state makes a model abstain from a question that it can answer.
+        return bool(unanswered(decision) - self.unanswerable.keys())
 
     def _check(self, questions: JsonObject) -> dict[str, str]:
         return self.client.unanswerable(self._arguments.model, questions)
 
-    def _note_once(self, result: JsonObject) -> None:
+    def _note_once(self, result: Decision) -> None:
         """Say what was set aside and why a question got no answer, the first time each happens."""
         notes = [
             f"set aside {SET_ASIDE[kind]}; --text raw reads the state as it is"
-            for kind in result.get("state_cleaned", ())
+            for kind in result.state_cleaned
         ]
         for key in sorted(unanswered(result) & self.unanswerable.keys()):
             notes.append(f"{key} gets no answer: {self.unanswerable[key]}")
@@ -121,23 +125,12 @@ class Asker:
                 self._noted.add(text)
                 note(text)
 
-    def _call(self, request: JsonObject) -> JsonObject:
-        return dict(self.client.call("POST", "/api/decide", request))
-
     def _show_with_targets(self, name: str) -> list[JsonObject]:
-        """Whatever is missing is pulled, by its own name: a router may have been made here."""
-        shown = self.client.show_or_pull(name)
-        targets = shown["router"]["routes"].values() if shown["router"] else ()
-        # Names come back without their scheme.
-        host = (
-            name.lower().removeprefix("http://").partition("/")[0]
-            if name.lower().startswith("http://")
-            else None
-        )
-        return [
-            shown,
-            *(
-                self.client.show_or_pull(f"http://{t}" if t.startswith(f"{host}/") else t)
-                for t in targets
-            ),
-        ]
+        """Return the details of a model and of its targets, pulling each that is missing."""
+        shown = show_or_pull(self.client, name)
+        targets = list(shown["router"]["routes"].values()) if shown["router"] else []
+        if name.lower().startswith("http://"):
+            # Names come back without their scheme.
+            host = name.lower().removeprefix("http://").partition("/")[0]
+            targets = [f"http://{t}" if t.startswith(f"{host}/") else t for t in targets]
+        return [shown, *(show_or_pull(self.client, target) for target in targets)]

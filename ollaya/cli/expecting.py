@@ -1,7 +1,9 @@
 """`run --expect`: answers that a script wants, turned into an exit status."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ollaya.core.results import Answer
+from ollaya.core.winner import best_option
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
@@ -29,12 +31,14 @@ def read_expectations(flags: Sequence[str], questions: JsonObject) -> list[tuple
     return found
 
 
-def unmet_expectations(expected: Sequence[tuple[str, str]], answers: JsonObject) -> Iterator[str]:
+def unmet_expectations(
+    expected: Sequence[tuple[str, str]], answers: Mapping[str, Answer]
+) -> Iterator[str]:
     for key, wanted in expected:
         if not (answer := answers.get(key)):
             yield f"{key} was not asked"
-        elif answer.get("abstain"):
-            yield f"{key} abstains ({answer['abstain'].replace('_', ' ')})"
+        elif answer.abstain:
+            yield f"{key} abstains ({answer.abstain.replace('_', ' ')})"
         elif (given := _given(answer)) != wanted:
             yield f"{key} is {given}, not {wanted}"
 
@@ -52,8 +56,5 @@ def _answers_by_word(question: object) -> dict[str, str]:
     return places | {str(text): place for place, text in zip(places, criteria, strict=True)}
 
 
-def _given(answer: JsonObject) -> str:
-    if answer["type"] == "noul":
-        return "yes" if answer["noul"] > 0.5 else "no"
-    shares = answer["probabilities"]
-    return str(answer["choice"] if "choice" in answer else max(shares, key=shares.__getitem__))
+def _given(answer: Answer) -> str:
+    return _TRUTHS[best_option(answer)] if answer.type == "noul" else best_option(answer)

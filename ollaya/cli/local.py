@@ -21,11 +21,11 @@ def local_store(*model_names: str | None) -> ModelStore:
 
 def check_server_has(store: ModelStore, *names: str) -> None:
     """For models that were just written, perhaps to another store than the server reads."""
-    client = Client(may_start=False)
+    client = Client.from_environment()
     for name in names if client.address.is_loopback and client.address.port else ():
         digest = store.model(store.settings.name(name)).digest
         try:
-            if client.call("POST", "/api/show", {"model": name})["digest"] == digest:
+            if client.show(name)["digest"] == digest:
                 continue
         except ModelNotFound:
             pass

@@ -9,7 +9,7 @@ from ollaya.client import Client, NoServer
 
 def print_version(arguments: Namespace) -> None:
     try:
-        running = Client(may_start=False).call("GET", "/api/version")["version"]
+        running = Client.from_environment().call("GET", "/api/version")["version"]
     except NoServer:
         running = __version__
         note("Warning: no server is running; this is the client's version")

@@ -1,27 +1,17 @@
-"""Answers as the API gives them."""
+"""From logits to answers: calibrated, rounded, and held against a threshold."""
 
 from collections.abc import Collection, Sequence
 
-from attrs import asdict, evolve
+from attrs import evolve
 
 from ollaya.core.calibration import Calibration, normalised_entropy
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.questions import Question
-from ollaya.core.results import Abstain, Answer, Decision
+from ollaya.core.results import Abstain, Answer
+from ollaya.core.winner import winner
 from ollaya.util.jsontext import JsonObject
 
 _DECIMALS = 4
-_WIRE_ORDER = (
-    "type",
-    "choice",
-    "score",
-    "noul",
-    "confidence",
-    "legend",
-    "probabilities",
-    "laya",
-    "logits",
-)
 
 
 def calibrated(job: Job, evaluation: Evaluation, calibration: Calibration) -> list[list[float]]:
@@ -48,8 +38,7 @@ def answer(
         for option, share in zip(question.options, probabilities, strict=True)
     }
     if question.type == "choice":
-        best = probabilities.index(max(probabilities))
-        return Answer(type="choice", choice=list(question.options)[best], **more)
+        return Answer(type="choice", choice=list(question.options)[winner(probabilities)], **more)
     score = _rounded(sum(level * p for level, p in enumerate(probabilities)))
     return Answer(type="score", score=score, legend=dict(question.options), **more)
 
@@ -79,29 +68,6 @@ def checked(
     elif shown_confidence(given.type, probabilities) < (threshold or 0):
         reason = "low_confidence"
     return evolve(given, abstain=reason, may_abstain=True)
-
-
-def system_one_json(decision: Decision) -> JsonObject:
-    """The reply of `/v1/systemone`, which has only TypeSafe's fields."""
-    answers = {q: answer_json(evolve(a, may_abstain=False)) for q, a in decision.answers.items()}
-    return {"model": decision.model, "answers": answers, "usage": asdict(decision.usage)}
-
-
-def decision_json(decision: Decision) -> JsonObject:
-    """The fields of `/api/decide` before its timings."""
-    fields = {
-        "model": decision.model,
-        "answers": {key: answer_json(answer) for key, answer in decision.answers.items()},
-        "usage": asdict(decision.usage),
-        "routing": decision.routing and asdict(decision.routing),
-        "state_truncated": decision.state_truncated,
-    }
-    return fields | {"state_cleaned": decision.state_cleaned} if decision.state_cleaned else fields
-
-
-def answer_json(answer: Answer) -> JsonObject:
-    fields = {key: value for key in _WIRE_ORDER if (value := getattr(answer, key)) is not None}
-    return fields | {"abstain": answer.abstain} if answer.may_abstain else fields
 
 
 def _extras(

@@ -114,7 +114,7 @@ class Methods:
 
 async def _on_daemon(work: Callable[[Client], T]) -> T:
     """When this is cancelled it hangs up, which is how the daemon knows to stop."""
-    client = Client()
+    client = Client.from_environment(on_start=log.warning)
     try:
         return await trio.to_thread.run_sync(work, client, abandon_on_cancel=True)
     finally:
@@ -140,6 +140,6 @@ def _read(message: Message, client: Client) -> JsonObject:
         found = client.call("GET", "/api/tags")
     else:
         name = str(uri).removeprefix(_PRESETS)
-        found = client.call("POST", "/api/presets/show", {"name": name})["questions"]
+        found = client.preset_questions(name)
     text = json.dumps(found, indent=2, ensure_ascii=False)
     return {"uri": uri, "mimeType": "application/json", "text": text}

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 from importlib.resources import files
 
-from ollaya.client import Client, unanswered
-from ollaya.core.results import Unanswerable
+from ollaya.client import Client, Reply
+from ollaya.core.results import Decision, Unanswerable
+from ollaya.core.winner import unanswered
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
 from ollaya.util.jsontext import JsonObject
 
@@ -29,8 +30,10 @@ def call(
     try:
         _check_names(TOOLS[name]["inputSchema"], given)
         if name == "decide":
-            result = _decide(client, given | {"model": given.get("model") or default_model})
-            notes = _explain_abstentions(client, given, result)
+            reply = _decide(client, given | {"model": given.get("model") or default_model})
+            notes = _explain_abstentions(client, given, reply.decision)
+            declared = TOOLS["decide"]["outputSchema"]["properties"]
+            result = {key: reply.body[key] for key in declared if key in reply.body}
         elif name == "list_models":
             result = client.call("GET", "/api/tags")
         elif name == "show_model":
@@ -59,44 +62,45 @@ def _check_names(schema: JsonObject, given: JsonObject) -> None:
             raise InvalidInput(f"the argument {name} is required")
 
 
-def _decide(client: Client, given: JsonObject) -> JsonObject:
+def _decide(client: Client, given: JsonObject) -> Reply:
     state = "" if given.get("state") is None else given["state"]
     state = state if isinstance(state, str | dict | list) else json.dumps(state)
-    reply = client.call("POST", "/api/decide", given | {"state": state})
-    if reply["state_truncated"] and not given.get("overflow"):
+    reply = client.decide(given | {"state": state})
+    if reply.decision.state_truncated and not given.get("overflow"):
         raise InvalidInput(
-            f"the state does not fit {reply['model']}; give overflow: select to read it"
+            f"the state does not fit {reply.decision.model}; give overflow: select to read it"
         )
-    declared = TOOLS["decide"]["outputSchema"]["properties"]
-    return {key: reply[key] for key in declared if key in reply}
+    return reply
 
 
-def _explain_abstentions(client: Client, given: JsonObject, result: JsonObject) -> list[str]:
+def _explain_abstentions(client: Client, given: JsonObject, decision: Decision) -> list[str]:
     """Return why each unanswerable question is so. Raise where the call itself is at fault."""
-    if not (abstaining := unanswered(result)):
+    if not (abstaining := unanswered(decision)):
         return []
-    if given.get("preset"):
-        questions = client.call("POST", "/api/presets/show", {"name": given["preset"]})["questions"]
-    else:
-        questions = given.get("questions")
-    own = questions or client.call("POST", "/api/show", {"model": result["model"]})["questions"]
-    causes = client.unanswerable(result["model"], own) if own else {}
-    if own and abstaining - causes.keys():
+    preset = given.get("preset")
+    questions = client.preset_questions(preset) if preset else given.get("questions")
+    questions = questions or client.show(decision.model)["questions"]
+    causes = client.unanswerable(decision.model, questions) if questions else {}
+    if questions and abstaining - causes.keys():
         raise InvalidInput(Unanswerable.EMPTY_STATE.value)
     return [f"{key} has no answer: {why}." for key, why in causes.items()]
 
 
 def _pull(client: Client, model: str, report: Report) -> JsonObject:
-    layers: dict[str, tuple[int, int]] = {}
+    completed: dict[str, int] = {}
+    sizes: dict[str, int] = {}
     reported, reported_at = 0, 0.0
-    for line in client.stream("/api/pull", {"model": model}):
+
+    def progress(line: JsonObject) -> None:
+        nonlocal reported, reported_at
         if "total" in line:
-            layers[line["digest"]] = line["completed"], line["total"]
-        done, total = (sum(sizes[side] for sizes in layers.values()) for side in (0, 1))
+            completed[line["digest"]], sizes[line["digest"]] = line["completed"], line["total"]
+        done, total = sum(completed.values()), sum(sizes.values())
+        is_due = done == total or time.monotonic() > reported_at + _PROGRESS_SECONDS
         # The protocol wants progress that grows with every notice.
-        if done > reported and (
-            done == total or time.monotonic() > reported_at + _PROGRESS_SECONDS
-        ):
+        if done > reported and is_due:
             reported, reported_at = done, time.monotonic()
             report(done, total, line["status"])
+
+    client.follow("/api/pull", {"model": model}, progress)
     return {"model": model, "status": "success"}

@@ -1,17 +1,18 @@
 """A throwaway server in a child process."""
 
-import json
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from ollaya.util.errors import OllayaError, error_from_json
+from ollaya.util.errors import OllayaError
+
+if TYPE_CHECKING:
+    from ollaya.client import Client
 
 # The server stops itself when the tests' end of its input closes, however they ended.
 _PROGRAM = """
@@ -89,7 +90,7 @@ class ScriptedServer:
 
         self._call("POST", as_json({"models": [{"name": name, "questions": questions}]}))
         self._standing_in.append(full_name := Settings.from_environment().name(name).full)
-        STAND_INS[full_name] = StandIn(partial(self._request, "POST"))
+        STAND_INS[full_name] = StandIn(self._client())
 
     def answer(
         self, answers: Mapping[str, object], *, when: str = "", times: int | None = None
@@ -137,17 +138,11 @@ class ScriptedServer:
             STAND_INS.pop(self._standing_in.pop(), None)
 
     def _call(self, method: str, body: object = None) -> Any:
-        if "error" in (reply := self._request(method, "/api/script", body)):
-            raise error_from_json(reply)
-        return reply
+        return self._client().call(method, "/api/script", body)
 
-    def _request(self, method: str, path: str, body: object) -> Any:
-        import http.client
+    def _client(self) -> "Client":
+        # Imported late, as pytest loads this module for every project that has Ollaya installed.
+        from ollaya.client import Client
+        from ollaya.settings import Address
 
-        connection = http.client.HTTPConnection(self.url.removeprefix("http://"), timeout=30)
-        try:
-            headers = {"Authorization": f"Bearer {self._key}"}
-            connection.request(method, path, json.dumps(body).encode() if body else None, headers)
-            return json.loads(connection.getresponse().read() or "{}")
-        finally:
-            connection.close()
+        return Client(Address.parse(self.url), self._key)

@@ -10,6 +10,7 @@ from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.questions import Question
 from ollaya.core.requests import DecideRequest
 from ollaya.core.results import Abstain
+from ollaya.core.winner import winner
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Model
 from ollaya.pipeline.batches import batches
@@ -53,7 +54,7 @@ class Outcome:
 
     @property
     def answer(self) -> int:
-        return max(range(len(self.probabilities)), key=self.probabilities.__getitem__)
+        return winner(self.probabilities)
 
     @property
     def is_right(self) -> bool:

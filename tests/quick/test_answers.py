@@ -3,10 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from ollaya.core.answers import answer, answer_json, decision_json
+from ollaya.core.answers import answer
 from ollaya.core.calibration import Calibration
 from ollaya.core.jobs import Evaluation, Job, Reading
 from ollaya.core.questions import Question
+from ollaya.core.wire import answer_json, decision_json
 from ollaya.models.stored import Parameters
 from ollaya.models.strategies import Step
 from ollaya.pipeline.advancing import conclude

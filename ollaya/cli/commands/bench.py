@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from ollaya.cli import flags
 from ollaya.cli.asker import Asker
 from ollaya.cli.output import Meter, print_json, print_table, size_text
+from ollaya.client import Reply
 from ollaya.util.jsontext import JsonObject
 
 _TICKET = (
@@ -41,14 +42,14 @@ def run(arguments: Namespace) -> None:
         first_seconds, first = _timed(asker, _TICKET)
         states = {name: _latency(asker, name, arguments.runs, meter) for name in _STATES}
         running = asker.client.call("GET", "/api/ps")["models"]
-    loaded = next((model for model in running if model["name"] == first["model"]), None)
+    loaded = next((model for model in running if model["name"] == first.decision.model), None)
     result = {
-        "model": first["model"],
-        "questions": len(first["answers"]),
+        "model": first.decision.model,
+        "questions": len(first.decision.answers),
         "device": loaded and loaded["device"],
         "precision": loaded and loaded["details"]["quantization_level"],
         "memory_bytes": loaded and loaded["size"],
-        "load_seconds": first["load_duration"] / 1e9,
+        "load_seconds": first.load_duration / 1e9,
         "first_answer_seconds": first_seconds,
         "states": states,
     }
@@ -88,11 +89,11 @@ def _unloaded_first(asker: Asker) -> Iterator[None]:
         if model["digest"] in digests and model["expires_at"] is None
     ]
     try:
-        client.call("POST", "/api/decide", {"model": asker.request["model"], "keep_alive": 0})
+        client.keep_loaded(asker.request["model"], 0)
         yield
     finally:
         for name in kept:
-            client.call("POST", "/api/decide", {"model": name, "keep_alive": -1})
+            client.keep_loaded(name, -1)
 
 
 def _latency(asker: Asker, name: str, runs: int, meter: Meter) -> JsonObject:
@@ -103,13 +104,13 @@ def _latency(asker: Asker, name: str, runs: int, meter: Meter) -> JsonObject:
         times.append(seconds * 1000)
         meter.show(f"{name} state", run + 1, runs)
     return {
-        "input_tokens": response["usage"]["input_tokens"],
+        "input_tokens": response.decision.usage.input_tokens,
         "median_ms": statistics.median(times),
         "p95_ms": sorted(times)[math.ceil(0.95 * runs) - 1],
     }
 
 
-def _timed(asker: Asker, state: str) -> tuple[float, JsonObject]:
+def _timed(asker: Asker, state: str) -> tuple[float, Reply]:
     started = time.perf_counter()
     response = asker.decide(state)
     return time.perf_counter() - started, response

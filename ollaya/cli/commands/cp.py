@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ollaya.cli.connection import connect
 from ollaya.cli.output import plain
-from ollaya.client import Client
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    Client().call(
+    connect().call(
         "POST", "/api/copy", {"source": arguments.source, "destination": arguments.destination}
     )
     print(plain(f"copied {arguments.source} to {arguments.destination}"))

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ollaya.cli.connection import connect, follow, show_or_pull
 from ollaya.cli.output import Meter
-from ollaya.client import Client
 from ollaya.sources import modelfile
 from ollaya.util.errors import InvalidInput
 
@@ -18,10 +18,10 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     given = modelfile.read(arguments.file)
-    client, request = Client(), {"model": arguments.name, **given.changes}
+    client, request = connect(), {"model": arguments.name, **given.changes}
     if not isinstance(given.base, Path):
-        client.show_or_pull(given.base)
-        client.follow("/api/create", request | {"from": given.base})
+        show_or_pull(client, given.base)
+        follow(client, "/api/create", request | {"from": given.base})
         return
     if not client.address.is_loopback:
         raise InvalidInput(

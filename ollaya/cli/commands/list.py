@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ollaya.cli import flags
+from ollaya.cli.connection import connect
 from ollaya.cli.output import (
     identity_cells,
     print_json,
@@ -11,7 +12,6 @@ from ollaya.cli.output import (
     size_text,
     span_text,
 )
-from ollaya.client import Client
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if arguments.library:
         return _list_library(arguments)
-    body = Client().call("GET", "/api/tags")
+    body = connect().call("GET", "/api/tags")
     if arguments.format == "json":
         return print_json(body)
     rows = [

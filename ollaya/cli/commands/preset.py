@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from ollaya.cli import flags
 from ollaya.cli.asking import read_questions
+from ollaya.cli.connection import connect
 from ollaya.cli.output import plain, print_json, print_table
-from ollaya.client import Client
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    body = Client().call("GET", "/api/presets")
+    body = connect().call("GET", "/api/presets")
     if arguments.format == "json":
         return print_json(body)
     rows = [
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
 
 
 def show(arguments: Namespace) -> None:
-    print_json(Client().call("POST", "/api/presets/show", {"name": arguments.name})["questions"])
+    print_json(connect().preset_questions(arguments.name))
 
 
 def create(arguments: Namespace) -> None:
@@ -51,12 +51,12 @@ def create(arguments: Namespace) -> None:
         "questions": read_questions(arguments.questions),
         "description": arguments.description,
     }
-    Client().call("POST", "/api/presets/create", body)
+    connect().call("POST", "/api/presets/create", body)
     print(plain(f"created preset {arguments.name}"))
 
 
 def remove(arguments: Namespace) -> None:
-    client = Client()
+    client = connect()
     for name in arguments.names:
         client.call("DELETE", "/api/presets/delete", {"name": name})
         print(plain(f"deleted preset {name}"))

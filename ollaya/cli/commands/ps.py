@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ollaya.cli import flags
+from ollaya.cli.connection import connect
 from ollaya.cli.output import (
     identity_cells,
     print_json,
@@ -10,7 +11,6 @@ from ollaya.cli.output import (
     seconds_from_now,
     span_text,
 )
-from ollaya.client import Client
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    body = Client().call("GET", "/api/ps")
+    body = connect().call("GET", "/api/ps")
     if arguments.format == "json":
         return print_json(body)
     rows = [

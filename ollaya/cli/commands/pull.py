@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ollaya.cli import flags
-from ollaya.client import Client
+from ollaya.cli.connection import connect, follow
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -14,4 +14,4 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    Client().follow("/api/pull", {"model": arguments.model})
+    follow(connect(), "/api/pull", {"model": arguments.model})

@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from ollaya.cli.connection import connect
 from ollaya.cli.output import plain
-from ollaya.client import Client
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    client = Client()
+    client = connect()
     for model in arguments.models:
         client.call("DELETE", "/api/delete", {"model": model})
         print(plain(f"deleted {model}"))

@@ -107,7 +107,7 @@ def run(arguments: Namespace) -> None:
         from ollaya.cli.prompt import converse
 
         converse(asker)
-    elif unmet := list(unmet_expectations(expected, asker.answer(state)["answers"])):
+    elif unmet := list(unmet_expectations(expected, asker.answer(state).answers)):
         raise Unexpected("; ".join(unmet))
 
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ollaya.cli import flags
+from ollaya.cli.connection import connect
 from ollaya.cli.output import plain, print_json, print_table
-from ollaya.client import Client
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -19,8 +19,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    body = Client().call("POST", "/api/show", {"model": arguments.model})
-    shown = body[arguments.part] if arguments.part else body
+    body = connect().show(arguments.model)
+    shown: Any = body[arguments.part] if arguments.part else body
     if arguments.format == "json" or arguments.part == "questions":
         print_json(shown)
     elif arguments.part:

@@ -5,6 +5,7 @@ import os
 import signal
 from argparse import ArgumentParser, Namespace
 
+from ollaya.cli.connection import connect
 from ollaya.cli.output import note
 from ollaya.client import Client, NoServer
 
@@ -15,9 +16,9 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     if arguments.model:
-        Client().call("POST", "/api/decide", {"model": arguments.model, "keep_alive": 0})
+        connect().keep_loaded(arguments.model, 0)
         return
-    client = Client(may_start=False)
+    client = Client.from_environment()
     if not (client.address.is_loopback and _stop_own_server(client)):
         try:
             client.call("GET", "/api/version")

@@ -2,6 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
+from ollaya.core.results import Answer, Decision
+from ollaya.core.winner import best_option, shares, winner
+from ollaya.core.wire import answer_json
 from ollaya.tables.delimited import fold
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
@@ -40,24 +43,35 @@ def distinct(groups: Iterable[list[str]], taken: Iterable[str]) -> dict[str, str
     return chosen
 
 
-def cells(result: JsonObject) -> JsonObject:
-    found = {key: result[key] for key in _PER_ROW}
-    for key, answer in (result["answers"] or {}).items():
-        if answer.get("abstain") == "unanswerable":
-            # It has no best guess, and the first option must not pass for one.
-            found[f"{key}_abstain"] = "unanswerable"
-            continue
-        if answer["type"] == "noul":
-            shares = {False: round(1 - answer["noul"], 4), True: answer["noul"]}
-        else:
-            shares = answer["probabilities"]
-        best = answer["choice"] if "choice" in answer else max(shares, key=shares.__getitem__)
-        found |= {key: best, f"{key}_probability": shares[best]}
-        if answer["type"] == "score":
-            found[f"{key}_score"] = answer["score"]
-        if "abstain" in answer:
-            found[f"{key}_abstain"] = answer["abstain"]
-        if "abstain" in answer and answer["type"] != "noul":
-            second = max((option for option in shares if option != best), key=shares.__getitem__)
-            found |= {f"{key}_runner_up": second, f"{key}_runner_up_probability": shares[second]}
+def json_fields(result: Decision | str) -> JsonObject:
+    """Return what is added to a row of JSON, given its decision or why it has none."""
+    if isinstance(result, str):
+        return {"answers": None, "state_truncated": None, "error": result}
+    answers = {key: answer_json(answer) for key, answer in result.answers.items()}
+    return {"answers": answers, "state_truncated": result.state_truncated, "error": None}
+
+
+def cells(result: Decision | str) -> JsonObject:
+    """Return a row's added cells by column, given its decision or why it has none."""
+    if isinstance(result, str):
+        return {"error": result}
+    found: JsonObject = {"state_truncated": result.state_truncated}
+    for key, answer in result.answers.items():
+        found |= _answer_cells(key, answer)
+    return found
+
+
+def _answer_cells(key: str, answer: Answer) -> JsonObject:
+    found: JsonObject = {f"{key}_abstain": answer.abstain} if answer.may_abstain else {}
+    if answer.abstain == "unanswerable":
+        # It has no best guess, and the first option must not pass for one.
+        return found
+    by_option, best = shares(answer), best_option(answer)
+    found |= {key: best, f"{key}_probability": by_option[best]}
+    if answer.type == "score":
+        found[f"{key}_score"] = answer.score
+    if answer.may_abstain and answer.type != "noul":
+        others = [option for option in by_option if option != best]
+        second = others[winner([by_option[option] for option in others])]
+        found |= {f"{key}_runner_up": second, f"{key}_runner_up_probability": by_option[second]}
     return found

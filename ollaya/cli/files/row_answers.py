@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ollaya.cli.asker import Asker
 from ollaya.cli.output import note
-from ollaya.client import unanswered
+from ollaya.core.results import Decision
 from ollaya.pipeline.batches import batches
 from ollaya.tables import photos
 from ollaya.tables.reading import Record
@@ -21,14 +21,11 @@ from ollaya.util.errors import (
     InvalidInput,
     InvalidJson,
     InvalidRequest,
-    Issue,
     NotReady,
     OllayaError,
     QueueFull,
     RequestTooLarge,
-    error_from_json,
 )
-from ollaya.util.jsontext import JsonObject
 
 # A busy server asks for a second's wait.
 _BUSY_SECONDS, _BUSY_TRIES = 1, 120
@@ -42,12 +39,14 @@ class Asked(NamedTuple):
     problem: str | None
 
 
-def answered(asker: Asker, rows: Iterable[Asked], most: int) -> Iterator[tuple[Record, JsonObject]]:
-    """Each row with its `answers`, `state_truncated` and `error`. A batch has at most `most`."""
+def answered(
+    asker: Asker, rows: Iterable[Asked], most: int
+) -> Iterator[tuple[Record, Decision | str]]:
+    """Yield each row with its decision, or why it has none. A batch has at most `most` rows."""
     # A second batch waits at the server, so the model works while the first is written.
-    sent = deque[tuple[list[Asked], Future[list[JsonObject | str]]]]()
+    sent = deque[tuple[list[Asked], Future[list[Decision | str]]]]()
 
-    def oldest() -> Iterator[tuple[Record, JsonObject]]:
+    def oldest() -> Iterator[tuple[Record, Decision | str]]:
         batch, future = sent.popleft()
         replies = iter(future.result())
         return ((row.record, _result(row, row.problem or next(replies))) for row in batch)
@@ -61,9 +60,9 @@ def answered(asker: Asker, rows: Iterable[Asked], most: int) -> Iterator[tuple[R
         yield from oldest()
 
 
-def _in_background(asker: Asker, rows: Sequence[Asked]) -> Future[list[JsonObject | str]]:
+def _in_background(asker: Asker, rows: Sequence[Asked]) -> Future[list[Decision | str]]:
     """An executor's thread would hold up an interrupted run until the server had answered."""
-    future = Future[list[JsonObject | str]]()
+    future = Future[list[Decision | str]]()
 
     def work() -> None:
         try:
@@ -75,14 +74,12 @@ def _in_background(asker: Asker, rows: Sequence[Asked]) -> Future[list[JsonObjec
     return future
 
 
-def _result(row: Asked, reply: JsonObject | str) -> JsonObject:
-    if isinstance(reply, str):
-        where = f"line {row.record.line}: " if row.record.line else ""
-        return {"answers": None, "state_truncated": None, "error": where + reply}
-    return {key: reply[key] for key in ("answers", "state_truncated")} | {"error": None}
+def _result(row: Asked, reply: Decision | str) -> Decision | str:
+    has_line = isinstance(reply, str) and row.record.line
+    return f"line {row.record.line}: {reply}" if has_line else reply
 
 
-def _replies(asker: Asker, rows: Sequence[Asked], *, again: bool = True) -> list[JsonObject | str]:
+def _replies(asker: Asker, rows: Sequence[Asked], *, again: bool = True) -> list[Decision | str]:
     """A batch that fails as a whole is halved, until the row that is to blame stands alone."""
     if not rows:
         return []
@@ -100,15 +97,15 @@ def _replies(asker: Asker, rows: Sequence[Asked], *, again: bool = True) -> list
             # The next request gets a fresh runner, so only a row that kills two is blamed.
             return _replies(asker, rows, again=False)
         return [_own_fault(error, rows[0])]
-    for index, result in enumerate(results):
-        if unanswered(result) - asker.unanswerable.keys():
-            results[index] = InvalidRequest.of(
-                Issue(("state",), "it has no visible text")
-            ).to_json()
-    return [
-        _own_fault(error_from_json(result), row) if "error" in result else result
-        for row, result in zip(rows, results, strict=True)
-    ]
+    replies: list[Decision | str] = []
+    for row, result in zip(rows, results, strict=True):
+        if isinstance(result, OllayaError):
+            replies.append(_own_fault(result, row))
+        elif asker.found_nothing_to_read(result):
+            replies.append("state: it has no visible text")
+        else:
+            replies.append(result)
+    return replies
 
 
 def _own_fault(error: OllayaError, row: Asked) -> str:
@@ -119,7 +116,7 @@ def _own_fault(error: OllayaError, row: Asked) -> str:
     return str(error)
 
 
-def _patiently(asker: Asker, states: list[Any], images: list[str]) -> list[JsonObject]:
+def _patiently(asker: Asker, states: list[Any], images: list[str]) -> list[Decision | OllayaError]:
     for attempt in range(1, _BUSY_TRIES):
         try:
             return asker.decide_many(states, images)

@@ -90,11 +90,12 @@ def _answer_table(asker: Asker, arguments: Namespace, table: Table | PhotoTable)
         rows = (_asked(record, chosen, folder if asker.sees else None) for record in records)
         results = answered(asker, rows, _most_rows(asker))
         for done, (record, result) in enumerate(results, output.rows_done + 1):
-            if result["error"]:
+            if isinstance(result, str):
                 failed += 1
-                meter.say(result["error"])
+                meter.say(result)
             if dialect.is_json:
-                output.write_object(record.values | {keys[key]: result[key] for key in result})
+                fields = answer_columns.json_fields(result)
+                output.write_object(record.values | {keys[key]: fields[key] for key in fields})
             else:
                 cells = answer_columns.cells(result)
                 output.write_cells([*map(record.values.get, columns), *map(cells.get, added)])

@@ -4,7 +4,6 @@ import time
 
 import trio
 
-from ollaya.core.answers import decision_json, system_one_json
 from ollaya.core.requests import (
     DecideRequest,
     parse_batch,
@@ -13,6 +12,7 @@ from ollaya.core.requests import (
     with_default_model,
 )
 from ollaya.core.results import Decision
+from ollaya.core.wire import decision_json, system_one_json
 from ollaya.pipeline.plan import Planner
 from ollaya.server import serving
 from ollaya.server.http.call import Exchange
