@@ -153,10 +153,10 @@ class Client:
             response = connection.getresponse()
             data = response.read(_LONGEST_VERSION_REPLY)
         except (OSError, http.client.HTTPException):
-            raise self._stranger() from None
+            raise self._not_ollaya() from None
         body = self._parsed(data) if response.getheader("x-request-id") else None
         if not (isinstance(body, dict) and isinstance(body.get("version"), str)):
-            raise self._stranger()
+            raise self._not_ollaya()
         self._is_identified = True
 
     def _parsed(self, data: bytes) -> Any:
@@ -164,12 +164,12 @@ class Client:
             body = json.loads(data)
             error = error_from_json(body) if isinstance(body, dict) and "error" in body else None
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise self._stranger() from None
+            raise self._not_ollaya() from None
         if error:
             raise error
         return body
 
-    def _stranger(self) -> NoServer:
+    def _not_ollaya(self) -> NoServer:
         return NoServer(f"{self.address.url} does not answer as Ollaya does; is OLLAYA_HOST right?")
 
     def _connect(self) -> http.client.HTTPConnection:

@@ -1,7 +1,7 @@
 """`ollaya.teach` and `ollaya.evaluate`: the commands `teach` and `eval`, on rows in memory."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,7 +11,7 @@ from attrs import frozen
 from ollaya.api.model import Folder, Questions, as_json, open_store
 from ollaya.core.requests import NamedModel, parse_decide
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import find_or_pull
 from ollaya.sources.create import Changes
 from ollaya.store.progress import Progress
@@ -19,7 +19,7 @@ from ollaya.tuning import evaluate as evaluating
 from ollaya.tuning import rows as row_sources
 from ollaya.tuning import teach as teaching
 from ollaya.tuning.dataset import Dataset, Selection
-from ollaya.tuning.outcomes import Asking
+from ollaya.tuning.outcomes import EvalOptions, OnProgress
 from ollaya.tuning.taught_model import Parts
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
@@ -28,8 +28,6 @@ from ollaya.util.validation import validate
 # A pandas data frame will do too, and so will the path of a table or of a folder of photos.
 Rows = Iterable[Mapping[str, Any]] | Any
 Names = str | Sequence[str]
-# Told the stage, how much of it is done, and of how much.
-OnProgress = Callable[[str, int, int], None]
 
 
 @frozen(kw_only=True)
@@ -107,7 +105,7 @@ def teach(
         precision=precision,
         seed=seed,
         text=text_mode,
-        tick=progress or (lambda *_: None),
+        on_progress=progress or (lambda *_: None),
     )
     return Report._of(taught.to_json(), dataset)
 
@@ -141,15 +139,15 @@ def evaluate(
         store,
         found,
         dataset,
-        Asking(request.overflow, request.min_confidence, request.text),
+        EvalOptions(request.overflow, request.min_confidence, request.text),
         precision=precision,
         out_of_scope=out_of_scope,
-        tick=progress or (lambda *_: None),
+        on_progress=progress or (lambda *_: None),
     )
     return Report._of(assessment.to_json(), dataset)
 
 
-def _find(store: ModelStore, name: str) -> Model:
+def _find(store: ModelStore, name: str) -> StoredModel:
     return find_or_pull(store, validate({"model": name}, NamedModel).model, Progress())
 
 
@@ -160,7 +158,7 @@ def _dataset(
     label: Names,
     questions: Questions | None,
     preset: str | None,
-    model: Model | None,
+    model: StoredModel | None,
 ) -> Dataset:
     columns, labels = ([names] if isinstance(names, str) else names for names in (column, label))
     asked = as_json({"questions": questions})["questions"]

@@ -271,9 +271,9 @@ def _answer_some(
 
 
 def _raising(results: Iterable[Result]) -> Iterator[Decision]:
-    for place, result in enumerate(results):
+    for index, result in enumerate(results):
         if isinstance(result, OllayaError):
-            raise type(result)(f"row {place}: {result}", result.issues)
+            raise type(result)(f"row {index}: {result}", result.issues)
         yield result
 
 

@@ -12,7 +12,7 @@ from ollaya.core.hardware import Device, Precision
 from ollaya.core.names import ModelName
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 
 # Returns the folder of a network's graph. Building takes memory, so another process does it.
 GraphFolder = Callable[[Network, Precision], Path]
@@ -28,7 +28,7 @@ class Backend(Protocol):
     def __init__(self, store: ModelStore) -> None: ...
 
     @staticmethod
-    def runs(model: Model) -> bool:
+    def runs(model: StoredModel) -> bool:
         """Whether the model is one for this backend."""
 
     @staticmethod
@@ -39,19 +39,19 @@ class Backend(Protocol):
     def why_unusable(device: Device) -> str | None:
         """Return why it cannot use that GPU, or None if it can."""
 
-    def check(self, model: Model) -> None:
+    def check(self, model: StoredModel) -> None:
         """Raise `UnsupportedModel` if the model lacks something that it needs to run."""
 
-    def device_to_try(self, model: Model) -> Device:
+    def device_to_try(self, model: StoredModel) -> Device:
         """Return the device that the settings and the install suggest. It may not work."""
 
-    def memory(self, model: Model, device: Device) -> int:
+    def memory(self, model: StoredModel, device: Device) -> int:
         """Return how many bytes of this machine's memory the loaded model will take."""
 
-    def quantisation(self, model: Model, device: Device) -> str:
+    def quantisation(self, model: StoredModel, device: Device) -> str:
         """Return the kind of number that it runs the model in, as `/api/ps` shows it."""
 
     def open(
-        self, model: Model, network: Network, device: Device, graph_folder: GraphFolder
+        self, model: StoredModel, network: Network, device: Device, graph_folder: GraphFolder
     ) -> Engine:
         """Load one of the model's networks. Raise `ModelLoadFailed`."""

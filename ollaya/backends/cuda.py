@@ -3,7 +3,7 @@
 import ctypes
 from contextlib import suppress
 
-from ollaya.core.hardware import Backend, Device
+from ollaya.core.hardware import Device, DeviceKind
 from ollaya.util.errors import ModelLoadFailed
 
 
@@ -17,7 +17,7 @@ def device_count() -> int:
 
 
 def why_absent(device: Device) -> str | None:
-    if device.backend is Backend.CUDA and device.index >= device_count():
+    if device.kind is DeviceKind.CUDA and device.index >= device_count():
         return f"the CUDA driver finds {device_count()} GPUs"
     return None
 
@@ -29,7 +29,7 @@ def require(device: Device) -> None:
 
 def used_bytes(gpu: Device) -> int:
     """The whole GPU's memory in use. Loads take turns, so a rise across one is that model's."""
-    if gpu.backend is not Backend.CUDA or gpu.index >= device_count():
+    if gpu.kind is not DeviceKind.CUDA or gpu.index >= device_count():
         return 0
     driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()

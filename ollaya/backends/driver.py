@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from attrs import evolve
 
-from ollaya.backends.engine import Check, Engine
+from ollaya.backends.engine import CancelCheck, Engine
 from ollaya.backends.tokenizers.piecewise import Piecewise
 from ollaya.core.answerable import is_empty
 from ollaya.core.cleaning import Cleaned, clean
-from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.layouts.base import Encoder, Layout, Tokenizers
 from ollaya.layouts.long_states import decide_whole_state
@@ -25,8 +25,8 @@ Engines = Mapping[str, Engine]
 
 
 def drive(
-    layout: Layout, engines: Engines, jobs: Sequence[Job], check: Check
-) -> list[Evaluation | OllayaError]:
+    layout: Layout, engines: Engines, jobs: Sequence[Job], check: CancelCheck
+) -> list[RawResult | OllayaError]:
     """Return each job's result, or its own error. The jobs share the time evenly."""
     started, tokenizers = time.perf_counter_ns(), _tokenizers(engines, check)
     results = _run([_decide(layout, job, tokenizers, check) for job in jobs], engines, check)
@@ -35,18 +35,20 @@ def drive(
 
 
 def embed(
-    encoder: Encoder, engines: Engines, jobs: Sequence[EmbedJob], check: Check
+    encoder: Encoder, engines: Engines, jobs: Sequence[EmbedJob], check: CancelCheck
 ) -> list[Embedded | OllayaError]:
     """Return each job's vector, or its own error."""
     tokenizers = _tokenizers(engines, check)
     return _run([_embed(encoder, job, tokenizers, check) for job in jobs], engines, check)
 
 
-def _tokenizers(engines: Engines, check: Check) -> Tokenizers:
+def _tokenizers(engines: Engines, check: CancelCheck) -> Tokenizers:
     return {name: Piecewise(e.tokenizer, check) for name, e in engines.items() if e.tokenizer}
 
 
-def _run(all_steps: Sequence[Steps[T]], engines: Engines, check: Check) -> list[T | OllayaError]:
+def _run(
+    all_steps: Sequence[Steps[T]], engines: Engines, check: CancelCheck
+) -> list[T | OllayaError]:
     # A bad image fails the passes that it is run with, so those must be the ones that have it.
     steps = interleaved(
         list(map(_or_error, all_steps)), lambda asked: (asked.network, list(asked.prefix.images))
@@ -71,12 +73,16 @@ def _or_error(steps: Steps[T]) -> Steps[T | OllayaError]:
         return error
 
 
-def _decide(layout: Layout, job: Job, tokenizers: Tokenizers, check: Check) -> Steps[Evaluation]:
+def _decide(
+    layout: Layout, job: Job, tokenizers: Tokenizers, check: CancelCheck
+) -> Steps[RawResult]:
     """Clean the state if the job asks for that, and have the layout read all of it."""
     state, set_aside = clean(job.state) if job.text is TextMode.CLEAN else Cleaned(job.state, [])
     meter = _Meter(job.model, check, may_truncate=job.may_truncate)
     result = yield from meter.run(decide_whole_state(layout, evolve(job, state=state), tokenizers))
-    _require_finite(job.model, (sum(r.logits) + (r.act_probability or 0) for r in result.readings))
+    _require_finite(
+        job.model, (sum(r.values) + (r.act_probability or 0) for r in result.question_logits)
+    )
     return evolve(
         result,
         input_tokens=meter.usage,
@@ -87,7 +93,7 @@ def _decide(layout: Layout, job: Job, tokenizers: Tokenizers, check: Check) -> S
 
 
 def _embed(
-    encoder: Encoder, job: EmbedJob, tokenizers: Tokenizers, check: Check
+    encoder: Encoder, job: EmbedJob, tokenizers: Tokenizers, check: CancelCheck
 ) -> Steps[Embedded]:
     meter = _Meter(job.model, check, may_truncate=True)
     result = yield from meter.run(encoder.embed(job, tokenizers))
@@ -103,7 +109,7 @@ def _require_finite(model: str, numbers: Iterable[float]) -> None:
 class _Meter:
     """Stands between one job's layout and the engines, to count its tokens and hold its limits."""
 
-    def __init__(self, model: str, check: Check, *, may_truncate: bool) -> None:
+    def __init__(self, model: str, check: CancelCheck, *, may_truncate: bool) -> None:
         self._model, self._check, self._may_truncate = model, check, may_truncate
         self._tokens = self.usage = 0
         self.has_truncated = False
@@ -130,7 +136,7 @@ class _Meter:
         if not rows:
             return Outputs({})
         outputs = yield asked._replace(rows=rows)
-        if not asked.is_kept:
+        if not asked.is_cached:
             before_each = len(asked.prefix.ids) + outputs.image_tokens
             self.usage += sum(before_each + len(row.ids) for row in rows)
         return outputs

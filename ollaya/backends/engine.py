@@ -10,14 +10,14 @@ from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.passes import Outputs, Pass, Row, RowOutput
 
 # Raises `Abandoned` once nobody waits for the result.
-Check = Callable[[], None]
+CancelCheck = Callable[[], None]
 
 
 class Engine(Protocol):
     @property
     def tokenizer(self) -> Tokenizer | None: ...
 
-    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         """Return the outputs of all the passes' rows. The passes have the same images, if any."""
 
     def close(self) -> None: ...

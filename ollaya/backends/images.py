@@ -8,7 +8,7 @@ import png
 from numpy.typing import NDArray
 from PIL import Image
 
-from ollaya.backends.engine import Check
+from ollaya.backends.engine import CancelCheck
 from ollaya.util import limits
 from ollaya.util.imagefiles import ImageFile, decoding, refuse_image
 
@@ -29,13 +29,13 @@ def pixels(
     image: ImageFile,
     size: tuple[int, int] | None = None,
     resample: str = "bicubic",
-    check: Check = lambda: None,
+    check: CancelCheck = lambda: None,
 ) -> Pixels:
     """[height, width, 3], stretched to `size`, which is a width and a height.
 
     Alpha is dropped, not blended, and 16 bits keep their high byte.
     """
-    with decoding(image.format, image.place):
+    with decoding(image.format, image.position):
         picture: Image.Image
         if image.format == "PNG":
             picture = Image.fromarray(_png_pixels(image, check))
@@ -57,7 +57,7 @@ def size_within(image: ImageFile, side: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _png_pixels(image: ImageFile, check: Check) -> Pixels:
+def _png_pixels(image: ImageFile, check: CancelCheck) -> Pixels:
     (reader := png.Reader(bytes=image.data)).preamble()
     _check_inflated_size(image, reader.planes * reader.bitdepth)
     width, height, lines, info = png.Reader(bytes=image.data).read()
@@ -85,5 +85,7 @@ def _check_inflated_size(image: ImageFile, bits_per_pixel: int) -> None:
         while pending and not inflater.eof:
             allowed -= len(inflater.decompress(pending, limits.MIB))
             if allowed < 0:
-                raise refuse_image(image.place, "holds more data than its width and height allow")
+                raise refuse_image(
+                    image.position, "holds more data than its width and height allow"
+                )
             pending = inflater.unconsumed_tail

@@ -8,14 +8,14 @@ from itertools import chain
 from ollaya.backends import cuda
 from ollaya.backends.backend import GraphFolder
 from ollaya.backends.driver import drive, embed
-from ollaya.backends.engine import Check, Engine
+from ollaya.backends.engine import CancelCheck, Engine
 from ollaya.backends.registry import backend_for, check_runnable
 from ollaya.core.hardware import AUTO, CPU, Device, Placement
-from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.questions import as_text
 from ollaya.layouts.base import Encoder, Layout
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind
 from ollaya.store.store import damaged
 from ollaya.util import machine
@@ -31,7 +31,7 @@ _GROUP_CHARACTERS = 8_000_000
 
 
 class LoadedModel:
-    def __init__(self, store: ModelStore, model: Model, graph_folder: GraphFolder) -> None:
+    def __init__(self, store: ModelStore, model: StoredModel, graph_folder: GraphFolder) -> None:
         check_runnable(store, model)
         for layer in model.manifest.layers:
             is_large = layer.kind in (Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR)
@@ -56,12 +56,12 @@ class LoadedModel:
             self.engines.popitem()[1].close()
 
     def evaluate_many(
-        self, jobs: Sequence[Job], check: Check = lambda: None
-    ) -> list[Evaluation | OllayaError]:
+        self, jobs: Sequence[Job], check: CancelCheck = lambda: None
+    ) -> list[RawResult | OllayaError]:
         groups = (drive(self._layout, self.engines, group, check) for group in _groups(jobs))
         results = list(chain.from_iterable(groups))
         tokens = sum(
-            max(r.input_tokens, r.state_tokens) if isinstance(r, Evaluation) else _LARGE_REQUEST
+            max(r.input_tokens, r.state_tokens) if isinstance(r, RawResult) else _LARGE_REQUEST
             for r in results
         )
         if tokens >= _LARGE_REQUEST or any(job.images for job in jobs):
@@ -69,7 +69,7 @@ class LoadedModel:
         return results
 
     def embed_many(
-        self, jobs: Sequence[EmbedJob], check: Check = lambda: None
+        self, jobs: Sequence[EmbedJob], check: CancelCheck = lambda: None
     ) -> list[Embedded | OllayaError]:
         assert isinstance(self._layout, Encoder)
         return embed(self._layout, self.engines, jobs, check)
@@ -89,17 +89,17 @@ def _groups(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
     """The first job runs alone, so that the others find the options' embeddings kept."""
     yield jobs[:1]
     start, size, asked, options, words = 1, 0, None, 0, 0
-    for place, job in enumerate(jobs[1:], 1):
+    for index, job in enumerate(jobs[1:], 1):
         if job.questions is not asked:
             asked, options = job.questions, sum(len(q.options) for q in job.questions)
             words = sum(len(as_text(q.options)) + len(as_text(q.instructions)) for q in asked)
         size += words + (len(as_text(job.state)) + 50) * max(options, 10)
-        if size >= _GROUP_CHARACTERS or place == len(jobs) - 1:
-            yield jobs[start : place + 1]
-            start, size = place + 1, 0
+        if size >= _GROUP_CHARACTERS or index == len(jobs) - 1:
+            yield jobs[start : index + 1]
+            start, size = index + 1, 0
 
 
-def _with_heads(store: ModelStore, model: Model) -> Layout:
+def _with_heads(store: ModelStore, model: StoredModel) -> Layout:
     heads = model.manifest.first(Kind.HEADS)
     data = store.verified_path(model.name, heads).read_bytes() if heads else b""
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ollaya.core.hardware import Precision
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Layer
 from ollaya.util.errors import ModelLoadFailed
 from ollaya.util.limits import MIB
@@ -16,7 +16,7 @@ def total_size(layers: Iterable[Layer]) -> int:
     return sum(layer.size for layer in layers)
 
 
-def out_of_memory(model: Model, needed: int, available: int) -> ModelLoadFailed:
+def out_of_memory(model: StoredModel, needed: int, available: int) -> ModelLoadFailed:
     smaller = (
         "its -int8 form"
         if model.is_built_here and model.pinned_precision is not Precision.INT8

@@ -6,7 +6,7 @@ from ollaya.backends.onnx.backend import OnnxBackend
 from ollaya.core.names import ModelName
 from ollaya.layouts import LAYOUTS
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model, unsupported_layout
+from ollaya.models.stored import StoredModel, unsupported_layout
 from ollaya.models.strategies import strategy_of
 from ollaya.store.manifest import Config
 from ollaya.util.errors import UnsupportedModel
@@ -18,11 +18,11 @@ BACKENDS: dict[str, type[Backend]] = {
 }
 
 
-def backend_for(store: ModelStore, model: Model) -> Backend:
+def backend_for(store: ModelStore, model: StoredModel) -> Backend:
     return next(each for each in reversed(BACKENDS.values()) if each.runs(model))(store)
 
 
-def check_runnable(store: ModelStore, model: Model) -> None:
+def check_runnable(store: ModelStore, model: StoredModel) -> None:
     """Raise `UnsupportedModel` unless this install can run the model."""
     if model.router:
         strategy_of(model)

@@ -52,8 +52,8 @@ def _answers_by_word(question: object) -> dict[str, str]:
     if kind == "choice":
         return {str(label): str(label) for label in criteria}
     # A level goes by its text or by its place. Where a text is a number, the text wins.
-    places = {str(place): str(place) for place in range(len(criteria))}
-    return places | {str(text): place for place, text in zip(places, criteria, strict=True)}
+    indexes = {str(index): str(index) for index in range(len(criteria))}
+    return indexes | {str(text): index for index, text in zip(indexes, criteria, strict=True)}
 
 
 def _given(answer: Answer) -> str:

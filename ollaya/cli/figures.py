@@ -56,7 +56,7 @@ def calibration(by_type: JsonObject) -> Rows:
     return _table("type", by_type, measures)
 
 
-def lessons(questions: JsonObject, word: str) -> Rows:
+def fitted_questions(questions: JsonObject, word: str) -> Rows:
     own = {
         "commonest class": _number("commonest_share"),
         "abstains below confidence": _number("min_confidence", ".4f"),

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ollaya.cli import figures, flags
-from ollaya.cli.asking import read_questions
+from ollaya.cli.inputs import read_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
 from ollaya.cli.suggestions import suggest_near_match
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import find_or_pull
 from ollaya.store import files
 from ollaya.store.progress import Progress
 from ollaya.tuning import report
 from ollaya.tuning.dataset import Dataset, Selection
-from ollaya.tuning.outcomes import Asking, Outcome
+from ollaya.tuning.outcomes import EvalOptions, Outcome
 from ollaya.util.errors import InvalidInput, ModelNotFound
 from ollaya.util.jsontext import JsonObject
 
@@ -56,7 +56,7 @@ def precision(text: str) -> float:
     return share
 
 
-def find(store: ModelStore, name: str) -> Model:
+def find(store: ModelStore, name: str) -> StoredModel:
     try:
         resolve.find(store, name)
     except ModelNotFound:
@@ -65,7 +65,7 @@ def find(store: ModelStore, name: str) -> Model:
         return find_or_pull(store, name, Progress(meter.follow))
 
 
-def read(store: ModelStore, arguments: Namespace, model: Model | None) -> Dataset:
+def read(store: ModelStore, arguments: Namespace, model: StoredModel | None) -> Dataset:
     """The model's questions serve where the flags give none."""
     questions = arguments.questions and read_questions(arguments.questions)
     selection = Selection.of(
@@ -102,8 +102,8 @@ def show(arguments: Namespace, result: JsonObject, tables: Sequence[figures.Rows
     if arguments.format == "json":
         print_json(result)
         return
-    for place, table in enumerate(tables):
-        print(end="\n" * bool(place))
+    for index, table in enumerate(tables):
+        print(end="\n" * bool(index))
         print_table(table)
 
 
@@ -112,6 +112,6 @@ def tell(notes: Sequence[str], warnings: Sequence[str]) -> None:
         note(text)
 
 
-def eval_options(arguments: Namespace, min_confidence: float | None) -> Asking:
+def eval_options(arguments: Namespace, min_confidence: float | None) -> EvalOptions:
     overflow = arguments.overflow and Overflow(arguments.overflow)
-    return Asking(overflow, min_confidence, arguments.text and TextMode(arguments.text))
+    return EvalOptions(overflow, min_confidence, arguments.text and TextMode(arguments.text))

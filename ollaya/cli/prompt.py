@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from ollaya.cli.asker import Asker
-from ollaya.cli.asking import read_questions
+from ollaya.cli.inputs import read_questions
 from ollaya.cli.output import note, print_json
+from ollaya.cli.run_context import RunContext
 from ollaya.util.errors import OllayaError
 
 _QUOTES = '"""'
@@ -16,10 +16,10 @@ _HELP = f"""Type a state and press Enter. Put {_QUOTES} around one of several li
   /bye                  leave (or Ctrl+D)"""
 
 
-def converse(asker: Asker) -> None:
+def run_prompt(context: RunContext) -> None:
     with suppress(ImportError):
         import readline  # noqa: F401 - importing it gives input() its line editing
-    asker.load()
+    context.load()
     note("Type a state, or /? for help.")
     while True:
         try:
@@ -27,9 +27,9 @@ def converse(asker: Asker) -> None:
             if line in ("/bye", "/exit"):
                 return
             if line.startswith("/"):
-                _obey(asker, line)
+                _run_command(context, line)
             elif line:
-                asker.answer(_whole_state(line))
+                context.answer(_whole_state(line))
         except OllayaError as error:
             note(f"Error: {error}")
         except KeyboardInterrupt:
@@ -48,14 +48,14 @@ def _whole_state(line: str) -> str:
     return "\n".join(lines).rstrip().removesuffix(_QUOTES).strip()
 
 
-def _obey(asker: Asker, line: str) -> None:
+def _run_command(context: RunContext, line: str) -> None:
     match line.split(None, 2):
         case ["/preset", name]:
-            asker.use_preset(name)
+            context.use_preset(name)
         case ["/set", "questions", source]:
-            asker.use_questions(read_questions(source))
+            context.use_questions(read_questions(source))
         case ["/show"]:
-            print_json({"model": asker.request["model"], "questions": asker.questions})
+            print_json({"model": context.request["model"], "questions": context.questions})
         case ["/clear"]:
             print("\x1b[2J\x1b[H", end="")
         case ["/?" | "/help"]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from attrs import evolve
 
 from ollaya.core.calibration import Calibration, normalised_entropy
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question
 from ollaya.core.results import Abstain, Answer
 from ollaya.core.winner import winner
@@ -14,22 +14,22 @@ from ollaya.util.jsontext import JsonObject
 _DECIMALS = 4
 
 
-def calibrated(job: Job, evaluation: Evaluation, calibration: Calibration) -> list[list[float]]:
+def calibrated(job: Job, result: RawResult, calibration: Calibration) -> list[list[float]]:
     """The probabilities of each question's options, unrounded."""
     calibration = calibration.for_media(bool(job.images))
     return [
-        calibration.probabilities(question.type, reading.logits, evaluation.state_tokens)
-        for question, reading in zip(job.questions, evaluation.readings, strict=True)
+        calibration.probabilities(question.type, logits.values, result.state_tokens)
+        for question, logits in zip(job.questions, result.question_logits, strict=True)
     ]
 
 
 def answer(
     question: Question,
     probabilities: Sequence[float],
-    reading: Reading | None = None,
+    logits: Logits | None = None,
     extras: Collection[str] = (),
 ) -> Answer:
-    more = _extras(question, reading, probabilities, extras) if reading else {}
+    more = _extras(question, logits, probabilities, extras) if logits else {}
     if question.type == "noul":
         return Answer(type="noul", noul=_rounded(probabilities[1]), **more)
     more["confidence"] = confidence(probabilities)
@@ -71,19 +71,19 @@ def checked(
 
 
 def _extras(
-    question: Question, reading: Reading, probabilities: Sequence[float], extras: Collection[str]
+    question: Question, logits: Logits, probabilities: Sequence[float], extras: Collection[str]
 ) -> JsonObject:
     fields: JsonObject = {}
     if "laya" in extras:
         is_noul = question.type == "noul"
         sureness = max(probabilities) if is_noul else 1 - normalised_entropy(probabilities)
-        act = reading.act_probability
+        act = logits.act_probability
         fields["laya"] = {
             "confidence": _rounded(max(0.0, sureness)),
             "act_probability": None if act is None else _rounded(act),
         }
     if "logits" in extras:
-        fields["logits"] = list(reading.logits)
+        fields["logits"] = list(logits.values)
     return fields
 
 

@@ -22,7 +22,7 @@ class Precision(StrEnum):
         return self.upper().replace("FP", "F")
 
 
-class Backend(StrEnum):
+class DeviceKind(StrEnum):
     # Only ever a setting: a GPU where one works, and otherwise the CPU.
     AUTO = "auto"
     CPU = "cpu"
@@ -32,25 +32,25 @@ class Backend(StrEnum):
 
 @frozen
 class Device:
-    backend: Backend
+    kind: DeviceKind
     index: int = 0
 
     @classmethod
     def parse(cls, text: str) -> Self:
         if not re.fullmatch(r"auto|cpu|metal|cuda(:[0-9]{1,3})?", text, re.IGNORECASE | re.ASCII):
             raise ValueError("expected auto, cpu, cuda, cuda:<n> or metal")
-        backend, _, index = text.lower().partition(":")
-        return cls(Backend(backend), int(index or 0))
+        kind, _, index = text.lower().partition(":")
+        return cls(DeviceKind(kind), int(index or 0))
 
     @property
     def is_gpu(self) -> bool:
-        return self.backend in (Backend.CUDA, Backend.METAL)
+        return self.kind in (DeviceKind.CUDA, DeviceKind.METAL)
 
     def __str__(self) -> str:
-        return f"cuda:{self.index}" if self.backend is Backend.CUDA else self.backend.value
+        return f"cuda:{self.index}" if self.kind is DeviceKind.CUDA else self.kind.value
 
 
-AUTO, CPU = Device(Backend.AUTO), Device(Backend.CPU)
+AUTO, CPU = Device(DeviceKind.AUTO), Device(DeviceKind.CPU)
 
 
 @frozen

@@ -45,18 +45,18 @@ class Embedded:
 
 
 @frozen
-class Reading:
+class Logits:
     """One raw logit per option, and the act head's probability where there is one."""
 
-    logits: Sequence[float]
+    values: Sequence[float]
     act_probability: float | None = None
 
 
 @frozen
-class Evaluation:
+class RawResult:
     """A job's result: one reading for each of its questions, in order."""
 
-    readings: Sequence[Reading]
+    question_logits: Sequence[Logits]
     input_tokens: int = 0
     state_tokens: int = 0
     state_truncated: bool = False

@@ -18,7 +18,7 @@ from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.encoders.entailment.pairs import NliPairs
 from ollaya.layouts.encoders.entailment.weighing import Entailment
 from ollaya.layouts.encoders.gliclass import GliClass
-from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.layouts.encoders.laya import LayaMarkers
 from ollaya.layouts.taught.kernel import TaughtKernel
 from ollaya.layouts.taught.linear import TaughtHeads
@@ -41,7 +41,7 @@ LAYOUTS: dict[str, type[Layout]] = {
     "decider-slots-v1": DeciderSlots,
     "decider-vision-v1": DeciderVision,
     "embedding-v1": Embedding,
-    "image-embedding-v1": Sight,
+    "image-embedding-v1": ImageEncoder,
     "smolvlm-labels-v1": SmolVlm,
     "taught-heads-v1": TaughtHeads,
     "taught-kernel-v1": TaughtKernel,

@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol
 from attrs import evolve, frozen
 
 from ollaya.core.answerable import compares_numbers, is_open_question
-from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job, Reading
+from ollaya.core.jobs import Embedded, EmbedJob, Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.core.results import Unanswerable
@@ -130,7 +130,7 @@ class Layout(ABC):
         return self
 
     @abstractmethod
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         """Yields each `Pass` that it needs, is sent the outputs, and returns the logits."""
 
 
@@ -176,13 +176,13 @@ class OnePass(Layout):
     def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding: ...
 
     @abstractmethod
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
         """`outputs` are those of the question's rows."""
 
     def check_rows(self, job: Job, question: Question, rows: Sequence[Row]) -> None:
         """Raises for rows that the network cannot take."""
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         encoding = self.encode(job, tokenizers[MAIN])
         prefix = Prefix(list(encoding.shared), job.images, encoding.image_prompt)
         by_question: list[list[Row]] = []
@@ -205,11 +205,11 @@ class OnePass(Layout):
         if unshared:
             more = (yield Pass(MAIN, unshared, prefix._replace(ids=()))).by_row
             by_row = {**by_row, **more}
-        readings = [
+        question_logits = [
             self.read(question, [by_row[row] for row in group])
             for question, group in zip(job.questions, by_question, strict=True)
         ]
-        return Evaluation(readings, state_tokens=encoding.state_tokens)
+        return RawResult(question_logits, state_tokens=encoding.state_tokens)
 
 
 def _after(start: Sequence[int], row: Row) -> Row | None:

@@ -1,6 +1,6 @@
 """Has a layout read a state of any length, in the way that the job's `overflow` names."""
 
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Job, RawResult
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import as_text
 from ollaya.layouts.base import Layout, Tokenizers
@@ -11,7 +11,7 @@ from ollaya.layouts.state import StateTokens, as_lines
 from ollaya.layouts.windows import decide_in_windows
 
 
-def decide_whole_state(layout: Layout, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+def decide_whole_state(layout: Layout, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
     """Run the layout's own `decide`: on the state if that is short enough, else on parts of it."""
 
     def count(text: str) -> int:
@@ -29,8 +29,8 @@ def decide_whole_state(layout: Layout, job: Job, tokenizers: Tokenizers) -> Step
         # JSON can be far longer as lines, and the limits hold for what is read.
         count(text)
     if selects:
-        readings = yield from decide_on_selection(layout, job, tokenizers, text, count)
+        question_logits = yield from decide_on_selection(layout, job, tokenizers, text, count)
     else:
         parts = list(windows(text, layout.window.size, count)) or [""]
-        readings = yield from decide_in_windows(layout, job, tokenizers, parts)
-    return Evaluation(readings, state_tokens=tokens)
+        question_logits = yield from decide_in_windows(layout, job, tokenizers, parts)
+    return RawResult(question_logits, state_tokens=tokens)

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from attrs import frozen
 
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Job, RawResult
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Steps, altered
@@ -34,9 +34,9 @@ class Part(Generic[Inner]):
             work(own), lambda asked: asked._replace(network=self.networks[asked.network])
         )
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         return self.run(lambda own: self.layout.decide(job, own), tokenizers)
 
-    def decide_whole_state(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide_whole_state(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         """Decide, with a long state read as the job's `overflow` says."""
         return self.run(lambda own: decide_whole_state(self.layout, job, own), tokenizers)

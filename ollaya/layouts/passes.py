@@ -13,7 +13,7 @@ from attrs import frozen
 from ollaya.util.errors import OllayaError
 
 T = TypeVar("T")
-Asked = TypeVar("Asked")
+Yielded = TypeVar("Yielded")
 # One row's share of each of the layout's `outputs`.
 RowOutput = Sequence[Sequence[float]]
 
@@ -55,7 +55,7 @@ class PromptRow(Row):
 class ImageRow(Row):
     """For a network that reads one of its pass's images, and no tokens."""
 
-    place: int
+    image_index: int
 
 
 class Prefix(NamedTuple):
@@ -77,7 +77,7 @@ class Pass(NamedTuple):
     prefix: Prefix = Prefix()
     # The layout keeps these outputs for later jobs. They are left out of `usage`, which would
     # otherwise depend on the requests that came before.
-    is_kept: bool = False
+    is_cached: bool = False
 
 
 class Outputs(NamedTuple):
@@ -97,26 +97,26 @@ def interleaved(
     results: dict[int, T] = {}
     waiting: dict[int, Pass] = {}
 
-    def advance(place: int, resume: Callable[[Any], Pass], value: object) -> None:
+    def advance(index: int, resume: Callable[[Any], Pass], value: object) -> None:
         try:
-            waiting[place] = resume(value)
+            waiting[index] = resume(value)
         except StopIteration as done:
-            results[place] = done.value
+            results[index] = done.value
 
-    for place, steps in enumerate(all_steps):
-        advance(place, steps.send, None)
+    for index, steps in enumerate(all_steps):
+        advance(index, steps.send, None)
     while waiting:
         group = group_of(next(iter(waiting.values())))
-        alike = [place for place, asked in waiting.items() if group_of(asked) == group]
+        alike = [index for index, asked in waiting.items() if group_of(asked) == group]
         try:
-            outputs = yield [waiting.pop(place) for place in alike]
+            outputs = yield [waiting.pop(index) for index in alike]
         except OllayaError as error:
-            for place in alike:
-                advance(place, all_steps[place].throw, error)
+            for index in alike:
+                advance(index, all_steps[index].throw, error)
         else:
-            for place in alike:
-                advance(place, all_steps[place].send, outputs)
-    return [results[place] for place in range(len(all_steps))]
+            for index in alike:
+                advance(index, all_steps[index].send, outputs)
+    return [results[index] for index in range(len(all_steps))]
 
 
 def side_by_side(all_steps: Sequence[Steps[T]]) -> Steps[list[T]]:
@@ -140,13 +140,13 @@ def watching(steps: Steps[T], note: Callable[[int], None]) -> Steps[T]:
             yield row
 
     return altered(
-        steps, lambda asked: asked if asked.is_kept else asked._replace(rows=noted(asked))
+        steps, lambda asked: asked if asked.is_cached else asked._replace(rows=noted(asked))
     )
 
 
 def common_length(first: Sequence[int], second: Sequence[int]) -> int:
     pairs = enumerate(zip(first, second, strict=False))
-    return next((place for place, (a, b) in pairs if a != b), min(len(first), len(second)))
+    return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def common_start(lines: Sequence[Sequence[int]]) -> Sequence[int]:
@@ -154,7 +154,7 @@ def common_start(lines: Sequence[Sequence[int]]) -> Sequence[int]:
     return lines[0][: min(min(common_length(lines[0], ids), len(ids) - 1) for ids in lines)]
 
 
-def altered(steps: Generator[Asked, Outputs, T], alter: Callable[[Asked], Pass]) -> Steps[T]:
+def altered(steps: Generator[Yielded, Outputs, T], alter: Callable[[Yielded], Pass]) -> Steps[T]:
     """Return the same steps, with `alter` applied to whatever they yield."""
     try:
         asked = next(steps)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.passages import CountTokens, Passage, passages
 from ollaya.layouts.passes import Steps, side_by_side
@@ -27,7 +27,7 @@ _PASSAGES_A_SELECTION = 4
 
 def decide_on_selection(
     layout: Layout, job: Job, tokenizers: Tokenizers, text: str, count: CountTokens
-) -> Steps[list[Reading]]:
+) -> Steps[list[Logits]]:
     """Return each question's reading of its own selection from the text."""
     room = layout.reads_well * 3 // 4
     most = max(1, room // _PASSAGES_A_SELECTION)
@@ -42,8 +42,8 @@ def decide_on_selection(
         evolve(job, state=_selection(parts, own, room), questions=[question])
         for question, own in zip(job.questions, relevance, strict=True)
     ]
-    evaluations = yield from side_by_side([layout.decide(each, tokenizers) for each in jobs])
-    return [evaluation.readings[0] for evaluation in evaluations]
+    results = yield from side_by_side([layout.decide(each, tokenizers) for each in jobs])
+    return [result.question_logits[0] for result in results]
 
 
 def _selection(parts: Sequence[Passage], relevance: Sequence[float], room: int) -> str:
@@ -67,11 +67,11 @@ def _relevance_by_asking(
     layout: Layout, job: Job, tokenizers: Tokenizers, texts: Sequence[str]
 ) -> Steps[list[list[float]]]:
     """Without an encoder, a passage is relevant as far as its answer differs from the others'."""
-    evaluations: list[Evaluation] = []
-    yield from decide_each(layout, job, tokenizers, texts, evaluations.extend)
+    results: list[RawResult] = []
+    yield from decide_each(layout, job, tokenizers, texts, results.extend)
     relevance = []
     for index in range(len(job.questions)):
-        centred = [_centred(evaluation.readings[index].logits) for evaluation in evaluations]
+        centred = [_centred(result.question_logits[index].values) for result in results]
         usual = [statistics.median(column) for column in zip(*centred, strict=True)]
         relevance.append(
             [max(abs(a - b) for a, b in zip(own, usual, strict=True)) for own in centred]

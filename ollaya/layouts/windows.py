@@ -9,7 +9,7 @@ from functools import partial
 
 from attrs import evolve
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.passes import Steps, side_by_side, watching
@@ -23,12 +23,12 @@ _BEST_WINDOWS = {"choice": 2, "score": 1}
 
 def decide_in_windows(
     layout: Layout, job: Job, tokenizers: Tokenizers, parts: Sequence[str]
-) -> Steps[list[Reading]]:
+) -> Steps[list[Logits]]:
     """Return each question's reading, joined from those of the state's windows."""
     evidence = [_Evidence(question) for question in job.questions]
     yield from decide_each(layout, job, tokenizers, parts, partial(_weigh, evidence))
     doubt = layout.window.doubt * math.log(len(parts))
-    return [each.reading(doubt) for each in evidence]
+    return [each.logits(doubt) for each in evidence]
 
 
 def decide_each(
@@ -36,7 +36,7 @@ def decide_each(
     job: Job,
     tokenizers: Tokenizers,
     parts: Sequence[str],
-    take: Callable[[Sequence[Evaluation]], None],
+    take: Callable[[Sequence[RawResult]], None],
 ) -> Steps[None]:
     """Ask the job's questions about each part, and pass the results to `take` a few at a time."""
     jobs = [evolve(job, state=part) for part in parts]
@@ -46,7 +46,7 @@ def decide_each(
         take((yield from side_by_side([layout.decide(each, tokenizers) for each in group])))
 
 
-def _first_window(layout: Layout, jobs: Sequence[Job], tokenizers: Tokenizers) -> Steps[Evaluation]:
+def _first_window(layout: Layout, jobs: Sequence[Job], tokenizers: Tokenizers) -> Steps[RawResult]:
     """It shows what all will cost, so that a request past the limit is refused at once."""
     tokens = 0
 
@@ -68,26 +68,26 @@ class _Evidence:
 
     def __init__(self, question: Question) -> None:
         self._type = question.type
-        self._strongest: Reading | None = None
+        self._strongest: Logits | None = None
         # For each option, its highest logits.
         self._highest: list[list[float]] = [[] for _ in question.options]
 
-    def add(self, reading: Reading) -> None:
+    def add(self, logits: Logits) -> None:
         self._strongest = max(
-            self._strongest or reading, reading, key=lambda r: r.logits[-1] - r.logits[0]
+            self._strongest or logits, logits, key=lambda r: r.values[-1] - r.values[0]
         )
-        for highest, logit in zip(self._highest, reading.logits, strict=True):
+        for highest, logit in zip(self._highest, logits.values, strict=True):
             highest[:] = sorted([*highest, logit])[-_BEST_WINDOWS.get(self._type, 1) :]
 
-    def reading(self, doubt: float) -> Reading:
+    def logits(self, doubt: float) -> Logits:
         assert self._strongest
         if self._type == "noul":
-            against, in_favour = self._strongest.logits
-            return evolve(self._strongest, logits=[against, in_favour - doubt])
-        return evolve(self._strongest, logits=[sum(best) / len(best) for best in self._highest])
+            against, in_favour = self._strongest.values
+            return evolve(self._strongest, values=[against, in_favour - doubt])
+        return evolve(self._strongest, values=[sum(best) / len(best) for best in self._highest])
 
 
-def _weigh(evidence: Sequence[_Evidence], evaluations: Sequence[Evaluation]) -> None:
-    for evaluation in evaluations:
-        for each, reading in zip(evidence, evaluation.readings, strict=True):
-            each.add(reading)
+def _weigh(evidence: Sequence[_Evidence], results: Sequence[RawResult]) -> None:
+    for result in results:
+        for each, logits in zip(evidence, result.question_logits, strict=True):
+            each.add(logits)

@@ -10,7 +10,7 @@ from ollaya.mcp.methods import Methods
 from ollaya.mcp.protocol import Message, Refusal
 from ollaya.server.app import ERROR_HEADERS, answer_other_scopes
 from ollaya.server.http.budget import BodyBudget
-from ollaya.server.http.call import Exchange, Receive, Send
+from ollaya.server.http.call import HttpCall, Receive, Send
 from ollaya.server.http.guards import Guards
 from ollaya.util import jsontext
 from ollaya.util.errors import Abandoned, MethodNotAllowed, NotFound, OllayaError
@@ -28,62 +28,62 @@ class App:
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await answer_other_scopes(scope, receive, send)
-        exchange = Exchange(scope, receive, send, self._budget)
+        call = HttpCall(scope, receive, send, self._budget)
         try:
-            await self._serve(exchange)
+            await self._serve(call)
         except Abandoned:
             pass
         except Refusal as refusal:
-            await exchange.reply_json(refusal.to_json(), 400)
+            await call.reply_json(refusal.to_json(), 400)
         except OllayaError as error:
-            exchange.reply_headers |= ERROR_HEADERS.get(error.status, {})
+            call.reply_headers |= ERROR_HEADERS.get(error.status, {})
             refused = Refusal(protocol.INVALID_REQUEST, str(error))
-            await exchange.reply_json(refused.to_json(), error.status)
+            await call.reply_json(refused.to_json(), error.status)
         finally:
-            exchange.release()
+            call.release()
         return None
 
-    async def _serve(self, exchange: Exchange) -> None:
-        if not self._guards.admit(exchange):
-            exchange.reply_headers["access-control-allow-headers"] += f", {_OWN_HEADERS}"
-            return await exchange.reply(status=204)
-        if exchange.path.rstrip("/") != PATH:
+    async def _serve(self, call: HttpCall) -> None:
+        if not self._guards.admit(call):
+            call.reply_headers["access-control-allow-headers"] += f", {_OWN_HEADERS}"
+            return await call.reply(status=204)
+        if call.path.rstrip("/") != PATH:
             raise NotFound(f"MCP is at {PATH}")
-        if exchange.method != "POST":
-            exchange.reply_headers["allow"] = "POST"
+        if call.method != "POST":
+            call.reply_headers["allow"] = "POST"
             raise MethodNotAllowed("this path takes POST")
-        if message := protocol.parse(await exchange.read_body()):
-            protocol.check_headers(message, exchange.headers)
-            return await self._answer(exchange, message)
-        return await exchange.reply(status=202)
+        if message := protocol.parse(await call.read_body()):
+            protocol.check_headers(message, call.headers)
+            return await self._answer(call, message)
+        return await call.reply(status=202)
 
-    async def _answer(self, exchange: Exchange, message: Message) -> None:
+    async def _answer(self, call: HttpCall, message: Message) -> None:
         # A session holds nothing. Its id only keeps one client from cancelling another's request.
-        client = uuid.uuid4() if message.is_modern else exchange.headers.get("mcp-session-id")
+        client = uuid.uuid4() if message.is_modern else call.headers.get("mcp-session-id")
         if message.method == "initialize":
-            exchange.reply_headers["mcp-session-id"] = uuid.uuid4().hex
-        streams = "text/event-stream" in exchange.headers.get("accept", "")
+            call.reply_headers["mcp-session-id"] = uuid.uuid4().hex
+        streams = "text/event-stream" in call.headers.get("accept", "")
 
         async def notify(notice: JsonObject) -> None:
             if streams:
-                await _send_event(exchange, b"data: " + jsontext.compact(notice) + b"\n\n")
+                await _send_event(call, b"data: " + jsontext.compact(notice) + b"\n\n")
 
         async with AsyncExitStack() as stack:
             # In the older era a dropped connection is no cancellation.
             if message.is_modern:
-                await stack.enter_async_context(exchange.while_connected())
+                await stack.enter_async_context(call.while_connected())
             response = await self._methods.handle(message, client, notify)
-        if exchange.status or (streams and message.id is not None and not response):
+        if call.status or (streams and message.id is not None and not response):
             if response:
                 await notify(response)
-            await _send_event(exchange, b"", is_last=True)
+            await _send_event(call, b"", is_last=True)
         elif response:
             code = response.get("error", {}).get("code") if message.is_modern else None
-            await exchange.reply_json(response, _MODERN_STATUSES.get(code or 0, 200))
+            await call.reply_json(response, _MODERN_STATUSES.get(code or 0, 200))
         else:
-            await exchange.reply(status=202)
+            await call.reply(status=202)
 
 
-async def _send_event(exchange: Exchange, data: bytes, *, is_last: bool = False) -> None:
-    exchange.reply_headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
-    await exchange.stream(data, "text/event-stream", is_last=is_last)
+async def _send_event(call: HttpCall, data: bytes, *, is_last: bool = False) -> None:
+    call.reply_headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
+    await call.stream(data, "text/event-stream", is_last=is_last)

@@ -4,7 +4,7 @@ import logging
 
 from ollaya.core.names import ModelName
 from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.settings import Settings
 from ollaya.store.manifest import BadDocument, Kind
 from ollaya.store.store import Store, damaged, not_found
@@ -24,9 +24,9 @@ class ModelStore(Store):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         # Each model, with the identity of the manifest's file that it was parsed from.
-        self._parsed: dict[ModelName, tuple[tuple[int, ...], Model]] = {}
+        self._parsed: dict[ModelName, tuple[tuple[int, ...], StoredModel]] = {}
 
-    def model(self, name: ModelName) -> Model:
+    def model(self, name: ModelName) -> StoredModel:
         """Parsed once for as long as its manifest is the same file."""
         path = self.manifest_path(name)
         try:
@@ -36,7 +36,7 @@ class ModelStore(Store):
             if model is None or known_version != version:
                 with path.open("rb") as file:
                     data = file.read(limits.MANIFEST_BYTES + 1)
-                model = Model.parse(name, data, self.read_blob, stat.st_mtime)
+                model = StoredModel.parse(name, data, self.read_blob, stat.st_mtime)
                 self._parsed[name] = version, model
         except (FileNotFoundError, NotADirectoryError):
             model = None
@@ -52,7 +52,7 @@ class ModelStore(Store):
             raise not_found(name)
         return model
 
-    def models(self) -> list[Model]:
+    def models(self) -> list[StoredModel]:
         """Every model that can be read. A damaged one does not hide the others."""
         readable = []
         for name in self.names():
@@ -64,7 +64,7 @@ class ModelStore(Store):
                 continue
         return readable
 
-    def add_recipe(self, name: ModelName, recipe: Recipe) -> Model:
+    def add_recipe(self, name: ModelName, recipe: Recipe) -> StoredModel:
         """Store the layers that the recipe makes. The model is listed once its manifest is."""
         model, blobs = recipe.build(name)
         for layer in model.manifest.blobs:

@@ -3,7 +3,7 @@
 from attrs import Factory, frozen
 
 from ollaya.core.names import ModelName
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind, Layer, Manifest
 from ollaya.util import jsontext
 from ollaya.util.jsontext import JsonObject
@@ -17,7 +17,7 @@ class Recipe:
     # Layers made here. JSON is written out, and bytes are kept as they are.
     made: dict[Kind, JsonObject | bytes] = Factory(dict)
 
-    def build(self, name: ModelName) -> tuple[Model, dict[str, bytes]]:
+    def build(self, name: ModelName) -> tuple[StoredModel, dict[str, bytes]]:
         """The model, and the bytes of the layers made here by digest."""
         layers, blobs = [], {}
         for kind, content in {Kind.CONFIG: self.config, **self.made}.items():
@@ -25,4 +25,6 @@ class Recipe:
             layers.append(Layer.of(kind, data))
             blobs[layers[-1].digest] = data
         manifest = Manifest(layers[0], [*self.files, *layers[1:]])
-        return Model.parse(name, manifest.to_bytes(), lambda layer: blobs[layer.digest]), blobs
+        return StoredModel.parse(
+            name, manifest.to_bytes(), lambda layer: blobs[layer.digest]
+        ), blobs

@@ -2,12 +2,12 @@
 
 from ollaya.core.names import ModelName
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.store import damaged
 from ollaya.util.errors import ModelNotFound
 
 
-def find(store: ModelStore, text: str) -> Model:
+def find(store: ModelStore, text: str) -> StoredModel:
     """A `jev-*` name that is not in the store means the default model: it is the SDK's default."""
     name, default = store.settings.name(text), store.settings.default_model
     try:
@@ -23,7 +23,7 @@ def find(store: ModelStore, text: str) -> Model:
         ) from None
 
 
-def target(store: ModelStore, router: Model, route: str) -> Model:
+def target(store: ModelStore, router: StoredModel, route: str) -> StoredModel:
     try:
         model = store.model(router.targets[route])
     except ModelNotFound as error:
@@ -33,7 +33,9 @@ def target(store: ModelStore, router: Model, route: str) -> Model:
     return model
 
 
-def answering_models(store: ModelStore, model: Model, *, skip_missing: bool = False) -> list[Model]:
+def answering_models(
+    store: ModelStore, model: StoredModel, *, skip_missing: bool = False
+) -> list[StoredModel]:
     """The model itself, or a router's targets."""
     if not model.router:
         return [model]
@@ -43,7 +45,7 @@ def answering_models(store: ModelStore, model: Model, *, skip_missing: bool = Fa
     ]
 
 
-def missing_targets(store: ModelStore, model: Model) -> list[ModelName]:
+def missing_targets(store: ModelStore, model: StoredModel) -> list[ModelName]:
     return [
         name
         for name in dict.fromkeys(model.targets.values())

@@ -51,7 +51,7 @@ class Parameters:
 
 
 @frozen(slots=False)
-class Model:
+class StoredModel:
     name: ModelName
     manifest_bytes: bytes
     manifest: Manifest
@@ -199,8 +199,8 @@ class Model:
         if self.is_built_here:
             layouts = [network.layout for network in self.networks.values()]
             return 0 if all(each.reads_text for each in layouts) else layouts[0].max_images
-        has_eyes = self.manifest.first(Kind.PROJECTOR) or self.graph(Precision.FP32, vision=True)
-        return self.known_layout.max_images if self.known_layout and has_eyes else 0
+        has_vision = self.manifest.first(Kind.PROJECTOR) or self.graph(Precision.FP32, vision=True)
+        return self.known_layout.max_images if self.known_layout and has_vision else 0
 
     @property
     def capabilities(self) -> list[str]:

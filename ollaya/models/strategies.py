@@ -14,7 +14,7 @@ from ollaya.models.languages import (
     route_by_questions,
     route_by_script,
 )
-from ollaya.models.stored import Model, Router
+from ollaya.models.stored import Router, StoredModel
 from ollaya.util.errors import UnsupportedModel
 
 
@@ -72,7 +72,7 @@ STRATEGIES: dict[str, Callable[[Router, Sequence[Question], TextMode | None], St
 
 
 def strategy_of(
-    model: Model, questions: Sequence[Question] = (), text: TextMode | None = None
+    model: StoredModel, questions: Sequence[Question] = (), text: TextMode | None = None
 ) -> Strategy:
     """Return the model's strategy. Raise `UnsupportedModel` for one that is not known."""
     if not model.router:

@@ -137,12 +137,12 @@ class Graph:
             dims=array.shape,
             data_location=onnx.TensorProto.EXTERNAL,
         )
-        place = {
+        location = {
             "location": self._weights_name,
             "offset": self._weights.tell(),
             "length": array.nbytes,
         }
-        for key, value in place.items():
+        for key, value in location.items():
             tensor.external_data.add(key=key, value=str(value))
         self._weights.write(array.tobytes())
         return tensor

@@ -3,7 +3,7 @@
 from attrs import evolve
 
 from ollaya.core.answers import answer, calibrated, checked
-from ollaya.core.jobs import Evaluation
+from ollaya.core.jobs import RawResult
 from ollaya.core.questions import Question
 from ollaya.core.results import Decision, Routing, Usage
 from ollaya.models.model_store import ModelStore
@@ -13,12 +13,12 @@ from ollaya.util.errors import OllayaError
 
 
 def advance(
-    store: ModelStore, plan: Plan, result: Evaluation | OllayaError
+    store: ModelStore, plan: Plan, result: RawResult | OllayaError
 ) -> Decided | Plan | OllayaError:
     """Return the state's decision, its next step or its error. HTTP and Python both use this."""
     if isinstance(result, OllayaError):
         return result
-    own = conclude(plan, result)
+    own = to_decision(plan, result)
     decided = _merged(plan.earlier, own) if plan.earlier else own
     strategy = strategy_of(plan.asked, plan.job.questions, plan.options.text)
     if not (step := strategy.after(plan.step, own.decision.answers)):
@@ -29,20 +29,22 @@ def advance(
         return error
 
 
-def conclude(plan: Plan, result: Evaluation) -> Decided:
+def to_decision(plan: Plan, result: RawResult) -> Decided:
     """Return the calibrated answers to one step's questions."""
-    answers, logits, probabilities = {}, {}, {}
+    answers, raw, probabilities = {}, {}, {}
     all_shares = calibrated(plan.job, result, plan.model.calibration)
-    for question, reading, own in zip(plan.job.questions, result.readings, all_shares, strict=True):
+    for question, logits, own in zip(
+        plan.job.questions, result.question_logits, all_shares, strict=True
+    ):
         is_unanswerable = result.state_empty or question.id in plan.unanswerable
         shares = [1 / len(own)] * len(own) if is_unanswerable else own
-        given = answer(question, shares, reading, plan.options.extras)
+        given = answer(question, shares, logits, plan.options.extras)
         if is_unanswerable:
             given = evolve(given, abstain="unanswerable", may_abstain=True)
         else:
             given = checked(given, shares, _threshold(plan, question), result.in_scope)
         answers[question.id] = given
-        logits[question.id], probabilities[question.id] = reading.logits, shares
+        raw[question.id], probabilities[question.id] = logits.values, shares
     decision = Decision(
         model=plan.job.model,
         answers=answers,
@@ -52,7 +54,7 @@ def conclude(plan: Plan, result: Evaluation) -> Decided:
         eval_duration=result.nanoseconds,
         state_cleaned=list(result.state_cleaned),
     )
-    return Decided(decision, logits, probabilities, result.was_taught)
+    return Decided(decision, raw, probabilities, result.was_taught)
 
 
 def _threshold(plan: Plan, question: Question) -> float | None:

@@ -7,15 +7,15 @@ import weakref
 from collections.abc import Sequence
 from functools import partial
 
-from ollaya.backends.engine import Check
+from ollaya.backends.engine import CancelCheck
 from ollaya.backends.loaded import LoadedModel
 from ollaya.backends.memory import out_of_memory
-from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.names import ModelName
 from ollaya.core.requests import DecideRequest
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.pipeline.advancing import advance
 from ollaya.pipeline.plan import Decided, Plan, Planner, by_model
 from ollaya.runner import preparing
@@ -29,7 +29,7 @@ def pull_into(store: ModelStore, name: str, progress: Progress) -> None:
     pull(store, store.settings.name(name), progress)
 
 
-def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> Model:
+def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> StoredModel:
     """With `pulling`, a model that is missing, or missing a target, is pulled."""
     try:
         model = resolve.find(store, name)
@@ -47,7 +47,7 @@ def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> Mode
 
 class LocalModel:
     def __init__(
-        self, store: ModelStore, model: str | Model, pulling: Progress | None = None
+        self, store: ModelStore, model: str | StoredModel, pulling: Progress | None = None
     ) -> None:
         self.model = find_or_pull(store, model, pulling) if isinstance(model, str) else model
         self._store = store
@@ -63,7 +63,7 @@ class LocalModel:
     def planner(self, request: DecideRequest) -> Planner:
         return Planner(self._store, request, self.model)
 
-    def decide(self, request: DecideRequest, check: Check = lambda: None) -> Decided:
+    def decide(self, request: DecideRequest, check: CancelCheck = lambda: None) -> Decided:
         assert request.state is not None
         (result,) = self.carry_out([self.planner(request).plan(request.state)], check)
         if isinstance(result, OllayaError):
@@ -71,7 +71,7 @@ class LocalModel:
         return result
 
     def carry_out(
-        self, plans: Sequence[Plan | OllayaError], check: Check = lambda: None
+        self, plans: Sequence[Plan | OllayaError], check: CancelCheck = lambda: None
     ) -> list[Decided | OllayaError]:
         """Return each plan's decision, or its own error. All end a step before the next starts."""
         latest: dict[int, Plan | Decided | OllayaError] = dict(enumerate(plans))
@@ -84,7 +84,7 @@ class LocalModel:
                     latest[index] = advance(self._store, plan, result)
         return [each for each in latest.values() if not isinstance(each, Plan)]
 
-    def evaluate_many(self, jobs: Sequence[Job]) -> list[Evaluation | OllayaError]:
+    def evaluate_many(self, jobs: Sequence[Job]) -> list[RawResult | OllayaError]:
         """Raw results, from a model that is not a router."""
         with self._turn:
             return self._load(self.model).evaluate_many(jobs)
@@ -109,7 +109,7 @@ class LocalModel:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
             self._loaded = {}
 
-    def _load(self, model: Model) -> LoadedModel:
+    def _load(self, model: StoredModel) -> LoadedModel:
         if self._loaded is None:
             raise InvalidInput(f"{self.model.name} is closed; load it again")
         self._digests[model.name] = model.digest

@@ -13,7 +13,7 @@ from ollaya.core.results import Decision, Unanswerable
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.models.strategies import Step, strategy_of
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest, Issue, OllayaError
@@ -48,8 +48,8 @@ class Plan:
     """One step for one state. It is a plain value, so that the server can queue it as bytes."""
 
     # The model that the request named, and the one that answers this step, which is no router.
-    asked: Model
-    model: Model
+    asked: StoredModel
+    model: StoredModel
     step: Step
     options: Options
     job: Job
@@ -66,7 +66,7 @@ class Planner:
         self,
         store: ModelStore,
         request: DecideRequest,
-        asked: Model | None = None,
+        asked: StoredModel | None = None,
         *,
         may_truncate: bool = True,
     ) -> None:
@@ -109,7 +109,9 @@ class Planner:
         return plans
 
 
-def plan_step(store: ModelStore, asked: Model, step: Step, options: Options, job: Job) -> Plan:
+def plan_step(
+    store: ModelStore, asked: StoredModel, step: Step, options: Options, job: Job
+) -> Plan:
     """Return the plan that puts the job's state, images and questions to the step's model."""
     model = asked if step.route is None else resolve.target(store, asked, step.route)
     questions = job.questions or model.questions or ()
@@ -128,7 +130,7 @@ def plan_step(store: ModelStore, asked: Model, step: Step, options: Options, job
     return Plan(asked, model, step, options, own, model.unanswerable(questions))
 
 
-def _default_modes(model: Model, questions: Sequence[Question]) -> tuple[Overflow, TextMode]:
+def _default_modes(model: StoredModel, questions: Sequence[Question]) -> tuple[Overflow, TextMode]:
     """Return the model's own, unless a question looks for hidden text and must read it all."""
     if not any(map(looks_for_hidden_text, questions)):
         return model.overflow, model.text_mode

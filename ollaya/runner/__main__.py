@@ -117,7 +117,7 @@ class Child:
                 return messages.Probed(BACKENDS[backend].why_unusable(device))
         raise AssertionError("that message is no order")
 
-    def _load(self, stored: messages.StoredModel, progress: Progress) -> Reply:
+    def _load(self, stored: messages.ModelRef, progress: Progress) -> Reply:
         from ollaya.backends.loaded import LoadedModel
         from ollaya.runner.preparing import built_graph
 

@@ -15,11 +15,11 @@ from attrs import Factory, evolve, frozen
 from cattrs.gen import make_dict_unstructure_fn, override
 
 from ollaya.core.hardware import Device, Placement, Precision
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Job, RawResult
 from ollaya.core.names import Registry
 from ollaya.core.questions import Content, Options, Question
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.settings import Settings
 from ollaya.util import jsontext
 from ollaya.util.errors import OllayaError, error_from_json
@@ -27,7 +27,7 @@ from ollaya.util.jsontext import JsonObject
 
 
 @frozen(kw_only=True)
-class StoredModel:
+class ModelRef:
     """The manifest travels too: its name may be unwritten yet, or rewritten by now."""
 
     models: Path
@@ -39,7 +39,7 @@ class StoredModel:
     manifest: str
 
     @classmethod
-    def of(cls, store: ModelStore, model: Model) -> Self:
+    def of(cls, store: ModelStore, model: StoredModel) -> Self:
         return cls(
             models=store.settings.models,
             cache=store.settings.cache,
@@ -50,7 +50,7 @@ class StoredModel:
             manifest=model.manifest_bytes.decode(),
         )
 
-    def open(self) -> tuple[ModelStore, Model]:
+    def open(self) -> tuple[ModelStore, StoredModel]:
         settings = Settings(
             models=self.models,
             cache=self.cache,
@@ -59,14 +59,16 @@ class StoredModel:
             registry=Registry(self.home_registry),
         )
         store = ModelStore(settings)
-        return store, Model.parse(settings.name(self.name), self.manifest.encode(), store.read_blob)
+        return store, StoredModel.parse(
+            settings.name(self.name), self.manifest.encode(), store.read_blob
+        )
 
 
 @frozen
 class Build:
     """Build a network's graph. The reply is `Built`."""
 
-    model: StoredModel
+    model: ModelRef
     network: str
     precision: Precision
 
@@ -90,7 +92,7 @@ class Probe:
 class Load:
     """Load a model. The reply is `Loaded`."""
 
-    model: StoredModel
+    model: ModelRef
 
 
 @frozen
@@ -156,22 +158,22 @@ class Loaded:
 
 @frozen
 class Evaluated:
-    evaluations: list[Evaluation] = Factory(list)
+    evaluations: list[RawResult] = Factory(list)
     # The errors' bodies, by the places of their states.
     errors: dict[int, JsonObject] = Factory(dict)
 
     @classmethod
-    def of(cls, results: Sequence[Evaluation | OllayaError]) -> Self:
+    def of(cls, results: Sequence[RawResult | OllayaError]) -> Self:
         return cls(
-            evaluations=[each for each in results if isinstance(each, Evaluation)],
+            evaluations=[each for each in results if isinstance(each, RawResult)],
             errors={i: r.to_json() for i, r in enumerate(results) if isinstance(r, OllayaError)},
         )
 
     @property
-    def results(self) -> list[Evaluation | OllayaError]:
-        found: list[Evaluation | OllayaError] = list(self.evaluations)
-        for place, body in self.errors.items():
-            found.insert(place, error_from_json(body))
+    def results(self) -> list[RawResult | OllayaError]:
+        found: list[RawResult | OllayaError] = list(self.evaluations)
+        for index, body in self.errors.items():
+            found.insert(index, error_from_json(body))
         return found
 
 

@@ -20,7 +20,7 @@ def _forward(output: IO[bytes], lines: "queue.SimpleQueue[bytes]") -> None:
     lines.put(b"")
 
 
-def run_errand(
+def run_one_shot(
     order: Build | DescribeGguf | Probe, expected: type[Reply], progress: Progress
 ) -> Reply:
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()

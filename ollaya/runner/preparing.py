@@ -8,22 +8,22 @@ from ollaya.backends.registry import BACKENDS, backend_for
 from ollaya.core.hardware import CPU, Device, Precision
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
-from ollaya.runner.messages import Build, Built, Described, DescribeGguf, Probe, Probed, StoredModel
-from ollaya.runner.one_shot import run_errand
+from ollaya.models.stored import StoredModel
+from ollaya.runner.messages import Build, Built, Described, DescribeGguf, ModelRef, Probe, Probed
+from ollaya.runner.one_shot import run_one_shot
 from ollaya.store.progress import Progress
 from ollaya.util.errors import InvalidInput, ModelLoadFailed
 from ollaya.util.jsontext import JsonObject
 
 
-def expected_device(store: ModelStore, model: Model) -> Device:
+def expected_device(store: ModelStore, model: StoredModel) -> Device:
     """Return the device that the model will load on, as far as that is known beforehand."""
     backend = backend_for(store, model)
     device = backend.device_to_try(model)
     return device if device.is_gpu and not _why_unusable(device, backend.name) else CPU
 
 
-def graph_precision(store: ModelStore, model: Model) -> Precision:
+def graph_precision(store: ModelStore, model: StoredModel) -> Precision:
     return placement.precision(store, model, on_gpu=expected_device(store, model).is_gpu)
 
 
@@ -33,11 +33,11 @@ def require_device(device: Device) -> None:
         raise InvalidInput(f"OLLAYA_DEVICE is {device}, but {', and '.join(map(str, reasons))}")
 
 
-def memory_needed(store: ModelStore, model: Model) -> int:
+def memory_needed(store: ModelStore, model: StoredModel) -> int:
     return backend_for(store, model).memory(model, expected_device(store, model))
 
 
-def graph_bytes(store: ModelStore, model: Model) -> int:
+def graph_bytes(store: ModelStore, model: StoredModel) -> int:
     """At most how much `prepare` will write, judged before the weights are here."""
     if not model.is_built_here:
         return 0
@@ -47,7 +47,7 @@ def graph_bytes(store: ModelStore, model: Model) -> int:
     return graph_cache.expected_bytes(model, precision)
 
 
-def prepare(store: ModelStore, model: Model, progress: Progress) -> None:
+def prepare(store: ModelStore, model: StoredModel, progress: Progress) -> None:
     """Build the graphs that its first load would otherwise wait for."""
     for network in model.networks.values() if model.is_built_here else ():
         precision = graph_precision(store, model)
@@ -55,22 +55,26 @@ def prepare(store: ModelStore, model: Model, progress: Progress) -> None:
 
 
 def built_graph(
-    store: ModelStore, model: Model, network: Network, precision: Precision, progress: Progress
+    store: ModelStore,
+    model: StoredModel,
+    network: Network,
+    precision: Precision,
+    progress: Progress,
 ) -> Path:
     if not (folder := graph_cache.find(store, network, precision)):
         progress.status("building graph")
-        order = Build(StoredModel.of(store, model), network.name, precision)
-        folder = run_errand(order, Built, progress).folder
+        order = Build(ModelRef.of(store, model), network.name, precision)
+        folder = run_one_shot(order, Built, progress).folder
     return folder
 
 
 def describe_gguf(path: Path, progress: Progress) -> JsonObject:
-    return run_errand(DescribeGguf(path), Described, progress).facts
+    return run_one_shot(DescribeGguf(path), Described, progress).facts
 
 
 @cache
 def _why_unusable(device: Device, backend: str) -> str | None:
     try:
-        return run_errand(Probe(device, backend), Probed, Progress()).reason
+        return run_one_shot(Probe(device, backend), Probed, Progress()).reason
     except ModelLoadFailed as error:
         return str(error)

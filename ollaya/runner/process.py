@@ -9,9 +9,9 @@ from typing import Protocol
 import trio
 
 from ollaya.core.hardware import Placement
-from ollaya.core.jobs import Evaluation
+from ollaya.core.jobs import RawResult
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.runner import children
 from ollaya.runner.messages import (
     Building,
@@ -20,8 +20,8 @@ from ollaya.runner.messages import (
     Load,
     Loaded,
     Message,
+    ModelRef,
     Ping,
-    StoredModel,
     encode,
 )
 from ollaya.util import machine
@@ -42,9 +42,7 @@ class Runner(Protocol):
 
     async def memory(self) -> machine.ProcessMemory: ...
 
-    async def evaluate(
-        self, job: bytes, wanted: trio.CancelScope
-    ) -> list[Evaluation | OllayaError]:
+    async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> list[RawResult | OllayaError]:
         """`job` is an encoded `Evaluate`. Raises `Abandoned` if `wanted` is cancelled first."""
 
     async def wait_for_exit(self) -> None: ...
@@ -76,11 +74,11 @@ class RunnerProcess:
     async def wait_for_exit(self) -> None:
         await self._process.wait()
 
-    async def load(self, store: ModelStore, model: Model) -> None:
+    async def load(self, store: ModelStore, model: StoredModel) -> None:
         timeout = remaining = store.settings.load_timeout
         try:
             with trio.move_on_after(timeout) as loading:
-                await self._send(encode(Load(StoredModel.of(store, model))))
+                await self._send(encode(Load(ModelRef.of(store, model))))
                 while not isinstance(reply := await self._reply(), Loaded):
                     # Building a graph on a slow card is not a load that hangs.
                     if reply == Building(True):
@@ -97,9 +95,7 @@ class RunnerProcess:
             f"{model.name} did not load within {timeout:g} s; raise OLLAYA_LOAD_TIMEOUT"
         )
 
-    async def evaluate(
-        self, job: bytes, wanted: trio.CancelScope
-    ) -> list[Evaluation | OllayaError]:
+    async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> list[RawResult | OllayaError]:
         try:
             await self._send(job)
             with wanted:
@@ -117,7 +113,7 @@ class RunnerProcess:
             problem = f"made no progress for {PING_SECONDS * MISSED_PINGS} s and was replaced"
         raise InferenceFailed(f"the process of {self._name} {problem}; try again")
 
-    async def _result(self) -> list[Evaluation | OllayaError]:
+    async def _result(self) -> list[RawResult | OllayaError]:
         missed = 0
         while True:
             with trio.move_on_after(PING_SECONDS) as silence:
@@ -157,7 +153,7 @@ class RunnerProcess:
 
 
 @asynccontextmanager
-async def open_runner(store: ModelStore, model: Model) -> AsyncIterator[Runner]:
+async def open_runner(store: ModelStore, model: StoredModel) -> AsyncIterator[Runner]:
     try:
         process = await trio.lowlevel.open_process(
             children.COMMAND,

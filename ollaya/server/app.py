@@ -6,7 +6,7 @@ from typing import Any
 
 import trio
 
-from ollaya.server.http.call import Exchange, Receive, Send
+from ollaya.server.http.call import HttpCall, Receive, Send
 from ollaya.server.http.guards import Guards
 from ollaya.server.routes import decide, inspect, manage, presets, script, service
 from ollaya.server.state import ServerState
@@ -22,14 +22,14 @@ from ollaya.util.errors import (
 
 log = logging.getLogger("ollaya")
 
-Handler = Callable[[ServerState, Exchange], Awaitable[None]]
+Handler = Callable[[ServerState, HttpCall], Awaitable[None]]
 
 _BLOBS = "/api/blobs/{digest}"
 _OLLAMA_ONLY = ("/api/generate", "/api/chat", "/api/embed", "/api/embeddings")
 ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
 
-async def _reserved(server: ServerState, exchange: Exchange) -> None:
+async def _reserved(server: ServerState, call: HttpCall) -> None:
     raise NotImplementedRoute(
         "Ollaya does not push models or take blobs; `ollaya export` carries a model"
     )
@@ -86,57 +86,55 @@ class App:
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            await self._serve(Exchange(scope, receive, send, self._server.budget))
+            await self._serve(HttpCall(scope, receive, send, self._server.budget))
         else:
             await answer_other_scopes(scope, receive, send)
 
-    async def _serve(self, exchange: Exchange) -> None:
+    async def _serve(self, call: HttpCall) -> None:
         failure = None
         try:
-            if self._guards.admit(exchange):
-                await self._route(exchange)(self._server, exchange)
+            if self._guards.admit(call):
+                await self._route(call)(self._server, call)
             else:
-                await exchange.reply(status=204)
+                await call.reply(status=204)
         except Abandoned:
             pass
         except OllayaError as error:
             failure = error.status, error.to_json()
             if error.status in (500, 502):
-                log.error("request %s: %s", exchange.id, error)
+                log.error("request %s: %s", call.id, error)
         except Exception as error:
-            log.error("request %s hit a bug:\n%s", exchange.id, traceback_without_text(error))
+            log.error("request %s hit a bug:\n%s", call.id, traceback_without_text(error))
             failure = (
                 500,
-                OllayaError(f"internal error; the log has it under {exchange.id}").to_json(),
+                OllayaError(f"internal error; the log has it under {call.id}").to_json(),
             )
         finally:
-            exchange.release()
-        if failure and exchange.status:
-            await exchange.end_stream(failure[1])
+            call.release()
+        if failure and call.status:
+            await call.end_stream(failure[1])
         elif failure:
-            exchange.reply_headers |= ERROR_HEADERS.get(failure[0], {})
-            await exchange.reply_json(failure[1], failure[0])
+            call.reply_headers |= ERROR_HEADERS.get(failure[0], {})
+            await call.reply_json(failure[1], failure[0])
         # An unknown path or method is the client's own text, so it stays out of the log.
-        is_known = exchange.method in self._routes.get(exchange.path, ())
+        is_known = call.method in self._routes.get(call.path, ())
         log.debug(
             "request %s: %s: %s in %.1f ms",
-            exchange.id,
-            f"{exchange.method} {exchange.path}" if is_known else "(no route)",
-            exchange.status,
-            (trio.current_time() - exchange.arrived) * 1000,
+            call.id,
+            f"{call.method} {call.path}" if is_known else "(no route)",
+            call.status,
+            (trio.current_time() - call.arrived) * 1000,
         )
 
-    def _route(self, exchange: Exchange) -> Handler:
-        methods = self._routes.get(
-            _BLOBS if exchange.path.startswith("/api/blobs/") else exchange.path
-        )
-        if exchange.path in _OLLAMA_ONLY:
+    def _route(self, call: HttpCall) -> Handler:
+        methods = self._routes.get(_BLOBS if call.path.startswith("/api/blobs/") else call.path)
+        if call.path in _OLLAMA_ONLY:
             raise NotFound("decision models neither generate nor embed; use /api/decide")
         if not methods:
             raise NotFound("no such path")
-        if exchange.method not in methods:
-            exchange.reply_headers["allow"] = ", ".join(methods)
+        if call.method not in methods:
+            call.reply_headers["allow"] = ", ".join(methods)
             raise MethodNotAllowed(f"this path takes {' or '.join(methods)}")
-        if self._server.settings.read_only and methods[exchange.method] in _WRITERS:
+        if self._server.settings.read_only and methods[call.method] in _WRITERS:
             raise Forbidden("this server is read-only (OLLAYA_READ_ONLY)")
-        return methods[exchange.method]
+        return methods[call.method]

@@ -36,12 +36,12 @@ class Metrics:
         self.loads = Histogram()
 
     async def render(self, scheduler: Scheduler) -> str:
-        residents = list(scheduler.residents.values())
+        slots = list(scheduler.slots.values())
         memory: Counter[str] = Counter()
-        for resident in residents:
-            if runner := resident.runner:
+        for slot in slots:
+            if runner := slot.runner:
                 used = await runner.memory()
-                memory[str(resident.model.name)] += used.resident + runner.placement.vram
+                memory[str(slot.model.name)] += used.resident + runner.placement.vram
         decisions = (f'{{model="{m}",outcome="{o}"}} {n}' for (m, o), n in self.decisions.items())
         families: list[tuple[str, str, str, Iterable[str]]] = [
             (
@@ -54,7 +54,7 @@ class Metrics:
                 "requests_queued",
                 "gauge",
                 "Decisions waiting for a model",
-                [f" {sum(r.queued for r in residents)}"],
+                [f" {sum(slot.queued for slot in slots)}"],
             ),
             (
                 "model_loaded",

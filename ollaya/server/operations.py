@@ -73,13 +73,13 @@ class Operations:
 
 
 async def _relay(operation: _Operation, on_line: Callable[[JsonObject], Awaitable[None]]) -> None:
-    place, sent = 0, None
+    index, sent = 0, None
     while True:
-        if operation.lines and operation.lines[place] is not sent:
-            sent = operation.lines[place]
+        if operation.lines and operation.lines[index] is not sent:
+            sent = operation.lines[index]
             await on_line(sent)
-        elif place + 1 < len(operation.lines):
-            place += 1
+        elif index + 1 < len(operation.lines):
+            index += 1
         elif operation.failure:
             raise operation.failure
         elif operation.ended:

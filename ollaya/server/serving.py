@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import trio
 
-from ollaya.core.jobs import Evaluation
+from ollaya.core.jobs import RawResult
 from ollaya.core.results import Decision, Usage
 from ollaya.models import resolve
 from ollaya.pipeline.plan import Decided, Plan
-from ollaya.server.scheduling.queued import Parked, Round
+from ollaya.server.scheduling.queued import QueuedPlans, Round
 from ollaya.server.scheduling.scheduler import Served
 from ollaya.server.state import ServerState
 from ollaya.util.errors import OllayaError
@@ -89,7 +89,7 @@ async def load_or_unload(server: ServerState, name: str, keep_alive: float | Non
     return Outcome([no_answers], load_seconds, {})
 
 
-async def _evaluate(server: ServerState, queued: Parked, keep_alive: float | None) -> Served:
+async def _evaluate(server: ServerState, queued: QueuedPlans, keep_alive: float | None) -> Served:
     model, name = queued.model, str(queued.model.name)
     try:
         served = await server.evaluator_for(model).evaluate(model, queued.jobs, keep_alive)
@@ -97,8 +97,8 @@ async def _evaluate(server: ServerState, queued: Parked, keep_alive: float | Non
         server.metrics.decisions[name, error.code] += len(queued.outlines)
         raise
     for result in served.results:
-        server.metrics.decisions[name, "ok" if isinstance(result, Evaluation) else result.code] += 1
-        if isinstance(result, Evaluation):
+        server.metrics.decisions[name, "ok" if isinstance(result, RawResult) else result.code] += 1
+        if isinstance(result, RawResult):
             server.metrics.evaluations.observe(name, result.nanoseconds / 1e9)
     return served
 

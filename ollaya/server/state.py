@@ -8,7 +8,7 @@ import trio
 
 from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
 from ollaya.runner.process import open_runner
 from ollaya.server.http.budget import BodyBudget
@@ -47,7 +47,7 @@ class ServerState:
         self.preloads = Preloads(self.store, self.scheduler, nursery)
         self.preloads.follow_store()
 
-    def evaluator_for(self, model: Model) -> Evaluator:
+    def evaluator_for(self, model: StoredModel) -> Evaluator:
         return self.script if self.script and isinstance(model, ScriptedModel) else self._runners
 
     async def follow_store(self, leave_unloaded: Collection[str] = ()) -> None:
@@ -55,21 +55,23 @@ class ServerState:
 
         Other processes write to the store too, so this runs before each load and each report.
         """
-        if stale := [r for r in self.scheduler.residents.values() if self._was_replaced(r.model)]:
+        if stale := [
+            slot for slot in self.scheduler.slots.values() if self._was_replaced(slot.model)
+        ]:
             stored = {m.digest: m for m in await trio.to_thread.run_sync(self.store.models)}
-            for resident in stale:
-                if twin := stored.get(resident.model.digest):
-                    resident.model = twin
+            for slot in stale:
+                if twin := stored.get(slot.model.digest):
+                    slot.model = twin
                 else:
-                    await self.scheduler.unload(resident.model.digest)
+                    await self.scheduler.unload(slot.model.digest)
         self.preloads.follow_store(leave_unloaded)
 
-    def _was_replaced(self, model: Model) -> bool:
+    def _was_replaced(self, model: StoredModel) -> bool:
         try:
             return self.store.model(model.name).digest != model.digest
         except OllayaError:
             return True
 
-    def _loaded(self, model: Model, seconds: float) -> None:
+    def _loaded(self, model: StoredModel, seconds: float) -> None:
         log.info("loaded %s in %.2f s", model.name, seconds)
         self.metrics.loads.observe(str(model.name), seconds)

@@ -18,7 +18,7 @@ from ollaya.core.names import ModelName
 from ollaya.core.requests import model_name
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
 from ollaya.settings import Settings
 from ollaya.store import files
@@ -93,7 +93,7 @@ def export(store: ModelStore, name: ModelName, path: Path, progress: Progress) -
                 add(_member_name(layer.digest), layer.size, blob)
 
 
-def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[Model]:
+def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[StoredModel]:
     """No model is listed until every blob of every model in the file has been checked."""
     with path.open("rb") as file, ExitStack() as locks:
         try:
@@ -153,14 +153,14 @@ class Archive:
             offset += _BLOCK + info.size + -info.size % _BLOCK
         raise BadDocument(f"it has more than {_MOST_MEMBERS:,} members")
 
-    def models(self, settings: Settings) -> list[Model]:
+    def models(self, settings: Settings) -> list[StoredModel]:
         index: _Index = structure(parse_document(self._read(_INDEX), "index"), _Index, "index")
         if index.format != _FORMAT or not 0 < len(index.models) <= limits.MANIFEST_LAYERS:
             raise BadDocument("it lists no models, or comes from a later Ollaya")
         models = {}
         for entry in index.models:
             name, manifest = settings.name(entry.name), self._blob(entry.digest)
-            model = models[name] = Model.parse(
+            model = models[name] = StoredModel.parse(
                 name, manifest, lambda layer: self._blob(layer.digest)
             )
             if name.digest not in (None, model.digest):

@@ -12,9 +12,9 @@ _OWN_ID = "label"
 
 
 def describe(config: JsonObject, backbone: JsonObject, max_len: int) -> Description:
-    unnamed = {str(place): f"LABEL_{place}" for place in range(config.get("num_labels", 2))}
+    unnamed = {str(index): f"LABEL_{index}" for index in range(config.get("num_labels", 2))}
     named = config.get("id2label") or unnamed
-    labels = [str(named[str(place)]) for place in range(len(named))]
+    labels = [str(named[str(index)]) for index in range(len(named))]
     is_multi = config.get("problem_type") == "multi_label_classification"
     head = {"type": "sequence-classification", "pooling": config.get("classifier_pooling", "cls")}
     needs: dict[str, int | None] = {

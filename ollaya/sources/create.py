@@ -13,7 +13,7 @@ from ollaya.core.questions import Questions
 from ollaya.core.requests import writable_name
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.runner import preparing
 from ollaya.sources import checkpoints, gguf
@@ -89,7 +89,7 @@ def create_from_recipe(
 
 def _derive(
     store: ModelStore,
-    base: Model,
+    base: StoredModel,
     config: JsonObject,
     changes: Changes,
     progress: Progress,
@@ -121,13 +121,13 @@ def _derive(
     for layer in manifest.layers:
         is_old = layer.digest in inherited
         progress.status(f"{'using existing' if is_old else 'creating new'} layer {layer.digest}")
-    model = Model.parse(name, manifest.to_bytes(), store.read_blob)
+    model = StoredModel.parse(name, manifest.to_bytes(), store.read_blob)
     preparing.prepare(store, model, progress)
     progress.status("writing manifest")
     store.write_manifest(name, model.manifest_bytes)
 
 
-def _check_fit(store: ModelStore, base: Model, changes: Changes) -> None:
+def _check_fit(store: ModelStore, base: StoredModel, changes: Changes) -> None:
     if changes.questions and base.known_layout:
         base.known_layout.check_questions(str(base.name), changes.questions)
     issues = []

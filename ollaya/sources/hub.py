@@ -123,7 +123,7 @@ class HubRepository:
         return self._small_files[path]
 
     def tensors(self, path: str) -> dict[str, Tensor]:
-        return self._web.patiently(lambda: self._header(path), self._progress.pause)
+        return self._web.with_retries(lambda: self._header(path), self._progress.pause)
 
     def _header(self, path: str) -> dict[str, Tensor]:
         """Reads the header and hangs up."""

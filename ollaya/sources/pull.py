@@ -8,7 +8,7 @@ from ollaya.backends.registry import check_config, check_runnable
 from ollaya.core.names import HUB_HOST, ModelName
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
 from ollaya.sources import gguf, library
 from ollaya.sources.download import Download, resumable_bytes
@@ -35,7 +35,7 @@ _FORK_INPUT = b"\x0aprefix_ids"
 
 @frozen
 class _Offer:
-    model: Model
+    model: StoredModel
     # The small layers that are in hand already, by digest.
     blobs: dict[str, bytes] = Factory(dict)
     # A GGUF from the hub, which is described only once it is here.
@@ -141,7 +141,7 @@ class _Pull:
             check_config(
                 name, structure(parse_document(read(manifest.config), "config"), Config, "config")
             )
-        model = Model.parse(name, data, read)
+        model = StoredModel.parse(name, data, read)
         if str(model.decision.get("layout")).startswith("decider-"):
             # Its weights are gigabytes, and the graph that shows its form is small.
             graphs = (each for each in model.needed_layers() if each.kind == Kind.GRAPH)
@@ -173,7 +173,7 @@ class _Pull:
             # A library manifest is made here, so nothing has shown yet that the hub answers.
             self._read(url, 0)
 
-    def _fetch(self, offer: _Offer) -> Model:
+    def _fetch(self, offer: _Offer) -> StoredModel:
         model = offer.model
         self.progress.status("pulling manifest")
         for layer in self._layers(offer):
@@ -189,7 +189,7 @@ class _Pull:
         preparing.prepare(self.store, model, self.progress)
         return model
 
-    def _finish(self, model: Model) -> None:
+    def _finish(self, model: StoredModel) -> None:
         self.progress.status("writing manifest")
         self.store.write_manifest(model.name, model.manifest_bytes)
 

@@ -4,14 +4,14 @@ from attrs import asdict
 
 from ollaya.core.names import BadName
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import BadDocument, Kind
 from ollaya.store.store import damaged
 from ollaya.util import jsontext
 from ollaya.util.errors import OllayaError
 
 
-def license_text(store: ModelStore, model: Model) -> str:
+def license_text(store: ModelStore, model: StoredModel) -> str:
     try:
         return "\n\n".join(
             store.read_blob(layer).decode(errors="replace")
@@ -21,7 +21,7 @@ def license_text(store: ModelStore, model: Model) -> str:
         raise damaged(model.name, error) from None
 
 
-def modelfile(store: ModelStore, model: Model) -> str:
+def modelfile(store: ModelStore, model: StoredModel) -> str:
     """From its parent, with what it changed. Without a parent here, from itself."""
     try:
         parent = store.model(store.settings.name(model.config.parent_model))

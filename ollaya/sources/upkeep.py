@@ -11,7 +11,7 @@ from ollaya.core.hardware import Precision
 from ollaya.core.names import ModelName
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store import files
 from ollaya.store.files import remove_tree
 from ollaya.store.store import damaged
@@ -61,7 +61,7 @@ def prune(store: ModelStore) -> int:
     return max(0, before - _disk_usage(folders))
 
 
-def _graphs(store: ModelStore, model: Model) -> list[Path]:
+def _graphs(store: ModelStore, model: StoredModel) -> list[Path]:
     pinned = model.pinned_precision
     names = graph_cache.folder_names(
         model, [pinned] if pinned else [Precision.FP32, Precision.FP16]

@@ -130,9 +130,9 @@ class Web:
 
     def read_page(self, url: str, most: int, pause: Callable[[float], None]) -> tuple[bytes, str]:
         """Also gives the query of the next page, if the `Link` header names one."""
-        return self.patiently(lambda: self._read(url, most), pause)
+        return self.with_retries(lambda: self._read(url, most), pause)
 
-    def patiently(self, fetch: Callable[[], T], pause: Callable[[float], None]) -> T:
+    def with_retries(self, fetch: Callable[[], T], pause: Callable[[float], None]) -> T:
         for wait in self.patience.document_retry_waits:
             try:
                 return fetch()

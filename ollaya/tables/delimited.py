@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ollaya.tables.quoting import Row, parses_strictly, records
+from ollaya.tables.quoting import CsvRow, parses_strictly, records
 from ollaya.util.errors import InvalidInput
 from ollaya.util.textfiles import is_utf8, open_text
 
@@ -73,10 +73,10 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
         if r.line >= row.line and len(r.cells) <= len(row.cells)
     )
     names = [
-        cell.strip() or f"column {place}" for place, cell in enumerate(row.cells[: used + 1], 1)
+        cell.strip() or f"column {index}" for index, cell in enumerate(row.cells[: used + 1], 1)
     ]
     titles, counts = row.cells[: used + 1], Counter[str]()
-    for place, name in enumerate(names):
+    for index, name in enumerate(names):
         counts[fold(name)] += 1
         if counts[fold(name)] > 1:
             if not expected or fold(name) in map(fold, expected):
@@ -84,7 +84,7 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
                 raise InvalidInput(
                     f"line {row.line} of {label}, the header, has {name[:40]!r} twice; {remedy}"
                 )
-            names[place] = f"{name} (column {place + 1})"
+            names[index] = f"{name} (column {index + 1})"
     with path.open("rb") as raw:
         has_mark = raw.read(3) == codecs.BOM_UTF8 or not is_utf8(encoding)
     cells = [cell.strip() for each in readings[delimiter] for cell in each.cells]
@@ -94,11 +94,11 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
 
 
 def _by_names(
-    label: str, readings: dict[str, list[Row]], expected: set[str]
-) -> tuple[str, Row] | None:
+    label: str, readings: dict[str, list[CsvRow]], expected: set[str]
+) -> tuple[str, CsvRow] | None:
     """The first row with most of the expected names, under the separator that makes it widest."""
 
-    def matches(row: Row) -> int:
+    def matches(row: CsvRow) -> int:
         return len(expected & set(map(fold, row.cells)))
 
     candidates = [
@@ -121,14 +121,14 @@ def _by_names(
     return delimiter, header
 
 
-def _by_shape(label: str, readings: dict[str, list[Row]]) -> tuple[str, Row]:
+def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRow]:
     """The first row as wide as the table, under the separator that makes the table most regular."""
 
     def regularity(delimiter: str) -> tuple[int, int]:
         widths = Counter(len(row.cells) for row in readings[delimiter] if len(row.cells) > 1)
         return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
-    def ambiguous(row: Row, doubt: str) -> InvalidInput:
+    def ambiguous(row: CsvRow, doubt: str) -> InvalidInput:
         return InvalidInput(
             f"cannot tell if line {row.line} of {label} is the header: {doubt}; "
             "name the text's column with --column"
@@ -138,10 +138,10 @@ def _by_shape(label: str, readings: dict[str, list[Row]]) -> tuple[str, Row]:
     (count, width), rows = regularity(delimiter), readings[delimiter]
     if not rows:
         raise InvalidInput(f"no row of {label} can be read; check its quotes")
-    place = next(
+    index = next(
         (i for i, row in enumerate(rows) if len(row.cells) == width and len(row.filled) > 1), None
     )
-    if place is None or place > _MOST_TITLE_ROWS or count < 0.6 * (len(rows) - place):
+    if index is None or index > _MOST_TITLE_ROWS or count < 0.6 * (len(rows) - index):
         first, *rest = next(filter(None, (readings[_NO_DELIMITER], *readings.values())))
         if len(rows[0].filled) > 1:
             return delimiter, rows[0]
@@ -150,8 +150,8 @@ def _by_shape(label: str, readings: dict[str, list[Row]]) -> tuple[str, Row]:
         if len(first.cells[0].split()) > 3:
             raise ambiguous(first, "it reads like a title or a row")
         return delimiter, rows[0]
-    header, below = rows[place], rows[place + 1 :]
-    if place and any(
+    header, below = rows[index], rows[index + 1 :]
+    if index and any(
         len(cell.split()) > 4 or cell.rstrip().endswith((".", "!", "?")) for cell in header.cells
     ):
         raise ambiguous(rows[0], "the rows under it have more cells")

@@ -11,7 +11,7 @@ from ollaya.util import limits
 _WHOLE_NUMBER = re.compile(r"\s*\d+\s*")
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
     line: int
     cells: list[str]
     # Its quotes break the rules, so it is one line whose stray quotes are text.
@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> set[int]:
-        return {place for place, cell in enumerate(self.cells) if cell.strip()}
+        return {index for index, cell in enumerate(self.cells) if cell.strip()}
 
 
 def parses_strictly(lines: Iterable[str], delimiter: str) -> bool:
@@ -35,7 +35,7 @@ def parses_strictly(lines: Iterable[str], delimiter: str) -> bool:
 
 def records(
     lines: Iterable[str], delimiter: str, is_sound: Callable[[], bool] = lambda: True
-) -> Iterator[Row]:
+) -> Iterator[CsvRow]:
     """Yield the rows that are not empty.
 
     Lines that quotes join are split again only if they look like rows, and the file is TSV, whose
@@ -62,9 +62,9 @@ def records(
         looks_like_rows = may_be_rows and _are_rows(apart, delimiter)
         if cells is None or (looks_like_rows and (delimiter == "\t" or not is_sound())):
             returned.extendleft(reversed(taken[1:]))
-            yield Row(taken[0][0], _split(taken[0][1], delimiter), has_stray_quote=True)
+            yield CsvRow(taken[0][0], _split(taken[0][1], delimiter), has_stray_quote=True)
         elif any(cell.strip() for cell in cells):
-            yield Row(taken[0][0], cells, may_be_rows=may_be_rows)
+            yield CsvRow(taken[0][0], cells, may_be_rows=may_be_rows)
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:

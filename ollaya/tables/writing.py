@@ -126,7 +126,7 @@ class _Resumable(Output):
         # A file that was cut inside its first row is ours if that row starts with what is there.
         self._file.seek(0)
         if not first_row.startswith(self._file.read(len(first_row) + 1)):
-            raise self._stranger()
+            raise self._not_our_file()
         self._file.truncate(0)
         digests = [hashlib.sha256(first_row).hexdigest(), *self._fingerprint.values()]
         self._marker.write_text(" ".join(digests))
@@ -136,7 +136,7 @@ class _Resumable(Output):
         dialect = self._own_dialect(titles)
         rows, end, start_digest = self._count_rows(dialect or self._dialect)
         if not earlier or (rows and start_digest not in earlier):
-            raise self._stranger()
+            raise self._not_our_file()
         changed = [part for part, digest in self._fingerprint.items() if digest not in earlier]
         if rows and not changed and not dialect:
             changed = ["columns"]
@@ -181,7 +181,7 @@ class _Resumable(Output):
                 records, end = records + 1, self._file.tell()
         return max(0, records - dialect.header_lines), end, start.hexdigest()
 
-    def _stranger(self) -> InvalidInput:
+    def _not_our_file(self) -> InvalidInput:
         return InvalidInput(f"{self._path} exists and is not from an earlier run; {_REMEDY}")
 
 

@@ -7,10 +7,10 @@ from ollaya.backends.onnx import graph_cache
 from ollaya.core.hardware import Precision
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 
 
-def link_model(source: ModelStore, model: Model, destination: ModelStore) -> None:
+def link_model(source: ModelStore, model: StoredModel, destination: ModelStore) -> None:
     """Deleting it from `destination` then removes only the links."""
     with destination.adding():
         for part in *resolve.answering_models(source, model), model:

@@ -13,7 +13,7 @@ from ollaya.core.questions import Content, Question, Questions, as_text
 from ollaya.core.requests import parse_decide
 from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.tables import photos
 from ollaya.tables.delimited import fold
 from ollaya.tables.reading import Table
@@ -46,7 +46,7 @@ class Selection:
         labels: Sequence[str],
         questions: object,
         preset: str | None,
-        model: Model | None,
+        model: StoredModel | None,
     ) -> Self:
         """The questions are those given as JSON, else a preset's, else the model's own."""
         given = parse_decide(
@@ -76,7 +76,7 @@ class _Labelled(NamedTuple):
 
 
 class Dataset:
-    def __init__(self, source: Iterable[rows.Row], selection: Selection) -> None:
+    def __init__(self, source: Iterable[rows.SourceRow], selection: Selection) -> None:
         self._selection = selection
         # What the user should know of how the rows were read.
         self.notes: list[str] = []
@@ -124,11 +124,11 @@ class Dataset:
         meanings = self._meanings(asked)
         found, blanks = [], Counter[tuple[str, str]]()
         for row, questions in zip(self._rows, asked, strict=True):
-            places = {q.id: meanings[id(q)][row.labels[q.id]] for q in questions}
-            blanks.update((q, row.labels[q]) for q in places if places[q] == labels.NO_LABEL)
-            kept = [q for q in questions if places[q.id] != labels.NO_LABEL or not needs_labels]
-            inside = {key: place for key, place in places.items() if place >= 0}
-            outside = {q: row.labels[q] for q in places if places[q] == labels.NOT_AN_OPTION}
+            indexes = {q.id: meanings[id(q)][row.labels[q.id]] for q in questions}
+            blanks.update((q, row.labels[q]) for q in indexes if indexes[q] == labels.NO_LABEL)
+            kept = [q for q in questions if indexes[q.id] != labels.NO_LABEL or not needs_labels]
+            inside = {key: index for key, index in indexes.items() if index >= 0}
+            outside = {q: row.labels[q] for q in indexes if indexes[q] == labels.NOT_AN_OPTION}
             if kept:
                 own = Questions(tuple(kept))
                 found.append(Example(row.id, row.where, row.state, own, inside, outside, row.photo))
@@ -146,7 +146,7 @@ class Dataset:
     def _shared(self) -> list[_Labelled]:
         return [row for row in self._rows if not row.own_questions]
 
-    def _read(self, source: Iterable[rows.Row]) -> list[_Labelled]:
+    def _read(self, source: Iterable[rows.SourceRow]) -> list[_Labelled]:
         read: list[_Labelled] = []
         empty = []
         for given in source:
@@ -202,7 +202,7 @@ class Dataset:
             self.notes.append(f"skipped {count_of(len(faults), 'photo')}, such as {faults[0]}")
         return kept
 
-    def _labelled(self, row: rows.Row) -> _Labelled | None:
+    def _labelled(self, row: rows.SourceRow) -> _Labelled | None:
         record, selection = row.record, self._selection
         if record.problem:
             raise InvalidInput(record.problem)

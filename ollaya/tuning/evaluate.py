@@ -7,10 +7,10 @@ from attrs import frozen
 
 from ollaya.core.questions import Question
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.tuning import metrics
 from ollaya.tuning.dataset import Dataset, count_of, require_options
-from ollaya.tuning.outcomes import Asking, Outcome, Tick, ask_stored, by_question
+from ollaya.tuning.outcomes import EvalOptions, OnProgress, Outcome, ask_stored, by_question
 from ollaya.util.jsontext import JsonObject
 
 
@@ -18,7 +18,7 @@ from ollaya.util.jsontext import JsonObject
 class Run:
     """One model's answers to all the rows."""
 
-    model: Model
+    model: StoredModel
     outcomes: list[Outcome]
 
     @property
@@ -95,13 +95,13 @@ class Assessment:
 
 def evaluate(
     store: ModelStore,
-    models: Sequence[Model],
+    models: Sequence[StoredModel],
     dataset: Dataset,
-    asking: Asking,
+    options: EvalOptions,
     *,
     precision: float,
     out_of_scope: bool,
-    tick: Tick,
+    on_progress: OnProgress,
 ) -> Assessment:
     """`models` are the one to measure and, optionally, one to compare it with."""
     readings = [
@@ -111,13 +111,13 @@ def evaluate(
     if not out_of_scope:
         require_options(*readings, remedy="; --out-of-scope takes such rows as ones to decline")
     runs = [
-        Run(model, ask_stored(store, model, examples, tick, asking))
+        Run(model, ask_stored(store, model, examples, on_progress, options))
         for model, examples in zip(models, readings, strict=True)
     ]
     return Assessment(len(readings[0]), precision, *runs)
 
 
-def _own_forms(model: Model, asked: Sequence[Question]) -> list[Question]:
+def _own_forms(model: StoredModel, asked: Sequence[Question]) -> list[Question]:
     """A taught model knows a question only as it learnt it, which may be with other options."""
     kinds = {(question.id, question.type) for question in asked}
     own = model.questions if model.config.family == "taught" else None

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from ollaya.core.questions import Question
 from ollaya.layouts.taught.landmarks import Floats, Head, Landmarks, pack
 from ollaya.tuning import metrics
-from ollaya.tuning.heads import Places, Problem, fit_head
-from ollaya.tuning.outcomes import Outcome, Tick
+from ollaya.tuning.heads import Indexes, Problem, fit_head
+from ollaya.tuning.outcomes import OnProgress, Outcome
 from ollaya.tuning.texts import Text
 from ollaya.util.jsontext import JsonObject
 
@@ -25,7 +25,7 @@ _FALL, _LEAST_DISTANCE = 1.5, 0.01
 
 
 @frozen
-class Lesson:
+class FittedQuestion:
     question: Question
     head: Head
     penalty: float
@@ -40,7 +40,7 @@ class Lesson:
 
 @frozen
 class Fit:
-    lessons: list[Lesson]
+    fitted_questions: list[FittedQuestion]
     # Fields of the decision layer, and the heads layer.
     fields: JsonObject
     heads: bytes
@@ -51,84 +51,94 @@ def fit(
     questions: Sequence[Question],
     precision: float | None,
     seed: int,
-    tick: Tick,
+    on_progress: OnProgress,
 ) -> Fit:
     # BLAS threads spin while they wait for each other, which crawls on a busy machine.
     with threadpool_limits(1):
-        chosen = _landmark_places(texts, questions, seed)
+        chosen = _landmark_indexes(texts, questions, seed)
         landmarks = Landmarks.of(
-            np.array([texts[place].embedding for place in chosen]),
-            [texts[place].grams for place in chosen],
+            np.array([texts[index].embedding for index in chosen]),
+            [texts[index].grams for index in chosen],
         )
         centre = landmarks.vectors.mean(axis=0)
         sharpness = round(_FALL / max(1 - float(centre @ centre), _LEAST_DISTANCE), 4)
-        similarities, nearest = _compare(texts, landmarks, chosen, sharpness, tick)
+        similarities, nearest = _compare(texts, landmarks, chosen, sharpness, on_progress)
         of_rows = np.sort(nearest[[bool(text.copies) for text in texts]])
         # A new text is as likely as any taught one to be among the most unusual.
         least = float(of_rows[max(0, int(_DECLINED_SHARE * (len(of_rows) + 1)) - 1)])
-        lessons = []
+        fitted_questions = []
         for done, question in enumerate(questions):
-            tick("fitting", done, len(questions))
-            lessons.append(
-                _lesson(question, texts, similarities, chosen, nearest >= least, precision, seed)
+            on_progress("fitting", done, len(questions))
+            fitted_questions.append(
+                _fit_question(
+                    question, texts, similarities, chosen, nearest >= least, precision, seed
+                )
             )
-        tick("fitting", len(questions), len(questions))
+        on_progress("fitting", len(questions), len(questions))
     fields = {
         "sharpness": sharpness,
         "least_cosine": round(least - 5e-5, 4),
         "thresholds": {
-            each.question.id: each.threshold for each in lessons if each.threshold is not None
+            each.question.id: each.threshold
+            for each in fitted_questions
+            if each.threshold is not None
         },
     }
-    return Fit(lessons, fields, pack(landmarks, [lesson.head for lesson in lessons]))
+    return Fit(
+        fitted_questions, fields, pack(landmarks, [learnt.head for learnt in fitted_questions])
+    )
 
 
-def _landmark_places(texts: Sequence[Text], questions: Sequence[Question], seed: int) -> Places:
+def _landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed: int) -> Indexes:
     """Every label takes its turn, so that a rare one keeps all its rows."""
     groups: dict[tuple[str, int], list[int]] = {}
-    for place in np.random.default_rng(seed).permutation(len(texts)).tolist():
+    for index in np.random.default_rng(seed).permutation(len(texts)).tolist():
         for question in questions:
-            for label in texts[place].labels(question)[:1]:
-                groups.setdefault((question.id, label), []).append(place)
-    in_turn = (place for turn in zip_longest(*groups.values()) for place in turn)
-    names = [place for place, text in enumerate(texts) if text.names][: MOST_LANDMARKS // 4]
-    ranked = list(dict.fromkeys([*names, *(place for place in in_turn if place is not None)]))
+            for label in texts[index].labels(question)[:1]:
+                groups.setdefault((question.id, label), []).append(index)
+    in_turn = (index for turn in zip_longest(*groups.values()) for index in turn)
+    names = [index for index, text in enumerate(texts) if text.names][: MOST_LANDMARKS // 4]
+    ranked = list(dict.fromkeys([*names, *(index for index in in_turn if index is not None)]))
     return np.sort(ranked[:MOST_LANDMARKS])
 
 
 def _compare(
-    texts: Sequence[Text], landmarks: Landmarks, chosen: Places, sharpness: float, tick: Tick
+    texts: Sequence[Text],
+    landmarks: Landmarks,
+    chosen: Indexes,
+    sharpness: float,
+    on_progress: OnProgress,
 ) -> tuple[Floats, Floats]:
     """Each text's similarity to each landmark, and its cosine to the nearest one but itself."""
     similarities = np.array([text.embedding for text in texts])
     similarities[chosen] = landmarks.vectors
     similarities = similarities @ landmarks.vectors.T
     nearest, column_of = np.empty(len(texts)), {int(p): i for i, p in enumerate(chosen)}
-    for place, text in enumerate(texts):
-        cosines = similarities[place].copy()
-        similarities[place] = landmarks.similarities(cosines, text.grams, sharpness)
-        if place in column_of:
-            cosines[column_of[place]] = -1
-        nearest[place] = cosines.max()
-        if place % 256 == 0 or place == len(texts) - 1:
-            tick("comparing", place + 1, len(texts))
+    for index, text in enumerate(texts):
+        cosines = similarities[index].copy()
+        similarities[index] = landmarks.similarities(cosines, text.grams, sharpness)
+        if index in column_of:
+            cosines[column_of[index]] = -1
+        nearest[index] = cosines.max()
+        if index % 256 == 0 or index == len(texts) - 1:
+            on_progress("comparing", index + 1, len(texts))
     return similarities, nearest
 
 
-def _lesson(
+def _fit_question(
     question: Question,
     texts: Sequence[Text],
     similarities: Floats,
-    chosen: Places,
+    chosen: Indexes,
     in_scope: NDArray[np.bool_],
     precision: float | None,
     seed: int,
-) -> Lesson:
-    rows = [place for place, text in enumerate(texts) if text.labels(question)]
-    lines = [*rows, *(place for place, text in enumerate(texts) if question.id in text.names)]
+) -> FittedQuestion:
+    rows = [index for index, text in enumerate(texts) if text.labels(question)]
+    lines = [*rows, *(index for index, text in enumerate(texts) if question.id in text.names)]
     targets = np.zeros((len(lines), len(question.options)))
-    for target, place in zip(targets, lines, strict=True):
-        labels = texts[place].labels(question) or [texts[place].names[question.id]]
+    for target, index in zip(targets, lines, strict=True):
+        labels = texts[index].labels(question) or [texts[index].names[question.id]]
         np.add.at(target, labels, 1 / len(labels))
     _, columns, own_lines = np.intersect1d(chosen, lines, return_indices=True)
     base = [texts[p].base_logits[question.id] for p in rows if texts[p].base_logits]
@@ -143,18 +153,18 @@ def _lesson(
     )
     fitted = fit_head(problem, seed)
     by_fold: dict[int, list[Outcome]] = {}
-    for place, shares, fold in zip(rows, fitted.held_out, fitted.folds.tolist(), strict=True):
-        by_label = {e.labels.get(question.id): e for e in reversed(texts[place].copies)}
+    for index, shares, fold in zip(rows, fitted.held_out, fitted.folds.tolist(), strict=True):
+        by_label = {e.labels.get(question.id): e for e in reversed(texts[index].copies)}
         by_fold.setdefault(fold, []).extend(
             Outcome(
-                e, question, shares.tolist(), abstain=None if in_scope[place] else "out_of_scope"
+                e, question, shares.tolist(), abstain=None if in_scope[index] else "out_of_scope"
             )
             for label, e in by_label.items()
             if label is not None
         )
     outcomes = [outcome for group in by_fold.values() for outcome in group]
     if precision is None:
-        return Lesson(question, fitted.head, fitted.penalty, None, outcomes)
+        return FittedQuestion(question, fitted.head, fitted.penalty, None, outcomes)
     gated: list[Outcome] = []
     for fold, group in by_fold.items():
         others = [outcome for key in by_fold if key != fold for outcome in by_fold[key]]
@@ -163,7 +173,9 @@ def _lesson(
             evolve(o, abstain=o.abstain or "low_confidence") if o.confidence < least else o
             for o in group
         )
-    return Lesson(question, fitted.head, fitted.penalty, _threshold(outcomes, precision), gated)
+    return FittedQuestion(
+        question, fitted.head, fitted.penalty, _threshold(outcomes, precision), gated
+    )
 
 
 def _threshold(outcomes: Sequence[Outcome], precision: float) -> float:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ollaya.layouts.taught.landmarks import Floats, Head, agreement, evidence, monotone_kinds
 from ollaya.tuning.temperatures import log_softmax
 
-Places = NDArray[np.intp]
+Indexes = NDArray[np.intp]
 
 PENALTIES = (5.0, 1.0, 0.2, 0.02)
 FOLDS = 5
@@ -31,8 +31,8 @@ class Problem(NamedTuple):
     # [lines, landmarks]. It is overwritten.
     similarities: Floats
     # The landmarks that are among the lines: their columns above, and their lines.
-    columns: Places
-    own_lines: Places
+    columns: Indexes
+    own_lines: Indexes
     # [lines, options]: each option's share of the text's labels.
     targets: Floats
     # How many lines are rows. Only those are predicted.
@@ -47,7 +47,7 @@ class Fitted(NamedTuple):
     penalty: float
     # Each row's probabilities, from a fit without it and from choices made on other rows.
     held_out: Floats
-    folds: Places
+    folds: Indexes
 
 
 def fit_head(problem: Problem, seed: int) -> Fitted:
@@ -94,7 +94,7 @@ def fit_head(problem: Problem, seed: int) -> Fitted:
 class _Ridge:
     """In a basis where every penalty is a division. Rows beyond the landmarks enter by Nyström."""
 
-    def __init__(self, kernel: Floats, own_lines: Places, targets: Floats) -> None:
+    def __init__(self, kernel: Floats, own_lines: Indexes, targets: Floats) -> None:
         values, axes = np.linalg.eigh(kernel[own_lines])
         # What is left in the smallest directions is rounding.
         kept = values > 1e-3
@@ -133,11 +133,11 @@ class _Linker:
         # Where each candidate's last search ended. The loss is convex, so this only saves steps.
         self._starts: dict[int, Floats] = {}
 
-    def evidence(self, candidate: int, rows: Places) -> Floats:
+    def evidence(self, candidate: int, rows: Indexes) -> Floats:
         base = None if self._base is None else self._base[rows]
         return evidence(self._candidates[candidate][rows], self._prior, base, self._ordered)
 
-    def choose(self, rows: Places) -> tuple[int, Floats]:
+    def choose(self, rows: Indexes) -> tuple[int, Floats]:
         """The candidate with the least log loss on these rows, and its link."""
         rows, losses = rows[:_LINK_ROWS], []
         monotone = monotone_kinds(self._base is not None, self._ordered)

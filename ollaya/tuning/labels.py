@@ -56,7 +56,7 @@ def read_column(
     blanks = (BLANKS | DOUBTFUL_BLANKS) - by_key.keys() - by_name.keys()
     used = {spelling(label) for label in labels if label} - blanks
     known = by_name | by_key
-    if any(by_key.get(word, place) != place for word, place in by_name.items()):
+    if any(by_key.get(word, index) != index for word, index in by_name.items()):
         # Some word is one option's key and another's name, as when levels are named 1 to 5.
         keys, names = (len(used & reading.keys()) for reading in (by_key, by_name))
         differ = any(by_key.get(word) != by_name.get(word) for word in used)
@@ -79,7 +79,7 @@ def _index(words: list[str], is_noul: bool = False) -> dict[str, int]:
     if is_noul:
         return TRUTHS
     spelt = list(map(spelling, words))
-    return {word: place for place, word in enumerate(spelt) if word and spelt.count(word) == 1}
+    return {word: index for index, word in enumerate(spelt) if word and spelt.count(word) == 1}
 
 
 def not_an_option(question: Question, label: str) -> str:

@@ -12,7 +12,7 @@ from ollaya.core.requests import DecideRequest
 from ollaya.core.results import Abstain
 from ollaya.core.winner import winner
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel
 from ollaya.pipeline.plan import Decided, Plan
@@ -20,11 +20,11 @@ from ollaya.tuning.examples import Example
 from ollaya.util.errors import InvalidInput, InvalidRequest, OllayaError
 
 # Told what is being done, how many rows are done, and of how many.
-Tick = Callable[[str, int, int], None]
+OnProgress = Callable[[str, int, int], None]
 
 
 @frozen
-class Asking:
+class EvalOptions:
     """None leaves each to the model."""
 
     overflow: Overflow | None = None
@@ -32,7 +32,7 @@ class Asking:
     text: TextMode | None = None
 
 
-_AS_THE_MODEL_HAS_IT = Asking()
+_AS_THE_MODEL_HAS_IT = EvalOptions()
 
 
 @frozen
@@ -71,17 +71,17 @@ class Outcome:
 def ask(
     model: LocalModel,
     examples: Sequence[Example],
-    tick: Tick,
-    asking: Asking = _AS_THE_MODEL_HAS_IT,
+    on_progress: OnProgress,
+    options: EvalOptions = _AS_THE_MODEL_HAS_IT,
 ) -> list[Outcome]:
     def planned(example: Example) -> Plan | OllayaError:
         request = DecideRequest(
             model=str(model.model.name),
             questions=example.questions,
             images=example.images,
-            overflow=asking.overflow,
-            min_confidence=asking.min_confidence,
-            text=asking.text,
+            overflow=options.overflow,
+            min_confidence=options.min_confidence,
+            text=options.text,
         )
         try:
             return model.planner(request).plan(example.state)
@@ -97,7 +97,7 @@ def ask(
             if isinstance(result, OllayaError):
                 raise result
             outcomes += _outcomes(example, result)
-        tick(str(model.model.name), done := done + len(batch), len(examples))
+        on_progress(str(model.model.name), done := done + len(batch), len(examples))
     return outcomes
 
 
@@ -119,13 +119,13 @@ def _outcomes(example: Example, decided: Decided) -> Iterator[Outcome]:
 
 def ask_stored(
     store: ModelStore,
-    model: Model,
+    model: StoredModel,
     examples: Sequence[Example],
-    tick: Tick,
-    asking: Asking = _AS_THE_MODEL_HAS_IT,
+    on_progress: OnProgress,
+    options: EvalOptions = _AS_THE_MODEL_HAS_IT,
 ) -> list[Outcome]:
     with closing(LocalModel(store, model)) as loaded:
-        return ask(loaded, examples, tick, asking)
+        return ask(loaded, examples, on_progress, options)
 
 
 def by_question(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:

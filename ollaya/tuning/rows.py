@@ -19,7 +19,7 @@ class RowId(NamedTuple):
     number: int
 
 
-class Row(NamedTuple):
+class SourceRow(NamedTuple):
     id: RowId
     # For messages, such as "line 7 of tickets.csv".
     where: str
@@ -28,7 +28,7 @@ class Row(NamedTuple):
     folder: Path = Path()
 
 
-def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterator[Row]:
+def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterator[SourceRow]:
     path, count, last_line = table.path, 0, 0
     for column in needed:
         table.require(column)
@@ -36,31 +36,31 @@ def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterato
         where = f"line {record.line} of {path}"
         if record.line == last_line:
             where = f"row {count + 1}, on {where}"
-        yield Row(RowId(str(path), count), where, record, path.parent)
+        yield SourceRow(RowId(str(path), count), where, record, path.parent)
         count, last_line = count + 1, record.line
     if not count:
         raise InvalidInput(f"{path} has no rows")
     notes += table.notes
 
 
-def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[Row]:
+def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[SourceRow]:
     """A photo's label is the name of the folder under `path` that it is in."""
     listed = photos.list_folder(path)
     notes += listed.notes
     for number, photo in enumerate(listed.photos):
         values = {photos.COLUMN: str(photo), label: photo.parts[0] if photo.parts[1:] else ""}
         record = Record(0, jsontext.whole_characters(values))
-        yield Row(RowId(str(path), number), str(path / photo), record, path)
+        yield SourceRow(RowId(str(path), number), str(path / photo), record, path)
 
 
-def from_memory(rows: Any) -> Iterator[Row]:
+def from_memory(rows: Any) -> Iterator[SourceRow]:
     """Mappings, objects with fields, or a data frame. Rows count from 0, as their caller's do."""
-    for place, row in enumerate(rows_of(rows)):
+    for index, row in enumerate(rows_of(rows)):
         try:
             values = jsontext.whole_characters(plain(row))
         except TypeError as error:
-            raise InvalidInput(f"row {place} has no form in JSON: {error}") from None
+            raise InvalidInput(f"row {index} has no form in JSON: {error}") from None
         if not isinstance(values, dict):
-            raise InvalidInput(f"row {place} is a {type(row).__name__}; each row is a mapping")
-        record = Record(place, {str(key): values[key] for key in values})
-        yield Row(RowId("", place), f"row {place}", record)
+            raise InvalidInput(f"row {index} is a {type(row).__name__}; each row is a mapping")
+        record = Record(index, {str(key): values[key] for key in values})
+        yield SourceRow(RowId("", index), f"row {index}", record)

@@ -12,7 +12,7 @@ from ollaya.layouts.taught.kernel import BASE, as_base
 from ollaya.models.compose import Component, compose
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.sources.checkpoints import parameter_size
 from ollaya.sources.create import Changes, create_from_recipe
 from ollaya.sources.recreate import license_text
@@ -26,8 +26,8 @@ _LAYOUT = "taught-kernel-v1"
 
 @frozen
 class Parts:
-    encoder: Model
-    base: Model | None = None
+    encoder: StoredModel
+    base: StoredModel | None = None
 
     def __attrs_post_init__(self) -> None:
         main = self.encoder.networks.get(MAIN)
@@ -42,13 +42,13 @@ class Parts:
             )
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[StoredModel]:
         return [model for model in (self.encoder, self.base) if model]
 
-    def as_they_will_run(self) -> tuple[Model, Model | None]:
+    def as_they_will_run(self) -> tuple[StoredModel, StoredModel | None]:
         """Return the encoder and the base, with the settings that they have in the taught model."""
 
-        def adjusted(model: Model, decision: JsonObject) -> Model:
+        def adjusted(model: StoredModel, decision: JsonObject) -> StoredModel:
             layers = {Kind.DECISION.value: decision, Kind.PARAMS.value: self._parameters}
             return evolve(model, documents=model.documents | layers)
 
@@ -120,7 +120,7 @@ class Parts:
         return Recipe(config, files, made)
 
 
-def _encoder_layer(encoder: Model) -> JsonObject:
+def _encoder_layer(encoder: StoredModel) -> JsonObject:
     """A taught model lends the encoder that it was taught on."""
     layer = encoder.decision
     if layer["layout"] == "taught-heads-v1":

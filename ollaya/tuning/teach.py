@@ -12,14 +12,14 @@ from ollaya.core.presets import looks_for_hidden_text
 from ollaya.core.questions import Question, as_text
 from ollaya.models.languages import MULTILINGUAL, route_by_script
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources.create import Changes
 from ollaya.tuning import fitting, metrics, texts
 from ollaya.tuning.dataset import Dataset, count_of, require_options
 from ollaya.tuning.examples import Example
-from ollaya.tuning.fitting import Lesson
-from ollaya.tuning.outcomes import Outcome, Tick, ask_stored
+from ollaya.tuning.fitting import FittedQuestion
+from ollaya.tuning.outcomes import OnProgress, Outcome, ask_stored
 from ollaya.tuning.taught_model import Parts
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
@@ -33,11 +33,11 @@ _LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
 class Taught:
     model: str
     parts: Parts
-    teacher: Model | None
+    teacher: StoredModel | None
     rows: int
     copies: int
     replaced_another: bool
-    lessons: list[Lesson]
+    fitted_questions: list[FittedQuestion]
     warnings: list[str]
 
     @property
@@ -53,19 +53,21 @@ class Taught:
             "rows": self.rows,
             "copies": self.copies,
             "labels": f"model-labelled by {self.teacher.name}" if self.teacher else "given",
-            "questions": {lesson.question.id: self._figures(lesson) for lesson in self.lessons},
+            "questions": {
+                learnt.question.id: self._figures(learnt) for learnt in self.fitted_questions
+            },
             "warnings": self.warnings,
         }
 
-    def _figures(self, lesson: Lesson) -> JsonObject:
-        quality = metrics.quality(lesson.outcomes)
+    def _figures(self, learnt: FittedQuestion) -> JsonObject:
+        quality = metrics.quality(learnt.outcomes)
         return {key.replace("accuracy", self.measure): value for key, value in quality.items()} | {
-            "commonest_share": lesson.commonest_share,
-            "penalty": lesson.penalty,
+            "commonest_share": learnt.commonest_share,
+            "penalty": learnt.penalty,
             # What a score of 1 is divided by to give its logit.
-            "temperature": round(1 / float(lesson.head.link[:2].sum()), 4),
-            "min_confidence": lesson.threshold,
-            "doubtful_labels": metrics.doubtful_json(lesson.outcomes),
+            "temperature": round(1 / float(learnt.head.link[:2].sum()), 4),
+            "min_confidence": learnt.threshold,
+            "doubtful_labels": metrics.doubtful_json(learnt.outcomes),
         }
 
 
@@ -89,11 +91,11 @@ def teach(
     examples: Sequence[Example],
     parts: Parts,
     *,
-    teacher: Model | None,
+    teacher: StoredModel | None,
     precision: float | None,
     seed: int,
     text: TextMode | None,
-    tick: Tick,
+    on_progress: OnProgress,
 ) -> Taught:
     """With a `teacher`, its answers are the labels."""
     questions = _questions_of(examples)
@@ -112,7 +114,7 @@ def teach(
         examples = [evolve(example, state=clean(example.state).state) for example in examples]
     warnings = []
     if teacher:
-        examples = _labelled_by(ask_stored(store, teacher, examples, tick))
+        examples = _labelled_by(ask_stored(store, teacher, examples, on_progress))
         answered = {key for example in examples for key in example.labels}
         if left_out := ", ".join(q.id for q in questions if q.id not in answered):
             warnings.append(f"{teacher.name} cannot answer {left_out}, so that is not taught")
@@ -123,13 +125,13 @@ def teach(
     distinct = [*texts.of_rows(examples), *texts.of_options(named)]
     encoder, base = parts.as_they_will_run()
     with closing(LocalModel(store, encoder)) as loaded:
-        encoded, skipped = texts.embed(loaded, distinct, tick)
+        encoded, skipped = texts.embed(loaded, distinct, on_progress)
     if base:
         with closing(LocalModel(store, base)) as loaded:
-            encoded, unread = texts.ask_base(loaded, encoded, questions, tick)
+            encoded, unread = texts.ask_base(loaded, encoded, questions, on_progress)
         skipped += unread
     _require_enough([row for each in encoded for row in each.copies], questions)
-    fit = fitting.fit(encoded, questions, precision, seed, tick)
+    fit = fitting.fit(encoded, questions, precision, seed, on_progress)
 
     rows, parsed = len(examples) - len(skipped), store.settings.name(name)
     used = " and the base ".join(str(part.name) for part in parts.models)
@@ -143,12 +145,16 @@ def teach(
         warnings.append(f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}")
     if has_photos and not parts.base and any(example.state for example in examples):
         warnings.append("it learnt from the photos alone, and reads no other column")
-    warnings += (each for lesson in fit.lessons for each in _warnings(lesson, parts, precision))
+    warnings += (
+        each for learnt in fit.fitted_questions for each in _warnings(learnt, parts, precision)
+    )
     copies = rows - sum(bool(each.copies) for each in encoded)
-    return Taught(str(parsed), parts, teacher, rows, copies, replaces, fit.lessons, warnings)
+    return Taught(
+        str(parsed), parts, teacher, rows, copies, replaces, fit.fitted_questions, warnings
+    )
 
 
-def describe_rows(count: int, teacher: Model | None) -> str:
+def describe_rows(count: int, teacher: StoredModel | None) -> str:
     return f"{count} rows" + (f", model-labelled by {teacher.name}" if teacher else "")
 
 
@@ -201,8 +207,8 @@ def _language_warnings(parts: Parts, examples: Sequence[Example]) -> Iterator[st
             )
 
 
-def _warnings(lesson: Lesson, parts: Parts, precision: float | None) -> Iterator[str]:
-    question, outcomes = lesson.question, lesson.outcomes
+def _warnings(learnt: FittedQuestion, parts: Parts, precision: float | None) -> Iterator[str]:
+    question, outcomes = learnt.question, learnt.outcomes
     counts = Counter(outcome.label for outcome in outcomes)
     # A level's key is its place, which is not what the file calls it.
     levels = map(as_text, question.options.values())
@@ -210,12 +216,12 @@ def _warnings(lesson: Lesson, parts: Parts, precision: float | None) -> Iterator
     if scarce := [f"{key} ({counts[i]})" for i, key in names if counts[i] < FEW_ROWS]:
         yield f"{question.id}: fewer than {FEW_ROWS} rows for {', '.join(scarce)}; add more"
     lowest, _ = metrics.wilson_interval(metrics.accuracy(outcomes), len(outcomes))
-    if lowest <= lesson.commonest_share:
+    if lowest <= learnt.commonest_share:
         yield (
             f"{question.id}: no better than guessing the commonest class "
-            f"({lesson.commonest_share:.0%}), as far as these rows can show"
+            f"({learnt.commonest_share:.0%}), as far as these rows can show"
         )
-    if lesson.threshold == 1:
+    if learnt.threshold == 1:
         yield f"{question.id}: no threshold reaches precision {precision:g}, so it will abstain"
     is_wordless = all(str(words).isdecimal() for words in question.options.values())
     if parts.base and question.type == "score" and is_wordless:

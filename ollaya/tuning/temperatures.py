@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ollaya.core.calibration import softmax
 from ollaya.core.questions import QUESTION_TYPES
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind
 from ollaya.tuning import metrics
 from ollaya.tuning.outcomes import Outcome
@@ -71,7 +71,7 @@ class Calibrated:
     unfitted: list[str]
 
 
-def calibrate(model: Model, outcomes: Sequence[Outcome]) -> Calibrated:
+def calibrate(model: StoredModel, outcomes: Sequence[Outcome]) -> Calibrated:
     figures: JsonObject = {}
     for kind in QUESTION_TYPES:
         group = [outcome for outcome in outcomes if outcome.question.type == kind]
@@ -90,7 +90,7 @@ def calibrate(model: Model, outcomes: Sequence[Outcome]) -> Calibrated:
     return Calibrated(layer, figures, sorted({o.question.type for o in outcomes} - figures.keys()))
 
 
-def _layer(model: Model, fitted: dict[str, float], has_images: bool) -> JsonObject:
+def _layer(model: StoredModel, fitted: dict[str, float], has_images: bool) -> JsonObject:
     """What was not fitted answers as before: other types, and the other medium."""
     current, stored = model.calibration.for_media(has_images), model.documents.get(Kind.CALIBRATION)
     kept = current.temperatures

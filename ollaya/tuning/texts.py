@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from attrs import Factory, define, evolve
 
-from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import Content, Question
 from ollaya.layouts.encoders.embedding import option_texts
@@ -16,7 +16,7 @@ from ollaya.layouts.taught.landmarks import Floats, Grams, grams
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel
 from ollaya.tuning.examples import Example
-from ollaya.tuning.outcomes import Tick
+from ollaya.tuning.outcomes import OnProgress
 from ollaya.util.errors import InputTooLong, InvalidInput, InvalidRequest, OllayaError
 
 T = TypeVar("T")
@@ -55,15 +55,17 @@ def of_rows(examples: Sequence[Example]) -> list[Text]:
 def of_options(questions: Sequence[Question]) -> list[Text]:
     """A choice's label and description are one more example of it, unless they are a mere code."""
     return [
-        Text(text, grams(text), names={question.id: place})
+        Text(text, grams(text), names={question.id: index})
         for question in questions
         if question.type == "choice"
-        for place, text in enumerate(option_texts(question))
+        for index, text in enumerate(option_texts(question))
         if sum(map(str.isalpha, text)) > 1
     ]
 
 
-def embed(model: LocalModel, texts: Sequence[Text], tick: Tick) -> tuple[list[Text], list[str]]:
+def embed(
+    model: LocalModel, texts: Sequence[Text], on_progress: OnProgress
+) -> tuple[list[Text], list[str]]:
     """Fill in the texts' embeddings. Return those that could be read, and why others could not."""
 
     def run(batch: Sequence[Text]) -> list[Embedded | OllayaError]:
@@ -75,24 +77,26 @@ def embed(model: LocalModel, texts: Sequence[Text], tick: Tick) -> tuple[list[Te
     def keep(text: Text, result: Embedded) -> None:
         text.embedding = np.array(result.vector, np.float32)
 
-    return _fill_in(texts, run, keep, partial(tick, "encoding"))
+    return _fill_in(texts, run, keep, partial(on_progress, "encoding"))
 
 
 def ask_base(
-    model: LocalModel, texts: Sequence[Text], questions: Sequence[Question], tick: Tick
+    model: LocalModel, texts: Sequence[Text], questions: Sequence[Question], on_progress: OnProgress
 ) -> tuple[list[Text], list[str]]:
     """Fill in the base's logits. Return the texts that could be read, and why others could not."""
     job = Job(str(model.model.name), "", questions, overflow=Overflow.SELECT)
 
-    def run(batch: Sequence[Text]) -> list[Evaluation | OllayaError]:
+    def run(batch: Sequence[Text]) -> list[RawResult | OllayaError]:
         return model.evaluate_many(
             [evolve(job, state=in_key_order(t.state), images=t.images) for t in batch]
         )
 
-    def keep(text: Text, result: Evaluation) -> None:
-        text.base_logits = {q.id: r.logits for q, r in zip(questions, result.readings, strict=True)}
+    def keep(text: Text, result: RawResult) -> None:
+        text.base_logits = {
+            q.id: r.values for q, r in zip(questions, result.question_logits, strict=True)
+        }
 
-    return _fill_in(texts, run, keep, partial(tick, job.model))
+    return _fill_in(texts, run, keep, partial(on_progress, job.model))
 
 
 def _fill_in(

@@ -20,7 +20,7 @@ _START_OF_SCAN = b"\xff\xda"
 
 class ImageFile(NamedTuple):
     # Its place in the request.
-    place: int
+    position: int
     data: bytes
     format: Format
     # As it is stored, before any turn.
@@ -37,18 +37,20 @@ class ImageFile(NamedTuple):
 
 
 def open_images(encoded: Sequence[str]) -> list[ImageFile]:
-    images = [read_header(_unwrapped(text, place), place) for place, text in enumerate(encoded)]
+    images = [
+        read_header(_unwrapped(text, position), position) for position, text in enumerate(encoded)
+    ]
     if sum(image.size[0] * image.size[1] for image in images) > limits.IMAGE_PIXELS:
         raise _too_many_pixels()
     return images
 
 
-def read_header(data: bytes, place: int = 0) -> ImageFile:
+def read_header(data: bytes, position: int = 0) -> ImageFile:
     import png
     from PIL import Image
 
-    kind, orientation, exif = _format(data, place), None, Image.Exif()
-    with decoding(kind, place):
+    kind, orientation, exif = _format(data, position), None, Image.Exif()
+    with decoding(kind, position):
         if kind == "PNG":
             (reader := png.Reader(bytes=data)).preamble()
             size = reader.width, reader.height
@@ -58,24 +60,24 @@ def read_header(data: bytes, place: int = 0) -> ImageFile:
             with Image.open(io.BytesIO(data), formats=[kind]) as opened:
                 size, tags = opened.size, opened.info.get("exif", b"")
     # Viewers show a picture whose EXIF is damaged, as it is stored.
-    with suppress(InvalidRequest), decoding(kind, place):
+    with suppress(InvalidRequest), decoding(kind, position):
         exif.load(tags)
         orientation = exif.get(_ORIENTATION_TAG)
     if not all(size):
-        raise refuse_image(place, "has no pixels")
+        raise refuse_image(position, "has no pixels")
     # Each scan goes over every pixel, and costs a file only a few bytes.
     if kind == "JPEG" and data.count(_START_OF_SCAN) > limits.JPEG_SCANS:
-        raise refuse_image(place, f"has more than {limits.JPEG_SCANS:,} scans; save it again")
+        raise refuse_image(position, f"has more than {limits.JPEG_SCANS:,} scans; save it again")
     is_turn = isinstance(orientation, int) and 1 <= orientation <= 8
-    return ImageFile(place, data, kind, size, orientation if is_turn and orientation else 1)
+    return ImageFile(position, data, kind, size, orientation if is_turn and orientation else 1)
 
 
-def refuse_image(place: int, problem: str) -> InvalidRequest:
-    return InvalidRequest.of(Issue((), f"image {place + 1} {problem}"))
+def refuse_image(position: int, problem: str) -> InvalidRequest:
+    return InvalidRequest.of(Issue((), f"image {position + 1} {problem}"))
 
 
 @contextmanager
-def decoding(kind: Format, place: int) -> Iterator[None]:
+def decoding(kind: Format, position: int) -> Iterator[None]:
     import png
     from PIL import Image
 
@@ -98,26 +100,26 @@ def decoding(kind: Format, place: int) -> Iterator[None]:
         # In a program that makes errors of warnings.
         Warning,
     ):
-        raise refuse_image(place, f"is a corrupt {kind.replace('EBP', 'ebP')}") from None
+        raise refuse_image(position, f"is a corrupt {kind.replace('EBP', 'ebP')}") from None
 
 
-def _unwrapped(text: str, place: int) -> bytes:
+def _unwrapped(text: str, position: int) -> bytes:
     if text.startswith("data:"):
         text = text.partition(";base64,")[2] or text
     try:
         return base64.b64decode(text.encode().translate(None, b" \t\r\n\f"), validate=True)
     except ValueError:
-        raise refuse_image(place, "is not base64 or a base64 data: URL") from None
+        raise refuse_image(position, "is not base64 or a base64 data: URL") from None
 
 
-def _format(data: bytes, place: int) -> Format:
+def _format(data: bytes, position: int) -> Format:
     if data.startswith(b"\x89PNG\r\n\x1a\n"):
         return "PNG"
     if data.startswith(b"\xff\xd8\xff"):
         return "JPEG"
     if data.startswith(b"RIFF") and data[8:12] == b"WEBP":
         return "WEBP"
-    raise refuse_image(place, "is not a JPEG, a PNG or a WebP; convert it to one")
+    raise refuse_image(position, "is not a JPEG, a PNG or a WebP; convert it to one")
 
 
 def _too_many_pixels() -> InvalidRequest:

@@ -49,7 +49,7 @@ def validate(raw: object, shape: type[T], also: Iterable[Issue] = ()) -> T:
     if not issues:
         return value
     if attrs.has(shape):
-        order = {_wire_name(field): place for place, field in enumerate(attrs.fields(shape))}
+        order = {_wire_name(field): index for index, field in enumerate(attrs.fields(shape))}
         issues.sort(key=lambda issue: order.get(str(issue.loc[0]), -1) if issue.loc else -1)
     raise InvalidRequest.of(*issues)
 
@@ -130,8 +130,8 @@ def _issues(error: BaseException, loc: Location) -> Iterator[Issue]:
         for fault in unplaced:
             yield from _issues(fault, loc)
     elif isinstance(error, IterableValidationError):
-        for fault, place in error.group_exceptions()[0]:
-            yield from _issues(fault, (*loc, place.index))
+        for fault, item in error.group_exceptions()[0]:
+            yield from _issues(fault, (*loc, item.index))
     elif isinstance(error, Fault):
         yield Issue(loc, str(error), error.type, error.ctx)
     elif isinstance(error, KeyError):

@@ -5,12 +5,12 @@ import pytest
 
 from ollaya.core.answers import answer
 from ollaya.core.calibration import Calibration
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question
 from ollaya.core.wire import answer_json, decision_json
 from ollaya.models.stored import Parameters
 from ollaya.models.strategies import Step
-from ollaya.pipeline.advancing import conclude
+from ollaya.pipeline.advancing import to_decision
 from ollaya.pipeline.plan import Options, Plan
 
 LEVELS = Question("q", "score", "", {"0": "low", "1": {"is": "mid"}, "2": "high"})
@@ -39,10 +39,10 @@ def test_a_tie_goes_to_the_first_option():
 
 def test_extras():
     job = Job("m", "", [LEVELS, Question("n", "noul", "", {"false": None, "true": None})])
-    evaluation = Evaluation([Reading([0, 0, math.log(2)], 0.25), Reading([math.log(3), 0])])
+    evaluation = RawResult([Logits([0, 0, math.log(2)], 0.25), Logits([math.log(3), 0])])
     model = SimpleNamespace(calibration=Calibration(), parameters=Parameters(), known_layout=None)
     plan = Plan(model, model, Step(), Options(["laya", "logits"]), job)
-    given = decision_json(conclude(plan, evaluation).decision)["answers"]
+    given = decision_json(to_decision(plan, evaluation).decision)["answers"]
     assert given["q"]["laya"] == {"confidence": 0.0536, "act_probability": 0.25}
     assert given["n"] == {
         "type": "noul",

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from ollaya.backends.driver import drive
 from ollaya.backends.loaded import LoadedModel
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Questions
 from ollaya.layouts.base import Layout
 from ollaya.layouts.passes import Pass, Prefix, Row
@@ -39,7 +39,7 @@ class NearestThenJudged(Layout):
         scores = (yield Pass("judge", pairs.values())).by_row
         for place, row in pairs.items():
             logits[place] += scores[row][0][1]
-        return Evaluation([Reading(logits)])
+        return RawResult([Logits(logits)])
 
 
 class Watched:
@@ -74,23 +74,25 @@ def test_three_jobs_at_once_get_the_answers_that_they_get_alone(engines):
     together = run(engines, JOBS)
     assert engines["encoder"].passes == [18]
     assert engines["judge"].passes == [6]
-    assert len({tuple(evaluation.readings[0].logits) for evaluation in together}) == 3
+    assert len({tuple(evaluation.question_logits[0].values) for evaluation in together}) == 3
     for job, evaluation in zip(JOBS, together, strict=True):
         (alone,) = run(engines, [job])
-        assert evaluation.readings[0].logits == pytest.approx(alone.readings[0].logits, abs=1e-5)
+        assert evaluation.question_logits[0].values == pytest.approx(
+            alone.question_logits[0].values, abs=1e-5
+        )
         assert evaluation.input_tokens == alone.input_tokens
 
 
 def test_a_jobs_error_is_its_own(engines):
     would_be_cut = Job("m", "a " * 51, QUESTIONS, may_truncate=False)
     results = run(engines, [would_be_cut, Job("m", "a", QUESTIONS, ["image"]), JOBS[0]])
-    assert list(map(type, results)) == [StateTruncated, InvalidRequest, Evaluation]
+    assert list(map(type, results)) == [StateTruncated, InvalidRequest, RawResult]
 
 
 def test_the_token_limit_counts_all_of_a_jobs_passes(engines, monkeypatch):
     (evaluation,) = run(engines, JOBS[:1])
     monkeypatch.setattr("ollaya.util.limits.REQUEST_TOKENS", evaluation.input_tokens - 1)
-    assert list(map(type, run(engines, JOBS[:2]))) == [InputTooLong, Evaluation]
+    assert list(map(type, run(engines, JOBS[:2]))) == [InputTooLong, RawResult]
 
 
 def test_work_stops_between_passes(engines):

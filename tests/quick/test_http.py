@@ -15,7 +15,7 @@ import trio
 from ollaya import __version__
 from ollaya.server.http.bodies import zstd
 from ollaya.server.http.budget import BodyBudget
-from ollaya.server.http.call import Exchange
+from ollaya.server.http.call import HttpCall
 from ollaya.server.http.guards import matches
 from ollaya.util import limits
 from ollaya.util.errors import QueueFull, RequestTimeout
@@ -222,7 +222,7 @@ def exchange_on(messages, budget):
     async def receive():
         return messages.pop(0) if messages else await trio.sleep_forever()
 
-    return Exchange({"method": "POST", "path": "/", "headers": []}, receive, None, budget)
+    return HttpCall({"method": "POST", "path": "/", "headers": []}, receive, None, budget)
 
 
 async def test_a_body_must_arrive_in_time(autojump_clock):

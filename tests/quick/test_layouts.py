@@ -233,7 +233,7 @@ def test_llm_logits_lists_yes_first_and_answers_false_first():
         "".join(row.ids) == "Is it?\nOptions:\nA. Yes\nB. No: "
         "never\nAnswer with the label of the correct option only.<a>"
     )
-    assert layout.read(validate({"q": question}, Questions)[0], [[[7.0, 3.0]]]).logits == [3.0, 7.0]
+    assert layout.read(validate({"q": question}, Questions)[0], [[[7.0, 3.0]]]).values == [3.0, 7.0]
 
 
 def test_every_library_entry_is_a_well_formed_model():

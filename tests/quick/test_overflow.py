@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import ollaya
 from ollaya.backends.driver import drive
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import Questions
 from ollaya.layouts.base import MAIN, Layout, Window
@@ -64,9 +64,9 @@ class CountsWords(Layout):
     def decide(self, job, tokenizers):
         yield Pass(MAIN, [Row(job.state.split())])
         labels = {"false": "", "true": "yes"}
-        return Evaluation(
+        return RawResult(
             [
-                Reading([5.0 * job.state.split().count(labels.get(o, o)) for o in question.options])
+                Logits([5.0 * job.state.split().count(labels.get(o, o)) for o in question.options])
                 for question in job.questions
             ]
         )
@@ -92,7 +92,7 @@ def test_the_rule_for_each_type_and_the_bound_on_a_pass():
     state = "a b\n" * 50 + "yes once\ntwice 1\ntwice b\n" + "a b\n" * 47
     job, engine = Job("m", state, validate(asked, Questions), overflow=Overflow.WINDOWS), Recorder()
     (evaluation,) = drive(CountsWords(), {MAIN: engine}, [job], lambda: None)
-    noul, choice, score = (reading.logits for reading in evaluation.readings)
+    noul, choice, score = (reading.values for reading in evaluation.question_logits)
     assert noul == pytest.approx([0, 5 - math.log(100)])
     assert choice == [2.5, 5, 0]
     assert score == [0, 5]

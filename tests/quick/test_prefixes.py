@@ -4,7 +4,7 @@ import pytest
 
 import ollaya
 from ollaya.backends.onnx.session import Session
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Questions
 from ollaya.layouts.base import Encoding, OnePass
 from ollaya.layouts.passes import Outputs, Row
@@ -93,7 +93,7 @@ class MergesAtTheSeam(OnePass):
         return Encoding(2, [[Row([1, 2, 3])], [Row([1, 23])]], shared=[1, 2])
 
     def read(self, question, outputs):
-        return Reading(outputs[0][0])
+        return Logits(outputs[0][0])
 
 
 def test_a_row_that_does_not_start_with_the_prefix_runs_whole():
@@ -104,4 +104,4 @@ def test_a_row_that_does_not_start_with_the_prefix_runs_whole():
         while True:
             echoed = {row: [[*asked.prefix.ids, *row.ids]] for row in asked.rows}
             asked = steps.send(Outputs(echoed))
-    assert [each.logits for each in done.value.value.readings] == [[1, 2, 3], [1, 23]]
+    assert [each.values for each in done.value.value.question_logits] == [[1, 2, 3], [1, 23]]

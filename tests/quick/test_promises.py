@@ -26,19 +26,24 @@ from tests.support.released import FIXTURES
 from tests.support.stores import store_at
 
 ROOT = Path(__file__).parents[2]
-# A package may import from its own level's package and from later levels.
+# A package imports only from the levels after its own.
 LEVELS = [
-    {"cli", "testing", "api", "learning", "mcp", "__main__"},
+    {"__main__"},
+    {"cli"},
+    {"mcp", "testing"},
+    {"api"},
     {"server"},
-    {"tuning"},
-    {"deciding"},
+    {"tuning", "client"},
+    {"pipeline"},
     {"sources"},
     {"runner"},
-    {"engines"},
-    {"store"},
-    {"networks"},
+    {"backends"},
+    {"models"},
     {"layouts"},
-    {"decision", "tables"},
+    {"networks", "store", "tables"},
+    {"settings"},
+    {"core"},
+    {"util"},
 ]
 
 
@@ -159,14 +164,23 @@ def imports():
     return found | {"ollaya": set()}
 
 
-def test_imports_point_down():
-    def level(module):
-        package = [*module.split("."), ""][1]
-        return next((place for place, names in enumerate(LEVELS) if package in names), len(LEVELS))
+def package_of(module):
+    return module.split(".")[1]
 
-    edges = [(module, target) for module, targets in imports().items() for target in targets]
+
+def test_packages_import_only_from_lower_levels():
+    """So there is no circle between packages either."""
+    level = {package: index for index, packages in enumerate(LEVELS) for package in packages}
+    by_module = {module: targets for module, targets in imports().items() if module != "ollaya"}
+    assert set(map(package_of, by_module)) == level.keys()
+    edges = [(m, t) for m, targets in by_module.items() for t in targets - {"ollaya"}]
     assert len(edges) > 500
-    assert [(module, target) for module, target in edges if level(target) < level(module)] == []
+    between = [(m, t) for m, t in edges if package_of(m) != package_of(t)]
+    assert [(m, t) for m, t in between if level[package_of(t)] <= level[package_of(m)]] == []
+
+
+def test_no_module_has_the_name_of_an_export():
+    assert not {name.lower() for name in ollaya.__all__} & set().union(*LEVELS)
 
 
 def test_imports_make_no_circle():

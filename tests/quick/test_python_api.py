@@ -107,7 +107,7 @@ def test_a_bad_state_among_many(model):
         model.decide_many("a text", QUESTIONS)
 
 
-class Team(enum.Enum):
+class GraphPool(enum.Enum):
     BILLING = "billing"
     TECHNICAL = "technical"
 
@@ -125,7 +125,7 @@ class Customer:
 
 @dataclasses.dataclass
 class Ticket:
-    team: Team
+    team: GraphPool
     customer: Customer
     counts: np.ndarray
 
@@ -133,9 +133,11 @@ class Ticket:
 def test_objects_as_states_and_questions(ollaya_server):
     ollaya_server.stand_in("tickets")
     ollaya_server.answer({"team": "technical", "anger": [0.25, 0.75], "refund": 0.9})
-    state = Ticket(Team.BILLING, Customer(datetime.date(2020, 1, 2), np.float32(1.5)), np.arange(2))
+    state = Ticket(
+        GraphPool.BILLING, Customer(datetime.date(2020, 1, 2), np.float32(1.5)), np.arange(2)
+    )
     questions = {
-        "team": ollaya.Choice("Which team?", Team),
+        "team": ollaya.Choice("Which team?", GraphPool),
         "anger": ollaya.Score("How angry?", Anger),
         "refund": ollaya.Noul("They want a refund."),
     }
@@ -146,7 +148,7 @@ def test_objects_as_states_and_questions(ollaya_server):
         "customer": {"since": "2020-01-02", "spent": 1.5},
         "counts": [0, 1],
     }
-    assert Team(result.choices["team"].choice) is Team.TECHNICAL
+    assert GraphPool(result.choices["team"].choice) is GraphPool.TECHNICAL
     assert result.scores["anger"].probabilities[Anger.angry] == 0.75
     assert result.scores["anger"].legend == {0: "calm", 1: "angry"}
     assert list(result.nouls) == ["refund"]

@@ -8,7 +8,7 @@ import trio
 import trio.testing
 
 from ollaya.core.hardware import CPU, Placement
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Job, RawResult
 from ollaya.core.questions import Question
 from ollaya.runner import children, messages
 from ollaya.runner.messages import Building, Evaluated, Loaded, encode
@@ -65,7 +65,7 @@ async def test_building_a_graph_stops_the_load_clock(
     ("stops_after", "is_kept"), [(STOP_SECONDS - 1, True), (STOP_SECONDS + 1, False)]
 )
 async def test_a_runner_that_ignores_a_cancel_is_replaced(
-    nursery, autojump_clock, stops_after, is_kept
+    nursery, autojump_clock, stops_after, is_cached
 ):
     pulses = [(5, PULSE)] * 6
     child = Child(nursery, *pulses, (stops_after - 25, messages.Stopped()))
@@ -73,7 +73,7 @@ async def test_a_runner_that_ignores_a_cancel_is_replaced(
     with pytest.raises(Abandoned):
         await runner.evaluate(b"job", trio.move_on_after(5))
     assert encode(messages.Cancel()) in child.stdin.get_data_nowait()
-    assert runner.is_alive == is_kept
+    assert runner.is_alive == is_cached
 
 
 @pytest.mark.parametrize("reads", [True, False])
@@ -91,14 +91,14 @@ async def test_a_runner_without_progress_is_replaced_while_its_client_waits(
 
 
 async def test_a_slow_runner_that_advances_is_kept(nursery, autojump_clock):
-    child = Child(nursery, *[(29, PULSE)] * 100, (1, Evaluated.of([Evaluation([], 7)])))
+    child = Child(nursery, *[(29, PULSE)] * 100, (1, Evaluated.of([RawResult([], 7)])))
     (evaluation,) = await RunnerProcess(child, "m").evaluate(b"job", trio.CancelScope())
     assert evaluation.input_tokens == 7
 
 
 def test_a_real_runner_answers_a_ping_only_while_it_works(tiny_root):
     store = store_at(tiny_root / "models")
-    order = messages.Load(messages.StoredModel.of(store, store.model(store.settings.name("nli"))))
+    order = messages.Load(messages.ModelRef.of(store, store.model(store.settings.name("nli"))))
     questions = [Question(str(n), "choice", "a", dict.fromkeys("abcdefgh")) for n in range(256)]
     with subprocess.Popen(
         children.COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0

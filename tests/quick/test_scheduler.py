@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from ollaya.core.jobs import Evaluation
+from ollaya.core.jobs import RawResult
 from ollaya.server.scheduling.eviction import Evict, Load, Occupant, Phase, Refuse, Wait, find_room
 from ollaya.server.scheduling.scheduler import Scheduler
 from ollaya.settings import Settings
@@ -36,7 +36,7 @@ class FakeRunner:
         with wanted:
             await trio.sleep(seconds := int(job))
             self.events.append((f"answer {self.name} {seconds}", trio.current_time()))
-            return [Evaluation([], input_tokens=seconds)]
+            return [RawResult([], input_tokens=seconds)]
         raise Abandoned
 
 
@@ -100,7 +100,7 @@ async def test_jobs_run_in_order_on_one_shared_load(nursery, autojump_clock):
         ("answer a 4", 20),
         ("unload a", 320),
     ]
-    assert not world.scheduler.residents
+    assert not world.scheduler.slots
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ async def test_the_idle_model_used_longest_ago_makes_room(nursery, autojump_cloc
     world = World(nursery, max_loaded_models=2)
     for name in "abac":
         await world.ask(name, 1)
-    assert set(world.scheduler.residents) == {"a", "c"}
+    assert set(world.scheduler.slots) == {"a", "c"}
 
 
 async def test_with_no_idle_model_a_request_waits(nursery, autojump_clock):
@@ -172,14 +172,14 @@ async def test_a_load_that_cannot_fit_evicts_then_fails_with_both_numbers(
     world = World(
         nursery, memory=lambda model: {"a": 600e6, "b": 600e6, "huge": 2000e6}[model.name]
     )
-    loaded = lambda: sum(r.phase.has_process for r in world.scheduler.residents.values())  # noqa: E731
+    loaded = lambda: sum(r.phase.has_process for r in world.scheduler.slots.values())  # noqa: E731
     monkeypatch.setattr(machine, "available_memory", lambda: 1000e6 - 600e6 * loaded())
     await world.ask("a", 1)
     await world.ask("b", 1)
-    assert set(world.scheduler.residents) == {"b"}
+    assert set(world.scheduler.slots) == {"b"}
     with pytest.raises(ModelLoadFailed, match=r"2,000 MB .* 1,000 MB"):
         await world.ask("huge", 1)
-    assert set(world.scheduler.residents) == {"b"}, "nothing is evicted in vain"
+    assert set(world.scheduler.slots) == {"b"}, "nothing is evicted in vain"
 
 
 async def test_a_failed_load_fails_its_waiters_and_the_next_request_tries_again(
@@ -296,11 +296,11 @@ async def test_a_model_that_fits_alone_waits_for_a_busy_ones_memory(
     nursery, autojump_clock, monkeypatch
 ):
     world = World(nursery, memory=lambda _: 600e6)
-    residents = world.scheduler.residents.values()
+    slots = world.scheduler.slots.values()
     monkeypatch.setattr(
         machine,
         "available_memory",
-        lambda: 1000e6 - 600e6 * sum(resident.phase.has_process for resident in residents),
+        lambda: 1000e6 - 600e6 * sum(resident.phase.has_process for resident in slots),
     )
     await world.send("a", 100)
     await world.ask("b", 1)
@@ -314,7 +314,7 @@ async def test_clients_that_leave_take_their_place_in_the_queue_along(nursery, a
     for _ in range(50):
         with trio.move_on_after(1):
             await world.ask("a", 1)
-    assert world.scheduler.residents["a"].queued == 0
+    assert world.scheduler.slots["a"].queued == 0
 
 
 async def test_the_decide_timeout_counts_only_the_time_in_the_model(nursery, autojump_clock):

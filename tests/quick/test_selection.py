@@ -3,7 +3,7 @@
 from attrs import Factory, frozen
 
 from ollaya.backends.driver import drive
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import Overflow
 from ollaya.core.questions import Questions
 from ollaya.layouts.base import MAIN, Layout
@@ -24,7 +24,7 @@ class Listener(Layout):
     def decide(self, job, tokenizers):
         yield Pass(MAIN, [Row(job.state.split())])
         self.read.append(job.state)
-        return Evaluation([Reading([0.0, job.state.count(q.id)]) for q in job.questions])
+        return RawResult([Logits([0.0, job.state.count(q.id)]) for q in job.questions])
 
 
 @frozen
@@ -68,4 +68,4 @@ def test_each_question_reads_its_own_parts_together_and_in_order():
 
 def test_without_an_encoder_the_passages_that_change_the_answer_are_read():
     evaluation = decide(Listener(), f"{FILLER}We cancel. {FILLER}Or not cancel. {FILLER}")
-    assert [reading.logits for reading in evaluation.readings] == [[0, 2], [0, 0]]
+    assert [reading.logits for reading in evaluation.question_logits] == [[0, 2], [0, 0]]

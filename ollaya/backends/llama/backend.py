@@ -10,12 +10,12 @@ from ollaya.backends.backend import GraphFolder
 from ollaya.backends.engine import Engine
 from ollaya.backends.llama.header import cache_bytes
 from ollaya.backends.memory import WORKING_BYTES, total_size
-from ollaya.core.hardware import AUTO, CPU, Backend, Device
+from ollaya.core.hardware import AUTO, CPU, Device, DeviceKind
 from ollaya.core.names import ModelName
 from ollaya.layouts.decoders.prompted import Prompted
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind
 from ollaya.util.errors import ModelLoadFailed, UnsupportedModel
 
@@ -30,7 +30,7 @@ class LlamaBackend:
         self._store = store
 
     @staticmethod
-    def runs(model: Model) -> bool:
+    def runs(model: StoredModel) -> bool:
         return isinstance(model.known_layout, Prompted)
 
     @staticmethod
@@ -42,22 +42,22 @@ class LlamaBackend:
     def why_unusable(device: Device) -> str | None:
         if not find_spec("llama_cpp"):
             return "llama-cpp-python is not installed"
-        from ollaya.backends.llama.library import gpu_backend
+        from ollaya.backends.llama.library import gpu_kind
 
-        if gpu_backend() != device.backend:
-            return f"llama-cpp-python has no {device.backend} device"
+        if gpu_kind() != device.kind:
+            return f"llama-cpp-python has no {device.kind} device"
         return cuda.why_absent(device)
 
-    def check(self, model: Model) -> None:
+    def check(self, model: StoredModel) -> None:
         self.require_installed(model.name)
         if not model.manifest.first(Kind.GGUF):
             raise UnsupportedModel(f"{model.name} cannot run: it has no GGUF file")
 
-    def device_to_try(self, model: Model) -> Device:
+    def device_to_try(self, model: StoredModel) -> Device:
         setting = self._store.settings.device
         return _installed_gpu() or CPU if setting == AUTO else setting
 
-    def memory(self, model: Model, device: Device) -> int:
+    def memory(self, model: StoredModel, device: Device) -> int:
         # A GPU's own memory is llama.cpp's to judge.
         if device.is_gpu:
             return 0
@@ -65,11 +65,11 @@ class LlamaBackend:
         cache = sum(cache_bytes(self._store.blob_path(g), model.context_length) for g in ggufs)
         return total_size([*ggufs, *projectors]) + cache + WORKING_BYTES
 
-    def quantisation(self, model: Model, device: Device) -> str:
+    def quantisation(self, model: StoredModel, device: Device) -> str:
         return model.quantisation
 
     def open(
-        self, model: Model, network: Network, device: Device, graph_folder: GraphFolder
+        self, model: StoredModel, network: Network, device: Device, graph_folder: GraphFolder
     ) -> Engine:
         from ollaya.backends.llama.engine import open_engine
 
@@ -84,5 +84,7 @@ def _installed_gpu() -> Device | None:
     if not (spec and spec.origin):
         return None
     folder = Path(os.environ.get("LLAMA_CPP_LIB_PATH") or Path(spec.origin).with_name("lib"))
-    kinds = (kind for kind in (Backend.CUDA, Backend.METAL) if any(folder.glob(f"*ggml-{kind}*")))
+    kinds = (
+        kind for kind in (DeviceKind.CUDA, DeviceKind.METAL) if any(folder.glob(f"*ggml-{kind}*"))
+    )
     return next(map(Device, kinds), None)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import llama_cpp
 
-from ollaya.backends.engine import Check, Engine
+from ollaya.backends.engine import CancelCheck, Engine
 from ollaya.backends.llama import library
 from ollaya.backends.llama.vision import Projector
 from ollaya.backends.llama.vocabulary import Vocabulary
@@ -16,7 +16,7 @@ from ollaya.core.hardware import Device
 from ollaya.layouts.decoders.prompted import LlamaSettings, Prompted
 from ollaya.layouts.passes import Outputs, Pass, PromptRow, Row, RowOutput
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind
 from ollaya.store.store import damaged
 from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
@@ -32,7 +32,7 @@ class _Saved(NamedTuple):
     state: Any = None
 
 
-def open_engine(store: ModelStore, model: Model, device: Device) -> Engine:
+def open_engine(store: ModelStore, model: StoredModel, device: Device) -> Engine:
     layout, threads = model.layout, store.settings.threads
     assert isinstance(layout, Prompted)
     try:
@@ -73,7 +73,7 @@ class LlamaEngine:
             raise
         self._memory = llama_cpp.llama_get_memory(self._context)
 
-    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         prefix = passes[0].prefix
         if not prefix.images:
             return Outputs(self._read(passes, _Saved(0), check))
@@ -113,7 +113,9 @@ class LlamaEngine:
         parameters.op_offload = on_gpu
         return library.opened(llama_cpp.llama_init_from_model, self._model, parameters)
 
-    def _read(self, passes: Sequence[Pass], start: _Saved, check: Check) -> dict[Row, RowOutput]:
+    def _read(
+        self, passes: Sequence[Pass], start: _Saved, check: CancelCheck
+    ) -> dict[Row, RowOutput]:
         """Return each row's label logits. The context holds any images, up to `start`."""
         by_row: dict[Row, RowOutput] = {}
         for asked in passes:
@@ -126,7 +128,7 @@ class LlamaEngine:
                 by_row[row] = [[logits[label] for label in row.labels]]
         return by_row
 
-    def _compute_prefix(self, ids: list[int], start: _Saved, check: Check) -> _Saved:
+    def _compute_prefix(self, ids: list[int], start: _Saved, check: CancelCheck) -> _Saved:
         if not self._last_prefix or self._last_prefix[0] != ids:
             self._last_prefix = None
             self._restore(start)
@@ -153,7 +155,9 @@ class LlamaEngine:
             self._clear()
             raise InferenceFailed("llama.cpp could not go back to the end of the state")
 
-    def _decode(self, ids: list[int], position: int, check: Check, *, wants_logits: bool) -> None:
+    def _decode(
+        self, ids: list[int], position: int, check: CancelCheck, *, wants_logits: bool
+    ) -> None:
         """A micro-batch at a time, which is how llama.cpp would cut it, so that work can stop."""
         batch = self._batch
         for first in range(0, len(ids), _MICRO_BATCH):

@@ -9,7 +9,7 @@ from typing import Any
 
 import llama_cpp
 
-from ollaya.core.hardware import Backend
+from ollaya.core.hardware import DeviceKind
 
 _ERROR_LEVEL = 4
 _load_errors: deque[str] | None = None
@@ -61,9 +61,9 @@ def has_recurrent_state(model: Any) -> bool:
     return bool(llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model))
 
 
-def gpu_backend() -> Backend | None:
+def gpu_kind() -> DeviceKind | None:
     if not llama_cpp.llama_supports_gpu_offload():
         return None
     features = llama_cpp.llama_print_system_info()
-    names = {b"CUDA :": Backend.CUDA, b"Metal :": Backend.METAL, b"MTL :": Backend.METAL}
+    names = {b"CUDA :": DeviceKind.CUDA, b"Metal :": DeviceKind.METAL, b"MTL :": DeviceKind.METAL}
     return next((name for mark, name in names.items() if mark in features), None)

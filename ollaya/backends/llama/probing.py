@@ -74,4 +74,4 @@ class Prober:
             (logits,) = self._engine.run([Pass(MAIN, [whole])], lambda: None).by_row[whole]
             weights = np.exp(np.array(logits) - max(logits))
             self._shares[key] = (weights / weights.sum()).tolist()
-        return layout.read(job.questions[0], [[[self._shares[key][i] for i in row.labels]]]).logits
+        return layout.read(job.questions[0], [[[self._shares[key][i] for i in row.labels]]]).values

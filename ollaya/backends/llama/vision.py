@@ -9,7 +9,7 @@ from typing import Any
 import llama_cpp
 from llama_cpp import mtmd_cpp
 
-from ollaya.backends.engine import Check
+from ollaya.backends.engine import CancelCheck
 from ollaya.backends.images import pixels, size_within
 from ollaya.backends.llama import library
 from ollaya.backends.llama.vocabulary import Vocabulary
@@ -51,7 +51,11 @@ class ImagePrompt:
         self.chunks = kept
 
     def evaluate(
-        self, context: Any, batch_size: int, decode: Callable[[list[int], int], None], check: Check
+        self,
+        context: Any,
+        batch_size: int,
+        decode: Callable[[list[int], int], None],
+        check: CancelCheck,
     ) -> None:
         position = llama_cpp.llama_pos(0)
         for chunk in self.chunks:
@@ -89,7 +93,7 @@ class Projector:
 
     @contextmanager
     def tokenize(
-        self, prefix: Prefix, add_bos: bool, micro_batch: int, check: Check
+        self, prefix: Prefix, add_bos: bool, micro_batch: int, check: CancelCheck
     ) -> Iterator[ImagePrompt]:
         with ExitStack() as stack:
             bitmaps = []

@@ -7,11 +7,11 @@ from ollaya.backends.backend import GraphFolder
 from ollaya.backends.engine import Engine
 from ollaya.backends.onnx import placement
 from ollaya.backends.onnx.memory import expected_memory
-from ollaya.core.hardware import Backend, Device
+from ollaya.core.hardware import Device, DeviceKind
 from ollaya.core.names import ModelName
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.util.errors import UnsupportedModel
 
 
@@ -23,7 +23,7 @@ class OnnxBackend:
         self._store = store
 
     @staticmethod
-    def runs(model: Model) -> bool:
+    def runs(model: StoredModel) -> bool:
         return True
 
     @staticmethod
@@ -34,13 +34,13 @@ class OnnxBackend:
     def why_unusable(device: Device) -> str | None:
         import onnxruntime
 
-        if device.backend is Backend.METAL:
+        if device.kind is DeviceKind.METAL:
             return "ONNX models do not run on Metal"
         if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
             return "the installed onnxruntime has no CUDA provider (onnxruntime-gpu has)"
         return cuda.why_absent(device)
 
-    def check(self, model: Model) -> None:
+    def check(self, model: StoredModel) -> None:
         networks, pinned = model.networks.values(), model.parameters.precision
         if any(network.layout.reads_text and not network.tokenizers for network in networks):
             lacking = "tokenizer"
@@ -52,18 +52,18 @@ class OnnxBackend:
             return
         raise UnsupportedModel(f"{model.name} cannot run: it has no {lacking}")
 
-    def device_to_try(self, model: Model) -> Device:
+    def device_to_try(self, model: StoredModel) -> Device:
         return placement.preferred_device(model, self._store.settings.device)
 
-    def memory(self, model: Model, device: Device) -> int:
+    def memory(self, model: StoredModel, device: Device) -> int:
         # A GPU's own memory is the runtime's to judge.
         return 0 if device.is_gpu else expected_memory(self._store, model)
 
-    def quantisation(self, model: Model, device: Device) -> str:
+    def quantisation(self, model: StoredModel, device: Device) -> str:
         return placement.precision(self._store, model, on_gpu=device.is_gpu).label
 
     def open(
-        self, model: Model, network: Network, device: Device, graph_folder: GraphFolder
+        self, model: StoredModel, network: Network, device: Device, graph_folder: GraphFolder
     ) -> Engine:
         from ollaya.backends.onnx.opening import open_engine
 

@@ -9,14 +9,16 @@ from ollaya.backends.tokenizers import unigram
 from ollaya.core.hardware import Precision
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.networks.build import write_graph
 from ollaya.store import files
 from ollaya.store.files import remove_tree
 from ollaya.util.errors import StorageError, UnsupportedModel
 
 
-def build_graph(store: ModelStore, model: Model, network: Network, precision: Precision) -> Path:
+def build_graph(
+    store: ModelStore, model: StoredModel, network: Network, precision: Precision
+) -> Path:
     final = store.graph_folders[-1] / graph_cache.folder_name(network, precision)
     draft = final.with_name(f"{final.name}-partial")
     try:
@@ -39,7 +41,7 @@ def build_graph(store: ModelStore, model: Model, network: Network, precision: Pr
 
 
 def _write(
-    store: ModelStore, model: Model, network: Network, precision: Precision, folder: Path
+    store: ModelStore, model: StoredModel, network: Network, precision: Precision, folder: Path
 ) -> None:
     arch, layout = network.architecture, network.layout
     assert arch

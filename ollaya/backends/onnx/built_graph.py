@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ollaya.backends.engine import Check, WholeRows, chunks
-from ollaya.backends.onnx.pool import Team
+from ollaya.backends.engine import CancelCheck, WholeRows, chunks
+from ollaya.backends.onnx.pool import GraphPool
 from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
 from ollaya.core.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
@@ -47,13 +47,13 @@ class BuiltGraph:
         self,
         store: ModelStore,
         network: Network,
-        team: Team,
+        pool: GraphPool,
         tokenizer: Tokenizer,
         device: Device,
         precision: Precision,
     ) -> None:
         assert network.architecture
-        self.tokenizer, self._team = tokenizer, team
+        self.tokenizer, self._pool = tokenizer, pool
         self._checkpoint = open_checkpoint(store, network)
         self._embedding = network.architecture.backbone.embedding
         self._outputs, self._context_length = network.layout.outputs, network.layout.context_length
@@ -63,12 +63,12 @@ class BuiltGraph:
             self._chunk_tokens = GPU_CHUNK_TOKENS
         elif widens:
             self._chunk_tokens = _WIDENING_CHUNK_TOKENS
-        elif team.is_small:
+        elif pool.is_small:
             self._chunk_tokens = _SMALL_GRAPH_CHUNK_TOKENS
         else:
             self._chunk_tokens = CHUNK_TOKENS
 
-    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         whole = WholeRows(passes)
         cut = list(chunks(whole.rows, self._chunk_tokens, most_pairs=self._chunk_pairs))
         has_long_row = any(len(row.ids) > LONG_ROW for row in whole.rows)
@@ -78,7 +78,7 @@ class BuiltGraph:
             results = session.run(self._outputs, self._pack(chunk), then_shrink=shrinks)
             return split_by_row(chunk, results)
 
-        parts = self._team.run(cut, work, check)
+        parts = self._pool.run(cut, work, check)
         return whole.outputs({row: output for part in parts for row, output in part.items()})
 
     def close(self) -> None:
@@ -100,7 +100,7 @@ class BuiltGraph:
             "positions": positions,
             "row_of_token": row_of_token,
         }
-        if "token_types" in self._team.inputs:
+        if "token_types" in self._pool.inputs:
             feeds["token_types"] = np.array([kind for row in rows for kind in row.token_types])
         if marked := [row for row in rows if isinstance(row, MarkedRow)]:
             markers = padded([row.markers for row in marked], max(len(r.markers) for r in marked))

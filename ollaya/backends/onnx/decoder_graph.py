@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.backends.engine import Check
+from ollaya.backends.engine import CancelCheck
 from ollaya.backends.onnx.built_graph import (
     CHUNK_PAIRS,
     GPU_CHUNK_TOKENS,
@@ -59,7 +59,7 @@ class DecoderGraph:
         self._most_pairs = math.inf if device.is_gpu else CHUNK_PAIRS
         self._no_state = np.zeros(self._family.empty_state_shape, np.float32)
 
-    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         by_row: dict[Row, RowOutput] = {}
         short = []
         for group in (_Group(each.prefix, list(each.rows)) for each in passes):
@@ -75,7 +75,7 @@ class DecoderGraph:
     def close(self) -> None:
         self._checkpoint.close()
 
-    def _after_prefix(self, group: _Group, check: Check) -> dict[Row, RowOutput]:
+    def _after_prefix(self, group: _Group, check: CancelCheck) -> dict[Row, RowOutput]:
         prefix, state = group.prefix, self._no_state
         if prefix.ids:
             check()

@@ -10,7 +10,7 @@ from pathlib import Path
 from ollaya.core.hardware import Precision
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.networks import BUILDER_VERSION
 from ollaya.store import files
 from ollaya.store.manifest import Kind
@@ -34,7 +34,7 @@ def folder_name(network: Network, precision: Precision) -> str:
     return f"graph-{network.weights[0].hex}-{precision}-{key}"
 
 
-def folder_names(model: Model, precisions: Iterable[Precision]) -> list[str]:
+def folder_names(model: StoredModel, precisions: Iterable[Precision]) -> list[str]:
     networks = model.networks.values() if model.is_built_here else ()
     return [folder_name(network, precision) for precision in precisions for network in networks]
 
@@ -44,7 +44,7 @@ def find(store: ModelStore, network: Network, precision: Precision) -> Path | No
     return next((folder for folder in candidates if is_intact(folder)), None)
 
 
-def parameter_count(model: Model) -> int:
+def parameter_count(model: StoredModel) -> int:
     """As its config states it, or else as many as its weights could hold."""
     size = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([KMB])", model.config.parameter_size)
     if not size:
@@ -52,7 +52,7 @@ def parameter_count(model: Model) -> int:
     return int(float(size[1]) * {"K": 1e3, "M": 1e6, "B": 1e9}[size[2]])
 
 
-def expected_bytes(model: Model, precision: Precision) -> int:
+def expected_bytes(model: StoredModel, precision: Precision) -> int:
     """An upper bound that needs no weights: it counts the token table, which graphs leave out."""
     stored = sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS))
     expected = parameter_count(model) * precision.bytes_per_weight

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.backends.engine import Check
+from ollaya.backends.engine import CancelCheck
 from ollaya.backends.images import pixels
 from ollaya.backends.onnx.session import Session, split_by_row
-from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.layouts.passes import ImageRow, Outputs, Pass, Row, RowOutput
 from ollaya.util.imagefiles import ImageFile, open_images
 
@@ -16,28 +16,28 @@ from ollaya.util.imagefiles import ImageFile, open_images
 class ImageGraph:
     tokenizer = None
 
-    def __init__(self, layout: Sight, session: Session) -> None:
+    def __init__(self, layout: ImageEncoder, session: Session) -> None:
         self._layout, self._session = layout, session
 
-    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         files = open_images(passes[0].prefix.images)
         by_row: dict[Row, RowOutput] = {}
         # Each window of a long state has a row of its own for the same image.
-        by_place: dict[int, RowOutput] = {}
+        by_index: dict[int, RowOutput] = {}
         for row in (row for each in passes for row in each.rows):
             assert isinstance(row, ImageRow)
-            if row.place not in by_place:
+            if row.image_index not in by_index:
                 check()
-                feeds = {"patches": self._patches(files[row.place], check)}
+                feeds = {"patches": self._patches(files[row.image_index], check)}
                 results = self._session.run(self._layout.outputs, feeds)
-                by_place[row.place] = split_by_row([row], results)[row]
-            by_row[row] = by_place[row.place]
+                by_index[row.image_index] = split_by_row([row], results)[row]
+            by_row[row] = by_index[row.image_index]
         return Outputs(by_row)
 
     def close(self) -> None:
         """The session holds nothing but memory."""
 
-    def _patches(self, image: ImageFile, check: Check) -> NDArray[np.float32]:
+    def _patches(self, image: ImageFile, check: CancelCheck) -> NDArray[np.float32]:
         """[patches, values], each patch by colour, line and column, as a convolution has it."""
         view, step = self._layout, self._layout.patch_size
         side = view.size // step

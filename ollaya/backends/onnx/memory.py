@@ -7,7 +7,7 @@ from ollaya.backends.onnx.placement import has_many_rows
 from ollaya.core.hardware import Precision
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.networks.tensors import ITEM_BYTES, BadCheckpoint, index_tensors
 from ollaya.store.manifest import Kind
 
@@ -19,13 +19,13 @@ _TOKENIZER_GROWTH = 7
 _SECOND_ROW_BYTES = 110_000_000
 
 
-def expected_memory(store: ModelStore, model: Model) -> int:
+def expected_memory(store: ModelStore, model: StoredModel) -> int:
     """What loading on the CPU will take, judged from the files."""
     own = sum(_network_bytes(store, model, network) for network in model.networks.values())
     return own + _TOKENIZER_GROWTH * total_size(model.manifest.all(Kind.TOKENIZER)) + WORKING_BYTES
 
 
-def _network_bytes(store: ModelStore, model: Model, network: Network) -> int:
+def _network_bytes(store: ModelStore, model: StoredModel, network: Network) -> int:
     arch = network.architecture
     weights = total_size([*network.weights, *model.manifest.all(Kind.GRAPH)])
     # Weights that cannot be read are the load's to report.

@@ -7,7 +7,7 @@ from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.built_graph import BuiltGraph
 from ollaya.backends.onnx.decoder_graph import DecoderGraph
 from ollaya.backends.onnx.placement import has_many_rows
-from ollaya.backends.onnx.pool import Team
+from ollaya.backends.onnx.pool import GraphPool
 from ollaya.backends.onnx.published_graph import PublishedGraph
 from ollaya.backends.onnx.session import Session
 from ollaya.backends.tokenizers.from_file import FileTokenizer
@@ -15,17 +15,17 @@ from ollaya.backends.tokenizers.unigram import Unigram
 from ollaya.core.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.decoders.decider import DeciderVision
-from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Layer
 from ollaya.store.store import damaged
 
 
 def open_engine(
     store: ModelStore,
-    model: Model,
+    model: StoredModel,
     network: Network,
     built: Path | None,
     device: Device,
@@ -45,7 +45,7 @@ def open_engine(
     def file_tokenizer() -> Tokenizer:
         return FileTokenizer(store.verified_path(model.name, network.tokenizers[0]))
 
-    if built and isinstance(layout, Sight):
+    if built and isinstance(layout, ImageEncoder):
         from ollaya.backends.onnx.image_graph import ImageGraph
 
         return ImageGraph(
@@ -57,8 +57,8 @@ def open_engine(
         if network.architecture and network.architecture.backbone.is_causal:
             session = Session(built / graph_cache.GRAPH_FILE, device, threads, ours=True)
             return DecoderGraph(store, network, session, tokenizer, device)
-        team = Team(built, device, threads, has_many_rows=has_many_rows(model, network))
-        return BuiltGraph(store, network, team, tokenizer, device, precision)
+        pool = GraphPool(built, device, threads, has_many_rows=has_many_rows(model, network))
+        return BuiltGraph(store, network, pool, tokenizer, device, precision)
     if isinstance(layout, DeciderVision):
         from ollaya.backends.onnx.vision_graphs import VisionGraphs
 

@@ -62,10 +62,10 @@ def tower_inputs(pixels: Pixels, settings: ImageSettings) -> Feeds:
 
 
 def _taps(
-    places: NDArray[np.int64], count: int, side: int
+    indexes: NDArray[np.int64], count: int, side: int
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """Each patch's two neighbours in the learned position table, and their weights."""
-    exact = (places * (side - 1)).astype(np.float32) / np.float32(max(count - 1, 1))
+    exact = (indexes * (side - 1)).astype(np.float32) / np.float32(max(count - 1, 1))
     below = np.floor(exact)
     taps = np.stack([below, np.minimum(below + 1, side - 1)], axis=1).astype(np.int64)
     return taps, 1 - np.abs(np.stack([exact - below, exact - below - 1], axis=1))

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from ollaya.backends.engine import Check
+from ollaya.backends.engine import CancelCheck
 from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.session import Session
 from ollaya.core.hardware import Device
@@ -22,7 +22,7 @@ _SMALL_GRAPH_BYTES = 32 * limits.MIB
 _FEW_TOKENS = 96
 
 
-class Team:
+class GraphPool:
     """Half of a small graph's time is operations that one thread runs, while the others wait.
 
     So its chunks run side by side, a thread each, whenever there are enough of them.
@@ -39,7 +39,10 @@ class Team:
         self.inputs = self._first.inputs
 
     def run(
-        self, chunks: Sequence[list[Row]], work: Callable[[Session, list[Row]], T], check: Check
+        self,
+        chunks: Sequence[list[Row]],
+        work: Callable[[Session, list[Row]], T],
+        check: CancelCheck,
     ) -> Iterator[T]:
         has_both = self._splits and self.is_small
         if self._splits and not has_both:
@@ -58,7 +61,10 @@ class Team:
         return Session(self._graph, self._device, self._threads, ours=True)
 
     def _side_by_side(
-        self, chunks: Sequence[list[Row]], work: Callable[[Session, list[Row]], T], check: Check
+        self,
+        chunks: Sequence[list[Row]],
+        work: Callable[[Session, list[Row]], T],
+        check: CancelCheck,
     ) -> Iterator[T]:
         running = deque[Future[T]]()
         with ThreadPoolExecutor(self._threads) as pool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ollaya.backends.engine import Check, WholeRows, chunks
+from ollaya.backends.engine import CancelCheck, WholeRows, chunks
 from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
 from ollaya.layouts.base import Layout, Padding, Tokenizer
 from ollaya.layouts.passes import MarkedRow, Outputs, Pass, Row, RowOutput
@@ -23,7 +23,7 @@ class PublishedGraph:
     def __init__(self, layout: Layout, session: Session, tokenizer: Tokenizer) -> None:
         self.tokenizer, self._layout, self._session = tokenizer, layout, session
 
-    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         whole = WholeRows(passes)
         by_row: dict[Row, RowOutput] = {}
         batches = list(

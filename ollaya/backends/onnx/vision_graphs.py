@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.backends.engine import Check, WholeRows, chunks
+from ollaya.backends.engine import CancelCheck, WholeRows, chunks
 from ollaya.backends.images import pixels
 from ollaya.backends.onnx import patches
 from ollaya.backends.onnx.published_graph import BATCH_TOKENS, padded_length
@@ -31,7 +31,7 @@ class VisionGraphs:
     ) -> None:
         self.tokenizer, self._layout, self._decoder, self._tower = tokenizer, layout, decoder, tower
 
-    def run(self, passes: Sequence[Pass], check: Check) -> Outputs:
+    def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         whole = WholeRows(passes)
         embeddings, cells, lead = (
             np.zeros((1, self._decoder.width_of("image_embeds")), np.float32),
@@ -53,7 +53,7 @@ class VisionGraphs:
         """The sessions hold nothing but memory."""
 
     def _see(
-        self, encoded: Sequence[str], check: Check
+        self, encoded: Sequence[str], check: CancelCheck
     ) -> tuple[NDArray[np.float32], tuple[int, int]]:
         (image,), settings = open_images(encoded), self._layout.image
         height, width = patches.target_size(*image.upright_size[::-1], settings)

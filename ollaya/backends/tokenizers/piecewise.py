@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
-from ollaya.backends.engine import Check
+from ollaya.backends.engine import CancelCheck
 from ollaya.layouts.base import Tokenizer
 from ollaya.util import limits
 from ollaya.util.errors import InputTooLong, Issue
@@ -16,7 +16,7 @@ _PIECE_BYTES = 131_072
 class Piecewise:
     """Stops once past the limit on a state's tokens, so a count above that is a lower bound."""
 
-    def __init__(self, tokenizer: Tokenizer, check: Check) -> None:
+    def __init__(self, tokenizer: Tokenizer, check: CancelCheck) -> None:
         self._tokenizer, self._check = tokenizer, check
 
     @property

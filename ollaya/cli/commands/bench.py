@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ollaya.cli import flags
-from ollaya.cli.asker import Asker
 from ollaya.cli.output import Meter, print_json, print_table, size_text
+from ollaya.cli.run_context import RunContext
 from ollaya.client import Reply
 from ollaya.util.jsontext import JsonObject
 
@@ -36,12 +36,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    asker = Asker(arguments)
-    asker.choose_questions()
-    with _unloaded_first(asker), Meter() as meter:
-        first_seconds, first = _timed(asker, _TICKET)
-        states = {name: _latency(asker, name, arguments.runs, meter) for name in _STATES}
-        running = asker.client.call("GET", "/api/ps")["models"]
+    context = RunContext(arguments)
+    context.choose_questions()
+    with _unloaded_first(context), Meter() as meter:
+        first_seconds, first = _timed(context, _TICKET)
+        states = {name: _latency(context, name, arguments.runs, meter) for name in _STATES}
+        running = context.client.call("GET", "/api/ps")["models"]
     loaded = next((model for model in running if model["name"] == first.decision.model), None)
     result = {
         "model": first.decision.model,
@@ -80,27 +80,27 @@ def run(arguments: Namespace) -> None:
 
 
 @contextmanager
-def _unloaded_first(asker: Asker) -> Iterator[None]:
+def _unloaded_first(context: RunContext) -> Iterator[None]:
     """So that the load can be timed. What the server was keeping for good is kept again after."""
-    client, digests = asker.client, {shown["digest"] for shown in asker.shown}
+    client, digests = context.client, {shown["digest"] for shown in context.shown}
     kept = [
         model["name"]
         for model in client.call("GET", "/api/ps")["models"]
         if model["digest"] in digests and model["expires_at"] is None
     ]
     try:
-        client.keep_loaded(asker.request["model"], 0)
+        client.keep_loaded(context.request["model"], 0)
         yield
     finally:
         for name in kept:
             client.keep_loaded(name, -1)
 
 
-def _latency(asker: Asker, name: str, runs: int, meter: Meter) -> JsonObject:
+def _latency(context: RunContext, name: str, runs: int, meter: Meter) -> JsonObject:
     times = []
     for run in range(runs):
         # A new start each time, or llama.cpp would reuse the last state's prefix.
-        seconds, response = _timed(asker, f"{run}. {_STATES[name]}")
+        seconds, response = _timed(context, f"{run}. {_STATES[name]}")
         times.append(seconds * 1000)
         meter.show(f"{name} state", run + 1, runs)
     return {
@@ -110,7 +110,7 @@ def _latency(asker: Asker, name: str, runs: int, meter: Meter) -> JsonObject:
     }
 
 
-def _timed(asker: Asker, state: str) -> tuple[float, Reply]:
+def _timed(context: RunContext, state: str) -> tuple[float, Reply]:
     started = time.perf_counter()
-    response = asker.decide(state)
+    response = context.decide(state)
     return time.perf_counter() - started, response

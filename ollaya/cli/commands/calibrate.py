@@ -34,8 +34,8 @@ def run(arguments: Namespace) -> None:
     dataset = labelled.read(store, arguments, model)
     require_options(examples := dataset.examples())
     with Meter() as meter:
-        asking = labelled.eval_options(arguments, None)
-        run = evaluating.Run(model, ask_stored(store, model, examples, meter.show, asking))
+        options = labelled.eval_options(arguments, None)
+        run = evaluating.Run(model, ask_stored(store, model, examples, meter.show, options))
     fitted = temperatures.calibrate(model, run.outcomes)
     files.write_atomically(arguments.out, jsontext.indented(fitted.layer) + b"\n")
     result = {"model": str(model.name), "calibration": fitted.layer, "types": fitted.by_type}

@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> None:
             labelled.eval_options(arguments, arguments.min_confidence),
             precision=arguments.precision,
             out_of_scope=arguments.out_of_scope,
-            tick=meter.show,
+            on_progress=meter.show,
         )
     tables = figures.evaluation(result := assessment.to_json())
     labelled.write_report(arguments, result["model"], tables, assessment.run.labelled)

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from ollaya.cli import flags
-from ollaya.cli.asking import read_questions
 from ollaya.cli.connection import connect
+from ollaya.cli.inputs import read_questions
 from ollaya.cli.output import plain, print_json, print_table
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ollaya.cli import flags
-from ollaya.cli.asker import Asker
 from ollaya.cli.expecting import Unexpected, read_expectations, unmet_expectations
 from ollaya.cli.output import note
+from ollaya.cli.run_context import RunContext
 from ollaya.util.errors import InvalidInput
 from ollaya.util.textfiles import read_text
 
@@ -95,19 +95,19 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     _check_flags(arguments)
-    asker = Asker(arguments)
+    context = RunContext(arguments)
     if arguments.input:
         from ollaya.cli.files.whole_files import answer_file
 
-        answer_file(asker, arguments)
+        answer_file(context, arguments)
         return
-    asker.choose_questions()
-    expected = read_expectations(arguments.expect, asker.all_questions)
+    context.choose_questions()
+    expected = read_expectations(arguments.expect, context.all_questions)
     if (state := _state(arguments)) is None:
-        from ollaya.cli.prompt import converse
+        from ollaya.cli.prompt import run_prompt
 
-        converse(asker)
-    elif unmet := list(unmet_expectations(expected, asker.answer(state).answers)):
+        run_prompt(context)
+    elif unmet := list(unmet_expectations(expected, context.answer(state).answers)):
         raise Unexpected("; ".join(unmet))
 
 

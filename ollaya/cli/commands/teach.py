@@ -56,14 +56,14 @@ def run(arguments: Namespace) -> None:
             precision=arguments.precision,
             seed=arguments.seed,
             text=arguments.text and TextMode(arguments.text),
-            tick=meter.show,
+            on_progress=meter.show,
         )
     verb, result = "replaced" if taught.replaced_another else "made", taught.to_json()
     origin = teaching.describe_rows(taught.rows, teacher)
     copies = f", where {taught.copies} copies of rows count once" if taught.copies else ""
     note(f"{verb} {taught.model}, taught on {origin}; the figures are cross-validated{copies}")
-    tables = [figures.lessons(result["questions"], taught.measure)]
-    outcomes = {lesson.question.id: lesson.outcomes for lesson in taught.lessons}
+    tables = [figures.fitted_questions(result["questions"], taught.measure)]
+    outcomes = {learnt.question.id: learnt.outcomes for learnt in taught.fitted_questions}
     labelled.write_report(arguments, taught.model, tables, outcomes)
     labelled.show(arguments, result, [*tables, *figures.doubtful_labels(result["questions"])])
     labelled.tell([], taught.warnings)

@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ollaya.cli.asker import Asker
 from ollaya.cli.output import note
+from ollaya.cli.run_context import RunContext
 from ollaya.core.results import Decision
 from ollaya.pipeline.batches import batches
 from ollaya.tables import photos
@@ -31,7 +31,7 @@ from ollaya.util.errors import (
 _BUSY_SECONDS, _BUSY_TRIES = 1, 120
 
 
-class Asked(NamedTuple):
+class InputRow(NamedTuple):
     record: Record
     state: Any
     photo: Path | None
@@ -40,11 +40,11 @@ class Asked(NamedTuple):
 
 
 def answered(
-    asker: Asker, rows: Iterable[Asked], most: int
+    context: RunContext, rows: Iterable[InputRow], most: int
 ) -> Iterator[tuple[Record, Decision | str]]:
     """Yield each row with its decision, or why it has none. A batch has at most `most` rows."""
     # A second batch waits at the server, so the model works while the first is written.
-    sent = deque[tuple[list[Asked], Future[list[Decision | str]]]]()
+    sent = deque[tuple[list[InputRow], Future[list[Decision | str]]]]()
 
     def oldest() -> Iterator[tuple[Record, Decision | str]]:
         batch, future = sent.popleft()
@@ -52,7 +52,7 @@ def answered(
         return ((row.record, _result(row, row.problem or next(replies))) for row in batch)
 
     for batch in batches(rows, lambda row: len(str(row.state)), most):
-        sent.append((batch, _in_background(asker, [row for row in batch if not row.problem])))
+        sent.append((batch, _in_background(context, [row for row in batch if not row.problem])))
         # The first row is waited for, as its time decides how large the next batch may be.
         if len(sent) > 1 or len(batch) == 1:
             yield from oldest()
@@ -60,13 +60,13 @@ def answered(
         yield from oldest()
 
 
-def _in_background(asker: Asker, rows: Sequence[Asked]) -> Future[list[Decision | str]]:
+def _in_background(context: RunContext, rows: Sequence[InputRow]) -> Future[list[Decision | str]]:
     """An executor's thread would hold up an interrupted run until the server had answered."""
     future = Future[list[Decision | str]]()
 
     def work() -> None:
         try:
-            future.set_result(_replies(asker, rows))
+            future.set_result(_replies(context, rows))
         except Exception as error:
             future.set_exception(error)
 
@@ -74,12 +74,14 @@ def _in_background(asker: Asker, rows: Sequence[Asked]) -> Future[list[Decision 
     return future
 
 
-def _result(row: Asked, reply: Decision | str) -> Decision | str:
+def _result(row: InputRow, reply: Decision | str) -> Decision | str:
     has_line = isinstance(reply, str) and row.record.line
     return f"line {row.record.line}: {reply}" if has_line else reply
 
 
-def _replies(asker: Asker, rows: Sequence[Asked], *, again: bool = True) -> list[Decision | str]:
+def _replies(
+    context: RunContext, rows: Sequence[InputRow], *, again: bool = True
+) -> list[Decision | str]:
     """A batch that fails as a whole is halved, until the row that is to blame stands alone."""
     if not rows:
         return []
@@ -88,27 +90,27 @@ def _replies(asker: Asker, rows: Sequence[Asked], *, again: bool = True) -> list
     except InvalidInput as error:
         return [str(error)]
     try:
-        results = _patiently(asker, [row.state for row in rows], images)
+        results = _retry_while_busy(context, [row.state for row in rows], images)
     except (InvalidJson, RequestTooLarge, InferenceFailed, DecideTimeout, InvalidRequest) as error:
         if rows[1:]:
             half = len(rows) // 2
-            return _replies(asker, rows[:half]) + _replies(asker, rows[half:])
+            return _replies(context, rows[:half]) + _replies(context, rows[half:])
         if isinstance(error, InferenceFailed) and again:
             # The next request gets a fresh runner, so only a row that kills two is blamed.
-            return _replies(asker, rows, again=False)
+            return _replies(context, rows, again=False)
         return [_own_fault(error, rows[0])]
     replies: list[Decision | str] = []
     for row, result in zip(rows, results, strict=True):
         if isinstance(result, OllayaError):
             replies.append(_own_fault(result, row))
-        elif asker.found_nothing_to_read(result):
+        elif context.found_nothing_to_read(result):
             replies.append("state: it has no visible text")
         else:
             replies.append(result)
     return replies
 
 
-def _own_fault(error: OllayaError, row: Asked) -> str:
+def _own_fault(error: OllayaError, row: InputRow) -> str:
     """A fault in the questions would fail every row alike, and is raised."""
     own = {("state",), ("images",), *[()] * bool(row.photo)}
     if not isinstance(error, InputTooLong) and any(i.loc[:1] not in own for i in error.issues):
@@ -116,12 +118,14 @@ def _own_fault(error: OllayaError, row: Asked) -> str:
     return str(error)
 
 
-def _patiently(asker: Asker, states: list[Any], images: list[str]) -> list[Decision | OllayaError]:
+def _retry_while_busy(
+    context: RunContext, states: list[Any], images: list[str]
+) -> list[Decision | OllayaError]:
     for attempt in range(1, _BUSY_TRIES):
         try:
-            return asker.decide_many(states, images)
+            return context.decide_many(states, images)
         except (QueueFull, NotReady):
             if attempt == 1:
                 note("the server is busy; waiting")
             time.sleep(_BUSY_SECONDS)
-    return asker.decide_many(states, images)
+    return context.decide_many(states, images)

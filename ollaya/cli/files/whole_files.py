@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from ollaya.cli.asker import Asker
 from ollaya.cli.files import answer_columns
-from ollaya.cli.files.row_answers import Asked, answered
+from ollaya.cli.files.row_answers import InputRow, answered
 from ollaya.cli.output import Meter, note
+from ollaya.cli.run_context import RunContext
 from ollaya.tables import photos
 from ollaya.tables.delimited import fold
 from ollaya.tables.reading import PhotoTable, Record, Table, is_workbook
@@ -25,7 +25,7 @@ from ollaya.util.textfiles import open_text
 _MOST_COLUMNS = 2000
 
 
-def answer_file(asker: Asker, arguments: Namespace) -> None:
+def answer_file(context: RunContext, arguments: Namespace) -> None:
     output: Path = arguments.output
     if output.is_dir():
         raise InvalidInput("--output names a folder; give it a file's name")
@@ -36,10 +36,10 @@ def answer_file(asker: Asker, arguments: Namespace) -> None:
             raise InvalidInput("--output names the input file; choose another")
         label = "standard input" if arguments.input == STANDARD else str(path)
         if path.is_dir():
-            _answer_table(asker, arguments, PhotoTable(path))
+            _answer_table(context, arguments, PhotoTable(path))
         else:
             _answer_table(
-                asker, arguments, Table(path, arguments.column, arguments.encoding, label)
+                context, arguments, Table(path, arguments.column, arguments.encoding, label)
             )
 
 
@@ -57,7 +57,7 @@ def _as_a_file(path: Path, encoding: str | None) -> Iterator[Path]:
         yield kept.rename(kept.with_suffix(".jsonl" if is_json else ".csv"))
 
 
-def _answer_table(asker: Asker, arguments: Namespace, table: Table | PhotoTable) -> None:
+def _answer_table(context: RunContext, arguments: Namespace, table: Table | PhotoTable) -> None:
     chosen: list[str] = arguments.column
     for column in chosen:
         table.require(column)
@@ -68,27 +68,27 @@ def _answer_table(asker: Asker, arguments: Namespace, table: Table | PhotoTable)
         note(f"the state is the columns {', '.join(columns)[:200]} together; --column picks one")
     for text in table.notes:
         note(text)
-    asker.choose_questions()
-    if not asker.questions:
+    context.choose_questions()
+    if not context.questions:
         raise InvalidInput("a file needs one set of questions; give --questions or --preset")
-    if table.path.is_dir() and not asker.sees:
+    if table.path.is_dir() and not context.sees:
         raise InvalidInput(f"{table.label} is a folder of photos, and {arguments.model} takes none")
-    asker.load()
+    context.load()
     added = answer_columns.added_columns(
-        asker.questions, asker.may_abstain, asker.unanswerable, columns
+        context.questions, context.may_abstain, context.unanswerable, columns
     )
     keys = added | answer_columns.distinct([["answers"]], columns)
     titles = [*(table.header.titles if table.header else columns), *added.values()]
 
     total, failed = min(total, arguments.limit or total), 0
-    dialect, fingerprint = Dialect.of(arguments.output, table), _fingerprint(asker, table, chosen)
+    dialect, fingerprint = Dialect.of(arguments.output, table), _fingerprint(context, table, chosen)
     folder = Path() if arguments.input == STANDARD else table.folder
     with open_output(arguments.output, dialect, titles, fingerprint) as output, Meter() as meter:
         if output.rows_done:
             meter.say(f"resuming after {output.rows_done} rows")
         records = islice(table, output.rows_done, total)
-        rows = (_asked(record, chosen, folder if asker.sees else None) for record in records)
-        results = answered(asker, rows, _most_rows(asker))
+        rows = (_input_row(record, chosen, folder if context.sees else None) for record in records)
+        results = answered(context, rows, _most_rows(context))
         for done, (record, result) in enumerate(results, output.rows_done + 1):
             if isinstance(result, str):
                 failed += 1
@@ -106,13 +106,13 @@ def _answer_table(asker: Asker, arguments: Namespace, table: Table | PhotoTable)
         meter.say(f"wrote {written} row{'s' * (written != 1)} to {name}{with_errors}")
 
 
-def _most_rows(asker: Asker) -> int:
+def _most_rows(context: RunContext) -> int:
     """In a batch, which must stay within the server's limit on a reply."""
-    if asker.sees:
+    if context.sees:
         # Each row may have a photo of its own.
         return 1
     # An option takes at least four bytes of the questions.
-    return max(1, 4 * limits.BATCH_OPTIONS // len(jsontext.compact(asker.questions)))
+    return max(1, 4 * limits.BATCH_OPTIONS // len(jsontext.compact(context.questions)))
 
 
 def _survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str], int]:
@@ -134,25 +134,29 @@ def _survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str]
     return list(columns), count
 
 
-def _asked(record: Record, chosen: Sequence[str], photo_folder: Path | None) -> Asked:
+def _input_row(record: Record, chosen: Sequence[str], photo_folder: Path | None) -> InputRow:
     problem, state, photo = record.problem, record.state(chosen), None
     if not problem and state is None:
         problem = f"its {chosen[0]} is empty" if len(chosen) == 1 else "it is empty"
     if photo_folder:
         state, photo = photos.take_photo(state, photo_folder)
-    return Asked(record, state, photo, problem)
+    return InputRow(record, state, photo, problem)
 
 
-def _fingerprint(asker: Asker, table: Table | PhotoTable, chosen: Sequence[str]) -> dict[str, str]:
+def _fingerprint(
+    context: RunContext, table: Table | PhotoTable, chosen: Sequence[str]
+) -> dict[str, str]:
     def digest(*parts: object) -> str:
         return hashlib.sha256(jsontext.compact(parts)).hexdigest()
 
     options = [
-        asker.request[key] for key in ("overflow", "min_confidence", "text") if key in asker.request
+        context.request[key]
+        for key in ("overflow", "min_confidence", "text")
+        if key in context.request
     ]
     return {
-        "input": digest(table.digest(), asker.request.get("images")),
+        "input": digest(table.digest(), context.request.get("images")),
         "column": digest("column", *(map(fold, chosen) if chosen else [None])),
-        "model": digest([shown["digest"] for shown in asker.shown]),
-        "questions": digest(asker.questions, *options),
+        "model": digest([shown["digest"] for shown in context.shown]),
+        "questions": digest(context.questions, *options),
     }

@@ -9,7 +9,7 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
@@ -54,7 +54,7 @@ class Duo(SmallReader):
             self.judge.window, above=min(self.judge.window.above, self.encoder.window.above)
         )
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         encoder, judge = Part(self.encoder, {MAIN: ENCODER}), Part(self.judge, {MAIN: JUDGE})
         cosines: dict[str, dict[str, float]] = {}
         if choices := [question for question in job.questions if question.type == "choice"]:
@@ -67,15 +67,15 @@ class Duo(SmallReader):
             self._narrowed(q, cosines[q.id]) if q.id in cosines else q for q in job.questions
         ]
         judged = yield from judge.decide(evolve(job, questions=narrowed), tokenizers)
-        readings = [
-            Reading(list(self._fused(question, cosines[question.id], short, reading.logits)))
+        question_logits = [
+            Logits(list(self._fused(question, cosines[question.id], short, logits.values)))
             if question.id in cosines
-            else reading
-            for question, short, reading in zip(
-                job.questions, narrowed, judged.readings, strict=True
+            else logits
+            for question, short, logits in zip(
+                job.questions, narrowed, judged.question_logits, strict=True
             )
         ]
-        return evolve(judged, readings=readings)
+        return evolve(judged, question_logits=question_logits)
 
     def _narrowed(self, question: Question, cosines: dict[str, float]) -> Question:
         """Ties go by the label, so that the options' order changes nothing."""

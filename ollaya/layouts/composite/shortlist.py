@@ -9,7 +9,7 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from ollaya.core.jobs import Evaluation, Job
+from ollaya.core.jobs import Job, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
@@ -59,7 +59,7 @@ class Shortlist(SmallReader):
     ) -> Steps[list[list[float]]]:
         return self._encoder.run(partial(self.encoder.likeness, passages, job), tokenizers)
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         return self.judge.weigh((yield from self.find(job, tokenizers)))
 
     def find(self, job: Job, tokenizers: Tokenizers) -> Steps[Findings]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from attrs import frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Layout, Tokenizer, Tokenizers, check_option_count, refuse
 from ollaya.layouts.decoders.plain_prompt import plain_question
-from ollaya.layouts.encoders.image_encoder import Sight
+from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.layouts.parts import Part
 from ollaya.layouts.passes import Pass, Prefix, Row, Steps, common_start
 from ollaya.layouts.state import StateTokens, as_lines
@@ -26,7 +26,7 @@ class SmolVlm(Layout):
     max_images = 4
 
     max_len: int
-    vision: Sight
+    vision: ImageEncoder
     tokens_per_image: int
 
     @property
@@ -37,7 +37,7 @@ class SmolVlm(Layout):
     def networks(self) -> Mapping[str, Layout]:
         return {MAIN: self, VISION: self.vision}
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         tokenizer, text = tokenizers[MAIN], as_lines(job.state).strip()
         space = "" if job.images else " "
         state = StateTokens.of(job, tokenizer.encode_plain(f"{space}{text}") if text else [])
@@ -48,17 +48,17 @@ class SmolVlm(Layout):
         prefix = Prefix(shared, vectors=[value for image in seen for value in image])
         rows = [Row(row.ids[len(shared) :], row.truncated) for row in prompts]
         by_row = (yield Pass(MAIN, rows, prefix)).by_row
-        readings = [
-            Reading(_labels_of(question, by_row[row][0]))
+        question_logits = [
+            Logits(_labels_of(question, by_row[row][0]))
             for question, row in zip(job.questions, rows, strict=True)
         ]
-        return Evaluation(readings, state_tokens=len(state))
+        return RawResult(question_logits, state_tokens=len(state))
 
     def _prompts(self, job: Job, state: StateTokens, tokenizer: Tokenizer) -> Iterator[Row]:
         opening, edge = tokenizer.encode("<|im_start|>User:"), "<fake_token_around_image>"
         for first in range(0, len(job.images) * self.tokens_per_image, self.tokens_per_image):
             opening += tokenizer.encode(f"{edge}<global-img>")
-            opening += [~place for place in range(first, first + self.tokens_per_image)]
+            opening += [~index for index in range(first, first + self.tokens_per_image)]
             opening += tokenizer.encode(edge)
         gap = "\n" if len(state) else "" if job.images else " "
         for question in job.questions:

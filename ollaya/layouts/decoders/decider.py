@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question, as_text, labelled
 from ollaya.layouts.base import (
     Encoding,
@@ -90,11 +90,11 @@ class DeciderSlots(OnePass):
         )
         return Encoding(len(state), rows, shared=context)
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
         if question.type != "score" or not self.isolated_levels:
-            return Reading(outputs[0][0][: len(question.options)])
+            return Logits(outputs[0][0][: len(question.options)])
         leads = ((logits[1] - logits[0]) / self.isolated_row_temperature for (logits,) in outputs)
-        return Reading([min(lead, 0) - math.log1p(math.exp(-abs(lead))) for lead in leads])
+        return Logits([min(lead, 0) - math.log1p(math.exp(-abs(lead))) for lead in leads])
 
     def _indexed(self, value: Any) -> Any:
         """Long arrays get their positions spelled out, since the model cannot count that far."""
@@ -106,8 +106,8 @@ class DeciderSlots(OnePass):
         if len(items) < self.index_arrays_min_len:
             return items
         return [
-            {"_index": place, **(item if isinstance(item, dict) else {"value": item})}
-            for place, item in enumerate(items)
+            {"_index": index, **(item if isinstance(item, dict) else {"value": item})}
+            for index, item in enumerate(items)
         ]
 
     def _prompts(self, job: Job, question: Question) -> list[tuple[str, list[str]]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import astuple, frozen
 
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question
 from ollaya.layouts.base import (
     Encoding,
@@ -56,9 +56,9 @@ class FlanLabels(SmallReader, OnePass):
         state = StateTokens.of(job, tokenizer.encode_plain(as_lines(job.state)))
         return Encoding(len(state), ([self._row(job, q, state, tokenizer)] for q in job.questions))
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
         ((logits,),) = outputs
-        return Reading(
+        return Logits(
             logits[:2] if question.type == "noul" else logits[2 : 2 + len(question.options)]
         )
 

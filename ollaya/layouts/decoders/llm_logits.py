@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question, as_text, labelled
 from ollaya.layouts.base import Encoding, Tokenizer, check_option_count
 from ollaya.layouts.decoders.prompted import Labels, Prompted, image_heading, settled_ids
@@ -72,10 +72,10 @@ class LlmLogits(Prompted):
         rows = self._rows(job, opening, lead, truncated, tokenizer)
         return Encoding(len(state), rows, image_prompt, opening + settled_ids(lead, tokenizer))
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
         logits = outputs[0][0]
         # The prompt lists Yes first, and answers have false first.
-        return Reading(logits[::-1] if question.type == "noul" else logits)
+        return Logits(logits[::-1] if question.type == "noul" else logits)
 
     def _rows(
         self, job: Job, opening: list[int], lead: str, truncated: bool, tokenizer: Tokenizer

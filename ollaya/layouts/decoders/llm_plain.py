@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question
 from ollaya.layouts.base import Encoding, Tokenizer, check_option_count
 from ollaya.layouts.decoders.plain_prompt import plain_question
@@ -51,8 +51,8 @@ class LlmPlain(Prompted):
         image_prompt += MEDIA_MARKER * len(job.images)
         return Encoding(len(state), rows, image_prompt, opening + settled_ids(lead, tokenizer))
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
-        return Reading(outputs[0][0])
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
+        return Logits(outputs[0][0])
 
     def _rows(
         self, job: Job, opening: list[int], lead: str, truncated: bool, tokenizer: Tokenizer

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from attrs import frozen
 
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question
 from ollaya.layouts.base import Encoding, Tokenizer, check_option_count, refuse
 from ollaya.layouts.decoders.prompted import Labels, Prompted, image_heading
@@ -73,8 +73,8 @@ class Winnow(Prompted):
         )
         return Encoding(len(state), rows, shared=shared)
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
-        return Reading(outputs[0][0])
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
+        return Logits(outputs[0][0])
 
     def suffix(self, job: Job, question: Question) -> str:
         check_option_count(job, question, len(self.labels.ids))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question, as_text
 from ollaya.layouts.base import MAIN, FixedMeaning, Layout, Tokenizers, Window
 from ollaya.layouts.encoders.framing import SpecialTokens
@@ -49,27 +49,27 @@ class Classifier(FixedMeaning, Layout):
                 )
                 raise InvalidRequest.of(Issue(("questions", question.id), message))
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)
         state = StateTokens.of(job, tokenizers[MAIN].encode_plain(as_lines(job.state)))
         row = self.special_tokens.row(*state.fitted(self.max_len - 2))
         (scores,) = (yield Pass(MAIN, [row])).by_row[row]
-        return Evaluation([self._read(q, scores) for q in job.questions], state_tokens=len(state))
+        return RawResult([self._read(q, scores) for q in job.questions], state_tokens=len(state))
 
-    def _read(self, question: Question, scores: Sequence[float]) -> Reading:
+    def _read(self, question: Question, scores: Sequence[float]) -> Logits:
         columns = self._columns(question)
         if question.type == "choice":
-            return Reading([scores[column] for column in columns])
+            return Logits([scores[column] for column in columns])
         others = [score for column, score in enumerate(scores) if column != columns[0]]
-        return Reading([0.0 if self.multi_label else _log_sum(others), scores[columns[0]]])
+        return Logits([0.0 if self.multi_label else _log_sum(others), scores[columns[0]]])
 
     def _columns(self, question: Question) -> list[int]:
         """Empty for a question that it cannot answer. Labels match in any case."""
-        places = {label.casefold(): place for place, label in enumerate(self.labels)}
-        places |= {label: place for place, label in enumerate(self.labels)}
+        indexes = {label.casefold(): index for index, label in enumerate(self.labels)}
+        indexes |= {label: index for index, label in enumerate(self.labels)}
         is_noul = question.type == "noul"
         names = [as_text(question.instructions), question.id] if is_noul else question.options
-        found = (places.get(name, places.get(name.strip().casefold())) for name in names)
+        found = (indexes.get(name, indexes.get(name.strip().casefold())) for name in names)
         columns = [column for column in found if column is not None]
         if is_noul:
             return columns[:1]

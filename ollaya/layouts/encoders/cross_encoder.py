@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Content, Question
 from ollaya.layouts.base import (
     Encoding,
@@ -54,7 +54,7 @@ class CrossEncoder(FixedMeaning, Layout):
             if len(are_own) > 1:
                 raise refuse(question, f"ask {model} its own question, or queries, but not both")
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)
         if any(question.instructions == OWN_INSTRUCTIONS for question in job.questions):
             first, second = _two_texts(job)
@@ -86,8 +86,8 @@ class _Pairs(OnePass):
 
         return Encoding(len(state), ([row(question)] for question in job.questions))
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
-        return Reading([0.0, outputs[0][0][0]])
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
+        return Logits([0.0, outputs[0][0][0]])
 
 
 def _two_texts(job: Job) -> list[Content]:

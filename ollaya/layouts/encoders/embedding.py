@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from attrs import field, frozen
 
-from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job, Reading
+from ollaya.core.jobs import Embedded, EmbedJob, Job, Logits, RawResult
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.questions import Question, labelled
 from ollaya.layouts.base import (
@@ -103,14 +103,14 @@ class Embedding(SmallReader, Encoder):
                     "use duo, or give it heads with `ollaya teach`",
                 )
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)
         state = yield from self.embed(job.embed_job(), tokenizers)
-        readings = []
+        question_logits = []
         for question in job.questions:
             cosines = yield from self.cosines(state.vector, question, tokenizers)
-            readings.append(Reading([_LOGITS_PER_COSINE * cosine for cosine in cosines]))
-        return Evaluation(readings, state_tokens=state.state_tokens)
+            question_logits.append(Logits([_LOGITS_PER_COSINE * cosine for cosine in cosines]))
+        return RawResult(question_logits, state_tokens=state.state_tokens)
 
     def embed(self, job: EmbedJob, tokenizers: Tokenizers) -> Steps[Embedded]:
         """Return the state's vector. That of a long text is the mean of its windows'."""
@@ -137,7 +137,7 @@ class Embedding(SmallReader, Encoder):
         self, state: Sequence[float], question: Question, tokenizers: Tokenizers
     ) -> Steps[list[float]]:
         """Of the state's vector with each option's."""
-        vectors = yield from self.kept_vectors(option_texts(question), question, tokenizers)
+        vectors = yield from self.cached_vectors(option_texts(question), question, tokenizers)
         return [cosine for (cosine,) in _products(vectors, [state])]
 
     def likeness(
@@ -147,7 +147,7 @@ class Embedding(SmallReader, Encoder):
         subjects = []
         for question in job.questions:
             own = _subjects(question)
-            subjects.append((yield from self.kept_vectors(own, question, tokenizers)))
+            subjects.append((yield from self.cached_vectors(own, question, tokenizers)))
         found: list[list[float]] = [[] for _ in subjects]
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             group = texts[start : start + _TEXTS_AT_ONCE]
@@ -158,7 +158,7 @@ class Embedding(SmallReader, Encoder):
                 cosines.extend(map(max, _products(vectors, own_vectors)))
         return found
 
-    def kept_vectors(
+    def cached_vectors(
         self, texts: Sequence[str], question: Question, tokenizers: Tokenizers
     ) -> Steps[list[Sequence[float]]]:
         """Return the vectors of some of a question's texts, which are kept for later jobs."""
@@ -169,7 +169,7 @@ class Embedding(SmallReader, Encoder):
             for key, text in zip(keys, texts, strict=True)
             if key not in vectors
         }
-        by_row = (yield Pass(MAIN, rows.values(), is_kept=True)).by_row if rows else {}
+        by_row = (yield Pass(MAIN, rows.values(), is_cached=True)).by_row if rows else {}
         vectors |= {key: array("f", by_row[row][0]) for key, row in rows.items()}
         for key, vector in vectors.items():
             self._kept[key] = vector

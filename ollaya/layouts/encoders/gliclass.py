@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question, as_text, labelled
 from ollaya.layouts.base import Encoding, OnePass, Padding, Tokenizer, too_many_options
 from ollaya.layouts.encoders.framing import SpecialTokens
@@ -41,10 +41,10 @@ class GliClass(OnePass):
         count = len(StateTokens.of(job, tokenizer.encode(text)))
         return Encoding(count, ([self._row(job, q, text, tokenizer)] for q in job.questions))
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
         ((logits,),) = outputs
         is_lone = len(_labels_and_prompt(question)[0]) == 1
-        return Reading([0.0, logits[0]] if is_lone else logits[: len(question.options)])
+        return Logits([0.0, logits[0]] if is_lone else logits[: len(question.options)])
 
     def _row(self, job: Job, question: Question, state: str, tokenizer: Tokenizer) -> Row:
         labels, prompt = _labels_and_prompt(question)
@@ -58,7 +58,7 @@ class GliClass(OnePass):
         kept, truncated = rest.fitted(self.max_len - 2 - asked)
         ids = self.special_tokens.row([*whole[:asked], *kept], truncated).ids
         marker = tokenizer.encode(_LABEL)[-1]
-        markers = [place for place, token in enumerate(ids) if token == marker]
+        markers = [index for index, token in enumerate(ids) if token == marker]
         return MarkedRow(ids, truncated, markers=markers, kind=0)
 
 

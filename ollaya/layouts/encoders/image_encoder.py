@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import field, frozen
 
-from ollaya.core.jobs import Embedded, EmbedJob, Evaluation, Job
+from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Encoder, Tokenizers, refuse
 from ollaya.layouts.passes import ImageRow, Pass, Prefix, Steps
@@ -13,7 +13,7 @@ from ollaya.util.validation import Fault, only
 
 
 @frozen(kw_only=True)
-class Sight(Encoder):
+class ImageEncoder(Encoder):
     outputs = ("embedding",)
     reads_text = False
     max_images = 1
@@ -45,10 +45,10 @@ class Sight(Encoder):
             remedy = "use smolvlm, or teach it with `ollaya teach NAME FOLDER`"
             raise refuse(question, f"{model} is an encoder of photos and answers nothing; {remedy}")
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)
         yield from ()
-        return Evaluation([])
+        return RawResult([])
 
     def embed(self, job: EmbedJob, tokenizers: Tokenizers) -> Steps[Embedded]:
         if not job.images:
@@ -57,6 +57,6 @@ class Sight(Encoder):
         return Embedded(embedding)
 
     def look(self, images: Sequence[str]) -> Steps[list[Sequence[float]]]:
-        rows = [ImageRow([], place=place) for place in range(len(images))]
+        rows = [ImageRow([], image_index=index) for index in range(len(images))]
         by_row = (yield Pass(MAIN, rows, Prefix(images=images))).by_row
         return [by_row[row][0] for row in rows]

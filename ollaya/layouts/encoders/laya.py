@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from attrs import evolve, frozen
 
 from ollaya.core.calibration import softmax
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import QUESTION_TYPES, Question, as_text, labelled
 from ollaya.layouts.base import (
     Encoding,
@@ -73,9 +73,9 @@ class LayaMarkers(OnePass):
             state = evolve(state, keeps_end=True)
         return Encoding(len(state), ([self._row(job, q, state, tokens)] for q in job.questions))
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
         ((logits, act_logits),) = outputs
-        return Reading(logits[: len(question.options)], softmax(act_logits)[0])
+        return Logits(logits[: len(question.options)], softmax(act_logits)[0])
 
     def _row(
         self, job: Job, question: Question, state: StateTokens, tokens: Callable[[str], list[int]]

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import Factory, evolve, field, frozen
 
-from ollaya.core.jobs import Embedded, Evaluation, Job, Reading
+from ollaya.core.jobs import Embedded, Job, Logits, RawResult
 from ollaya.core.questions import Question, Questions
 from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
 from ollaya.layouts.parts import Part
@@ -92,7 +92,7 @@ class TaughtKernel(TaughtQuestions):
         )
         return ready
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)
         taught = [self._taught_as(question)[0] for question in job.questions]
         ordered = evolve(job, state=in_key_order(job.state))
@@ -103,7 +103,9 @@ class TaughtKernel(TaughtQuestions):
             distinct = {question.id: question for question in taught}
             asked = evolve(ordered, questions=list(distinct.values()))
             judged = yield from self._base.decide_whole_state(asked, tokenizers)
-            base_logits = {key: r.logits for key, r in zip(distinct, judged.readings, strict=True)}
+            base_logits = {
+                key: r.values for key, r in zip(distinct, judged.question_logits, strict=True)
+            }
         return self._answered(job, taught, state, base_logits)
 
     def _answered(
@@ -112,21 +114,21 @@ class TaughtKernel(TaughtQuestions):
         taught: list[Question],
         state: Embedded,
         base_logits: Mapping[str, Sequence[float]],
-    ) -> Evaluation:
+    ) -> RawResult:
         from ollaya.layouts.taught.landmarks import grams
 
         landmarks, heads = self._arrays
         cosines = landmarks.cosines(state.vector)
         similarities = landmarks.similarities(cosines, grams(state.text), self.sharpness)
-        readings = []
+        question_logits = []
         for asked, question in zip(job.questions, taught, strict=True):
             base = base_logits.get(question.id, ())
             logits = heads[question.id].logits(similarities, base, question.type == "score")
             by_option = dict(zip(question.options, logits, strict=True))
-            readings.append(Reading([by_option[option] for option in asked.options]))
+            question_logits.append(Logits([by_option[option] for option in asked.options]))
         nearest = float(cosines.max())
-        return Evaluation(
-            readings,
+        return RawResult(
+            question_logits,
             state_tokens=state.state_tokens,
             in_scope=nearest >= self.least_cosine,
             was_taught=nearest >= _SAME_TEXT,

@@ -54,8 +54,8 @@ class Landmarks:
     def similarities(self, cosines: Floats, own: Grams, sharpness: float) -> Floats:
         starts = self._hashes.searchsorted(own)
         counts = self._hashes.searchsorted(own, "right") - starts
-        places = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-        shared = np.bincount(self._owners[places], minlength=len(self.vectors))
+        indexes = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+        shared = np.bincount(self._owners[indexes], minlength=len(self.vectors))
         spelling = shared * self._scales / max(len(own), 1) ** 0.5
         return np.asarray(np.exp(sharpness * (cosines - 1)) + spelling, np.float32)
 
@@ -107,8 +107,8 @@ def evidence(scores: Floats, prior: Floats, base: Floats | None, ordered: bool) 
         kinds += [(scores @ line)[:, None] * line, line, line**2]
     kinds.append(np.log(prior * len(prior) + 0.01))
     stacked = np.empty((*scores.shape, len(kinds)))
-    for place, kind in enumerate(kinds):
-        stacked[..., place] = kind
+    for index, kind in enumerate(kinds):
+        stacked[..., index] = kind
     return stacked
 
 

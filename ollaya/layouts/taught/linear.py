@@ -11,7 +11,7 @@ from operator import mul
 
 from attrs import field, frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question, Questions
 from ollaya.layouts.base import Tokenizers
 from ollaya.layouts.encoders.embedding import Embedding
@@ -40,17 +40,17 @@ class TaughtHeads(TaughtQuestions, Embedding):
     questions: Questions
     heads: dict[str, Head]
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)
         state = yield from self.embed(job.embed_job(), tokenizers)
-        readings = [self._read(question, state.vector) for question in job.questions]
-        return Evaluation(readings, state_tokens=state.state_tokens)
+        question_logits = [self._read(question, state.vector) for question in job.questions]
+        return RawResult(question_logits, state_tokens=state.state_tokens)
 
-    def _read(self, question: Question, embedding: Sequence[float]) -> Reading:
+    def _read(self, question: Question, embedding: Sequence[float]) -> Logits:
         taught = self._taught_as(question)[0]
         head = self.heads[taught.id]
         logits = {
             option: sum(map(mul, weights, embedding)) + bias
             for option, weights, bias in zip(taught.options, head.weights, head.bias, strict=True)
         }
-        return Reading([logits[option] for option in question.options])
+        return Logits([logits[option] for option in question.options])

@@ -29,7 +29,7 @@ class Dinov2(VisionTransformer):
     scales = ("layer_scale1.lambda1", "layer_scale2.lambda1")
     final_norm = "layernorm"
 
-    def place(self, net: Layers, patches: Value) -> Value:
+    def with_positions(self, net: Layers, patches: Value) -> Value:
         import numpy as np
 
         (table,) = net.checkpoint[f"{self.prefix}embeddings.position_embeddings"]
@@ -45,10 +45,10 @@ def _bicubic(before: int, after: int) -> Floats:
     import numpy as np
 
     weights = np.zeros((after, before), np.float32)
-    for place in range(after):
-        centre = (place + 0.5) * before / after - 0.5
+    for index in range(after):
+        centre = (index + 0.5) * before / after - 0.5
         for tap in range(math.floor(centre) - 1, math.floor(centre) + 3):
             d = abs(tap - centre)
             share = (1.25 * d - 2.25) * d * d + 1 if d <= 1 else -0.75 * (d - 1) * (d - 2) ** 2
-            weights[place, min(max(tap, 0), before - 1)] += share
+            weights[index, min(max(tap, 0), before - 1)] += share
     return weights

@@ -22,5 +22,5 @@ class Siglip(VisionTransformer):
     final_norm = "post_layernorm"
     gelu_approximation = "tanh"
 
-    def place(self, net: Layers, patches: Value) -> Value:
+    def with_positions(self, net: Layers, patches: Value) -> Value:
         return patches + net.checkpoint[f"{self.prefix}embeddings.position_embedding.weight"]

@@ -25,7 +25,7 @@ class VisionTransformer(Family):
     gelu_approximation: ClassVar = "none"
 
     @abstractmethod
-    def place(self, net: Layers, patches: Value) -> Value:
+    def with_positions(self, net: Layers, patches: Value) -> Value:
         """[tokens, width]: the projected patches with their positions, after any class token."""
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
@@ -39,7 +39,9 @@ class VisionTransformer(Family):
 
         weight, bias = net.weights(self.embedding.removesuffix(".weight"))
         patches = net.graph.input("patches", np.float32, "patches", "values")
-        x = self.place(net, net.project(patches, weight.reshape(len(weight), -1), bias, exact=True))
+        x = self.with_positions(
+            net, net.project(patches, weight.reshape(len(weight), -1), bias, exact=True)
+        )
         for index in range(self.num_hidden_layers):
             layer = f"{self.prefix}{self.layer_name}.{index}"
             asking = normed = net.norm(x, f"{layer}.{self.norms[0]}", self.norm_eps)

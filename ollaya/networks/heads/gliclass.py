@@ -44,10 +44,10 @@ class GliClassHead(Head):
         return net.linear(hidden, f"{name}2", exact=True)
 
 
-def _mlp(net: Layers, x: Value, name: str, places: str, activation: str) -> Value:
-    for place in places[:-1]:
-        x = net.linear(x, f"{name}.{place}", exact=True).op(activation)
-    return net.linear(x, f"{name}.{places[-1]}", exact=True)
+def _mlp(net: Layers, x: Value, name: str, indexes: str, activation: str) -> Value:
+    for index in indexes[:-1]:
+        x = net.linear(x, f"{name}.{index}", exact=True).op(activation)
+    return net.linear(x, f"{name}.{indexes[-1]}", exact=True)
 
 
 def _statistics(scores: Value, mask: Value) -> list[Value]:

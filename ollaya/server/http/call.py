@@ -25,7 +25,7 @@ _LINGER_SECONDS = 10
 _LINES = "application/x-ndjson"
 
 
-class Exchange:
+class HttpCall:
     def __init__(
         self, scope: Mapping[str, Any], receive: Receive, send: Send, budget: BodyBudget
     ) -> None:

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Iterable
 from functools import lru_cache
 
-from ollaya.server.http.call import Exchange
+from ollaya.server.http.call import HttpCall
 from ollaya.settings import Settings
 from ollaya.util.errors import Forbidden, Unauthorized
 
@@ -67,26 +67,26 @@ class Guards:
         self._origins, self._key = settings.origins, settings.api_key
         self._checks_host = settings.address.is_loopback
 
-    def admit(self, exchange: Exchange) -> bool:
+    def admit(self, call: HttpCall) -> bool:
         """Raises for a request that is refused. False means a preflight, which needs no route."""
-        origin = exchange.headers.get("origin")
-        if self._checks_host and not host_is_local(exchange.headers.get("host", "")):
+        origin = call.headers.get("origin")
+        if self._checks_host and not host_is_local(call.headers.get("host", "")):
             raise Forbidden(
                 "this Host is not allowed on a loopback server; a proxy should send Host: localhost"
             )
         if origin is not None:
             if not origin_is_allowed(origin, self._origins):
                 raise Forbidden("this Origin is not allowed; add it to OLLAYA_ORIGINS")
-            exchange.reply_headers |= {
+            call.reply_headers |= {
                 "access-control-allow-origin": origin,
                 "access-control-expose-headers": "X-Request-Id, x-typesafe-request-id, Retry-After",
                 "vary": "Origin",
             }
-            if exchange.method == "OPTIONS":
-                exchange.reply_headers |= _PREFLIGHT_HEADERS
+            if call.method == "OPTIONS":
+                call.reply_headers |= _PREFLIGHT_HEADERS
                 return False
-        if self._key and not (exchange.path == "/" and exchange.method in ("GET", "HEAD")):
-            scheme, _, key = exchange.headers.get("authorization", "").partition(" ")
+        if self._key and not (call.path == "/" and call.method in ("GET", "HEAD")):
+            scheme, _, key = call.headers.get("authorization", "").partition(" ")
             if (
                 not hmac.compare_digest(key.strip().encode(), self._key.encode())
                 or scheme.lower() != "bearer"

@@ -15,7 +15,7 @@ from ollaya.core.results import Decision
 from ollaya.core.wire import decision_json, system_one_json
 from ollaya.pipeline.plan import Planner
 from ollaya.server import serving
-from ollaya.server.http.call import Exchange
+from ollaya.server.http.call import HttpCall
 from ollaya.server.serving import Outcome, Prepared
 from ollaya.server.state import ServerState
 from ollaya.util import jsontext
@@ -24,46 +24,46 @@ from ollaya.util.errors import OllayaError
 from ollaya.util.jsontext import JsonObject
 
 
-async def native(server: ServerState, exchange: Exchange) -> None:
+async def native(server: ServerState, call: HttpCall) -> None:
     def prepare(body: JsonObject) -> Prepared | DecideRequest:
         request = parse_decide(with_default_model(body, server.settings.default_model))
         if request.state is None:
             return request
         return _prepare_one(server, body, request, may_truncate=True)
 
-    request = await exchange.parse(prepare)
+    request = await call.parse(prepare)
     if isinstance(request, Prepared):
-        reason, outcome = "decide", await _carry_out(server, exchange, request)
+        reason, outcome = "decide", await _carry_out(server, call, request)
     else:
         reason = "unload" if request.keep_alive == 0 else "load"
-        async with exchange.while_connected():
+        async with call.while_connected():
             outcome = await serving.load_or_unload(server, request.model, request.keep_alive)
     reply = decision_json(_only_decision(outcome)) | {"done_reason": reason}
-    await exchange.reply_json(reply | _timings(exchange, outcome))
+    await call.reply_json(reply | _timings(call, outcome))
 
 
-async def system_one(server: ServerState, exchange: Exchange) -> None:
-    prepared = await exchange.parse(
+async def system_one(server: ServerState, call: HttpCall) -> None:
+    prepared = await call.parse(
         lambda body: _prepare_one(server, body, parse_system_one(body), may_truncate=False),
         takes_parts=True,
     )
-    outcome = await _carry_out(server, exchange, prepared)
-    await exchange.reply_json(system_one_json(_only_decision(outcome)))
+    outcome = await _carry_out(server, call, prepared)
+    await call.reply_json(system_one_json(_only_decision(outcome)))
 
 
-async def batch(server: ServerState, exchange: Exchange) -> None:
+async def batch(server: ServerState, call: HttpCall) -> None:
     def prepare(body: JsonObject) -> Prepared:
         request, states = parse_batch(with_default_model(body, server.settings.default_model))
         plans = Planner(server.store, request).plan_many(states)
         return serving.prepare(server, body, plans, request.keep_alive)
 
-    outcome = await _carry_out(server, exchange, await exchange.parse(prepare))
-    timings = _timings(exchange, outcome)
+    outcome = await _carry_out(server, call, await call.parse(prepare))
+    timings = _timings(call, outcome)
     # A thousand decisions take long enough to hold up other clients.
     body = await trio.to_thread.run_sync(
         _batch_body, outcome, timings, limiter=server.budget.parser
     )
-    await exchange.reply(body, "application/json")
+    await call.reply(body, "application/json")
 
 
 def _prepare_one(
@@ -74,9 +74,9 @@ def _prepare_one(
     return serving.prepare(server, body, [plan], request.keep_alive)
 
 
-async def _carry_out(server: ServerState, exchange: Exchange, prepared: Prepared) -> Outcome:
-    async with exchange.while_connected():
-        return await serving.carry_out(server, prepared, exchange.hold_only)
+async def _carry_out(server: ServerState, call: HttpCall, prepared: Prepared) -> Outcome:
+    async with call.while_connected():
+        return await serving.carry_out(server, prepared, call.hold_only)
 
 
 def _only_decision(outcome: Outcome) -> Decision:
@@ -86,11 +86,11 @@ def _only_decision(outcome: Outcome) -> Decision:
     return result
 
 
-def _timings(exchange: Exchange, outcome: Outcome) -> JsonObject:
+def _timings(call: HttpCall, outcome: Outcome) -> JsonObject:
     decisions = (result for result in outcome.results if isinstance(result, Decision))
     return {
         "created_at": timestamp(time.time()),
-        "total_duration": int((trio.current_time() - exchange.arrived) * 1e9),
+        "total_duration": int((trio.current_time() - call.arrived) * 1e9),
         "load_duration": int(outcome.load_seconds * 1e9),
         "eval_duration": sum(decision.eval_duration for decision in decisions),
     }

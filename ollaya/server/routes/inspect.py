@@ -9,8 +9,8 @@ from attrs import asdict, frozen
 from ollaya.core.questions import Questions
 from ollaya.core.requests import NamedModel
 from ollaya.models import resolve
-from ollaya.models.stored import Model
-from ollaya.server.http.call import Exchange
+from ollaya.models.stored import StoredModel
+from ollaya.server.http.call import HttpCall
 from ollaya.server.state import ServerState
 from ollaya.sources.recreate import license_text, modelfile
 from ollaya.store.manifest import Kind
@@ -26,7 +26,7 @@ class _ShowRequest(NamedModel):
     questions: Questions | None = None
 
 
-async def tags(server: ServerState, exchange: Exchange) -> None:
+async def tags(server: ServerState, call: HttpCall) -> None:
     models = await trio.to_thread.run_sync(server.store.models)
     models.sort(key=lambda model: -model.modified_at)
     listed = [
@@ -39,10 +39,10 @@ async def tags(server: ServerState, exchange: Exchange) -> None:
         }
         for model in models
     ]
-    await exchange.reply_json({"models": listed})
+    await call.reply_json({"models": listed})
 
 
-async def typesafe_models(server: ServerState, exchange: Exchange) -> None:
+async def typesafe_models(server: ServerState, call: HttpCall) -> None:
     models = await trio.to_thread.run_sync(server.store.models)
     listed = [
         {
@@ -52,14 +52,14 @@ async def typesafe_models(server: ServerState, exchange: Exchange) -> None:
         }
         for model in sorted(models, key=lambda model: str(model.name))
     ]
-    await exchange.reply_json({"models": listed})
+    await call.reply_json({"models": listed})
 
 
-async def running(server: ServerState, exchange: Exchange) -> None:
+async def running(server: ServerState, call: HttpCall) -> None:
     await server.follow_store()
     listed = []
-    for resident in sorted(server.scheduler.residents.values(), key=lambda r: str(r.model.name)):
-        model, runner, expiry = resident.model, resident.runner, resident.expires_at
+    for slot in sorted(server.scheduler.slots.values(), key=lambda slot: str(slot.model.name)):
+        model, runner, expiry = slot.model, slot.runner, slot.expires_at
         if runner:
             placement = runner.placement
             listed.append(
@@ -74,14 +74,14 @@ async def running(server: ServerState, exchange: Exchange) -> None:
                     "device": str(placement.device),
                 }
             )
-    await exchange.reply_json({"models": listed})
+    await call.reply_json({"models": listed})
 
 
-async def show(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, _ShowRequest))
+async def show(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, _ShowRequest))
     model = resolve.find(server.store, request.model)
     config = model.config
-    await exchange.reply_json(
+    await call.reply_json(
         {
             "license": license_text(server.store, model),
             "modelfile": modelfile(server.store, model),
@@ -110,7 +110,9 @@ async def show(server: ServerState, exchange: Exchange) -> None:
     )
 
 
-def _unanswerable(server: ServerState, model: Model, questions: Questions | None) -> JsonObject:
+def _unanswerable(
+    server: ServerState, model: StoredModel, questions: Questions | None
+) -> JsonObject:
     if not questions:
         return {}
     causes = {
@@ -121,11 +123,11 @@ def _unanswerable(server: ServerState, model: Model, questions: Questions | None
     return {"unanswerable": causes}
 
 
-def _identity(model: Model) -> JsonObject:
+def _identity(model: StoredModel) -> JsonObject:
     return {"name": str(model.name), "model": str(model.name)}
 
 
-def _details(model: Model) -> JsonObject:
+def _details(model: StoredModel) -> JsonObject:
     config = model.config
     return {
         "parent_model": config.parent_model,
@@ -137,12 +139,12 @@ def _details(model: Model) -> JsonObject:
     }
 
 
-def _release_date(model: Model) -> str:
+def _release_date(model: StoredModel) -> str:
     stated = model.config.release_date or ""
     return stated if re.fullmatch(r"\d{4}-\d\d-\d\d", stated) else timestamp(model.modified_at)[:10]
 
 
-def _capabilities(server: ServerState, model: Model) -> list[str]:
+def _capabilities(server: ServerState, model: StoredModel) -> list[str]:
     with suppress(ModelNotFound):
         first, *others = resolve.answering_models(server.store, model)
         return [

@@ -7,7 +7,7 @@ import trio
 from attrs import field, frozen
 
 from ollaya.core.requests import NamedModel, model_name, writable_name
-from ollaya.server.http.call import Exchange
+from ollaya.server.http.call import HttpCall
 from ollaya.server.state import ServerState
 from ollaya.settings import hub_token_headers
 from ollaya.sources import create as creating
@@ -36,60 +36,60 @@ class CopyRequest:
     destination: str = field(metadata=wire(writable_name))
 
 
-async def pull(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, PullRequest))
+async def pull(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, PullRequest))
     name = server.settings.name(request.model)
     # Looked up again, as the server's user may have logged in since it started.
-    web = Web(server.settings.with_tokens(hub_token_headers(os.environ) | exchange.headers))
+    web = Web(server.settings.with_tokens(hub_token_headers(os.environ) | call.headers))
     await _follow(
         server,
-        exchange,
+        call,
         name,
         request.stream,
         lambda progress: pulling.pull(server.store, name, progress, web),
     )
 
 
-async def create(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, CreateRequest))
+async def create(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, CreateRequest))
     await _follow(
         server,
-        exchange,
+        call,
         object(),
         request.stream,
         lambda progress: creating.create(server.store, request.base, request, progress),
     )
 
 
-async def copy(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, CopyRequest))
+async def copy(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, CopyRequest))
     source, destination = map(server.settings.name, (request.source, request.destination))
     await trio.to_thread.run_sync(server.store.copy, source, destination)
     await server.follow_store()
-    await exchange.reply()
+    await call.reply()
 
 
-async def delete(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, NamedModel))
+async def delete(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, NamedModel))
     name = server.settings.name(request.model)
     await server.scheduler.wait_for_load(name)
     await trio.to_thread.run_sync(server.store.delete, name)
     await server.follow_store()
-    await exchange.reply()
+    await call.reply()
 
 
 async def _follow(
     server: ServerState,
-    exchange: Exchange,
+    call: HttpCall,
     key: Hashable,
     stream: bool,
     work: Callable[[Progress], None],
 ) -> None:
     async def relay(line: JsonObject) -> None:
         if stream:
-            await exchange.stream_line(line)
+            await call.stream_line(line)
 
-    async with exchange.while_connected():
+    async with call.while_connected():
         await server.operations.follow(key, work, relay)
     await server.follow_store()
-    await (exchange.end_stream if stream else exchange.reply_json)({"status": "success"})
+    await (call.end_stream if stream else call.reply_json)({"status": "success"})

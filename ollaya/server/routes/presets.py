@@ -6,7 +6,7 @@ from attrs import field, frozen
 from ollaya.core.presets import Preset
 from ollaya.core.questions import to_json
 from ollaya.core.requests import preset_name
-from ollaya.server.http.call import Exchange
+from ollaya.server.http.call import HttpCall
 from ollaya.server.state import ServerState
 from ollaya.util.durations import timestamp
 from ollaya.util.jsontext import JsonObject
@@ -18,27 +18,27 @@ class NamedPreset:
     name: str = field(metadata=wire(preset_name))
 
 
-async def list_all(server: ServerState, exchange: Exchange) -> None:
+async def list_all(server: ServerState, call: HttpCall) -> None:
     presets = await trio.to_thread.run_sync(server.presets.all)
-    await exchange.reply_json({"presets": [_body(p, [q.id for q in p.questions]) for p in presets]})
+    await call.reply_json({"presets": [_body(p, [q.id for q in p.questions]) for p in presets]})
 
 
-async def show(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, NamedPreset))
+async def show(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, NamedPreset))
     preset = server.presets.get(request.name)
-    await exchange.reply_json(_body(preset, to_json(preset.questions)))
+    await call.reply_json(_body(preset, to_json(preset.questions)))
 
 
-async def create(server: ServerState, exchange: Exchange) -> None:
-    preset = await exchange.parse(lambda body: validate(body | {"modified_at": None}, Preset))
+async def create(server: ServerState, call: HttpCall) -> None:
+    preset = await call.parse(lambda body: validate(body | {"modified_at": None}, Preset))
     await trio.to_thread.run_sync(server.presets.save, preset)
-    await exchange.reply()
+    await call.reply()
 
 
-async def delete(server: ServerState, exchange: Exchange) -> None:
-    request = await exchange.parse(lambda body: validate(body, NamedPreset))
+async def delete(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, NamedPreset))
     await trio.to_thread.run_sync(server.presets.delete, request.name)
-    await exchange.reply()
+    await call.reply()
 
 
 def _body(preset: Preset, questions: object) -> JsonObject:

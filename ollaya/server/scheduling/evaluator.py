@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.server.scheduling.scheduler import Scheduler, Served
 from ollaya.util.jsontext import JsonObject
 
@@ -12,13 +12,13 @@ class Evaluator(Protocol):
     def note_request(self, body: JsonObject) -> None:
         """Be told of a valid request, before its jobs are queued."""
 
-    async def evaluate(self, model: Model, jobs: bytes, keep_alive: float | None) -> Served:
+    async def evaluate(self, model: StoredModel, jobs: bytes, keep_alive: float | None) -> Served:
         """Return the results of an encoded `Evaluate`."""
 
-    async def load(self, model: Model, keep_alive: float | None) -> float:
+    async def load(self, model: StoredModel, keep_alive: float | None) -> float:
         """Load the model, and return how many seconds were spent waiting for that."""
 
-    async def unload(self, model: Model) -> None: ...
+    async def unload(self, model: StoredModel) -> None: ...
 
 
 class RunnerEvaluator:
@@ -30,13 +30,13 @@ class RunnerEvaluator:
     def note_request(self, body: JsonObject) -> None:
         """Keep nothing, as a real model's requests are private."""
 
-    async def evaluate(self, model: Model, jobs: bytes, keep_alive: float | None) -> Served:
+    async def evaluate(self, model: StoredModel, jobs: bytes, keep_alive: float | None) -> Served:
         if not self._scheduler.is_loaded(model.digest):
             await self._before_loading()
         return await self._scheduler.run(model, jobs, keep_alive)
 
-    async def load(self, model: Model, keep_alive: float | None) -> float:
+    async def load(self, model: StoredModel, keep_alive: float | None) -> float:
         return (await self._scheduler.run(model, None, keep_alive)).load_seconds
 
-    async def unload(self, model: Model) -> None:
+    async def unload(self, model: StoredModel) -> None:
         await self._scheduler.unload(model.digest)

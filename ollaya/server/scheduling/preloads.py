@@ -7,7 +7,7 @@ import trio
 
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.server.scheduling.scheduler import Scheduler
 from ollaya.util.errors import OllayaError
 
@@ -18,7 +18,7 @@ class Preloads:
     def __init__(self, store: ModelStore, scheduler: Scheduler, nursery: trio.Nursery) -> None:
         self._store, self._scheduler, self._nursery = store, scheduler, nursery
         # What each name stood for when the store was last read.
-        self._models: dict[str, list[Model]] = {}
+        self._models: dict[str, list[StoredModel]] = {}
         self._failures: dict[str, str] = {}
         # Digests that a task of ours waits for.
         self._loading: set[str] = set()
@@ -58,12 +58,12 @@ class Preloads:
                 unready[name] = self._failures.get(name, "loading")
         return unready
 
-    def _start(self, name: str, model: Model) -> None:
+    def _start(self, name: str, model: StoredModel) -> None:
         if model.digest not in self._loading:
             self._loading.add(model.digest)
             self._nursery.start_soon(self._load, name, model)
 
-    async def _load(self, name: str, model: Model) -> None:
+    async def _load(self, name: str, model: StoredModel) -> None:
         try:
             await self._scheduler.run(model, None, None)
         except Exception as error:

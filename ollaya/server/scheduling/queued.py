@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 from attrs import evolve, frozen
 
-from ollaya.core.jobs import Evaluation
+from ollaya.core.jobs import RawResult
 from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.pipeline.advancing import advance
 from ollaya.pipeline.plan import Decided, Plan, by_model
 from ollaya.runner.messages import Evaluate, decode_jobs, encode
@@ -15,7 +15,7 @@ from ollaya.util.errors import OllayaError
 
 
 @frozen
-class Parked:
+class QueuedPlans:
     """Plans that differ only in their states."""
 
     # By the state's index in its request. Their jobs are empty.
@@ -36,7 +36,7 @@ class Parked:
         )
 
     @property
-    def model(self) -> Model:
+    def model(self) -> StoredModel:
         return next(iter(self.outlines.values())).model
 
     @property
@@ -44,7 +44,7 @@ class Parked:
         return len(self.jobs) + len(self.bare_job)
 
     def advanced(
-        self, store: ModelStore, results: Sequence[Evaluation | OllayaError]
+        self, store: ModelStore, results: Sequence[RawResult | OllayaError]
     ) -> dict[int, Decided | Plan | OllayaError]:
         """Return what comes of each plan, given its result."""
         (bare,) = decode_jobs(self.bare_job)
@@ -65,15 +65,15 @@ class Round(NamedTuple):
     """A request between two steps: the states that are done, and those that wait."""
 
     done: dict[int, Decided | OllayaError]
-    waiting: list[Parked]
+    waiting: list[QueuedPlans]
 
     @classmethod
     def of(cls, latest: Mapping[int, Decided | Plan | OllayaError]) -> Self:
-        waiting: list[Parked] = []
+        waiting: list[QueuedPlans] = []
         for plans in by_model(latest):
             by_questions: dict[tuple[str, ...], dict[int, Plan]] = {}
             for index, plan in plans.items():
                 ids = tuple(question.id for question in plan.job.questions)
                 by_questions.setdefault(ids, {})[index] = plan
-            waiting += map(Parked.of, by_questions.values())
+            waiting += map(QueuedPlans.of, by_questions.values())
         return cls({i: each for i, each in latest.items() if not isinstance(each, Plan)}, waiting)

@@ -16,9 +16,9 @@ import trio
 from attrs import Factory, define
 
 from ollaya.backends.memory import out_of_memory
-from ollaya.core.jobs import Evaluation
+from ollaya.core.jobs import RawResult
 from ollaya.core.names import ModelName
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.runner.process import Runner
 from ollaya.server.scheduling.eviction import Evict, Load, Occupant, Phase, Refuse, Wait, find_room
 from ollaya.settings import Settings
@@ -31,7 +31,7 @@ log = logging.getLogger("ollaya")
 
 class Served(NamedTuple):
     # One for each state.
-    results: Sequence[Evaluation | OllayaError]
+    results: Sequence[RawResult | OllayaError]
     load_seconds: float = 0.0
 
 
@@ -51,8 +51,8 @@ class _Ticket:
         self.done.set()
 
 
-class Resident:
-    def __init__(self, model: Model) -> None:
+class ModelSlot:
+    def __init__(self, model: StoredModel) -> None:
         self.model = model
         self.phase = Phase.WAITING
         self.keep_alive = 0.0
@@ -97,13 +97,13 @@ class Scheduler:
         self,
         settings: Settings,
         nursery: trio.Nursery,
-        open_runner: Callable[[Model], AbstractAsyncContextManager[Runner]],
-        memory_needed: Callable[[Model], int] = lambda _: 0,
-        on_load: Callable[[Model, float], None] = lambda *_: None,
+        open_runner: Callable[[StoredModel], AbstractAsyncContextManager[Runner]],
+        memory_needed: Callable[[StoredModel], int] = lambda _: 0,
+        on_load: Callable[[StoredModel, float], None] = lambda *_: None,
     ) -> None:
         self._settings, self._nursery = settings, nursery
         self._open_runner, self._memory_needed, self._on_load = open_runner, memory_needed, on_load
-        self.residents: dict[str, Resident] = {}
+        self.slots: dict[str, ModelSlot] = {}
         self.in_flight = 0
         # Digests that a request without a `keep_alive` of its own keeps loaded for good.
         self.preloaded: set[str] = set()
@@ -111,31 +111,31 @@ class Scheduler:
         self._changed = trio.Event()
 
     def is_loaded(self, digest: str) -> bool:
-        return digest in self.residents and self.residents[digest].runner is not None
+        return digest in self.slots and self.slots[digest].runner is not None
 
-    async def run(self, model: Model, job: bytes | None, keep_alive: float | None) -> Served:
+    async def run(self, model: StoredModel, job: bytes | None, keep_alive: float | None) -> Served:
         """If this is cancelled its job is dropped, but a load that it started goes on."""
         if self.in_flight >= self._settings.max_queue:
             raise QueueFull(
                 f"{self.in_flight} requests are in flight, which is OLLAYA_MAX_QUEUE; try again"
             )
-        resident = self.residents.get(model.digest)
-        if not resident:
-            resident = self.residents[model.digest] = Resident(model)
-            self._nursery.start_soon(self._own, resident)
+        slot = self.slots.get(model.digest)
+        if not slot:
+            slot = self.slots[model.digest] = ModelSlot(model)
+            self._nursery.start_soon(self._own, slot)
         if keep_alive is None:
             keep_alive = FOREVER if model.digest in self.preloaded else self._settings.keep_alive
-        resident.model, resident.keep_alive = model, keep_alive
+        slot.model, slot.keep_alive = model, keep_alive
         ticket = _Ticket(job, trio.current_time())
         self.in_flight += 1
         try:
             with ticket.patience:
-                await resident.inbox.send(ticket)
+                await slot.inbox.send(ticket)
                 await ticket.done.wait()
         finally:
             self.in_flight -= 1
             ticket.wanted.cancel()
-            if resident.phase is Phase.WAITING:
+            if slot.phase is Phase.WAITING:
                 self._announce()
         if isinstance(ticket.outcome, Exception):
             raise ticket.outcome
@@ -148,99 +148,99 @@ class Scheduler:
 
     async def unload(self, digest: str) -> None:
         """An idle model is gone when this returns. A busy one goes once its requests end."""
-        if resident := self.residents.get(digest):
-            resident.keep_alive = 0
-            resident.idle.cancel()
-            while resident.next_phase is Phase.LEAVING and not resident.queued:
+        if slot := self.slots.get(digest):
+            slot.keep_alive = 0
+            slot.idle.cancel()
+            while slot.next_phase is Phase.LEAVING and not slot.queued:
                 await self._changed.wait()
 
     async def wait_for_load(self, name: ModelName) -> None:
         """Until no accepted request still needs that model's files opened."""
 
-        def will_load(resident: Resident) -> bool:
-            return not resident.runner or resident.queued > resident.allowance
+        def will_load(slot: ModelSlot) -> bool:
+            return not slot.runner or slot.queued > slot.allowance
 
-        while any(r.model.name == name and will_load(r) for r in self.residents.values()):
+        while any(slot.model.name == name and will_load(slot) for slot in self.slots.values()):
             await self._changed.wait()
 
-    async def _own(self, resident: Resident) -> None:
-        while resident.queued:
+    async def _own(self, slot: ModelSlot) -> None:
+        while slot.queued:
             try:
-                await self._load_and_serve(resident)
+                await self._load_and_serve(slot)
             except Exception as error:
                 if not isinstance(error, OllayaError):
                     log.error(
                         "the task of %s hit a bug:\n%s",
-                        resident.model.name,
+                        slot.model.name,
                         traceback_without_text(error),
                     )
-                while resident.queued:
-                    resident.tickets.receive_nowait().finish(error)
-            self._enter(resident, Phase.WAITING)
-        del self.residents[resident.model.digest]
+                while slot.queued:
+                    slot.tickets.receive_nowait().finish(error)
+            self._enter(slot, Phase.WAITING)
+        del self.slots[slot.model.digest]
         self._announce()
 
-    async def _load_and_serve(self, resident: Resident) -> None:
+    async def _load_and_serve(self, slot: ModelSlot) -> None:
         async with AsyncExitStack() as stack:
             async with self._one_load:
-                if not await self._make_room(resident):
+                if not await self._make_room(slot):
                     return
-                self._enter(resident, Phase.LOADING)
+                self._enter(slot, Phase.LOADING)
                 started = trio.current_time()
-                runner = await stack.enter_async_context(self._open_runner(resident.model))
-            loaded = resident.last_used = trio.current_time()
-            self._on_load(resident.model, loaded - started)
-            resident.runner = runner
-            self._enter(resident, Phase.BUSY)
+                runner = await stack.enter_async_context(self._open_runner(slot.model))
+            loaded = slot.last_used = trio.current_time()
+            self._on_load(slot.model, loaded - started)
+            slot.runner = runner
+            self._enter(slot, Phase.BUSY)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._notice_exit, resident, runner)
+                nursery.start_soon(self._notice_exit, slot, runner)
                 try:
-                    while runner.is_alive and await self._serve_next(resident, started, loaded):
+                    while runner.is_alive and await self._serve_next(slot, started, loaded):
                         pass
                 finally:
-                    resident.runner, resident.allowance = None, math.inf
-                    self._enter(resident, Phase.LEAVING)
+                    slot.runner, slot.allowance = None, math.inf
+                    self._enter(slot, Phase.LEAVING)
                     nursery.cancel_scope.cancel()
-        log.info("unloaded %s", resident.model.name)
+        log.info("unloaded %s", slot.model.name)
 
-    async def _serve_next(self, resident: Resident, load_started: float, load_ended: float) -> bool:
+    async def _serve_next(self, slot: ModelSlot, load_started: float, load_ended: float) -> bool:
         """False when it is time to leave. A ticket lives no longer than this call."""
-        if not (ticket := await self._next_ticket(resident)):
+        if not (ticket := await self._next_ticket(slot)):
             return False
-        assert resident.runner
-        self._enter(resident, Phase.BUSY if resident.allowance == math.inf else Phase.DRAINING)
-        resident.allowance -= 1
+        assert slot.runner
+        self._enter(slot, Phase.BUSY if slot.allowance == math.inf else Phase.DRAINING)
+        slot.allowance -= 1
         ticket.patience.deadline = trio.current_time() + self._settings.decide_timeout
         try:
-            results: Sequence[Evaluation | OllayaError] = []
+            results: Sequence[RawResult | OllayaError] = []
             if ticket.job:
-                results = await resident.runner.evaluate(ticket.job, ticket.wanted)
+                results = await slot.runner.evaluate(ticket.job, ticket.wanted)
         except Exception as error:
             ticket.finish(error)
         else:
             waited = max(0.0, load_ended - max(load_started, ticket.submitted))
             ticket.finish(Served(results, waited))
-        resident.last_used = trio.current_time()
+        slot.last_used = trio.current_time()
         return True
 
-    async def _next_ticket(self, resident: Resident) -> _Ticket | None:
+    async def _next_ticket(self, slot: ModelSlot) -> _Ticket | None:
         """Only the wait is under the deadline, so a model with work in hand never expires."""
-        assert resident.runner
-        if not resident.queued and resident.keep_alive and resident.allowance == math.inf:
-            with trio.move_on_after(resident.keep_alive) as resident.idle:
-                self._enter(resident, Phase.IDLE)
-                return await resident.tickets.receive()
-        if resident.allowance > 0 and resident.runner.is_alive:
+        assert slot.runner
+        if not slot.queued and slot.keep_alive and slot.allowance == math.inf:
+            with trio.move_on_after(slot.keep_alive) as slot.idle:
+                self._enter(slot, Phase.IDLE)
+                return await slot.tickets.receive()
+        if slot.allowance > 0 and slot.runner.is_alive:
             with suppress(trio.WouldBlock):
-                return resident.tickets.receive_nowait()
+                return slot.tickets.receive_nowait()
         return None
 
-    async def _notice_exit(self, resident: Resident, runner: Runner) -> None:
+    async def _notice_exit(self, slot: ModelSlot, runner: Runner) -> None:
         await runner.wait_for_exit()
-        log.warning("the process of %s ended", resident.model.name)
-        resident.idle.cancel()
+        log.warning("the process of %s ended", slot.model.name)
+        slot.idle.cancel()
 
-    async def _make_room(self, newcomer: Resident) -> bool:
+    async def _make_room(self, newcomer: ModelSlot) -> bool:
         """False if all its clients leave first."""
         needed = await trio.to_thread.run_sync(self._memory_needed, newcomer.model)
         try:
@@ -254,7 +254,7 @@ class Scheduler:
                         raise out_of_memory(newcomer.model, needed, most_available)
                     case Evict(digest):
                         self._stop_draining(unless=digest)
-                        self.residents[digest].give_way()
+                        self.slots[digest].give_way()
                     case Wait():
                         pass
                 await changed.wait()
@@ -264,33 +264,34 @@ class Scheduler:
 
     async def _survey(self) -> tuple[list[Occupant], int]:
         """The models that have a process, and the memory that is free beside them."""
-        loaded = [resident for resident in self.residents.values() if resident.phase.has_process]
+        loaded = [slot for slot in self.slots.values() if slot.phase.has_process]
         usage = {
-            r: await r.runner.memory() if r.runner else machine.ProcessMemory() for r in loaded
+            slot: await slot.runner.memory() if slot.runner else machine.ProcessMemory()
+            for slot in loaded
         }
         # The kernel calls mapped weights available, but taking them would stall their model.
-        mapped = sum(use.mapped for resident, use in usage.items() if resident.phase.has_process)
+        mapped = sum(use.mapped for slot, use in usage.items() if slot.phase.has_process)
         occupants = [
             Occupant(
-                digest=resident.model.digest,
-                phase=resident.next_phase,
-                is_preloaded=resident.model.digest in self.preloaded,
-                last_used=resident.last_used,
+                digest=slot.model.digest,
+                phase=slot.next_phase,
+                is_preloaded=slot.model.digest in self.preloaded,
+                last_used=slot.last_used,
                 memory=use.resident,
             )
-            for resident, use in usage.items()
-            if resident.phase.has_process
+            for slot, use in usage.items()
+            if slot.phase.has_process
         ]
         return occupants, max(0, machine.available_memory() - mapped)
 
     def _stop_draining(self, unless: str | None = None) -> None:
-        for digest, resident in self.residents.items():
+        for digest, slot in self.slots.items():
             if digest != unless:
-                resident.allowance = math.inf
+                slot.allowance = math.inf
 
-    def _enter(self, resident: Resident, phase: Phase) -> None:
-        if resident.phase is not phase:
-            resident.phase = phase
+    def _enter(self, slot: ModelSlot, phase: Phase) -> None:
+        if slot.phase is not phase:
+            slot.phase = phase
             self._announce()
 
     def _announce(self) -> None:

@@ -9,7 +9,7 @@ from ollaya.core.names import ModelName
 from ollaya.core.questions import to_json
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.server.scripted.script import SCRIPTED, Double, Script
 from ollaya.settings import Settings
 from ollaya.store.manifest import Kind
@@ -20,7 +20,7 @@ from ollaya.util.errors import (
 
 
 @frozen(slots=False)
-class ScriptedModel(Model):
+class ScriptedModel(StoredModel):
     """A model that has no networks, and takes whatever a real one might."""
 
     @cached_property
@@ -39,7 +39,7 @@ class StoreWithScripted(ModelStore):
         super().__init__(settings)
         self._script, self._started = script, time.time()
 
-    def model(self, name: ModelName) -> Model:
+    def model(self, name: ModelName) -> StoredModel:
         if not (double := self._doubles.get(name)):
             return super().model(name)
         config = {

@@ -7,10 +7,10 @@ from typing import Any
 
 from attrs import Factory, define, evolve, field
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question, Questions, as_text
 from ollaya.core.requests import writable_name
-from ollaya.models.stored import Model
+from ollaya.models.stored import StoredModel
 from ollaya.runner.messages import decode_jobs
 from ollaya.server.scheduling.scheduler import Served
 from ollaya.util import jsontext
@@ -90,8 +90,8 @@ class Script:
     def note_request(self, body: JsonObject) -> None:
         self.requests.append(body)
 
-    async def evaluate(self, model: Model, jobs: bytes, keep_alive: float | None) -> Served:
-        results: list[Evaluation | OllayaError] = []
+    async def evaluate(self, model: StoredModel, jobs: bytes, keep_alive: float | None) -> Served:
+        results: list[RawResult | OllayaError] = []
         for job in decode_jobs(jobs):
             try:
                 results.append(self._answer(job))
@@ -100,13 +100,13 @@ class Script:
                 results.append(error)
         return Served(results)
 
-    async def load(self, model: Model, keep_alive: float | None) -> float:
+    async def load(self, model: StoredModel, keep_alive: float | None) -> float:
         return 0.0
 
-    async def unload(self, model: Model) -> None:
+    async def unload(self, model: StoredModel) -> None:
         """Do nothing, as nothing is loaded."""
 
-    def _answer(self, job: Job) -> Evaluation:
+    def _answer(self, job: Job) -> RawResult:
         """The latest rule that applies wins, question by question."""
         state = as_text(job.state)
         stated: dict[str, Any] = {}
@@ -133,8 +133,8 @@ class Script:
                 )
             )
         shares = (_probabilities(question, stated[question.id]) for question in job.questions)
-        return Evaluation(
-            [Reading([math.log(p) if p else _IMPOSSIBLE for p in row]) for row in shares]
+        return RawResult(
+            [Logits([math.log(p) if p else _IMPOSSIBLE for p in row]) for row in shares]
         )
 
 

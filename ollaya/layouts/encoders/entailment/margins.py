@@ -73,7 +73,7 @@ class Judge:
         }
         self._keep({keys[text]: lean for text, lean in found.items()})
         missing = [row for lean in found.values() if isinstance(lean, list) for row in lean]
-        by_row = (yield Pass(MAIN, missing, is_kept=True)).by_row if missing else {}
+        by_row = (yield Pass(MAIN, missing, is_cached=True)).by_row if missing else {}
         leans = {}
         for text, lean in found.items():
             if isinstance(lean, list):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import astuple, frozen
 
-from ollaya.core.jobs import Job, Reading
+from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question, as_text, labelled
 from ollaya.layouts.base import (
     Encoding,
@@ -141,14 +141,14 @@ class NliPairs(SmallReader, OnePass):
         )
         return Encoding(len(state), rows)
 
-    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Reading:
+    def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
         classes = self.classes
         pairs = [(s[classes.not_entailment], s[classes.entailment]) for (s,) in outputs]
         if question.type == "noul" and len(pairs) == 1:
             ((against, entailment),) = pairs
             logits = [against, entailment + self.statement_bias]
-            return Reading(logits if _judged_options(question) == ["true"] else logits[::-1])
-        return Reading([entailment - against * self.uses_margin for against, entailment in pairs])
+            return Logits(logits if _judged_options(question) == ["true"] else logits[::-1])
+        return Logits([entailment - against * self.uses_margin for against, entailment in pairs])
 
     def _row(self, question: Question, state: StateTokens, hypothesis: list[int]) -> Row:
         frame = self.pair or self.special_tokens.pair_frame

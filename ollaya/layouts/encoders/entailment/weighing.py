@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from attrs import field, frozen
 
-from ollaya.core.jobs import Evaluation, Job, Reading
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question, as_text
 from ollaya.layouts.base import MAIN, Padding, SmallReader, Tokenizers, Window
@@ -69,7 +69,7 @@ class Entailment(SmallReader):
     def reads_well(self) -> int:
         return min(_READ_WELL, self.max_len // 2)
 
-    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[Evaluation]:
+    def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         return self.weigh((yield from self.find(job, tokenizers)))
 
     def find(self, job: Job, tokenizers: Tokenizers, cases: Sequence[Case] = ()) -> Steps[Findings]:
@@ -82,9 +82,9 @@ class Entailment(SmallReader):
         judgements = yield from self._judge.judge(state, asked, tokenizer)
         return Findings(cases, [case.evidence(judgements, text) for case in cases], len(state))
 
-    def weigh(self, findings: Findings) -> Evaluation:
-        readings = []
+    def weigh(self, findings: Findings) -> RawResult:
+        question_logits = []
         for case, by_option in zip(findings.cases, findings.evidence, strict=True):
             weights: Mapping[str, float] = self.weights.get(case.kind, {})
-            readings.append(Reading([weighed(evidence, weights) for evidence in by_option]))
-        return Evaluation(readings, state_tokens=findings.state_tokens)
+            question_logits.append(Logits([weighed(evidence, weights) for evidence in by_option]))
+        return RawResult(question_logits, state_tokens=findings.state_tokens)

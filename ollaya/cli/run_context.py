@@ -4,8 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 from ollaya.cli.answers import print_answers
-from ollaya.cli.asking import asked_questions, parse_state, read_questions
 from ollaya.cli.connection import connect, show_or_pull
+from ollaya.cli.inputs import asked_questions, parse_state, read_questions
 from ollaya.cli.output import note, print_json
 from ollaya.client import Reply
 from ollaya.core.results import SET_ASIDE, Decision, Unanswerable
@@ -15,7 +15,7 @@ from ollaya.util.errors import InvalidInput, OllayaError
 from ollaya.util.jsontext import JsonObject
 
 
-class Asker:
+class RunContext:
     def __init__(self, arguments: Namespace) -> None:
         self.client, self._arguments = connect(), arguments
         self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
