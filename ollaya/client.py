@@ -34,16 +34,20 @@ class Reply(NamedTuple):
 
 
 class BatchReply(NamedTuple):
+    """What `/api/decide/batch` gives."""
+
     results: list[Decision | OllayaError]
     # Of each model that answered, by name.
     digests: dict[str, str]
 
 
 class Client:
+    """A connection to one server. Each call blocks, and raises the server's errors."""
+
     def __init__(
         self, address: Address, key: str = "", on_start: Callable[[str], None] | None = None
     ) -> None:
-        """With `on_start`, a local server that is not running is started, and that is told so."""
+        """With `on_start`, start a local server if none runs, and tell `on_start` so."""
         self.address = address.reachable
         is_local = self.address.is_loopback and self.address.scheme == "http" and self.address.port
         self._on_start = on_start if is_local else None
@@ -98,7 +102,7 @@ class Client:
         raise NoServer("the server stopped before it finished; run the command again")
 
     def hang_up(self) -> None:
-        """From another thread: ends the request that is running, and refuses any more."""
+        """End the running request and refuse any more. Call it from another thread."""
         self._has_hung_up = True
         if self._socket:
             with suppress(OSError):
@@ -143,11 +147,11 @@ class Client:
             connection.close()
 
     def _hub_tokens(self) -> dict[str, str]:
-        """A server that is running cannot see what was set since. No other machine gets them."""
+        """Return the hub tokens as headers, for a local server only."""
         return hub_token_headers(os.environ) if self.address.is_loopback else {}
 
     def _identify(self, connection: http.client.HTTPConnection) -> None:
-        """Another program on the port may answer anything, or nothing. It is sent no state."""
+        """Raise unless the server is Ollaya, before another program on the port is sent a state."""
         try:
             connection.request("GET", f"{self.address.path}/api/version", None, self._headers)
             response = connection.getresponse()

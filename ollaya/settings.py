@@ -25,11 +25,13 @@ _FOR_THE_HUB, _FOR_ANY = "x-hf-token", "x-ollaya-hf-token"
 
 
 def home_folder() -> Path:
-    """Where the default store, the background server's log and its process id live."""
+    """Return where the default store, the background server's log and its process id live."""
     return user_path("~/.ollaya")
 
 
 class Address(NamedTuple):
+    """A host and port, with the scheme and any path before the routes."""
+
     host: str = "127.0.0.1"
     port: int = DEFAULT_PORT
     scheme: str = "http"
@@ -82,7 +84,7 @@ def _chosen_token(headers: Mapping[str, str], *, is_mirror: bool) -> str | None:
 
 
 def _logged_in(environment: Mapping[str, str]) -> str:
-    """What `hf auth login` saved."""
+    """Return what `hf auth login` saved."""
     cache = environment.get("XDG_CACHE_HOME") or f"{environment.get('HOME', '~')}/.cache"
     home = environment.get("HF_HOME") or f"{cache}/huggingface"
     with suppress(OSError, ValueError):
@@ -93,6 +95,8 @@ def _logged_in(environment: Mapping[str, str]) -> str:
 
 @frozen(kw_only=True)
 class Settings:
+    """What the environment's variables say."""
+
     address: Address = Factory(Address)
     models: Path = Factory(lambda: home_folder() / "models")
     cache: Path | None = None

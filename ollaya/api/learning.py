@@ -46,6 +46,8 @@ class Figures:
 
 @frozen(kw_only=True)
 class Report:
+    """What `teach` or `evaluate` found."""
+
     model: str
     rows: int
     questions: dict[str, Figures]

@@ -42,6 +42,8 @@ class Picture(Protocol):
 
 
 class DecideOptions(TypedDict, total=False):
+    """The keyword arguments that `decide`, `decide_async` and `decide_many` share."""
+
     preset: str | None
     # Each is a JPEG's, PNG's or WebP's bytes, its path, base64 text, or a Pillow image.
     images: Sequence[bytes | os.PathLike[str] | str | Picture]
@@ -54,12 +56,12 @@ class DecideOptions(TypedDict, total=False):
 
 
 class Answerer(Protocol):
-    """What is behind a `Model`."""
+    """What answers for a `Model`: a model in this process, or the test double."""
 
     def prepare(
         self, body: JsonObject, progress: Progress
     ) -> Callable[[Sequence[object]], list[Result]]:
-        """Checks a request that has no state, and gives what answers it for some states."""
+        """Check a request without a state, and return a function that answers it for states."""
 
     def close(self) -> None: ...
 
@@ -102,7 +104,10 @@ class Model:
         questions: Questions | None = None,
         **options: Unpack[DecideOptions],
     ) -> Decision:
-        """`decide` for asyncio and trio. Cancelling it stops the work at the next chunk of rows."""
+        """Like `decide`, for asyncio and trio.
+
+        Cancelling it stops the work at the next chunk of rows.
+        """
         import asyncio
 
         progress = Progress()
@@ -144,7 +149,7 @@ class Model:
         return_errors: bool = False,
         **options: Unpack[DecideOptions],
     ) -> Iterator[Result]:
-        """Each state's decision, in order. States are read and answered a batch at a time.
+        """Yield each state's decision, in order. States are read and answered a batch at a time.
 
         A state that cannot be answered raises when its turn comes. With `return_errors`, its
         `OllayaError` is yielded instead.
@@ -228,7 +233,7 @@ def pull(
 
 
 def open_store(name: str, models: Folder | None, **overrides: object) -> ModelStore:
-    """Also checks the model's name."""
+    """Check the model's name, and return the store that the settings and overrides name."""
     overrides["OLLAYA_MODELS"] = models and os.fspath(models)
     validate({"model": name}, NamedModel)
     given = {variable: str(value) for variable, value in overrides.items() if value is not None}
@@ -236,7 +241,7 @@ def open_store(name: str, models: Folder | None, **overrides: object) -> ModelSt
 
 
 def as_json(body: object) -> JsonObject:
-    """Through JSON and back, so that the request is exactly what a server would have seen."""
+    """Return the body as a server would have seen it, by a trip through JSON and back."""
     try:
         return dict(jsontext.parse(json.dumps(plain(body)), mend=jsontext.with_whole_state))
     except (TypeError, ValueError, RecursionError) as error:
@@ -246,13 +251,15 @@ def as_json(body: object) -> JsonObject:
 def _refuse_open_questions(plans: Sequence[Plan | OllayaError]) -> None:
     """Raise for a noul that has no yes or no: it is a mistake in the program, not in a state."""
     for plan in plans:
-        for key, cause in plan.unanswerable.items() if isinstance(plan, Plan) else ():
+        if not isinstance(plan, Plan):
+            continue
+        for key, cause in plan.unanswerable.items():
             if cause is Unanswerable.OPEN_QUESTION:
                 raise InvalidInput(f"the question {key} cannot be answered: {cause.value}")
 
 
 def _abstains_as_empty(state: object, decision: Decision) -> bool:
-    """The test double answers even an empty state as it was scripted to."""
+    """Whether the state is empty and the model abstained. The test double answers even then."""
     return is_empty(state) and any(a.abstain == "unanswerable" for a in decision.answers.values())
 
 

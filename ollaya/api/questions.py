@@ -13,7 +13,10 @@ Content = str | Mapping[str, Any] | list[Any]
 
 @frozen
 class Choice:
-    """`criteria` are labels, an Enum, or a mapping from labels or members to descriptions."""
+    """A question with one right option among several.
+
+    `criteria` are labels, an Enum, or a mapping from labels or members to descriptions.
+    """
 
     instructions: Content
     criteria: Mapping[Any, Content | None] | Iterable[str | Enum]
@@ -27,7 +30,10 @@ class Choice:
 
 @frozen
 class Score:
-    """`criteria` describe the levels, lowest first. An Enum's members will do."""
+    """A question that is answered on an ordered scale.
+
+    `criteria` describe the levels, lowest first. An Enum's members will do.
+    """
 
     instructions: Content
     criteria: Iterable[Content | Enum]

@@ -28,7 +28,10 @@ def require(device: Device) -> None:
 
 
 def used_bytes(gpu: Device) -> int:
-    """The whole GPU's memory in use. Loads take turns, so a rise across one is that model's."""
+    """Return the whole GPU's memory in use.
+
+    Loads take turns, so a rise across one is that model's.
+    """
     if gpu.kind is not DeviceKind.CUDA or gpu.index >= device_count():
         return 0
     driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()

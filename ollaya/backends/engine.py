@@ -14,6 +14,8 @@ CancelCheck = Callable[[], None]
 
 
 class Engine(Protocol):
+    """One loaded network, which turns rows into outputs."""
+
     @property
     def tokenizer(self) -> Tokenizer | None: ...
 
@@ -43,7 +45,7 @@ class WholeRows:
 def chunks(
     rows: Sequence[Row], most_tokens: int, extra_tokens: int = 0, most_pairs: float = math.inf
 ) -> Iterator[list[Row]]:
-    """Rows of like length, at most `most_tokens` when padded. A longer row runs alone.
+    """Yield rows of like length, at most `most_tokens` when padded. A longer row runs alone.
 
     `most_pairs` bounds the attention scores, which grow with the square of the length.
     """

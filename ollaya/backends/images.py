@@ -31,7 +31,7 @@ def pixels(
     resample: str = "bicubic",
     check: CancelCheck = lambda: None,
 ) -> Pixels:
-    """[height, width, 3], stretched to `size`, which is a width and a height.
+    """Return the image as [height, width, 3], stretched to `size`, which is a width and a height.
 
     Alpha is dropped, not blended, and 16 bits keep their high byte.
     """
@@ -51,7 +51,7 @@ def pixels(
 
 
 def size_within(image: ImageFile, side: int) -> tuple[int, int]:
-    """Its upright size, shrunk in proportion until neither side is longer than `side`."""
+    """Return its upright size, shrunk in proportion until neither side is longer than `side`."""
     width, height = image.upright_size
     scale = min(1, side / max(width, height))
     return max(1, round(width * scale)), max(1, round(height * scale))
@@ -75,7 +75,7 @@ def _png_pixels(image: ImageFile, check: CancelCheck) -> Pixels:
 
 
 def _check_inflated_size(image: ImageFile, bits_per_pixel: int) -> None:
-    """pypng inflates whatever it is given, so the stream is measured first."""
+    """Raise if the data inflates to more than the image holds. pypng would not stop."""
     width, height = image.size
     # Interlacing has under two lines a row, each with a filter byte and a rounded-up end.
     allowed = height * ((width * bits_per_pixel + 7) // 8) + 2 * (2 * height + 7)

@@ -31,6 +31,8 @@ _GROUP_CHARACTERS = 8_000_000
 
 
 class LoadedModel:
+    """A model with an open engine for each network. With `auto`, it falls back to the CPU."""
+
     def __init__(self, store: ModelStore, model: StoredModel, graph_folder: GraphFolder) -> None:
         check_runnable(store, model)
         for layer in model.manifest.layers:
@@ -86,7 +88,10 @@ class LoadedModel:
 
 
 def _groups(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
-    """The first job runs alone, so that the others find the options' embeddings kept."""
+    """Yield the jobs in groups of bounded size.
+
+    The first runs alone, so that the others find the options' embeddings cached.
+    """
     yield jobs[:1]
     start, size, asked, options, words = 1, 0, None, 0, 0
     for index, job in enumerate(jobs[1:], 1):

@@ -15,7 +15,10 @@ class Unexpected(Exception):
 
 
 def read_expectations(flags: Sequence[str], questions: JsonObject) -> list[tuple[str, str]]:
-    """One that no answer could meet is a mistake, which must not pass for a verdict."""
+    """Return each `--expect` as a question's id and an answer.
+
+    Raise for one that no answer could meet, as that mistake must not pass for a verdict.
+    """
     found = []
     for flag in flags:
         key = max((key for key in questions if flag.startswith(f"{key}=")), key=len, default=None)
@@ -51,7 +54,7 @@ def _answers_by_word(question: object) -> dict[str, str]:
         return {}
     if kind == "choice":
         return {str(label): str(label) for label in criteria}
-    # A level goes by its text or by its place. Where a text is a number, the text wins.
+    # A level goes by its text or by its index. Where a text is a number, the text wins.
     indexes = {str(index): str(index) for index in range(len(criteria))}
     return indexes | {str(text): index for index, text in zip(indexes, criteria, strict=True)}
 

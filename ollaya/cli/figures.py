@@ -71,7 +71,8 @@ def doubtful_labels(questions: JsonObject) -> list[Rows]:
         rows = [[d["row"], d["label"], f"{d['answer']} {d['probability']:.2f}"] for d in found]
         if more := len(rows[_DOUBTFUL_ROWS:]):
             rows[_DOUBTFUL_ROWS:] = [[f"and {more} more, in --report", "", ""]]
-        tables += [[[f"{key} looks wrong in", "label", "rather"], *rows]] if rows else []
+        if rows:
+            tables.append([[f"{key} looks wrong in", "label", "rather"], *rows])
     return tables
 
 

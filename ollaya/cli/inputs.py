@@ -13,7 +13,7 @@ _QUESTION_FIELDS = ("type", "instructions", "criteria")
 
 
 def read_questions(given: str) -> Any:
-    """Inline JSON, `@file`, `@-` for standard input, or a path."""
+    """Return the questions from inline JSON, `@file`, `@-` for standard input, or a path."""
     if given.lstrip().startswith("{"):
         source, text = "--questions", given
     elif given == "@-":
@@ -64,7 +64,7 @@ def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
 
 
 def parse_state(text: str, *, must_be_json: bool = False) -> Any:
-    """An object or an array is recognised. Text that only looks like one stays text."""
+    """Return a typed state: a JSON object or array if it is a valid one, and else the text."""
     if text != jsontext.whole_characters(text):
         # Python hands over an argument's bad bytes as halves of surrogate pairs.
         raise InvalidInput("the state is not UTF-8 text; check the terminal's encoding")

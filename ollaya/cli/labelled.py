@@ -66,7 +66,7 @@ def find(store: ModelStore, name: str) -> StoredModel:
 
 
 def read(store: ModelStore, arguments: Namespace, model: StoredModel | None) -> Dataset:
-    """The model's questions serve where the flags give none."""
+    """Read the labelled files. The model's questions serve where the flags give none."""
     questions = arguments.questions and read_questions(arguments.questions)
     selection = Selection.of(
         store, arguments.column, arguments.label, questions, arguments.preset, model
@@ -76,7 +76,7 @@ def read(store: ModelStore, arguments: Namespace, model: StoredModel | None) -> 
 
 
 def check_output(path: Path | None, data: Sequence[Path]) -> None:
-    """Before the rows are run, which may take an hour."""
+    """Raise if the file could not be written, before the rows are run, which may take an hour."""
     if path and (
         path.is_dir()
         or path.resolve() in [each.resolve() for each in data]
@@ -103,7 +103,8 @@ def show(arguments: Namespace, result: JsonObject, tables: Sequence[figures.Rows
         print_json(result)
         return
     for index, table in enumerate(tables):
-        print(end="\n" * bool(index))
+        if index > 0:
+            print()
         print_table(table)
 
 

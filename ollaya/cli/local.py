@@ -12,7 +12,7 @@ from ollaya.util.validation import validate
 
 
 def local_store(*model_names: str | None) -> ModelStore:
-    """Also checks the names that the command was given."""
+    """Check the names that the command was given, and return this machine's store."""
     for name in model_names:
         if name is not None:
             validate({"model": name}, NamedModel)
@@ -20,9 +20,11 @@ def local_store(*model_names: str | None) -> ModelStore:
 
 
 def check_server_has(store: ModelStore, *names: str) -> None:
-    """For models that were just written, perhaps to another store than the server reads."""
+    """Raise or warn if the local server reads another store than these models were written to."""
     client = Client.from_environment()
-    for name in names if client.address.is_loopback and client.address.port else ():
+    if not (client.address.is_loopback and client.address.port):
+        return
+    for name in names:
         digest = store.model(store.settings.name(name)).digest
         try:
             if client.show(name)["digest"] == digest:

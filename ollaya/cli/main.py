@@ -39,7 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _open_closed_streams() -> None:
-    """Python leaves a closed one as None, and the next file to be opened would take its number."""
+    """Point any closed standard stream at the null device.
+
+    Python leaves a closed one as None, and the next file to be opened would take its number.
+    """
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, os.O_RDWR)
@@ -48,7 +51,7 @@ def _open_closed_streams() -> None:
 
 
 def _drop_unwritable_output() -> None:
-    """Python would complain again when it flushes at exit."""
+    """Discard output that cannot be written, or Python would complain again when it exits."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -56,7 +59,10 @@ def _drop_unwritable_output() -> None:
 
 
 def _restart_on_the_system_allocator() -> None:
-    """With Python's own, one small object pins a megabyte, so a server never shrinks again."""
+    """Start this process again with `malloc` as its allocator.
+
+    With Python's own, one small object pins a megabyte, so a server never shrinks again.
+    """
     if "PYTHONMALLOC" not in os.environ:
         command = [sys.executable, *sys.orig_argv[1:]]
         os.execve(sys.executable, command, {**os.environ, "PYTHONMALLOC": "malloc"})

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Self
 
+from ollaya.util.phrases import count_of
+
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _HIGH_CONTROLS = re.compile(r"[\x7f-\x9f]")
 _BAR_WIDTH = 20
 
 
 def plain(text: object) -> str:
-    """One line that cannot drive the terminal, whoever wrote the text."""
+    """Return one line that cannot drive the terminal, whoever wrote the text."""
     return _CONTROLS.sub(" ", str(text))
 
 
@@ -23,7 +25,7 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    """JSON leaves the C1 controls unescaped, and terminals obey them."""
+    """Print JSON with the C1 controls escaped too, as terminals obey them."""
     text = json.dumps(value, indent=2, ensure_ascii=False)
     print(_HIGH_CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text))
 
@@ -44,15 +46,15 @@ def bar(share: float, fancy: bool) -> str:
 def size_text(size: float) -> str:
     for unit, scale in ("GB", 1e9), ("MB", 1e6), ("KB", 1e3):
         if size >= scale:
-            return f"{size / scale:.{int(size < 10 * scale)}f} {unit}"
+            decimals = 1 if size < 10 * scale else 0
+            return f"{size / scale:.{decimals}f} {unit}"
     return f"{size:.0f} B"
 
 
 def span_text(seconds: float) -> str:
     units = ("year", 31_557_600), ("day", 86_400), ("hour", 3600), ("minute", 60)
     unit, length = next((pair for pair in units if seconds >= pair[1]), ("second", 1))
-    count = round(seconds / length)
-    return f"{count} {unit}{'s' * (count != 1)}"
+    return count_of(round(seconds / length), unit)
 
 
 def identity_cells(model: dict[str, Any]) -> list[str]:

@@ -16,6 +16,8 @@ from ollaya.util.jsontext import JsonObject
 
 
 class RunContext:
+    """The model, questions and options of one `run` or `bench`, with the client that asks."""
+
     def __init__(self, arguments: Namespace) -> None:
         self.client, self._arguments = connect(), arguments
         self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
@@ -33,7 +35,7 @@ class RunContext:
         self._noted: set[str] = set()
 
     def choose_questions(self) -> None:
-        """A mistake in the flags is reported before a model is downloaded."""
+        """Settle the questions, pulling the model if need be, but only once the flags are sound."""
         arguments = self._arguments
         if arguments.asked:
             self.questions = asked_questions(arguments.asked)
@@ -56,7 +58,7 @@ class RunContext:
 
     @property
     def all_questions(self) -> JsonObject:
-        """With those of a router's targets, where it leaves the questions to them."""
+        """The questions, or those of a router's targets where it leaves the questions to them."""
         of_targets = (shown["questions"].items() for shown in self.shown[1:])
         return self.questions or {key: asked for each in of_targets for key, asked in each}
 

@@ -6,7 +6,7 @@ from ollaya.cli.output import note
 
 
 def suggest_near_match(name: str, stored: Iterable[str]) -> None:
-    """For a name that is not in the store. The registry may still have it."""
+    """Print a note if a name that is not in the store is close to a known one."""
     import difflib
     import re
 

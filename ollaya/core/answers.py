@@ -15,7 +15,7 @@ _DECIMALS = 4
 
 
 def calibrated(job: Job, result: RawResult, calibration: Calibration) -> list[list[float]]:
-    """The probabilities of each question's options, unrounded."""
+    """Return the probabilities of each question's options, unrounded."""
     calibration = calibration.for_media(bool(job.images))
     return [
         calibration.probabilities(question.type, logits.values, result.state_tokens)
@@ -44,13 +44,13 @@ def answer(
 
 
 def confidence(probabilities: Sequence[float]) -> float:
-    """0 when all options are equally likely, and 1 when one is certain."""
+    """Return 0 when all options are equally likely, rising to 1 when one is certain."""
     count = len(probabilities)
     return _rounded(max(0.0, (count * max(probabilities) - 1) / (count - 1)))
 
 
 def shown_confidence(question_type: str, probabilities: Sequence[float]) -> float:
-    """What a threshold is held against. A noul shows none, so it is what follows from `noul`."""
+    """Return the confidence that a threshold is held against. A noul's follows from its `noul`."""
     if question_type == "noul":
         return _rounded(abs(2 * _rounded(probabilities[1]) - 1))
     return confidence(probabilities)
@@ -59,7 +59,7 @@ def shown_confidence(question_type: str, probabilities: Sequence[float]) -> floa
 def checked(
     given: Answer, probabilities: Sequence[float], threshold: float | None, in_scope: bool | None
 ) -> Answer:
-    """The answer with its `abstain`. None is a check that does not apply."""
+    """Return the answer with its `abstain`. None is a check that does not apply."""
     if threshold is None and in_scope is None:
         return given
     reason: Abstain | None = None

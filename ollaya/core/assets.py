@@ -30,7 +30,7 @@ class _WithAssets:
 
 
 def as_images(body: JsonObject) -> JsonObject:
-    """The body with its assets as `images`, and words that a model reads for their placeholders."""
+    """Return the body with its assets as `images`, and words for their placeholders."""
     if not body.get("assets"):
         return body
     assets = validate({"assets": body["assets"]}, _WithAssets).assets
@@ -57,14 +57,11 @@ class _Wording:
         if self._only:
             # An alias such as "photo" reads well as it is.
             self._words = {self._only: self._only if self._only[0].isalpha() else "the image"}
-        whole = (
-            r"(?<!\w)" * name[0].isalnum() + re.escape(name) + r"(?!\w)" * name[-1].isalnum()
-            for name in sorted(names, key=len, reverse=True)
-        )
+        whole = map(_as_whole_word, sorted(names, key=len, reverse=True))
         self._pattern = re.compile("|".join([*whole, _SDK_PLACEHOLDER.pattern]))
 
     def of_state(self, state: Any) -> Any:
-        """A value that is the only image says nothing more, and is left out."""
+        """Return the state with words for its placeholders. The lone image is left out."""
         if self._only and isinstance(state, dict):
             state = {key: value for key, value in state.items() if value != self._only} or ""
         elif self._only and isinstance(state, list):
@@ -72,7 +69,10 @@ class _Wording:
         return "" if self._only and state == self._only else self._of(state)
 
     def of_question(self, question: Any) -> Any:
-        """Labels are the caller's own keys, and come back as they were sent."""
+        """Return the question with words for its placeholders.
+
+        Labels are keys, and stay as sent.
+        """
         if not isinstance(question, dict):
             return question
         are_labels = question.get("type") == "choice" and isinstance(question.get("criteria"), list)
@@ -90,6 +90,13 @@ class _Wording:
         if placeholder[0] not in self._words:
             raise _refuse("a text has the placeholder of an image that was not sent")
         return self._words[placeholder[0]]
+
+
+def _as_whole_word(name: str) -> str:
+    """Return a pattern that finds the name, but not inside a longer word."""
+    start = r"(?<!\w)" if name[0].isalnum() else ""
+    end = r"(?!\w)" if name[-1].isalnum() else ""
+    return start + re.escape(name) + end
 
 
 def _refuse(message: str) -> InvalidRequest:

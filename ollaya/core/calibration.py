@@ -27,8 +27,11 @@ def normalised_entropy(probabilities: Sequence[float]) -> float:
 
 
 def bucket(kind: QuestionType, options: int) -> str:
-    size = "2" if options <= 2 else "3-5" if options <= 5 else "6-10" if options <= 10 else "11+"
-    return f"{kind}:{size}"
+    """Return the key of the temperature for a question of that type and size."""
+    for most, name in (2, "2"), (5, "3-5"), (10, "6-10"):
+        if options <= most:
+            return f"{kind}:{name}"
+    return f"{kind}:11+"
 
 
 @frozen
@@ -66,6 +69,8 @@ class TemperatureMap:
 
 @frozen
 class Calibration:
+    """A model's temperatures."""
+
     # Keyed by bucket or by type, and already within the file's range.
     temperatures: dict[str, float] = Factory(dict)
     temperature_map: TemperatureMap | None = None
@@ -73,7 +78,7 @@ class Calibration:
 
     @classmethod
     def from_json(cls, raw: JsonObject) -> "Calibration":
-        """Published files are read leniently: an entry that is not a finite number counts as 1."""
+        """Read a calibration layer leniently: an entry that is not a finite number counts as 1."""
         low, high = 0.5, 5.0
         match raw.get("temperature_range"):
             case [first, last] if _is_finite(first) and _is_finite(last) and 0 < first <= last:
@@ -121,7 +126,7 @@ class _WrittenCalibration:
 
 
 def checked_calibration(raw: object) -> JsonObject:
-    """A calibration that a user wrote, which is held to stricter rules than a published one."""
+    """Check a user's calibration, more strictly than a published one, and return it."""
     converter.structure(raw, _WrittenCalibration)
     return expect(dict, raw)
 

@@ -8,6 +8,8 @@ from attrs import frozen
 
 
 class Precision(StrEnum):
+    """The kind of number that a network computes in."""
+
     FP32 = "fp32"
     FP16 = "fp16"
     INT8 = "int8"
@@ -18,11 +20,13 @@ class Precision(StrEnum):
 
     @property
     def label(self) -> str:
-        """As `details` shows it, in the manner of a GGUF's quantisation."""
+        """Its name as `details` shows it, in the manner of a GGUF's quantisation."""
         return self.upper().replace("FP", "F")
 
 
 class DeviceKind(StrEnum):
+    """The CPU, or a kind of GPU."""
+
     # Only ever a setting: a GPU where one works, and otherwise the CPU.
     AUTO = "auto"
     CPU = "cpu"
@@ -32,6 +36,8 @@ class DeviceKind(StrEnum):
 
 @frozen
 class Device:
+    """The CPU or one GPU, or the setting `auto`."""
+
     kind: DeviceKind
     index: int = 0
 

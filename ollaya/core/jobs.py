@@ -54,7 +54,7 @@ class Logits:
 
 @frozen
 class RawResult:
-    """A job's result: one reading for each of its questions, in order."""
+    """A job's result before calibration, with the logits of each of its questions in order."""
 
     question_logits: Sequence[Logits]
     input_tokens: int = 0

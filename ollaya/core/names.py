@@ -23,6 +23,8 @@ class BadName(ValueError):
 
 @frozen
 class Registry:
+    """A host that serves models."""
+
     host: str = DEFAULT_HOST
     # The scheme is not part of a name in the store, so it is not part of its identity.
     scheme: str = field(default="https", eq=False)
@@ -47,6 +49,8 @@ DEFAULT_REGISTRY = Registry()
 
 @frozen
 class ModelName:
+    """A parsed model name."""
+
     registry: Registry
     namespace: str
     model: str
@@ -90,7 +94,7 @@ class ModelName:
         return cls(registry, namespace, model, tag, pinned[1] if pinned else None, home, spelling)
 
     def sibling(self, text: str) -> Self:
-        """A router's target, which inherits the host and namespace that it leaves out."""
+        """Return a router's target, which inherits the host and namespace that it leaves out."""
         name = evolve(self.parse(text, self.registry), home=self.home)
         return name if "/" in text else evolve(name, namespace=self.namespace)
 
@@ -101,7 +105,7 @@ class ModelName:
         return f"{self.registry.host}/{self.namespace}/{self.model}:{self.tag}{pin}"
 
     def __str__(self) -> str:
-        """The shortest form that has the tag."""
+        """Return the shortest form that has the tag."""
         path = self.model
         if self.registry != self.home:
             path = f"{self.registry.host}/{self.namespace}/{path}"

@@ -14,6 +14,8 @@ from ollaya.util.validation import validate, wire
 
 @frozen(kw_only=True)
 class Preset:
+    """A named set of questions."""
+
     name: str = field(metadata=wire(preset_name))
     questions: Questions
     description: str | None = None
@@ -27,7 +29,7 @@ def built_in_presets() -> dict[str, Preset]:
 
 
 def in_todays_words(question: Question) -> Question:
-    """A built-in question as it is worded now, for models that were taught an earlier wording."""
+    """Return today's wording of a built-in question that a model may have been taught."""
     return next((now for former, now in _rewordings() if question.asks_the_same(former)), question)
 
 
@@ -49,7 +51,7 @@ def _watchful_questions() -> list[Question]:
 
 @cache
 def _failed_questions() -> dict[str, list[Question]]:
-    """By the model's source, which its copies and other precisions share."""
+    """Return the failed questions by the model's source, which its copies and precisions share."""
     by_model = json.loads((files(__package__) / "preset_failures.json").read_bytes())
     return {
         entry["source"]: [

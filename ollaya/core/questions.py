@@ -19,7 +19,10 @@ QUESTION_TYPES: tuple[QuestionType, ...] = ("choice", "score", "noul")
 
 @frozen
 class Question:
-    """`options` has a choice's labels, a score's levels from "0", or "false" then "true"."""
+    """A validated question.
+
+    `options` has a choice's labels, a score's levels from "0", or "false" then "true".
+    """
 
     id: str
     type: QuestionType
@@ -28,7 +31,7 @@ class Question:
     source: JsonObject = field(factory=dict, eq=False, repr=False)
 
     def asks_the_same(self, other: "Question") -> bool:
-        """Under any id, and with its labels in any order."""
+        """Whether the two are one question, whatever their ids and the order of their labels."""
         mine, theirs = ((q.type, q.instructions, q.options) for q in (self, other))
         return mine == theirs
 
@@ -37,7 +40,7 @@ Questions = NewType("Questions", tuple[Question, ...])
 
 
 def as_text(content: Content | None) -> str:
-    """A string as it is, nothing as "", and anything else as JSON."""
+    """Return a string as it is, nothing as "", and anything else as JSON."""
     if content is None or isinstance(content, str):
         return content or ""
     return json.dumps(content, ensure_ascii=False)
@@ -49,7 +52,7 @@ def labelled(label: str, description: Content | None) -> str:
 
 
 def to_json(questions: Questions) -> JsonObject:
-    """The questions as their author wrote them."""
+    """Return the questions as their author wrote them."""
     return {question.id: question.source for question in questions}
 
 

@@ -104,12 +104,14 @@ def _no_stream(raw: object) -> bool:
 
 @frozen
 class NamedModel:
+    """A body that names a model."""
+
     model: str = field(metadata=wire(model_name))
 
 
 @frozen(kw_only=True)
 class DecideRequest(NamedModel):
-    """Without a state it loads or unloads the model."""
+    """The body of `/api/decide`. Without a state it loads or unloads the model."""
 
     state: Content | None = field(default=None, metadata=wire(_state))
     questions: Questions | None = None
@@ -148,7 +150,7 @@ def parse_decide(body: JsonObject, also: Sequence[Issue] = ()) -> DecideRequest:
 
 
 def parse_batch(body: JsonObject) -> tuple[DecideRequest, list[object]]:
-    """The request with an empty state, and its states, which are checked one by one later."""
+    """Return the request with an empty state, and its states, which are checked later."""
     issues: list[Issue] = []
     if body.get("state") is not None:
         issues.append(Issue(("state",), "a batch takes states, and no state"))
@@ -170,7 +172,7 @@ def bad_state(state: object) -> InvalidRequest:
 
 
 def parse_system_one(body: JsonObject) -> DecideRequest:
-    """TypeSafe's request: the state is required and the native fields are skipped."""
+    """Parse TypeSafe's request, in which the state is required and native fields are skipped."""
     body = assets.as_images(body)
     fields = {key: body.get(key) for key in ("model", "state", "questions", "images")}
     return validate(fields, DecideRequest, [_MISSING_STATE] if fields["state"] is None else [])

@@ -1,4 +1,4 @@
-"""A decision, as every door gets it. The fields are those of `/api/decide`."""
+"""A decision, as every interface gets it. The fields are those of `/api/decide`."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -36,7 +36,7 @@ class Unanswerable(Enum):
 
 @frozen(kw_only=True)
 class Answer:
-    """A field that the question's type lacks is None."""
+    """The answer to one question. A field that the question's type lacks is None."""
 
     type: str
     choice: str | None = None
@@ -57,6 +57,8 @@ class Answer:
 
 @frozen(kw_only=True)
 class ChoiceAnswer:
+    """The answer to a choice."""
+
     choice: str
     confidence: float
     probabilities: dict[str, float]
@@ -65,7 +67,7 @@ class ChoiceAnswer:
 
 @frozen(kw_only=True)
 class ScoreAnswer:
-    """Its levels are numbers, where the wire has them as text."""
+    """The answer to a score. Its levels are numbers, where the wire has them as text."""
 
     score: float
     confidence: float
@@ -76,12 +78,16 @@ class ScoreAnswer:
 
 @frozen(kw_only=True)
 class NoulAnswer:
+    """The answer to a noul: the probability that it is true."""
+
     noul: float
     abstain: Abstain | None
 
 
 @frozen(kw_only=True)
 class Routing:
+    """Which target a router chose, and why."""
+
     router: str
     model: str
     route: str
@@ -90,12 +96,16 @@ class Routing:
 
 @frozen(kw_only=True)
 class Usage:
+    """The tokens that a request took."""
+
     input_tokens: int
     output_tokens: int
 
 
 @frozen(kw_only=True)
 class Decision:
+    """The answers about one state, by question id."""
+
     model: str
     answers: dict[str, Answer]
     usage: Usage
@@ -130,7 +140,7 @@ class Decision:
 
     @classmethod
     def from_json(cls, body: dict[str, Any]) -> Self:
-        """For a program that has called `/api/decide` itself, or for one of a batch's results."""
+        """Return the decision in a reply of `/api/decide`, or in one of a batch's results."""
         return cls(
             model=body["model"],
             answers={

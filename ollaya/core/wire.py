@@ -19,13 +19,13 @@ _WIRE_ORDER = (
 
 
 def system_one_json(decision: Decision) -> JsonObject:
-    """The reply of `/v1/systemone`, which has only TypeSafe's fields."""
+    """Return the reply of `/v1/systemone`, which has only TypeSafe's fields."""
     answers = {q: answer_json(evolve(a, may_abstain=False)) for q, a in decision.answers.items()}
     return {"model": decision.model, "answers": answers, "usage": asdict(decision.usage)}
 
 
 def decision_json(decision: Decision) -> JsonObject:
-    """The fields of `/api/decide` before its timings."""
+    """Return the fields of `/api/decide` before its timings."""
     fields = {
         "model": decision.model,
         "answers": {key: answer_json(answer) for key, answer in decision.answers.items()},

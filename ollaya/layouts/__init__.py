@@ -49,7 +49,7 @@ LAYOUTS: dict[str, type[Layout]] = {
 
 
 def _any_layout(raw: object, _: object) -> Layout:
-    """For a layout that holds another model's whole decision layer."""
+    """Parse a decision layer of any layout, for a layout that holds another model's."""
     if not (shape := LAYOUTS.get(str(expect(dict, raw).get("layout")))):
         raise Fault(f"expected one of the layouts {', '.join(LAYOUTS)}")
     return converter.structure(raw, shape)

@@ -23,13 +23,13 @@ _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 class Tokenizer(Protocol):
-    """No method adds special tokens, pads or truncates."""
+    """Turns text into token ids. No method adds special tokens, pads or truncates."""
 
     def encode(self, text: str) -> list[int]:
-        """The text of a special token becomes that token."""
+        """Return the ids. The text of a special token becomes that token."""
 
     def encode_plain(self, text: str) -> list[int]:
-        """Text stays text, whatever it spells."""
+        """Return the ids. Text stays text, even if it spells a special token."""
 
     def decode(self, ids: Sequence[int]) -> str: ...
 
@@ -96,7 +96,7 @@ class Layout(ABC):
 
     @property
     def window(self) -> Window:
-        """The other half of the context is left for the question."""
+        """Its windows: by default half the context, leaving the rest for the question."""
         return Window(self.context_length // 2, self.context_length // 2)
 
     @property
@@ -115,23 +115,26 @@ class Layout(ABC):
         return ["choice", "score", "noul"]
 
     def check_questions(self, model: str, questions: Sequence[Question]) -> None:  # noqa: B027
-        """Raises for questions that it can answer about no state at all."""
+        """Raise for questions that it can answer about no state at all."""
 
     def why_unanswerable(self, question: Question) -> Unanswerable | None:
         """Return why it must abstain from this question about every state, if it must."""
         return Unanswerable.OPEN_QUESTION if is_open_question(question) else None
 
     def min_confidence(self, question: Question) -> float | None:
-        """The threshold that it was taught for this question, if any."""
+        """Return the threshold that it was taught for this question, if any."""
         return None
 
     def with_heads(self, data: bytes) -> "Layout":
-        """Ready to decide, given the model's heads layer. Raises ValueError if that is damaged."""
+        """Return the layout with the model's heads layer read.
+
+        Raise ValueError if that is damaged.
+        """
         return self
 
     @abstractmethod
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
-        """Yields each `Pass` that it needs, is sent the outputs, and returns the logits."""
+        """Yield each `Pass` that it needs, receive its outputs, and return the logits."""
 
 
 class SmallReader(Layout):
@@ -160,6 +163,8 @@ class Encoder(Layout):
 
 @frozen
 class Encoding:
+    """A job laid out as whole rows."""
+
     state_tokens: int
     # Each question's rows. Lazy, so that a request past a limit is refused before it is laid out.
     rows: Iterable[Sequence[Row]]
@@ -177,10 +182,10 @@ class OnePass(Layout):
 
     @abstractmethod
     def read(self, question: Question, outputs: Sequence[RowOutput]) -> Logits:
-        """`outputs` are those of the question's rows."""
+        """Return the question's logits, given the outputs of its rows."""
 
     def check_rows(self, job: Job, question: Question, rows: Sequence[Row]) -> None:
-        """Raises for rows that the network cannot take."""
+        """Raise for rows that the network cannot take."""
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         encoding = self.encode(job, tokenizers[MAIN])
@@ -242,7 +247,10 @@ def check_option_count(job: Job, question: Question, most: int) -> None:
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """One pass, so that braces in inserted text stay as they are."""
+    """Return the template with its placeholders filled.
+
+    Braces in inserted text stay as they are.
+    """
     return _PLACEHOLDER.sub(lambda match: values[match[1]], template)
 
 

@@ -16,6 +16,8 @@ Inner = TypeVar("Inner", bound=Layout)
 
 @frozen
 class Part(Generic[Inner]):
+    """A layout inside another."""
+
     layout: Inner
     # The whole model's name for each of the layout's own networks.
     networks: Mapping[str, str]

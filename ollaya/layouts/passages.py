@@ -12,6 +12,8 @@ CountTokens = Callable[[str], int]
 
 
 class Passage(NamedTuple):
+    """A piece of text, with its length in tokens."""
+
     text: str
     tokens: int
 
@@ -55,7 +57,7 @@ def _tokens(held: Sequence[Passage]) -> int:
 
 
 def _pieces(sentence: str, size: int, count: CountTokens) -> Iterator[Passage]:
-    """A sentence too long for a window comes in pieces that are short enough to overlap."""
+    """Yield the sentence, or if it is too long for a window, pieces short enough to overlap."""
     tokens = count(sentence)
     if tokens <= size or len(sentence) == 1:
         if sentence.strip():

@@ -25,7 +25,7 @@ class Row:
     ids: list[int]
     # Whether it lacks some of the state.
     truncated: bool = False
-    # In a pair of texts, the place from which tokens have the second type.
+    # In a pair of texts, the index from which tokens have the second type.
     second_text: int | None = None
 
     @property
@@ -36,16 +36,16 @@ class Row:
 
 @frozen(eq=False, kw_only=True)
 class MarkedRow(Row):
-    """For a network that scores each option at a token of its own, as Laya's does."""
+    """A row for a network that scores each option at a token of its own, as Laya's does."""
 
     markers: Sequence[int]
-    # The place of the question's type in `QUESTION_TYPES`.
+    # The index of the question's type in `QUESTION_TYPES`.
     kind: int
 
 
 @frozen(eq=False, kw_only=True)
 class PromptRow(Row):
-    """For a language model, which is read at the token that it would write next."""
+    """A row for a language model, which is read at the token that it would write next."""
 
     # The tokens whose logits are wanted.
     labels: Sequence[int]
@@ -53,7 +53,7 @@ class PromptRow(Row):
 
 @frozen(eq=False, kw_only=True)
 class ImageRow(Row):
-    """For a network that reads one of its pass's images, and no tokens."""
+    """A row for a network that reads one of its pass's images, and no tokens."""
 
     image_index: int
 
@@ -71,6 +71,8 @@ class Prefix(NamedTuple):
 
 
 class Pass(NamedTuple):
+    """Some rows for one network."""
+
     network: str
     # Read once. Make it lazy, so that a request past a limit is refused before it is laid out.
     rows: Iterable[Row]
@@ -81,6 +83,8 @@ class Pass(NamedTuple):
 
 
 class Outputs(NamedTuple):
+    """A network's outputs for the rows of a pass."""
+
     # It may hold other jobs' rows too.
     by_row: Mapping[Row, RowOutput]
     # What the images added to each row.

@@ -66,7 +66,7 @@ def _selection(parts: Sequence[Passage], relevance: Sequence[float], room: int) 
 def _relevance_by_asking(
     layout: Layout, job: Job, tokenizers: Tokenizers, texts: Sequence[str]
 ) -> Steps[list[list[float]]]:
-    """Without an encoder, a passage is relevant as far as its answer differs from the others'."""
+    """Return, for each question, how far each passage's answer differs from the usual one."""
     results: list[RawResult] = []
     yield from decide_each(layout, job, tokenizers, texts, results.extend)
     relevance = []

@@ -14,6 +14,8 @@ from ollaya.util.errors import InputTooLong, Issue
 
 @frozen
 class StateTokens:
+    """A state's token ids, and which end a cut keeps."""
+
     ids: list[int]
     keeps_end: bool
 
@@ -27,7 +29,7 @@ class StateTokens:
         return len(self.ids)
 
     def fitted(self, room: int) -> tuple[list[int], bool]:
-        """At most `room` ids, and whether any were left out."""
+        """Return at most `room` ids, and whether any were left out."""
         excess = max(0, len(self.ids) - room)
         return self.ids[excess:] if self.keeps_end else self.ids[:room], excess > 0
 
@@ -40,7 +42,7 @@ def too_many_tokens(field: str, subject: str, tokens: int, most: int) -> InputTo
 
 
 def as_lines(content: Content | None) -> str:
-    """JSON as `key: value` lines, for models that read prose better than braces."""
+    """Return JSON as `key: value` lines, for models that read prose better than braces."""
     if not isinstance(content, dict | list):
         return content or ""
     lines, length = [], 0
@@ -53,7 +55,7 @@ def as_lines(content: Content | None) -> str:
 
 
 def in_key_order(content: Content) -> Content:
-    """The same content, however its objects' keys were ordered."""
+    """Return the same content, however its objects' keys were ordered."""
     if isinstance(content, dict):
         return {key: in_key_order(content[key]) for key in sorted(content)}
     return list(map(in_key_order, content)) if isinstance(content, list) else content

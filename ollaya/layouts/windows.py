@@ -17,7 +17,7 @@ from ollaya.util import limits
 from ollaya.util.errors import InputTooLong, Issue
 
 _WINDOWS_AT_ONCE = 8
-# An option's logit is the mean of its best windows'. docs/api.md has the rules that were compared.
+# An option's logit is the mean of its best windows'.
 _BEST_WINDOWS = {"choice": 2, "score": 1}
 
 
@@ -47,7 +47,7 @@ def decide_each(
 
 
 def _first_window(layout: Layout, jobs: Sequence[Job], tokenizers: Tokenizers) -> Steps[RawResult]:
-    """It shows what all will cost, so that a request past the limit is refused at once."""
+    """Decide on the first window, and raise at once if all of them would pass the token limit."""
     tokens = 0
 
     def note(length: int) -> None:
@@ -64,7 +64,7 @@ def _first_window(layout: Layout, jobs: Sequence[Job], tokenizers: Tokenizers) -
 
 
 class _Evidence:
-    """The best of one question's readings so far, so that memory does not grow with length."""
+    """The best of one question's logits so far, so that memory does not grow with length."""
 
     def __init__(self, question: Question) -> None:
         self._type = question.type

@@ -17,13 +17,13 @@ _CATCH_ALL = re.compile(
 
 
 def words(label: str) -> str:
-    """`card_arrival` and `cardArrival` as `card arrival`."""
+    """Return a label as words: `card arrival` for `card_arrival` or `cardArrival`."""
     spaced = _SEPARATORS.sub(" ", label).strip()
     return spaced if " " in label or label.isupper() else spaced.lower()
 
 
 def phrase(text: str) -> str:
-    """Fit to follow other words: without a sentence's capital and full stop."""
+    """Return the text without a sentence's capital and full stop, fit to follow other words."""
     text = text.strip().removesuffix(".")
     return text[0].lower() + text[1:] if re.match(r"[A-Z][a-z]|A ", text) else text
 

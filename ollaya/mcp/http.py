@@ -22,6 +22,8 @@ _MODERN_STATUSES = {protocol.NO_METHOD: 404, protocol.INVALID_PARAMS: 400}
 
 
 class App:
+    """The ASGI application of `ollaya mcp --http`."""
+
     def __init__(self, methods: Methods, guards: Guards) -> None:
         self._methods, self._guards, self._budget = methods, guards, BodyBudget()
 

@@ -33,6 +33,8 @@ _CACHING = {"ttlMs": 0, "cacheScope": "private"}
 
 
 class Methods:
+    """MCP's methods, and the requests that are running."""
+
     def __init__(self, default_model: str | None) -> None:
         self._default_model = default_model or tools.DEFAULT_MODEL
         # By the client, as far as the transport can tell them apart, and the request's id.
@@ -40,7 +42,7 @@ class Methods:
         self._calls = trio.CapacityLimiter(_MOST_CALLS)
 
     async def handle(self, message: Message, client: Hashable, notify: Send) -> JsonObject | None:
-        """The response. A notification has none, and nor has a request that was cancelled."""
+        """Return the response, or None for a notification or a request that was cancelled."""
         if message.id is None:
             key = client, protocol.as_id(message.params.get("requestId"))
             if message.method == "notifications/cancelled" and key in self._running:
@@ -113,7 +115,10 @@ class Methods:
 
 
 async def _on_daemon(work: Callable[[Client], T]) -> T:
-    """When this is cancelled it hangs up, which is how the daemon knows to stop."""
+    """Run `work` with a client in a thread.
+
+    Cancelling it hangs up, which stops the daemon's work.
+    """
     client = Client.from_environment(on_start=log.warning)
     try:
         return await trio.to_thread.run_sync(work, client, abandon_on_cancel=True)

@@ -16,12 +16,15 @@ HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 VERSIONS = (MODERN, *HANDSHAKE_VERSIONS)
 SERVER_INFO = {"name": "ollaya", "version": __version__}
 
-PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS, INTERNAL = (
-    -32700,
-    *range(-32600, -32604, -1),
-)
-OLD_NO_RESOURCE, HEADER_MISMATCH, BAD_VERSION = -32002, -32020, -32022
-
+# JSON-RPC's error codes, then MCP's own.
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+NO_METHOD = -32601
+INVALID_PARAMS = -32602
+INTERNAL = -32603
+OLD_NO_RESOURCE = -32002
+HEADER_MISMATCH = -32020
+BAD_VERSION = -32022
 Id = str | int
 
 _PREFIX = "io.modelcontextprotocol/"
@@ -44,6 +47,8 @@ class Refusal(Exception):
 
 @frozen
 class Message:
+    """A JSON-RPC request or notification."""
+
     # None for a notification.
     id: Id | None
     method: str
@@ -67,7 +72,10 @@ class Message:
 
 
 def parse(data: bytes) -> Message | None:
-    """None for a client's response, as nothing here asks for one. Raises `Refusal`."""
+    """Return the message, or None for a client's response, as nothing asks for one.
+
+    Raise `Refusal`.
+    """
     try:
         raw = jsontext.parse(data, mend=jsontext.whole_characters)
     except jsontext.JsonError as error:
@@ -95,7 +103,7 @@ def parse(data: bytes) -> Message | None:
 
 
 def check_headers(message: Message, headers: Mapping[str, str]) -> None:
-    """Over HTTP, where a proxy may have acted on the headers alone."""
+    """Raise unless the HTTP headers agree with the message, as a proxy may act on them alone."""
     version = headers.get("mcp-protocol-version")
     if message.id is None or message.method == "initialize":
         return

@@ -25,7 +25,7 @@ Report = Callable[[float, float | None, str], None]
 def call(
     client: Client, name: str, given: JsonObject, default_model: str, report: Report
 ) -> JsonObject:
-    """A tool's result. A failure is a result too, so that the agent can read it and try again."""
+    """Run a tool and return its result. A failure is a result too, for the agent to read."""
     notes: list[str] = []
     try:
         _check_names(TOOLS[name]["inputSchema"], given)
@@ -41,8 +41,9 @@ def call(
         else:
             result = _pull(client, given["model"], report)
     except OllayaError as error:
-        hint = "; pull_model downloads it" * (isinstance(error, ModelNotFound) and name == "decide")
-        return failure(f"{error}{hint}")
+        if isinstance(error, ModelNotFound) and name == "decide":
+            return failure(f"{error}; pull_model downloads it")
+        return failure(str(error))
     texts = [json.dumps(result, ensure_ascii=False), *notes]
     content = [{"type": "text", "text": text} for text in texts]
     return {"content": content, "structuredContent": result, "isError": False}
@@ -53,7 +54,7 @@ def failure(text: str) -> JsonObject:
 
 
 def _check_names(schema: JsonObject, given: JsonObject) -> None:
-    """The daemon checks the values, but would skip a misspelt name."""
+    """Raise for an unknown or missing argument. The daemon would skip a misspelt one."""
     if unknown := given.keys() - schema["properties"].keys():
         known = ", ".join(schema["properties"]) or "none"
         raise InvalidInput(f"there is no argument {min(unknown)[:40]!r}; the arguments are {known}")

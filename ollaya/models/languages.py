@@ -29,6 +29,8 @@ _ENGLISH_SPELLING = re.compile(
 
 
 class Route(NamedTuple):
+    """Which route a text's language calls for, and why."""
+
     # None leaves the choice to the router's default.
     key: str | None
     reason: str
@@ -116,15 +118,19 @@ def _route_by_words(text: str) -> Route:
 
 
 def _words(text: str) -> Iterator[tuple[str, bool]]:
-    """Each word in lower case, and whether it has a capital that no sentence's start explains."""
+    """Yield each word in lower case, and whether it has a capital within a sentence."""
     # In a line that is all capitalised words, the first is a name like the rest.
     starts_sentence = not (text.istitle() and " " in text)
     for token in text.split(None, _WORDS)[:_WORDS]:
-        for word in (
-            (token,) if token.isalpha() else () if _CODE.search(token) else _WORD.findall(token)
-        ):
+        for word in _words_in(token):
             yield word.lower(), word[0].isupper() and not starts_sentence
         starts_sentence = token[-1] in ".!?:"
+
+
+def _words_in(token: str) -> list[str]:
+    if token.isalpha():
+        return [token]
+    return [] if _CODE.search(token) else _WORD.findall(token)
 
 
 def _text(state: Content) -> str:

@@ -21,13 +21,15 @@ log = logging.getLogger("ollaya")
 
 
 class ModelStore(Store):
+    """A store that reads its manifests as models."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         # Each model, with the identity of the manifest's file that it was parsed from.
         self._parsed: dict[ModelName, tuple[tuple[int, ...], StoredModel]] = {}
 
     def model(self, name: ModelName) -> StoredModel:
-        """Parsed once for as long as its manifest is the same file."""
+        """Return the model, which is parsed once for as long as its manifest is the same file."""
         path = self.manifest_path(name)
         try:
             stat = path.stat()
@@ -53,7 +55,7 @@ class ModelStore(Store):
         return model
 
     def models(self) -> list[StoredModel]:
-        """Every model that can be read. A damaged one does not hide the others."""
+        """Return every model that can be read. A damaged one does not hide the others."""
         readable = []
         for name in self.names():
             try:

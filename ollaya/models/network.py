@@ -19,6 +19,8 @@ NETWORK_ANNOTATION = "org.ollaya.network"
 
 @frozen(slots=False)
 class Network:
+    """One set of weights, with its tokenizer and the description of its graph."""
+
     name: str
     # The layout that would run it alone, which says how long its rows are and what is read.
     layout: Layout
@@ -44,7 +46,7 @@ class Network:
 
     @property
     def architecture(self) -> Architecture | None:
-        """None unless we build its graph."""
+        """What its graph is built from, or None if Ollaya does not build it."""
         return self._parsed if isinstance(self._parsed, Architecture) else None
 
     @property

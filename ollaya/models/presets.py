@@ -22,11 +22,13 @@ from ollaya.util.errors import (
 
 
 class Presets:
+    """The built-in presets, and those in a store."""
+
     def __init__(self, store: Store) -> None:
         self._folder = store.root / "presets"
 
     def all(self) -> list[Preset]:
-        """A file that cannot be read is left out."""
+        """Return every preset that can be read."""
         found = dict(built_in_presets())
         for name in sorted(path.stem for path in self._folder.glob("*.json")):
             if name not in found and PRESET_NAME.fullmatch(name):

@@ -11,6 +11,8 @@ from ollaya.util.jsontext import JsonObject
 
 @frozen
 class Recipe:
+    """A model's config and layers, before they are stored."""
+
     config: JsonObject
     # Layers whose bytes are elsewhere: at their URL, or in the store already.
     files: list[Layer] = Factory(list)
@@ -18,7 +20,7 @@ class Recipe:
     made: dict[Kind, JsonObject | bytes] = Factory(dict)
 
     def build(self, name: ModelName) -> tuple[StoredModel, dict[str, bytes]]:
-        """The model, and the bytes of the layers made here by digest."""
+        """Return the model, and the bytes of the layers made here by digest."""
         layers, blobs = [], {}
         for kind, content in {Kind.CONFIG: self.config, **self.made}.items():
             data = content if isinstance(content, bytes) else jsontext.indented(content)

@@ -8,7 +8,10 @@ from ollaya.util.errors import ModelNotFound
 
 
 def find(store: ModelStore, text: str) -> StoredModel:
-    """A `jev-*` name that is not in the store means the default model: it is the SDK's default."""
+    """Return the stored model of that name.
+
+    A `jev-*` name that is not in the store means the default model: it is the SDK's default.
+    """
     name, default = store.settings.name(text), store.settings.default_model
     try:
         return store.model(name)
@@ -36,7 +39,7 @@ def target(store: ModelStore, router: StoredModel, route: str) -> StoredModel:
 def answering_models(
     store: ModelStore, model: StoredModel, *, skip_missing: bool = False
 ) -> list[StoredModel]:
-    """The model itself, or a router's targets."""
+    """Return the model itself, or a router's targets."""
     if not model.router:
         return [model]
     missing = missing_targets(store, model) if skip_missing else []

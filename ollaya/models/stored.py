@@ -33,6 +33,8 @@ from ollaya.util.jsontext import JsonObject
 
 @frozen
 class Router:
+    """The router layer."""
+
     strategy: str
     default: str
     routes: dict[str, str]
@@ -42,6 +44,8 @@ class Router:
 
 @frozen
 class Parameters:
+    """The params layer."""
+
     # Text, so that a model from a later version is listed, and refused only when it is run.
     precision: str | None = None
     overflow: str | None = None
@@ -52,6 +56,8 @@ class Parameters:
 
 @frozen(slots=False)
 class StoredModel:
+    """A manifest with its JSON layers read."""
+
     name: ModelName
     manifest_bytes: bytes
     manifest: Manifest
@@ -66,7 +72,7 @@ class StoredModel:
     def parse(
         cls, name: ModelName, data: bytes, read: Callable[[Layer], bytes], modified_at: float = 0.0
     ) -> Self:
-        """Raises `BadDocument` unless every layer that we understand is well formed."""
+        """Return the model. Raise `BadDocument` unless every known layer is well formed."""
         manifest = Manifest.parse(data)
         config = parse_document(read(manifest.config), "config")
         documents = {Kind.CONFIG.value: config}
@@ -107,7 +113,7 @@ class StoredModel:
             raise BadDocument(f"one of its routes has a bad model name: {error}") from None
 
     def router_layer_for(self, name: ModelName) -> JsonObject | None:
-        """The router layer with full names, if under `name` its short ones would mean others."""
+        """Return the router layer with full names, if under `name` short ones would differ."""
         routes = self.router.routes if self.router else {}
         if all(name.sibling(text) == self.targets[key] for key, text in routes.items()):
             return None
@@ -204,13 +210,16 @@ class StoredModel:
 
     @property
     def capabilities(self) -> list[str]:
-        own = self.known_layout.capabilities if self.known_layout else []
-        has_threshold = self.parameters.min_confidence is not None and "abstain" not in own
-        return [*own, *["vision"] * bool(self.max_images), *["abstain"] * has_threshold]
+        found = list(self.known_layout.capabilities) if self.known_layout else []
+        if self.max_images:
+            found.append("vision")
+        if self.parameters.min_confidence is not None and "abstain" not in found:
+            found.append("abstain")
+        return found
 
     @property
     def quantisation(self) -> str:
-        """As `details` shows it."""
+        """Its precision or its GGUF's quantisation, as `details` shows it."""
         if gguf := self.manifest.first(Kind.GGUF):
             described = self.decision.get("gguf")
             stated = described.get("quantization", "") if isinstance(described, dict) else ""
@@ -223,11 +232,11 @@ class StoredModel:
 
     @property
     def precisions(self) -> list[Precision]:
-        """Those that it could run at."""
+        """The precisions that it could run at."""
         return [p for p in Precision if self.is_built_here or self.graph(p)]
 
     def graph(self, precision: Precision, *, vision: bool = False) -> Layer | None:
-        """The published graph at that precision."""
+        """Return the published graph at that precision."""
         for layer in self.manifest.all(Kind.GRAPH):
             is_vision = layer.annotations.get("org.ollaya.graph") == "vision"
             if layer.precision == precision and is_vision == vision:
@@ -235,8 +244,11 @@ class StoredModel:
         return None
 
     def needed_layers(self, *, gpu: bool = False) -> list[Layer]:
-        """Every blob but the published graphs that such a machine will never load."""
-        wanted = [self.pinned_precision] if self.pinned_precision else self.precisions[: 1 + gpu]
+        """Return every blob but the published graphs that such a machine will never load."""
+        # A machine with a GPU keeps the CPU's graph too, to fall back on.
+        wanted = self.precisions[:2] if gpu else self.precisions[:1]
+        if self.pinned_precision:
+            wanted = [self.pinned_precision]
         needed = {
             layer.digest: layer
             for layer in self.manifest.blobs

@@ -29,6 +29,8 @@ class Step(NamedTuple):
 
 
 class Strategy(Protocol):
+    """Says which target answers a state first, and which, if any, goes on from its answers."""
+
     def first(self, state: Content) -> Step: ...
 
     def after(self, step: Step, answers: Mapping[str, Answer]) -> Step | None:

@@ -39,6 +39,8 @@ class _Outline:
 
 @frozen
 class Architecture:
+    """A network's family and head."""
+
     backbone: Family
     head: Head
     # Where each tensor lies, for weights that are not safetensors and so have no header.

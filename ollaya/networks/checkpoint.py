@@ -13,7 +13,10 @@ Floats = NDArray[np.float32]
 
 
 class Checkpoint:
-    """Reads by offset: pages of a mapped file would count towards the process's memory."""
+    """Open weight files.
+
+    It reads by offset, as mapped pages would count as the process's memory.
+    """
 
     def __init__(self, files: Sequence[Path], tensors: Mapping[str, Tensor]) -> None:
         self._tensors = tensors

@@ -43,14 +43,14 @@ class Value:
         return self.op("MatMul", other)
 
     def dot_rows(self, other: Operand, scale: float = 1.0) -> "Value":
-        """`self @ other` with the last two axes of `other` swapped, without the copy."""
+        """Return `self @ other` with the last two axes of `other` swapped, without the copy."""
         return self.op("FusedMatMul", other, transB=1, alpha=scale)
 
     def size(self, axis: int) -> "Value":
         return self.op("Shape", start=axis, end=axis + 1)
 
     def reshape(self, *sizes: "int | Value") -> "Value":
-        """As in ONNX, 0 keeps that axis's size."""
+        """Return it in another shape. As in ONNX, 0 keeps that axis's size."""
         return self.op("Reshape", self.graph.integers(sizes))
 
     def unsqueeze(self, *axes: int) -> "Value":
@@ -73,6 +73,8 @@ class Value:
 
 
 class Graph:
+    """An ONNX graph that is being built."""
+
     def __init__(self, weights: BinaryIO, weights_name: str) -> None:
         self._weights, self._weights_name = weights, weights_name
         self._nodes: list[onnx.NodeProto] = []
@@ -93,7 +95,7 @@ class Graph:
         return Value(self, output)
 
     def largest(self, values: Value, count: int) -> Value:
-        """The `count` largest along the last axis, in order. TopK alone has two outputs."""
+        """Return the `count` largest along the last axis, in order. TopK alone has two outputs."""
         top = values.op("TopK", [count])
         self._nodes[-1].output.append(f"{top.name}_indices")
         return top

@@ -26,7 +26,7 @@ def hadamard(width: int) -> Floats:
 
 
 def quantise_weight(weight: Floats, *, limits_pairs: bool) -> tuple[NDArray[np.int8], Floats]:
-    """The integers of an [out, in] weight, and a scale for each output.
+    """Return the integers of an [out, in] weight, and a scale for each output.
 
     `limits_pairs` keeps the sum of each two neighbours within 128, so that their products with
     inputs of up to 255 fit in 16 bits. That costs half a bit, where halving them all costs one.
@@ -40,6 +40,8 @@ def quantise_weight(weight: Floats, *, limits_pairs: bool) -> tuple[NDArray[np.i
 
 
 class Int8Products:
+    """Builds int8 products, quantising each input only once."""
+
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._limits_pairs = machine.sums_int8_pairs_narrowly()

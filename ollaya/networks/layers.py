@@ -17,6 +17,8 @@ _NARROW_TYPES = [
 
 
 class Layers:
+    """Builds a graph's layers from a checkpoint, at one precision."""
+
     def __init__(
         self, graph: Graph, checkpoint: Checkpoint, precision: Precision, max_length: int
     ) -> None:
@@ -29,7 +31,7 @@ class Layers:
         return Packing(self.graph)
 
     def weights(self, name: str) -> tuple[Floats, Floats | None]:
-        """The [out, in] weight and the bias, if any, of the layer `name`."""
+        """Return the [out, in] weight and the bias, if any, of the layer `name`."""
         return self.checkpoint[f"{name}.weight"], self.checkpoint.get(f"{name}.bias")
 
     def linear(self, x: Value, name: str, *, exact: bool = False) -> Value:
@@ -38,7 +40,10 @@ class Layers:
     def project(
         self, x: Value, weight: Floats, bias: Floats | None = None, *, exact: bool = False
     ) -> Value:
-        """`exact` keeps float32 at every precision, for heads: small, and closest to the answer."""
+        """Return a linear layer's output.
+
+        `exact` keeps float32 at every precision, as heads need.
+        """
         if self._int8 and not exact:
             product = self._int8.multiply(x, weight)
         elif self.is_fp16 and not exact:
@@ -51,12 +56,12 @@ class Layers:
     def project_parts(
         self, inputs: list[Value], weight: Floats, bias: Floats | None
     ) -> list[Value]:
-        """A fused weight as one product per input, which saves splitting the result."""
+        """Return a fused weight as one product per input, which saves splitting the result."""
         biases = [None] * len(inputs) if bias is None else np.split(bias, len(inputs))
         return list(map(self.project, inputs, np.split(weight, len(inputs)), biases))
 
     def _stored_narrow(self, weight: Floats) -> Value:
-        """Weights that 16 bits hold exactly stay that size, and are widened just before each use.
+        """Return the weight, stored in 16 bits if they hold it exactly and widened before each use.
 
         That halves their memory for a few percent of the time.
         """

@@ -13,7 +13,10 @@ _MASKED = -1e9
 
 
 class Packing:
-    """Each input is declared when a network first uses it."""
+    """A graph's packed inputs and the operations on them.
+
+    Each is declared when it is first used.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -98,13 +101,16 @@ class Packing:
     @cached_property
     def distances(self) -> Value:
         """[length, length]: the key's position minus the query's."""
-        places = self._graph.op("Range", 0, self.length.op("Squeeze"), 1)
-        return places.unsqueeze(0) - places.unsqueeze(1)
+        in_grid = self._graph.op("Range", 0, self.length.op("Squeeze"), 1)
+        return in_grid.unsqueeze(0) - in_grid.unsqueeze(1)
 
     def rotary_angles(
         self, head_width: int, theta: float, max_length: int, start: Value | None = None
     ) -> list[Value]:
-        """Each token's cosines and sines. The packed tokens then rotate as one long sequence."""
+        """Return each token's cosines and sines.
+
+        The packed tokens then rotate as one long sequence.
+        """
         exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
         frequencies = 1 / np.float32(theta) ** exponents
         angles = np.arange(max_length, dtype=np.float32)[:, None] * frequencies
@@ -112,40 +118,43 @@ class Packing:
         return [self._graph.value(wave(angles)).take(positions) for wave in (np.cos, np.sin)]
 
     def per_token(self, per_id: Value) -> Value:
-        """[ids, width] to [tokens, width]. What precedes the first attention needs only the ids."""
+        """Turn [ids, width] into [tokens, width]. Before the first attention, only ids matter."""
         return per_id.take(self._embedding_of_token)
 
     def split_heads(self, tokens: Value, heads: int, width: int) -> Value:
-        """[tokens, width] to [heads, rows, length, width / heads], padded by one gather."""
+        """Turn [tokens, width] into [heads, rows, length, width / heads], padded by one gather."""
         if heads not in self._split_indices:
             self._split_indices[heads] = self.slots * heads + np.arange(heads).reshape(-1, 1, 1)
         return tokens.reshape(-1, width // heads).take(self._split_indices[heads])
 
     def merge_heads(self, padded: Value, heads: int, width: int) -> Value:
-        """The inverse of `split_heads`, which drops the padding again."""
+        """Undo `split_heads`, which drops the padding again."""
         if heads not in self._merge_indices:
-            places = (self.row_of_token * self.length + self.positions).unsqueeze(1)
+            in_grid = (self.row_of_token * self.length + self.positions).unsqueeze(1)
             offsets = self.slots.op("Size") * np.arange(heads)
-            self._merge_indices[heads] = places + offsets
+            self._merge_indices[heads] = in_grid + offsets
         indices = self._merge_indices[heads]
         return padded.reshape(-1, width // heads).take(indices).reshape(-1, width)
 
     def mean(self, tokens: Value) -> Value:
-        """[rows, width]: the mean over each row's tokens."""
+        """Return [rows, width]: the mean over each row's tokens."""
         shares = (self.mask / self.mask.sum(1)).unsqueeze(1)
         return (shares @ tokens.take(self.slots)).op("Squeeze", [1])
 
     def attend(self, scores: Value, values: Value, bias: Value | None = None) -> Value:
-        """A `bias` must include `key_bias`, which is the default."""
+        """Return the values weighted by the scores.
+
+        A `bias` must include `key_bias`, the default.
+        """
         return (scores + (bias or self.key_bias)).op("Softmax") @ values
 
     def hiding(self, pairs: Value) -> Value:
-        """A bias that also hides each query's keys where [length, length] `pairs` is true."""
+        """Return a bias that also hides the keys where [length, length] `pairs` is true."""
         return self.key_bias + pairs.cast("float32") * _MASKED
 
     @staticmethod
     def queries_to_heads(queries: Value, rows: Value, heads: int, width: int) -> Value:
-        """For positions that are read: [rows × n, width] to [heads, rows, n, head width]."""
+        """Turn the queries that are read, [rows × n, width], into [heads, rows, n, head width]."""
         return queries.reshape(rows, -1, heads, width // heads).transpose(2, 0, 1, 3)
 
     @staticmethod

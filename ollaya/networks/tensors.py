@@ -20,6 +20,8 @@ class BadCheckpoint(ValueError):
 
 @frozen
 class Tensor:
+    """Where one tensor lies, and its type and shape."""
+
     dtype: str
     shape: list[int]
     offset: int
@@ -41,7 +43,7 @@ class _HeaderEntry:
 
 
 def read_header(file: BinaryIO, size: int, shard: int = 0) -> dict[str, Tensor]:
-    """The floating-point tensors of a safetensors file of `size` bytes."""
+    """Return the floating-point tensors of a safetensors file of `size` bytes."""
     length = int.from_bytes(file.read(8), "little")
     if not 0 < length <= min(size - 8, limits.SAFETENSORS_HEADER_BYTES):
         raise BadCheckpoint("it is not a safetensors file")
@@ -69,7 +71,10 @@ def read_header(file: BinaryIO, size: int, shard: int = 0) -> dict[str, Tensor]:
 
 
 def _todays_name(name: str, shard: int) -> str:
-    """Each of a sentence encoder's dense layers has a file of its own, with the same names."""
+    """Return the name that the families use for a tensor.
+
+    Each of a sentence encoder's dense layers has a file of its own, with the same names.
+    """
     for old, new in ("LayerNorm.gamma", "LayerNorm.weight"), ("LayerNorm.beta", "LayerNorm.bias"):
         name = name.replace(old, new)
     return f"{shard}:{name}" if name.startswith("linear.") else name
@@ -78,7 +83,7 @@ def _todays_name(name: str, shard: int) -> str:
 def index_tensors(
     files: Iterable[Path], listed: Mapping[str, Tensor] | None = None
 ) -> dict[str, Tensor]:
-    """Every tensor of a checkpoint. One in another format is `listed` by its arch layer."""
+    """Return every tensor of a checkpoint. One in another format is `listed` by its arch layer."""
     if listed is not None:
         return dict(listed)
     tensors: dict[str, Tensor] = {}

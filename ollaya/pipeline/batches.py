@@ -16,7 +16,7 @@ _MOST_ROWS, _MOST_BYTES = 512, 2 * limits.MIB
 def batches(
     rows: Iterable[T], size_of: Callable[[T], int], most_rows: int = _MOST_ROWS
 ) -> Iterator[list[T]]:
-    """The time that a batch takes is how long its taker needs before asking for the next."""
+    """Yield the rows in batches, sized by how long the caller took over the last one."""
     batch: list[T] = []
     wanted, size = 1, 0
     for row in rows:

@@ -30,7 +30,7 @@ def pull_into(store: ModelStore, name: str, progress: Progress) -> None:
 
 
 def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> StoredModel:
-    """With `pulling`, a model that is missing, or missing a target, is pulled."""
+    """Return the stored model. With `pulling`, first pull it or its targets if they are missing."""
     try:
         model = resolve.find(store, name)
     except ModelNotFound:
@@ -46,6 +46,8 @@ def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> Stor
 
 
 class LocalModel:
+    """A model, or a router with its targets, that decides in this process. Threads take turns."""
+
     def __init__(
         self, store: ModelStore, model: str | StoredModel, pulling: Progress | None = None
     ) -> None:
@@ -85,7 +87,7 @@ class LocalModel:
         return [each for each in latest.values() if not isinstance(each, Plan)]
 
     def evaluate_many(self, jobs: Sequence[Job]) -> list[RawResult | OllayaError]:
-        """Raw results, from a model that is not a router."""
+        """Return each job's raw result or error, from a model that is not a router."""
         with self._turn:
             return self._load(self.model).evaluate_many(jobs)
 
@@ -102,7 +104,7 @@ class LocalModel:
         machine.return_freed_memory()
 
     def forget_after_fork(self) -> None:
-        """The engines' threads did not come along, so the child loads engines of its own."""
+        """Drop the engines in a forked child, which has none of their threads."""
         self._turn = threading.Lock()
         if self._loaded:
             # Freeing an engine waits for its threads, so these are never freed, even at exit.

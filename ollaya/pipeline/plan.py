@@ -70,7 +70,7 @@ class Planner:
         *,
         may_truncate: bool = True,
     ) -> None:
-        """`asked` stands in for the request's model, for a caller that has looked it up already."""
+        """Look up the preset and the model, unless the caller has the model already as `asked`."""
         questions = (
             Presets(store).get(request.preset).questions if request.preset else request.questions
         )
@@ -139,7 +139,10 @@ def _default_modes(model: StoredModel, questions: Sequence[Question]) -> tuple[O
 
 
 def most_states(questions: Sequence[Question]) -> int:
-    """Each answer repeats its question's id and labels, and the reply must stay in bounds."""
+    """Return how many states a batch with these questions may have.
+
+    Each answer repeats its question's id and labels, and the reply must stay in bounds.
+    """
     size = sum(
         len(q.id) + len(as_text(q.options) if q.type == "score" else "".join(q.options))
         for q in questions

@@ -70,6 +70,8 @@ class Parent(logging.Handler):
 
 
 class Child:
+    """Carries out the parent's orders, one at a time."""
+
     def __init__(self, parent: Parent) -> None:
         self._parent = parent
 

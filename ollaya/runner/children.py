@@ -30,7 +30,7 @@ def environment() -> dict[str, str]:
 
 
 def read_reply(line: bytes) -> Message:
-    """A failure is raised, and the child's log goes to ours."""
+    """Return a child's message. Raise if it is a failure, and pass its log on to ours."""
     match reply := decode(line):
         case Log(text):
             log.warning("%s", text)

@@ -28,7 +28,10 @@ from ollaya.util.jsontext import JsonObject
 
 @frozen(kw_only=True)
 class ModelRef:
-    """The manifest travels too: its name may be unwritten yet, or rewritten by now."""
+    """What a child needs to open a model.
+
+    The manifest travels too: its name may be unwritten yet, or rewritten by now.
+    """
 
     models: Path
     cache: Path | None
@@ -119,7 +122,7 @@ class Ping:
 
 @frozen
 class Pulse:
-    pass
+    """The child's work has advanced."""
 
 
 @frozen
@@ -131,35 +134,47 @@ class Building:
 
 @frozen
 class Log:
+    """A line for the parent's log."""
+
     text: str
 
 
 @frozen
 class Built:
+    """A graph is in the cache."""
+
     folder: Path
 
 
 @frozen
 class Described:
+    """What was found out about a GGUF."""
+
     # The file's `decision` layer and its number of `parameters`.
     facts: JsonObject
 
 
 @frozen
 class Probed:
+    """Whether a device can be used."""
+
     # Why the device cannot be used, or None if it can.
     reason: str | None
 
 
 @frozen
 class Loaded:
+    """The model is ready."""
+
     placement: Placement
 
 
 @frozen
 class Evaluated:
+    """A result or an error for each state."""
+
     evaluations: list[RawResult] = Factory(list)
-    # The errors' bodies, by the places of their states.
+    # The errors' bodies, by the indexes of their states.
     errors: dict[int, JsonObject] = Factory(dict)
 
     @classmethod
@@ -179,6 +194,8 @@ class Evaluated:
 
 @frozen
 class Failed:
+    """The order failed."""
+
     # An error's body, as the API gives it.
     error: JsonObject
 

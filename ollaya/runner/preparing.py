@@ -38,7 +38,7 @@ def memory_needed(store: ModelStore, model: StoredModel) -> int:
 
 
 def graph_bytes(store: ModelStore, model: StoredModel) -> int:
-    """At most how much `prepare` will write, judged before the weights are here."""
+    """Return at most how much `prepare` will write, judged before the weights are here."""
     if not model.is_built_here:
         return 0
     precision = graph_precision(store, model)
@@ -49,7 +49,9 @@ def graph_bytes(store: ModelStore, model: StoredModel) -> int:
 
 def prepare(store: ModelStore, model: StoredModel, progress: Progress) -> None:
     """Build the graphs that its first load would otherwise wait for."""
-    for network in model.networks.values() if model.is_built_here else ():
+    if not model.is_built_here:
+        return
+    for network in model.networks.values():
         precision = graph_precision(store, model)
         built_graph(store, model, network, precision, progress)
 

@@ -35,6 +35,8 @@ PING_SECONDS, MISSED_PINGS = 5, 6
 
 
 class Runner(Protocol):
+    """A loaded model in another process, as the scheduler sees it."""
+
     placement: Placement
 
     @property
@@ -43,7 +45,10 @@ class Runner(Protocol):
     async def memory(self) -> machine.ProcessMemory: ...
 
     async def evaluate(self, job: bytes, wanted: trio.CancelScope) -> list[RawResult | OllayaError]:
-        """`job` is an encoded `Evaluate`. Raises `Abandoned` if `wanted` is cancelled first."""
+        """Return the results of an encoded `Evaluate`.
+
+        Raise `Abandoned` if `wanted` is cancelled.
+        """
 
     async def wait_for_exit(self) -> None: ...
 
@@ -57,6 +62,8 @@ class _Stalled(Exception):
 
 
 class RunnerProcess:
+    """A `Runner` in a child process."""
+
     placement: Placement
 
     def __init__(self, process: trio.Process, name: str) -> None:
@@ -126,7 +133,10 @@ class RunnerProcess:
                 await self._send(encode(Ping()))
 
     async def _send(self, data: bytes) -> None:
-        """A thread of the child does nothing but read, so a full pipe means that it is stopped."""
+        """Write to the child, or raise if it has ended or stalled.
+
+        A thread of the child does nothing but read, so a full pipe means that it is stopped.
+        """
         assert self._process.stdin
         try:
             with trio.fail_after(PING_SECONDS * MISSED_PINGS):
@@ -137,7 +147,10 @@ class RunnerProcess:
             raise _Stalled from None
 
     async def _reply(self) -> Message:
-        """Safe to cancel: what has arrived of a line stays for the next call."""
+        """Return the child's next message.
+
+        If cancelled, what has arrived stays for the next call.
+        """
         assert self._process.stdout
         while (end := self._received.find(b"\n")) < 0:
             if not (data := await self._process.stdout.receive_some()):

@@ -79,6 +79,8 @@ async def answer_other_scopes(scope: Mapping[str, Any], receive: Receive, send: 
 
 
 class App:
+    """The server's ASGI application."""
+
     def __init__(self, server: ServerState) -> None:
         self._server = server
         self._guards = Guards(server.settings)

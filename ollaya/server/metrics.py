@@ -10,6 +10,8 @@ _BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300,
 
 
 class Histogram:
+    """Durations by model, in Prometheus's buckets."""
+
     def __init__(self) -> None:
         self._counts: dict[str, Counter[float]] = defaultdict(Counter)
         self._sums: dict[str, float] = defaultdict(float)
@@ -30,6 +32,8 @@ class Histogram:
 
 
 class Metrics:
+    """The counts that `/metrics` shows."""
+
     def __init__(self) -> None:
         self.decisions: Counter[tuple[str, str]] = Counter()
         self.evaluations = Histogram()

@@ -35,6 +35,8 @@ class _Operation:
 
 
 class Operations:
+    """The pulls and creates that are running."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._running: dict[Hashable, _Operation] = {}

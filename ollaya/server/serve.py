@@ -50,7 +50,7 @@ async def _serve(settings: Settings, script: Script | None, sockets: list[socket
 
 @contextmanager
 def _pid_file(address: Address) -> Iterator[None]:
-    """For `ollaya stop`. The lock shows that the number is still this server's."""
+    """Keep this process's id in a file for `ollaya stop`. Its lock shows that the id is current."""
     with ExitStack() as stack:
         with suppress(OSError):
             stack.enter_context(files.locked(address.pid_file, when_busy=files.give_up))

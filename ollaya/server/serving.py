@@ -25,6 +25,8 @@ class Prepared(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What came of a request."""
+
     # One for each state.
     results: list[Decision | OllayaError]
     load_seconds: float

@@ -26,6 +26,8 @@ log = logging.getLogger("ollaya")
 
 
 class ServerState:
+    """The store, the scheduler and all else that outlives a request."""
+
     def __init__(
         self, settings: Settings, nursery: trio.Nursery, script: Script | None = None
     ) -> None:

@@ -94,7 +94,10 @@ def export(store: ModelStore, name: ModelName, path: Path, progress: Progress) -
 
 
 def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[StoredModel]:
-    """No model is listed until every blob of every model in the file has been checked."""
+    """Install the models in an exported file, and return them.
+
+    No model is listed until every blob of every model in the file has been checked.
+    """
     with path.open("rb") as file, ExitStack() as locks:
         try:
             archive = Archive(file)
@@ -131,7 +134,7 @@ def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[St
 
 
 class Archive:
-    """Raises `BadDocument`."""
+    """An exported file, open for reading. Its methods raise `BadDocument`."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file

@@ -25,7 +25,7 @@ _READS_PAIRS = ("nli-evidence-v1", "cross-encoder-v1")
 
 
 def describe(checkpoint: Checkpoint) -> Recipe:
-    """Everything is checked before the first large file is touched."""
+    """Return the checkpoint's recipe. All is checked before the first large file is touched."""
     is_laya = "rl_agent_config.json" in checkpoint.paths
     try:
         found = (_laya if is_laya else _transformers)(checkpoint)
@@ -37,7 +37,8 @@ def describe(checkpoint: Checkpoint) -> Recipe:
             )
         tensors = {name: t for path in weights for name, t in checkpoint.tensors(path).items()}
         arch = _arch(found, tensors, weights)
-        tokenizer, decision = TokenizerFiles(checkpoint, "tokenizer/" * is_laya), found.decision
+        tokenizer = TokenizerFiles(checkpoint, "tokenizer/" if is_laya else "")
+        decision = found.decision
         decision["special_tokens"] = tokenizer.special_tokens(with_mask=is_laya)
         if decision["layout"] in _READS_PAIRS and (frame := tokenizer.pair_frame()):
             decision["pair"] = frame
@@ -115,7 +116,7 @@ def _laya(checkpoint: Checkpoint) -> Description:
 
 
 def _gliclass(config: JsonObject) -> Description:
-    """Only the form of v4. A setting that is left out has the authors' default."""
+    """Describe a GLiClass v4 checkpoint. A setting that is left out has the authors' default."""
     stated = {"use_calibrator": False, "calibrator_use_bias": False, "prompt_first": False}
     require(
         {**stated, "scorer_type": "simple", **config},

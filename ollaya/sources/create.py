@@ -34,7 +34,7 @@ def _license(raw: object) -> str:
 
 @frozen(kw_only=True)
 class Changes:
-    """What is not given is inherited."""
+    """What a new model changes in its base. What is not given is inherited."""
 
     model: str = field(metadata=wire(writable_name))
     questions: Questions | None = None
@@ -57,7 +57,10 @@ def create_from_files(
     changes: Changes,
     progress: Progress,
 ) -> None:
-    """Only the CLI calls this: no request may name a path on the server's disk."""
+    """Make a model from a checkpoint's folder or a GGUF file.
+
+    Only the CLI calls this: no request may name a path on the server's disk.
+    """
     name = store.settings.name(changes.model)
     with store.writing(name):
         if source.is_dir():
@@ -78,7 +81,7 @@ def create_from_files(
 def create_from_recipe(
     store: ModelStore, recipe: Recipe, changes: Changes, progress: Progress
 ) -> None:
-    """The caller holds the name."""
+    """Make a model from a recipe, for a caller that holds its name's lock."""
     name = store.settings.name(changes.model)
     try:
         base = store.add_recipe(name, recipe)

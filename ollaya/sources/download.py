@@ -26,6 +26,8 @@ _REPORT_SECONDS = 0.25
 
 @define
 class Part:
+    """One range of a download, and how much of it has arrived."""
+
     offset: int
     size: int
     completed: int = 0
@@ -46,6 +48,8 @@ class _RangesIgnored(Exception):
 
 
 class Download:
+    """Fetches one blob into the store."""
+
     def __init__(
         self, store: ModelStore, web: Web, layer: Layer, url: str, progress: Progress
     ) -> None:
@@ -55,7 +59,7 @@ class Download:
         self._partial, self._ledger = partial_paths(store, layer)
 
     def run(self) -> None:
-        """Afterwards the blob is in the store and is known to hash to its name."""
+        """Download the blob unless it is there. Afterwards it is known to hash to its name."""
         layer = self._layer
         with files.locked(self._store.blob_lock(layer), when_busy=self._follow_other_download):
             if not (self._store.has_blob(layer) and self._is_intact(self._final)):
@@ -190,7 +194,7 @@ class _Transfer:
 
 
 def partial_paths(store: ModelStore, layer: Layer) -> tuple[Path, Path]:
-    """The unfinished file, and the ledger of its parts."""
+    """Return the unfinished file, and the ledger of its parts."""
     final = store.blob_path(layer)
     return final.with_name(f"{final.name}-partial"), final.with_name(f"{final.name}-partial.json")
 

@@ -10,6 +10,8 @@ from ollaya.util.jsontext import JsonObject
 
 
 class Checkpoint(Protocol):
+    """A checkpoint's files."""
+
     label: str
     paths: list[str]
 
@@ -18,7 +20,7 @@ class Checkpoint(Protocol):
     def tensors(self, path: str) -> dict[str, Tensor]: ...
 
     def layer(self, kind: Kind, path: str) -> Layer:
-        """The file as a layer. For a folder, this copies it into the store."""
+        """Return the file as a layer. For a folder, this copies it into the store."""
 
 
 @define
@@ -38,7 +40,7 @@ class Description:
 
 
 def document(checkpoint: Checkpoint, path: str) -> JsonObject:
-    """Empty if there is no such file."""
+    """Return a JSON file's object, or an empty one if there is no such file."""
     return parse_document(checkpoint.read(path), path) if path in checkpoint.paths else {}
 
 

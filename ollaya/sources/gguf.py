@@ -11,7 +11,7 @@ from ollaya.store.progress import Progress
 
 
 def undescribed(files: list[Layer]) -> Recipe:
-    """All that is known before the file is here: its template and labels are inside it."""
+    """Return all that is known before the file is here: its template and labels are inside it."""
     config = {
         "model_format": "gguf",
         "family": "llm-logits",

@@ -60,7 +60,7 @@ class HubRepository:
     def __init__(
         self, name: ModelName, web: Web, progress: Progress, commit: str | None = None
     ) -> None:
-        """Without a `commit`, it is the one that the main branch is on."""
+        """List the files at `commit`, or at the one that the main branch is on."""
         self.label = str(name)
         self._name, self._web, self._progress = name, web, progress
         self._listing = _Listing(name.spelling, commit) if commit else self._main_branch()
@@ -88,7 +88,10 @@ class HubRepository:
         return listing
 
     def _tree(self) -> Iterator[_File]:
-        """The tree has each large file's hash on mirrors too, where the revision's list may not."""
+        """Yield the repository's files and folders.
+
+        The tree has each large file's hash on mirrors too, where the revision's list may not.
+        """
         # Only a link's query is followed, as a mirror's links may lead back to the hub itself.
         path, query = quote(f"{self._listing.id}/tree/{self._listing.sha}"), "recursive=true"
         for _ in range(_MOST_PAGES):
@@ -126,7 +129,7 @@ class HubRepository:
         return self._web.with_retries(lambda: self._header(path), self._progress.pause)
 
     def _header(self, path: str) -> dict[str, Tensor]:
-        """Reads the header and hangs up."""
+        """Return a file's tensors, reading only its header."""
         size, start = self.layer(Kind.WEIGHTS, path).size, bytearray()
         with self._web.open(self._url(path)) as response:
             while len(start) < min(

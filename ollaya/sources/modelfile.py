@@ -23,6 +23,8 @@ _QUOTES = '"""'
 
 
 class Directive(NamedTuple):
+    """One line or block of a Modelfile."""
+
     name: str
     value: str
     is_block: bool
@@ -33,6 +35,8 @@ class Directive(NamedTuple):
 
 
 class Modelfile(NamedTuple):
+    """What a Modelfile asks for."""
+
     # A model's name, or a checkpoint's folder or GGUF file.
     base: str | Path
     projector: Path | None
@@ -41,7 +45,10 @@ class Modelfile(NamedTuple):
 
 
 def parse(text: str) -> dict[str, Directive]:
-    """A repeated directive replaces the earlier one. Each parameter counts as its own."""
+    """Return the directives by name.
+
+    A repeated directive replaces the earlier one. Each parameter counts as its own.
+    """
     directives = {
         f"{d.name} {d.value.split()[0].lower()}" if d.name == "PARAMETER" else d.name: d
         for d in _directives(text)

@@ -23,7 +23,7 @@ def checked_parameters(raw: object) -> JsonObject:
 
 
 def from_words(key: str, text: str) -> object:
-    """Raises ValueError, of which `Fault` is one."""
+    """Return a parameter's value from its text. Raise ValueError if it is not valid."""
     return _checked(key, text if key in _WORDS else float(text))
 
 

@@ -43,7 +43,7 @@ class _Offer:
 
 
 def pull(store: ModelStore, name: ModelName, progress: Progress, web: Web | None = None) -> None:
-    """Whatever can be known before a large download is raised before the first report."""
+    """Pull a model. What can be known before a large download is raised before the first report."""
     try:
         _Pull(store, progress, web or Web(store.settings)).run(name)
     except FetchFailed as error:

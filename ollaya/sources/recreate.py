@@ -22,7 +22,7 @@ def license_text(store: ModelStore, model: StoredModel) -> str:
 
 
 def modelfile(store: ModelStore, model: StoredModel) -> str:
-    """From its parent, with what it changed. Without a parent here, from itself."""
+    """Return a Modelfile of its parent and what it changed, or of itself if the parent is gone."""
     try:
         parent = store.model(store.settings.name(model.config.parent_model))
     except (BadName, OllayaError):

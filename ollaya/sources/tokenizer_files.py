@@ -19,6 +19,8 @@ _USUAL = {
 
 
 class TokenizerFiles:
+    """A checkpoint's tokenizer, and its special tokens."""
+
     def __init__(self, checkpoint: Checkpoint, folder: str) -> None:
         self.path, self._checkpoint = f"{folder}tokenizer.json", checkpoint
         self._settings = document(checkpoint, f"{folder}tokenizer_config.json")
@@ -43,7 +45,7 @@ class TokenizerFiles:
         return tokens
 
     def pair_frame(self) -> JsonObject | None:
-        """The tokens around two texts, unless they are BERT's [CLS] a [SEP] b [SEP]."""
+        """Return the tokens around two texts, unless they are BERT's [CLS] a [SEP] b [SEP]."""
         special = self.special_tokens(with_mask=False)
         cls, sep = special["cls"], special["sep"]
         usual = [[cls], [sep], [sep]]

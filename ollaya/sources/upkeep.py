@@ -19,7 +19,7 @@ from ollaya.util.errors import OllayaError, storage_errors
 
 
 def verify(store: ModelStore) -> Iterator[tuple[ModelName, str | None]]:
-    """Each model with what is wrong with it, if anything. A damaged graph is just dropped."""
+    """Yield each model with what is wrong with it, if anything. A damaged graph is just dropped."""
     digest_of_file = cache(files.file_digest)
     for name in store.names():
         try:
@@ -42,7 +42,7 @@ def verify(store: ModelStore) -> Iterator[tuple[ModelName, str | None]]:
 
 
 def prune(store: ModelStore) -> int:
-    """Returns the bytes freed. Refused beside a pull, whose partial files it would take."""
+    """Clear what is not needed, and return the bytes freed. It is refused beside a pull."""
     folders = {store.root, store.graph_folders[-1]}
     before = _disk_usage(folders)
     with storage_errors("prune the store"):

@@ -35,6 +35,8 @@ _LONGEST_WAIT = 310
 
 @frozen
 class Patience:
+    """How long to wait for a server, and between tries."""
+
     silence_seconds: float = 30.0
     retry_waits: tuple[float, ...] = (1, 2, 4, 8, 16, 32)
     # Before the first line of a pull, a client is still waiting for the status.
@@ -42,10 +44,12 @@ class Patience:
 
 
 class FetchFailed(Exception):
+    """A download failed. `may_pass` says whether another try could succeed."""
+
     def __init__(
         self, message: str, *, may_pass: bool, status: int | None = None, wait: float = 0.0
     ) -> None:
-        """`wait` is how long the server asked to be left alone."""
+        """Keep the cause. `wait` is how long the server asked to be left alone."""
         super().__init__(message)
         self.may_pass, self.status, self.wait = may_pass, status, wait
 
@@ -81,6 +85,8 @@ class _Proxies(urllib.request.ProxyHandler):
 
 
 class Web:
+    """Fetches URLs, with the hub's mirror and token applied."""
+
     def __init__(self, settings: Settings, patience: Patience | None = None) -> None:
         self._settings = settings
         self.patience = patience or Patience()
@@ -99,7 +105,7 @@ class Web:
 
     @contextmanager
     def open(self, url: str, byte_range: range | None = None) -> Iterator[http.client.HTTPResponse]:
-        """Raises `FetchFailed`. Read the body with `read_some`, which does too."""
+        """Yield the response, to be read with `read_some`. Both raise `FetchFailed`."""
         on_hub = url.startswith(f"{HUB_URL}/")
         if on_hub:
             url = self._settings.hub_url + url.removeprefix(HUB_URL)
@@ -125,11 +131,11 @@ class Web:
         return _TOKEN_REMEDY if self._settings.hub_url == HUB_URL else _MIRROR_TOKEN_REMEDY
 
     def read(self, url: str, most: int, pause: Callable[[float], None]) -> bytes:
-        """A small body, cut one byte past `most` so that the caller can tell."""
+        """Return a small body, cut one byte past `most` so that the caller can tell."""
         return self.read_page(url, most, pause)[0]
 
     def read_page(self, url: str, most: int, pause: Callable[[float], None]) -> tuple[bytes, str]:
-        """Also gives the query of the next page, if the `Link` header names one."""
+        """Return the body as `read` does, and the query of any next page in `Link`."""
         return self.with_retries(lambda: self._read(url, most), pause)
 
     def with_retries(self, fetch: Callable[[], T], pause: Callable[[float], None]) -> T:
@@ -163,22 +169,26 @@ def ended_early(response: http.client.HTTPResponse) -> FetchFailed:
 
 
 def _host(url: str) -> str:
-    """All of a URL that goes into a message: the rest may hold a password or a signature."""
+    """Return all of a URL that goes into a message: the rest may hold a password or a signature."""
     return url.partition("//")[2].partition("/")[0].rpartition("@")[2]
 
 
 def _whom(url: str) -> str:
-    """The host that failed, which after a redirect or with a proxy is not the one in `url`."""
+    """Return the host that failed, which after a redirect or a proxy is not that of `url`."""
     if not _trail.requests:
         return _host(url)
     last = _trail.requests[-1]
     host = _host(last.full_url)
-    sent = f" (to which {_host(url)} sends its downloads)" * (host != _host(url))
-    return host + sent + f" through the proxy {last.host}" * (last.host.rpartition("@")[2] != host)
+    who = host
+    if host != _host(url):
+        who += f" (to which {_host(url)} sends its downloads)"
+    if last.host.rpartition("@")[2] != host:
+        who += f" through the proxy {last.host}"
+    return who
 
 
 def _asked_wait(headers: email.message.Message) -> float:
-    """`Retry-After` is seconds or a date, and `RateLimit` has the seconds as its `t`."""
+    """Return the seconds that `Retry-After` or `RateLimit` asks a client to wait."""
     after = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]{1,9}", after):
         return float(after)

@@ -32,7 +32,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def replacing(final: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `final` only once it is whole."""
+    """Yield a file that replaces `final` only once it is whole."""
     # No name in the store starts with a dot, so readers pass over this one.
     draft = final.with_name(f".{os.urandom(8).hex()}-partial")
     try:
@@ -59,7 +59,7 @@ def file_digest(path: Path, between_chunks: Callable[[], None] = lambda: None) -
 
 
 def give_up() -> NoReturn:
-    """A `when_busy` for those who will not wait."""
+    """Raise at once, as the `when_busy` of a caller that will not wait for a lock."""
     raise BlockingIOError
 
 
@@ -93,7 +93,10 @@ def remove_tree(path: Path) -> None:
 
 
 def require_space(action: str, needs: list[tuple[Path, int]]) -> None:
-    """`needs` gives the bytes to be written under each folder. Folders may share a disk."""
+    """Raise unless the disks have room.
+
+    `needs` gives the bytes to be written under each folder. Folders may share a disk.
+    """
     by_disk: dict[int, tuple[Path, int]] = {}
     for folder, size in needs:
         existing = next(path for path in (folder, *folder.parents) if path.exists())

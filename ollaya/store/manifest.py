@@ -17,6 +17,8 @@ DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 
 
 class Kind(StrEnum):
+    """A layer's media type."""
+
     CONFIG = "application/vnd.ollaya.config.v1+json"
     GRAPH = "application/vnd.ollaya.graph.onnx"
     WEIGHTS = "application/vnd.ollaya.weights"
@@ -91,6 +93,8 @@ def _size(raw: object) -> int:
 
 @frozen
 class Layer:
+    """One blob of a model."""
+
     kind: str = field(metadata=wire(name="mediaType"))
     digest: str = field(metadata=wire(_digest))
     size: int = field(metadata=wire(_size))
@@ -107,7 +111,7 @@ class Layer:
 
     @property
     def precision(self) -> Precision:
-        """Of a published graph."""
+        """The precision of a published graph."""
         is_fp16 = self.annotations.get("org.ollaya.precision") == Precision.FP16
         return Precision.FP16 if is_fp16 else Precision.FP32
 
@@ -124,6 +128,8 @@ def _layers(raw: object) -> list[Layer]:
 
 @frozen
 class Manifest:
+    """The list of a model's blobs."""
+
     config: Layer
     layers: list[Layer] = field(metadata=wire(_layers))
 
@@ -175,6 +181,8 @@ class Manifest:
 
 @frozen(kw_only=True)
 class Config:
+    """The config layer, which describes a model to people."""
+
     model_format: str
     family: str
     parameter_size: str = ""

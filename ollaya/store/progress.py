@@ -10,7 +10,7 @@ from ollaya.util.jsontext import JsonObject
 
 
 class Progress:
-    """Each report is one line of the API's NDJSON stream."""
+    """Reports long work, a line of the API's stream at a time, and tells it when to stop."""
 
     def __init__(self, report: Callable[[JsonObject], None] = lambda _: None) -> None:
         self._report = report

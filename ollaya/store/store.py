@@ -46,6 +46,8 @@ def damaged(name: ModelName, reason: object) -> ModelLoadFailed:
 
 
 class Store:
+    """A folder of manifests and blobs. It knows their bytes, and not what they mean."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.root = settings.models
@@ -78,7 +80,7 @@ class Store:
             return False
 
     def read_blob(self, layer: Layer) -> bytes:
-        """A small blob, checked against its digest."""
+        """Return a small blob, checked against its digest."""
         readable = layer.size <= limits.DOCUMENT_BYTES and self.has_blob(layer)
         data = self.blob_path(layer).read_bytes() if readable else None
         if data is None or digest_of(data) != layer.digest:
@@ -161,11 +163,11 @@ class Store:
         files.write_atomically(path, data)
 
     def delete(self, name: ModelName) -> None:
-        """A damaged model can be deleted too."""
+        """Remove a name, even a damaged model's, and then the blobs that nothing else names."""
         path = self.manifest_path(name)
         with storage_errors(f"delete {name}"), self.briefly_writing(name):
             if not path.is_file() or (
-                name.digest and digest_of(path.read_bytes())[7:] != name.digest
+                name.digest and digest_of(path.read_bytes()) != f"sha256:{name.digest}"
             ):
                 raise not_found(name)
             self.collect_later()
@@ -185,7 +187,9 @@ class Store:
         collects instead.
         """
         with suppress(OperationInProgress), self.exclusively():
-            present = {path.name[7:] for path in self.blobs.glob("sha256-" + "?" * 64)}
+            present = {
+                path.name.removeprefix("sha256-") for path in self.blobs.glob("sha256-" + "?" * 64)
+            }
             removed = present - self._named_digests()
             for path in self.graph_folders[-1].glob("graph-*"):
                 # Stores can share a cache, so only graphs of weights that were just here go.
@@ -203,7 +207,7 @@ class Store:
             yield
 
     def spent_locks(self) -> list[Path]:
-        """Lock files that nobody holds or waits for while the store is held exclusively."""
+        """Return lock files that nobody holds or waits for while the store is held exclusively."""
         return [*self._locks.glob("blob-*"), *self._locks.glob("name-*")]
 
     def blob_lock(self, layer: Layer) -> Path:

@@ -32,6 +32,8 @@ class Saved(NamedTuple):
 
 
 class Header(NamedTuple):
+    """A table's header row, and how the file was saved."""
+
     line: int
     # The names are distinct, and the titles are as they were written.
     names: list[str]
@@ -90,13 +92,15 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
     cells = [cell.strip() for each in readings[delimiter] for cell in each.cells]
     marks = {number[1] for number in map(_DECIMAL.fullmatch, cells) if number}
     saved = Saved(has_mark, has_hint, newline, delimiter == ";" and marks == {","})
-    return Header(row.line, names, titles, delimiter if row.cells[1:] else _NO_DELIMITER, saved)
+    if len(row.cells) == 1:
+        delimiter = _NO_DELIMITER
+    return Header(row.line, names, titles, delimiter, saved)
 
 
 def _by_names(
     label: str, readings: dict[str, list[CsvRow]], expected: set[str]
 ) -> tuple[str, CsvRow] | None:
-    """The first row with most of the expected names, under the separator that makes it widest."""
+    """Return the separator and the first row that give most of the expected names."""
 
     def matches(row: CsvRow) -> int:
         return len(expected & set(map(fold, row.cells)))
@@ -122,7 +126,7 @@ def _by_names(
 
 
 def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRow]:
-    """The first row as wide as the table, under the separator that makes the table most regular."""
+    """Return the separator that makes the table most regular, and the first row that wide."""
 
     def regularity(delimiter: str) -> tuple[int, int]:
         widths = Counter(len(row.cells) for row in readings[delimiter] if len(row.cells) > 1)

@@ -14,7 +14,7 @@ _BETWEEN = re.compile(r"[\s,]*")
 
 
 def texts(file: TextIO, label: str) -> Iterator[tuple[int, str]]:
-    """Each row's line, and its JSON."""
+    """Yield each row's line, and its JSON."""
     numbered = ((line, text) for line, text in enumerate(file, 1) if text.strip())
     for line, text in numbered:
         if text.strip() == "{":
@@ -29,7 +29,10 @@ def texts(file: TextIO, label: str) -> Iterator[tuple[int, str]]:
 
 
 def loosely(text: str) -> tuple[Any, list[str]]:
-    """What Python and others write and JSON forbids is read as null. Also gives repeated keys."""
+    """Return a row's value and its repeated keys.
+
+    NaN and the like, which JSON forbids, are null.
+    """
     repeated: list[str] = []
 
     def note_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

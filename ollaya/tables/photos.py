@@ -14,6 +14,8 @@ _HOUSEKEEPING = (".", "__MACOSX", "@eaDir", "$RECYCLE")
 
 
 class Folder(NamedTuple):
+    """A folder's photos, and its other files."""
+
     # Both are relative to the folder.
     photos: list[Path]
     strays: list[Path]
@@ -46,7 +48,7 @@ def names_a_photo(value: Any) -> bool:
 
 
 def take_photo(state: Any, folder: Path) -> tuple[Any, Path | None]:
-    """The state without the first value that is a photo's path, and that path from `folder`."""
+    """Return the state without its first photo's path, and that path from `folder`."""
     fields = state if isinstance(state, dict) else {COLUMN: state}
     key = next((key for key, value in fields.items() if names_a_photo(value)), None)
     if key is None:

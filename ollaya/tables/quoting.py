@@ -12,6 +12,8 @@ _WHOLE_NUMBER = re.compile(r"\s*\d+\s*")
 
 
 class CsvRow(NamedTuple):
+    """One row of cells, with the line that it starts on."""
+
     line: int
     cells: list[str]
     # Its quotes break the rules, so it is one line whose stray quotes are text.
@@ -57,8 +59,10 @@ def records(
             return
         except csv.Error:
             cells = None
-        apart = [_split(text, delimiter) for _, text in taken if text.strip()] if taken[1:] else []
-        may_be_rows = bool(apart[1:]) and all(len(each) == len(cells or ()) for each in apart)
+        apart = []
+        if len(taken) > 1:
+            apart = [_split(text, delimiter) for _, text in taken if text.strip()]
+        may_be_rows = len(apart) > 1 and all(len(each) == len(cells or ()) for each in apart)
         looks_like_rows = may_be_rows and _are_rows(apart, delimiter)
         if cells is None or (looks_like_rows and (delimiter == "\t" or not is_sound())):
             returned.extendleft(reversed(taken[1:]))
@@ -73,14 +77,17 @@ def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 
 def _are_rows(lines: Sequence[Sequence[str]], delimiter: str) -> bool:
-    """Text has commas, but seldom the same number of tabs, or a bare number, on every line."""
+    """Whether lines that quotes join look like rows of their own.
+
+    Text has commas, but seldom the same number of tabs, or a bare number, on every line.
+    """
     columns = list(zip(*lines, strict=True))
     has_numbers = any(all(map(_WHOLE_NUMBER.fullmatch, column)) for column in columns)
     return len(columns) > 1 and (delimiter == "\t" or has_numbers)
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    """A cell is in quotes only if they close just before a separator."""
+    """Return one line's cells. A cell is in quotes only if they close just before a separator."""
     mark = re.escape(delimiter)
     cell = re.compile(rf' *"((?:[^"]++|"")*+)" *{mark}|([^{mark}]*+){mark}')
     found = cell.finditer(line.rstrip("\n") + delimiter)

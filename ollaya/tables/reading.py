@@ -21,6 +21,8 @@ _INDEX_NAMES = {"column 1", "unnamed: 0", "...1"}
 
 
 class Record(NamedTuple):
+    """One row of a file, by column name."""
+
     line: int
     # By column name. Even a bad row keeps what could be read of it.
     values: dict[str, Any]
@@ -29,7 +31,7 @@ class Record(NamedTuple):
     is_cells: bool = False
 
     def get(self, column: str) -> Any:
-        """Names match whatever their case, with an exact match first."""
+        """Return a column's value. Names match whatever their case, with an exact match first."""
         if column in self.values:
             return self.values[column]
         return next(
@@ -37,7 +39,10 @@ class Record(NamedTuple):
         )
 
     def state(self, columns: Sequence[str], without: Collection[str] = ()) -> Any:
-        """Those columns, else the row, as an object; of only one, its value. None if empty."""
+        """Return those columns, or else the row, as a state, or None if it is empty.
+
+        One column gives its value, and several give an object.
+        """
         if not (columns or self.is_cells) and {"state"} == self.values.keys() - _BESIDE_A_STATE:
             columns = ["state"]
         # A header's case is a matter of how the file was saved, and must not move the answer.
@@ -57,7 +62,7 @@ class Record(NamedTuple):
         return str(state) if isinstance(state, int | float) else state or None
 
     def _index_column(self) -> set[str]:
-        """R and pandas write each row's number first, under no name. It is no part of the text."""
+        """Return the unnamed first column in which R and pandas number the rows, if any."""
         name, value = next(iter(self.values.items()), ("", ""))
         is_index = self.is_cells and fold(name) in _INDEX_NAMES and value.strip().isdecimal()
         return {fold(name)} if is_index else set()
@@ -72,7 +77,7 @@ def is_workbook(path: Path) -> bool:
 
 
 class Table:
-    """`expected` are names that the header should have some of, which tells it from a title."""
+    """A CSV, TSV or JSON file, whose rows can be read any number of times."""
 
     def __init__(
         self,
@@ -81,7 +86,11 @@ class Table:
         encoding: str | None = None,
         label: str | None = None,
     ) -> None:
-        """`label` is its name in messages."""
+        """Find the header.
+
+        It should have some of the `expected` names, which tell it from a title. `label` is the
+        file's name in messages.
+        """
         if is_workbook(path):
             raise InvalidInput(f"{path} is a workbook; save its sheet as CSV UTF-8")
         if path.exists() and not path.is_file():
@@ -104,12 +113,12 @@ class Table:
             "a quote that is not closed or not doubled was read as text": self._stray_quotes,
             "quotes join lines that could be rows of their own into one cell": self._may_be_rows,
         }
-        return [
-            f"line {min(lines)} of {self.label}{f' and {len(lines) - 1} more' * (len(lines) > 1)}: "
-            + doubt
-            for doubt, lines in doubts.items()
-            if lines
-        ]
+        notes = []
+        for doubt, lines in doubts.items():
+            if lines:
+                more = f" and {len(lines) - 1} more" if len(lines) > 1 else ""
+                notes.append(f"line {min(lines)} of {self.label}{more}: {doubt}")
+        return notes
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
@@ -120,7 +129,7 @@ class Table:
         return self._delimited() if self.header else self._json_lines()
 
     def has(self, column: str) -> bool:
-        """JSON Lines has no header, so any column may turn up."""
+        """Whether the file may have that column. JSON Lines has no header, so it always may."""
         return not self.header or fold(column) in map(fold, self.header.names)
 
     def require(self, column: str) -> None:

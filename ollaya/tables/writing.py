@@ -24,18 +24,16 @@ _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
 
 
 def cell_text(value: object) -> str:
-    """A spreadsheet runs what starts like a formula, so such text gets an apostrophe in front."""
-    text = (
-        value
-        if isinstance(value, str)
-        else ""
-        if value is None
-        else jsontext.compact(value).decode()
-    )
+    """Return a value as a cell. Text that a spreadsheet would run gets an apostrophe in front."""
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else jsontext.compact(value).decode()
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 class Dialect(NamedTuple):
+    """How an output file is written."""
+
     is_json: bool = False
     delimiter: str = ","
     # A byte order mark, or a line that names the separator.
@@ -78,6 +76,8 @@ class Dialect(NamedTuple):
 
 
 class Output:
+    """Writes rows, with the header before the first."""
+
     def __init__(self, file: BinaryIO, dialect: Dialect, titles: Sequence[str]) -> None:
         self._file, self._dialect = file, dialect
         self._unwritten_header: bytes | None = dialect.header(titles)
@@ -97,7 +97,7 @@ class Output:
         self._file.flush()
 
     def _begin(self, first_row: bytes) -> None:
-        """Called before the first bytes are written."""
+        """Prepare the file, just before its first bytes are written."""
 
 
 class _Resumable(Output):

@@ -11,7 +11,7 @@ from ollaya.models.stored import StoredModel
 
 
 def link_model(source: ModelStore, model: StoredModel, destination: ModelStore) -> None:
-    """Deleting it from `destination` then removes only the links."""
+    """Link a model into another store. Deleting it there then removes only the links."""
     with destination.adding():
         for part in *resolve.answering_models(source, model), model:
             for layer in filter(source.has_blob, part.manifest.blobs):

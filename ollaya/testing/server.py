@@ -33,7 +33,10 @@ _INHERITED = (
 
 
 class ScriptedServer:
-    """`settings` are the server's environment variables, such as `OLLAYA_API_KEY="secret"`."""
+    """An Ollaya server for tests, with its own store and the model `scripted`.
+
+    `settings` are the server's environment variables, such as `OLLAYA_API_KEY="secret"`.
+    """
 
     def __init__(self, **settings: str) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="ollaya-"))
@@ -80,7 +83,7 @@ class ScriptedServer:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def stand_in(self, name: str, questions: Mapping[str, object] | None = None) -> None:
-        """The script answers for `name` too, on this server and through `ollaya.load`.
+        """Have the script answer for `name` too, on this server and through `ollaya.load`.
 
         `questions` become that model's own, as a taught or created model has them.
         """

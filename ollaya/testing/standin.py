@@ -11,7 +11,7 @@ from ollaya.util.jsontext import JsonObject
 
 
 class StandIn:
-    """It asks the test's server, so that one script and one list of requests serve every door."""
+    """An `Answerer` that asks the test's server, so that one script serves every interface."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -33,4 +33,4 @@ class StandIn:
         return lambda states: list(map(answer, states))
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, as it holds nothing."""

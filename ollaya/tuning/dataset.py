@@ -22,6 +22,7 @@ from ollaya.tuning.examples import Example
 from ollaya.tuning.label_columns import LabelColumn
 from ollaya.util.errors import InvalidInput, InvalidRequest
 from ollaya.util.imagefiles import open_images
+from ollaya.util.phrases import count_of
 from ollaya.util.validation import validate
 
 _FOLDER_LABEL = "label"
@@ -48,7 +49,10 @@ class Selection:
         preset: str | None,
         model: StoredModel | None,
     ) -> Self:
-        """The questions are those given as JSON, else a preset's, else the model's own."""
+        """Return the selection.
+
+        Its questions are those given, else a preset's, else the model's own.
+        """
         given = parse_decide(
             {"model": "any", "state": "", "questions": questions, "preset": preset}
         )
@@ -76,6 +80,8 @@ class _Labelled(NamedTuple):
 
 
 class Dataset:
+    """Labelled rows, and the questions that they answer."""
+
     def __init__(self, source: Iterable[rows.SourceRow], selection: Selection) -> None:
         self._selection = selection
         # What the user should know of how the rows were read.
@@ -92,13 +98,13 @@ class Dataset:
     def of_files(
         cls, paths: Sequence[Path], selection: Selection, encoding: str | None = None
     ) -> Self:
-        """Each path is a table, or a folder with a folder of photos for each label."""
+        """Read tables, or folders that have a folder of photos for each label."""
         if len({path.resolve() for path in paths}) < len(paths):
             raise InvalidInput("the same file is named twice")
         if any(path.is_dir() for path in paths):
             if selection.has_photos is False:
                 raise InvalidInput("a folder holds photos, and that model takes none; name a file")
-            if selection.columns or selection.labels[1:]:
+            if selection.columns or len(selection.labels) > 1:
                 raise InvalidInput("a folder of photos has no columns, and one label a photo")
             named = selection.labels or [LabelColumn(_FOLDER_LABEL)]
             selection = evolve(selection, labels=named, has_photos=True)
@@ -117,7 +123,10 @@ class Dataset:
     def examples(
         self, instead: Iterable[Question] = (), *, needs_labels: bool = True
     ) -> list[Example]:
-        """`instead` replace the questions of their ids. `needs_labels` keeps only labelled ones."""
+        """Return the rows with their labels read.
+
+        `instead` replace the questions of their ids. `needs_labels` keeps only labelled ones.
+        """
         by_id = {question.id: question for question in instead}
         shared = [by_id.get(question.id, question) for question in self.questions]
         asked = [row.own_questions or shared for row in self._rows]
@@ -134,10 +143,8 @@ class Dataset:
                 found.append(Example(row.id, row.where, row.state, own, inside, outside, row.photo))
         if not found:
             ids = ", ".join(question.id for question in shared)
-            raise InvalidInput(
-                "there are no labelled rows"
-                + f"; name a column after a question: {ids}" * bool(ids)
-            )
+            remedy = f"; name a column after a question: {ids}" if ids else ""
+            raise InvalidInput(f"there are no labelled rows{remedy}")
         if needs_labels:
             self._note_blanks(blanks, {q.id for example in found for q in example.questions})
         return found
@@ -170,7 +177,9 @@ class Dataset:
             read.append(row)
         if not read:
             chosen = " and ".join(self._selection.columns)
-            raise InvalidInput("no row has any text" + f" in {chosen}" * bool(chosen))
+            raise InvalidInput(
+                f"no row has any text in {chosen}" if chosen else "no row has any text"
+            )
         if empty:
             self.notes.append(
                 f"skipped {count_of(len(empty), 'row')} with no text, such as {empty[0]}"
@@ -178,7 +187,7 @@ class Dataset:
         return read
 
     def _with_photos(self, read: list[_Labelled]) -> list[_Labelled]:
-        """Rows whose photo cannot be read are left out, and counted."""
+        """Return the rows with their photos' paths, leaving out and counting unreadable photos."""
         has_photos = self._selection.has_photos
         taken = [photos.take_photo(row.state, row.folder) for row in read]
         # A text may end in a file's name, and a table of texts may list their attachments.
@@ -230,9 +239,11 @@ class Dataset:
                 "nothing says what it answers; name a column of labels with --label, "
                 "or give --questions or --preset"
             )
-        has_state = not record.is_cells and "state" in record.values
+        columns = selection.columns
+        if not (columns or record.is_cells) and "state" in record.values:
+            columns = ["state"]
         others = [*ids, *(q.id for q in selection.questions or ()), "labels", "questions"]
-        state = record.state(selection.columns or ["state"] * has_state, without=others)
+        state = record.state(columns, without=others)
         # R writes a missing text as it writes a missing label.
         if state is None or state == "NA":
             return None
@@ -241,7 +252,10 @@ class Dataset:
         return _Labelled(row.id, row.where, state, questions or None, written, row.folder)
 
     def _meanings(self, asked: Sequence[Sequence[Question]]) -> dict[int, dict[str, int]]:
-        """For each question, by its `id()`. Those of one id and options are read as one column."""
+        """Return the option that each written label means.
+
+        For each question, by its `id()`. Those of one id and options are read as one column.
+        """
         columns: dict[str, tuple[Question, dict[str, int]]] = {}
         meanings: dict[int, dict[str, int]] = {}
         for row, questions in zip(self._rows, asked, strict=True):
@@ -267,7 +281,7 @@ class Dataset:
 
 
 def require_options(*readings: Sequence[Example], remedy: str = "") -> None:
-    """Raises for a label that is an option in none of these readings of the same rows."""
+    """Raise for a label that is an option in none of these readings of the same rows."""
     known = {(e.id, key) for examples in readings for e in examples for key in e.labels}
     for example in readings[0]:
         for question in example.questions:
@@ -276,12 +290,8 @@ def require_options(*readings: Sequence[Example], remedy: str = "") -> None:
                 raise InvalidInput(f"{example.where}: {problem}{remedy}")
 
 
-def count_of(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _given_questions(selection: Selection) -> dict[LabelColumn, Question | None]:
-    """Each column of labels, with its question unless that is to be made from it."""
+    """Return each column of labels, with its question unless that is to be made from it."""
     known = selection.questions or Questions(())
     if not selection.labels:
         return {LabelColumn(question.id): question for question in known}

@@ -9,9 +9,10 @@ from ollaya.core.questions import Question
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.tuning import metrics
-from ollaya.tuning.dataset import Dataset, count_of, require_options
+from ollaya.tuning.dataset import Dataset, require_options
 from ollaya.tuning.outcomes import EvalOptions, OnProgress, Outcome, ask_stored, by_question
 from ollaya.util.jsontext import JsonObject
+from ollaya.util.phrases import count_of
 
 
 @frozen
@@ -70,6 +71,8 @@ class Run:
 
 @frozen
 class Assessment:
+    """What `eval` found, for one model or two."""
+
     rows: int
     precision: float
     run: Run
@@ -103,7 +106,7 @@ def evaluate(
     out_of_scope: bool,
     on_progress: OnProgress,
 ) -> Assessment:
-    """`models` are the one to measure and, optionally, one to compare it with."""
+    """Measure the first of the `models`, and compare it with the second if there is one."""
     readings = [
         dataset.examples(_own_forms(model, dataset.questions), needs_labels=len(models) == 1)
         for model in models
@@ -118,7 +121,7 @@ def evaluate(
 
 
 def _own_forms(model: StoredModel, asked: Sequence[Question]) -> list[Question]:
-    """A taught model knows a question only as it learnt it, which may be with other options."""
+    """Return a taught model's own versions of these questions, which may have other options."""
     kinds = {(question.id, question.type) for question in asked}
     own = model.questions if model.config.family == "taught" else None
     return [question for question in own or () if (question.id, question.type) in kinds]

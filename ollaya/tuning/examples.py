@@ -14,12 +14,14 @@ from ollaya.tuning.rows import RowId
 
 @frozen(slots=False)
 class Example:
+    """One row's state, questions and labels."""
+
     id: RowId
     # Such as "line 7 of tickets.csv".
     where: str
     state: Content
     questions: Questions
-    # The place of the right option, by question id. A question may have none.
+    # The index of the right option, by question id. A question may have none.
     labels: dict[str, int]
     # The labels that are none of their question's options, as they were written.
     outside: dict[str, str] = Factory(dict)
@@ -27,12 +29,12 @@ class Example:
 
     @property
     def images(self) -> list[str]:
-        """Read each time, as a folder's photos may not fit in memory."""
+        """Its photo in base64, read each time, as a folder's photos may not fit in memory."""
         return [photos.encoded(self.photo)] if self.photo else []
 
     @property
     def size(self) -> int:
-        """Roughly, in bytes."""
+        """Its size in bytes, roughly."""
         return self.photo.stat().st_size if self.photo else len(self.text)
 
     @cached_property
@@ -41,7 +43,7 @@ class Example:
 
     @cached_property
     def wording(self) -> str:
-        """The same for copies of a row, which must never stand on both sides of a test."""
+        """A key that copies of a row share, as they must never be on both sides of a test."""
         if self.photo:
             return hashlib.sha256(self.images[0].encode()).hexdigest()
         return " ".join(self.text.casefold().split()).rstrip(".!? ") or self.text

@@ -26,6 +26,8 @@ _FALL, _LEAST_DISTANCE = 1.5, 0.01
 
 @frozen
 class FittedQuestion:
+    """One question's head, with its cross-validated outcomes."""
+
     question: Question
     head: Head
     penalty: float
@@ -40,6 +42,8 @@ class FittedQuestion:
 
 @frozen
 class Fit:
+    """All that teaching fits."""
+
     fitted_questions: list[FittedQuestion]
     # Fields of the decision layer, and the heads layer.
     fields: JsonObject
@@ -90,7 +94,7 @@ def fit(
 
 
 def _landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed: int) -> Indexes:
-    """Every label takes its turn, so that a rare one keeps all its rows."""
+    """Choose the rows to keep, one per label in turn, so that rare labels keep all theirs."""
     groups: dict[tuple[str, int], list[int]] = {}
     for index in np.random.default_rng(seed).permutation(len(texts)).tolist():
         for question in questions:
@@ -109,7 +113,7 @@ def _compare(
     sharpness: float,
     on_progress: OnProgress,
 ) -> tuple[Floats, Floats]:
-    """Each text's similarity to each landmark, and its cosine to the nearest one but itself."""
+    """Return each text's similarity to each landmark, and its cosine to the nearest other."""
     similarities = np.array([text.embedding for text in texts])
     similarities[chosen] = landmarks.vectors
     similarities = similarities @ landmarks.vectors.T
@@ -179,6 +183,6 @@ def _fit_question(
 
 
 def _threshold(outcomes: Sequence[Outcome], precision: float) -> float:
-    """Where no threshold reaches that precision, only certainty is answered."""
+    """Return the lowest confidence that reaches the precision, or 1 if none does."""
     cut = metrics.widest_cut([outcome for outcome in outcomes if not outcome.abstain], precision)
     return cut.confidence if cut else 1.0

@@ -43,6 +43,8 @@ class Problem(NamedTuple):
 
 
 class Fitted(NamedTuple):
+    """A head, and how it does on rows that it was fitted without."""
+
     head: Head
     penalty: float
     # Each row's probabilities, from a fit without it and from choices made on other rows.
@@ -92,7 +94,10 @@ def fit_head(problem: Problem, seed: int) -> Fitted:
 
 
 class _Ridge:
-    """In a basis where every penalty is a division. Rows beyond the landmarks enter by Nyström."""
+    """Kernel ridge regression for any penalty.
+
+    In a basis where every penalty is a division. Rows beyond the landmarks enter by Nyström.
+    """
 
     def __init__(self, kernel: Floats, own_lines: Indexes, targets: Floats) -> None:
         values, axes = np.linalg.eigh(kernel[own_lines])
@@ -138,7 +143,7 @@ class _Linker:
         return evidence(self._candidates[candidate][rows], self._prior, base, self._ordered)
 
     def choose(self, rows: Indexes) -> tuple[int, Floats]:
-        """The candidate with the least log loss on these rows, and its link."""
+        """Return the candidate with the least log loss on these rows, and its link."""
         rows, losses = rows[:_LINK_ROWS], []
         monotone = monotone_kinds(self._base is not None, self._ordered)
         for candidate in range(len(self._candidates)):
@@ -153,10 +158,11 @@ class _Linker:
 def fit_link(
     kinds: Floats, wanted: Floats, monotone: int, start: Floats | None = None
 ) -> tuple[float, Floats]:
-    """Newton's method on the log loss, keeping the first `monotone` weights from going negative.
+    """Return the least log loss and its link, by Newton's method.
 
-    Leaving a row out lowers its own label's score a little. A negative weight could read that,
-    and random labels would then seem to have been learnt.
+    The first `monotone` weights are kept from going negative. Leaving a row out lowers its own
+    label's score a little. A negative weight could read that, and random labels would then seem to
+    have been learnt.
     """
     count = kinds.shape[2]
     flat, is_monotone = kinds.reshape(-1, count), np.arange(count) < monotone

@@ -13,6 +13,7 @@ from ollaya.tuning.labels import BLANKS, DOUBTFUL_BLANKS, TRUTHS, spelling
 from ollaya.util import limits
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
+from ollaya.util.phrases import count_of
 from ollaya.util.validation import validate
 
 _FLAG = re.compile(rf"(?is)(.+?):({'|'.join(QUESTION_TYPES)})(?:=(.+))?")
@@ -30,6 +31,8 @@ _SCALES = [
 
 @frozen
 class LabelColumn:
+    """A column of labels, as `--label` describes it."""
+
     name: str
     # None leaves it to the labels: yes and no make a noul, and anything else a choice.
     type: str | None = None
@@ -37,7 +40,7 @@ class LabelColumn:
 
     @classmethod
     def parse(cls, flag: str) -> Self:
-        """`NAME`, `NAME:TYPE`, or `NAME:TYPE=OPTION,OPTION...`."""
+        """Parse `NAME`, `NAME:TYPE`, or `NAME:TYPE=OPTION,OPTION...`."""
         if not (parts := _FLAG.fullmatch(flag.strip())):
             return cls(flag.strip())
         listed = [option.strip() for option in parts[3].split(",")] if parts[3] else []
@@ -80,7 +83,7 @@ class LabelColumn:
         most = limits.SCORE_LEVELS if kind == "score" else limits.CHOICE_OPTIONS
         if not 2 <= count <= most:
             raise InvalidInput(
-                f"the column {self.name} has {count} different label{'s' * (count != 1)}, and a "
+                f"the column {self.name} has {count_of(count, 'different label')}, and a "
                 f"{kind} has 2 to {most}; check that --label names the column of labels"
             )
 

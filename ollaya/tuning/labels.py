@@ -23,7 +23,7 @@ _LONGEST_WRAPPED = 1000
 
 
 def written(cell: object) -> str:
-    """The label in a cell, without the list or object that an annotation tool puts around it."""
+    """Return a cell's label, without the list or object that an annotation tool adds."""
     if isinstance(cell, str) and cell.strip()[:1] in ("[", "{") and len(cell) < _LONGEST_WRAPPED:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             cell = ast.literal_eval(cell.strip())
@@ -40,7 +40,7 @@ def written(cell: object) -> str:
 
 
 def spelling(label: str) -> str:
-    """What is left when case is ignored, and a whole number is not written 2.0 or 2,00."""
+    """Return what is left when case is ignored, and a whole number is not written 2.0 or 2,00."""
     whole = _WHOLE_NUMBER.fullmatch(label.strip())
     return whole[1] if whole else fold(label)
 
@@ -48,7 +48,7 @@ def spelling(label: str) -> str:
 def read_column(
     question: Question, labels: Collection[str], *, prefers_names: bool
 ) -> dict[str, int]:
-    """The option that each label means. One reading holds for all of them."""
+    """Return the option that each label means. One reading holds for all of them."""
     options = list(question.options)
     by_key = _index(options, question.type == "noul")
     described = map(as_text, question.options.values())
@@ -65,8 +65,8 @@ def read_column(
                 f"the labels for {question.id} fit both its levels' names and their places from 0; "
                 f"give --label {question.id} to read them as names, or name the levels in words"
             )
-        wins_ties = question.type == "score"
-        known = by_name if (names, wins_ties) > (keys, not wins_ties) else by_key
+        names_win = names > keys or (names == keys and question.type == "score")
+        known = by_name if names_win else by_key
     found = {label: known.get(spelling(label), NOT_AN_OPTION) for label in labels}
     if question.type == "choice" and known is not by_name:
         # Labels that differ only in case are told apart by an exact match.
@@ -75,7 +75,7 @@ def read_column(
 
 
 def _index(words: list[str], is_noul: bool = False) -> dict[str, int]:
-    """A word that two options share means neither."""
+    """Return each word's index. A word that two options share means neither."""
     if is_noul:
         return TRUTHS
     spelt = list(map(spelling, words))

@@ -17,6 +17,8 @@ _SMALLEST_PROBABILITY = 1e-15
 
 
 class Bin(NamedTuple):
+    """The answers in one range of probability."""
+
     rows: int
     probability: float
     accuracy: float
@@ -44,14 +46,14 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
 
 
 def confusion(outcomes: Sequence[Outcome]) -> Counter[tuple[str, str]]:
-    """Counts by (label, answer)."""
+    """Return counts by (label, answer)."""
     return Counter(
         (outcome.name(outcome.label), outcome.name(outcome.answer)) for outcome in outcomes
     )
 
 
 def macro_f1(outcomes: Sequence[Outcome]) -> float:
-    """Over the options that occur as a label or as an answer."""
+    """Return the mean F1 of the options that occur as a label or as an answer."""
     counts, mentions = confusion(outcomes), Counter[str]()
     for pair, count in counts.items():
         for option in pair:
@@ -68,14 +70,14 @@ def log_loss(outcomes: Sequence[Outcome]) -> float:
 
 
 def level_error(outcomes: Sequence[Outcome]) -> float:
-    """The mean distance from `score` to the labelled level."""
+    """Return the mean distance from `score` to the labelled level."""
     return statistics.fmean(
         abs(sum(level * p for level, p in enumerate(o.probabilities)) - o.label) for o in outcomes
     )
 
 
 def reliability(outcomes: Sequence[Outcome]) -> list[Bin]:
-    """Answers grouped into ten equal ranges of their own probability."""
+    """Return answers grouped into ten equal ranges of their own probability."""
     bins: dict[int, list[Outcome]] = {}
     for outcome in outcomes:
         bins.setdefault(math.ceil(max(outcome.probabilities) * _BINS), []).append(outcome)
@@ -92,13 +94,18 @@ def calibration_error(outcomes: Sequence[Outcome]) -> float:
 
 
 def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
-    """From the strictest. Equal confidences stay together, as a threshold cannot part them."""
+    """Return what each threshold would keep, from the strictest.
+
+    Equal confidences stay together.
+    """
     found, kept, right, lowest = [], 0, 0, 1.0
     for confidence, group in groupby(
         sorted(outcomes, key=lambda o: -o.confidence), lambda o: o.confidence
     ):
         for outcome in group:
-            kept, right = kept + 1, right + (outcome.answer == outcome.label)
+            kept += 1
+            if outcome.answer == outcome.label:
+                right += 1
             lowest = min(lowest, max(outcome.probabilities))
         found.append(
             Cut(confidence, math.floor(lowest * 1e4) / 1e4, right / kept, kept / len(outcomes))
@@ -128,7 +135,7 @@ def widest_cut(outcomes: Sequence[Outcome], precision: float) -> Cut | None:
 
 
 def doubtful(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Those whose label is more likely wrong than the answer is, the likeliest first."""
+    """Return those whose label is more likely wrong than the answer is, the likeliest first."""
 
     def odds(outcome: Outcome) -> float:
         labelled = max(outcome.probabilities[outcome.label], _SMALLEST_PROBABILITY)
@@ -165,7 +172,10 @@ def median_ms(outcomes: Sequence[Outcome]) -> float:
 
 
 def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> JsonObject:
-    """Options are matched by name. A row's change is the largest in any one's probability."""
+    """Return how far two models' answers to the same rows agree.
+
+    Options are matched by name. A row's change is the largest in any one's probability.
+    """
     others = {(outcome.example.id, outcome.question.id): outcome for outcome in second}
     pairs = [(a, b) for a in first if (b := others.get((a.example.id, a.question.id)))]
     changes = [_largest_change(a, b) for a, b in pairs]

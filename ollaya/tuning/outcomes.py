@@ -25,7 +25,7 @@ OnProgress = Callable[[str, int, int], None]
 
 @frozen
 class EvalOptions:
-    """None leaves each to the model."""
+    """How a model is asked when it is measured. None leaves a setting to the model."""
 
     overflow: Overflow | None = None
     min_confidence: float | None = None
@@ -37,6 +37,8 @@ _AS_THE_MODEL_HAS_IT = EvalOptions()
 
 @frozen
 class Outcome:
+    """A model's answer to one question about one row."""
+
     example: Example
     question: Question
     probabilities: Sequence[float]
@@ -129,7 +131,7 @@ def ask_stored(
 
 
 def by_question(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
-    """By id, with the type added where rows use one id for questions of several types."""
+    """Group outcomes by question id, with the type added where one id has several types."""
     groups: dict[tuple[str, str], list[Outcome]] = {}
     for outcome in outcomes:
         groups.setdefault((outcome.question.id, outcome.question.type), []).append(outcome)

@@ -61,7 +61,7 @@ def page(
 
 
 class _Markup(str):
-    """Our own, which is not escaped."""
+    """HTML that we wrote, which is not escaped."""
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

@@ -20,6 +20,8 @@ class RowId(NamedTuple):
 
 
 class SourceRow(NamedTuple):
+    """One row as it was read, with where it came from."""
+
     id: RowId
     # For messages, such as "line 7 of tickets.csv".
     where: str
@@ -44,17 +46,21 @@ def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterato
 
 
 def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[SourceRow]:
-    """A photo's label is the name of the folder under `path` that it is in."""
+    """Yield a folder's photos as rows. A label is the name of the folder under `path`."""
     listed = photos.list_folder(path)
     notes += listed.notes
     for number, photo in enumerate(listed.photos):
-        values = {photos.COLUMN: str(photo), label: photo.parts[0] if photo.parts[1:] else ""}
+        folder = photo.parts[0] if len(photo.parts) > 1 else ""
+        values = {photos.COLUMN: str(photo), label: folder}
         record = Record(0, jsontext.whole_characters(values))
         yield SourceRow(RowId(str(path), number), str(path / photo), record, path)
 
 
 def from_memory(rows: Any) -> Iterator[SourceRow]:
-    """Mappings, objects with fields, or a data frame. Rows count from 0, as their caller's do."""
+    """Yield rows from mappings, objects or a data frame.
+
+    They count from 0, as their caller's do.
+    """
     for index, row in enumerate(rows_of(rows)):
         try:
             values = jsontext.whole_characters(plain(row))

@@ -26,6 +26,8 @@ _LAYOUT = "taught-kernel-v1"
 
 @frozen
 class Parts:
+    """The encoder and any base that a model is taught on."""
+
     encoder: StoredModel
     base: StoredModel | None = None
 
@@ -70,7 +72,7 @@ class Parts:
         fitted: JsonObject,
         heads: bytes,
     ) -> None:
-        """`fitted` are fields of the decision layer."""
+        """Store the taught model. `fitted` are fields of its decision layer."""
         with store.writing(store.settings.name(changes.model)):
             # Looked up again under the lock, which is what keeps their blobs from being collected.
             for part in self.models:
@@ -121,7 +123,7 @@ class Parts:
 
 
 def _encoder_layer(encoder: StoredModel) -> JsonObject:
-    """A taught model lends the encoder that it was taught on."""
+    """Return the encoder's decision layer. A taught model lends the one that it was taught on."""
     layer = encoder.decision
     if layer["layout"] == "taught-heads-v1":
         return {"layout": "embedding-v1"} | {k: layer[k] for k in ("max_len", "special_tokens")}

@@ -16,13 +16,14 @@ from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources.create import Changes
 from ollaya.tuning import fitting, metrics, texts
-from ollaya.tuning.dataset import Dataset, count_of, require_options
+from ollaya.tuning.dataset import Dataset, require_options
 from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import FittedQuestion
 from ollaya.tuning.outcomes import OnProgress, Outcome, ask_stored
 from ollaya.tuning.taught_model import Parts
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
+from ollaya.util.phrases import count_of
 
 TEXT_ENCODER, PHOTO_ENCODER = "minilm:l6-int8", "dinov2:small-int8"
 FEW_ROWS, FEWEST_ROWS = 5, 10
@@ -31,6 +32,8 @@ _LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
 
 @frozen
 class Taught:
+    """What `teach` made, and how good it is."""
+
     model: str
     parts: Parts
     teacher: StoredModel | None
@@ -42,7 +45,10 @@ class Taught:
 
     @property
     def measure(self) -> str:
-        """A teacher's labels may be wrong, so matching them is not accuracy."""
+        """What its figure is called.
+
+        A teacher's labels may be wrong, so matching them is not accuracy.
+        """
         return "agreement" if self.teacher else "accuracy"
 
     def to_json(self) -> JsonObject:
@@ -72,7 +78,7 @@ class Taught:
 
 
 def examples_to_teach(dataset: Dataset, *, has_teacher: bool) -> list[Example]:
-    """Raises for what would stop teaching, so that this is known before a model is downloaded."""
+    """Return the rows. Raise now for what would stop teaching, before a model is downloaded."""
     examples = dataset.examples(needs_labels=not has_teacher)
     questions = _questions_of(examples)
     if not has_teacher:
@@ -97,7 +103,7 @@ def teach(
     text: TextMode | None,
     on_progress: OnProgress,
 ) -> Taught:
-    """With a `teacher`, its answers are the labels."""
+    """Fit and store the model `name`. With a `teacher`, its answers are the labels."""
     questions = _questions_of(examples)
     has_photos = bool(examples[0].photo)
     for part in parts.models:
@@ -159,7 +165,7 @@ def describe_rows(count: int, teacher: StoredModel | None) -> str:
 
 
 def _labelled_by(outcomes: Sequence[Outcome]) -> list[Example]:
-    """The rows with a model's answers as their only labels."""
+    """Return the rows with a model's answers as their only labels."""
     examples = {o.example.id: evolve(o.example, labels={}) for o in outcomes}
     for outcome in outcomes:
         if outcome.abstain != "unanswerable":
@@ -210,7 +216,7 @@ def _language_warnings(parts: Parts, examples: Sequence[Example]) -> Iterator[st
 def _warnings(learnt: FittedQuestion, parts: Parts, precision: float | None) -> Iterator[str]:
     question, outcomes = learnt.question, learnt.outcomes
     counts = Counter(outcome.label for outcome in outcomes)
-    # A level's key is its place, which is not what the file calls it.
+    # A level's key is its index, which is not what the file calls it.
     levels = map(as_text, question.options.values())
     names = enumerate(levels if question.type == "score" else question.options)
     if scarce := [f"{key} ({counts[i]})" for i, key in names if counts[i] < FEW_ROWS]:

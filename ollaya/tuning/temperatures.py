@@ -30,7 +30,10 @@ def log_softmax(logits: Matrix) -> Matrix:
 
 
 def best_temperature(logits: Matrix, labels: NDArray[np.int64]) -> float:
-    """The log loss is convex in 1 / T, so its slope has one zero to bisect for."""
+    """Return the temperature with the least log loss.
+
+    The log loss is convex in 1 / T, so its slope has one zero to bisect for.
+    """
     low, high = map(math.log, RANGE)
     labelled = logits[np.arange(len(labels)), labels]
     for _ in range(40):
@@ -48,7 +51,7 @@ def fit(outcomes: Sequence[Outcome]) -> float:
 
 
 def held_out(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Each outcome under a temperature that was fitted without its row, or a copy of it."""
+    """Return each outcome under a temperature that was fitted without its row, or a copy of it."""
     texts = list(dict.fromkeys(outcome.example.wording for outcome in outcomes))
     fold_of = dict(
         zip(texts, np.random.default_rng(0).permutation(len(texts)) % _FOLDS, strict=True)
@@ -64,6 +67,8 @@ def held_out(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 @frozen
 class Calibrated:
+    """A new calibration layer, with its figures."""
+
     layer: JsonObject
     # The figures of each question type that was fitted.
     by_type: JsonObject
@@ -91,7 +96,7 @@ def calibrate(model: StoredModel, outcomes: Sequence[Outcome]) -> Calibrated:
 
 
 def _layer(model: StoredModel, fitted: dict[str, float], has_images: bool) -> JsonObject:
-    """What was not fitted answers as before: other types, and the other medium."""
+    """Return the calibration layer. Other types, and the other medium, keep their temperatures."""
     current, stored = model.calibration.for_media(has_images), model.documents.get(Kind.CALIBRATION)
     kept = current.temperatures
     layer: JsonObject = {

@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 @define
 class Text:
+    """One distinct text, with its vector and the base's logits once they are known."""
+
     state: Content
     grams: Grams
     # The rows that say this. There are none for an option's own words.
@@ -53,7 +55,7 @@ def of_rows(examples: Sequence[Example]) -> list[Text]:
 
 
 def of_options(questions: Sequence[Question]) -> list[Text]:
-    """A choice's label and description are one more example of it, unless they are a mere code."""
+    """Return each choice's label and description as one more example, unless it is a mere code."""
     return [
         Text(text, grams(text), names={question.id: index})
         for question in questions

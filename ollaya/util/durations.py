@@ -28,7 +28,7 @@ class BadDuration(ValueError):
 
 
 def parse_duration(value: object) -> float:
-    """Seconds from a number, a numeric string or a Go duration. Negative is `FOREVER`."""
+    """Return seconds from a number, a numeric string or a Go duration. Negative is `FOREVER`."""
     seconds: float
     text = value.strip() if isinstance(value, str) else ""
     if isinstance(value, int | float) and not isinstance(value, bool):
@@ -46,6 +46,6 @@ def parse_duration(value: object) -> float:
 
 
 def timestamp(seconds: float) -> str:
-    """RFC 3339 in UTC, to the millisecond."""
+    """Return the time as RFC 3339 in UTC, to the millisecond."""
     whole, milliseconds = divmod(int(seconds * 1000), 1000)
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(whole))}.{milliseconds:03}Z"

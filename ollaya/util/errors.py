@@ -175,7 +175,10 @@ def storage_errors(action: str) -> Iterator[None]:
 
 
 def traceback_without_text(error: BaseException) -> str:
-    """Where a bug struck. An exception's own message could quote a state, so it is left out."""
+    """Return where a bug struck.
+
+    An exception's own message could quote a state, so it is left out.
+    """
     import traceback
 
     if isinstance(error, BaseExceptionGroup):
@@ -184,7 +187,7 @@ def traceback_without_text(error: BaseException) -> str:
 
 
 def type_names(error: BaseException) -> str:
-    """What went wrong, in one line that cannot quote a request."""
+    """Return what went wrong, in one line that cannot quote a request."""
     if isinstance(error, BaseExceptionGroup):
         return ", ".join(dict.fromkeys(map(type_names, error.exceptions)))
     return type(error).__qualname__

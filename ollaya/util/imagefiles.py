@@ -14,12 +14,15 @@ from ollaya.util.errors import InvalidRequest, Issue
 Format = Literal["PNG", "JPEG", "WEBP"]
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp")
+_FORMAT_NAMES = {"PNG": "PNG", "JPEG": "JPEG", "WEBP": "WebP"}
 _ORIENTATION_TAG = 0x0112
 _START_OF_SCAN = b"\xff\xda"
 
 
 class ImageFile(NamedTuple):
-    # Its place in the request.
+    """An image's bytes, with what its header says."""
+
+    # Its index in the request.
     position: int
     data: bytes
     format: Format
@@ -100,7 +103,7 @@ def decoding(kind: Format, position: int) -> Iterator[None]:
         # In a program that makes errors of warnings.
         Warning,
     ):
-        raise refuse_image(position, f"is a corrupt {kind.replace('EBP', 'ebP')}") from None
+        raise refuse_image(position, f"is a corrupt {_FORMAT_NAMES[kind]}") from None
 
 
 def _unwrapped(text: str, position: int) -> bytes:

@@ -26,7 +26,10 @@ def parse(
     max_values: int = limits.JSON_VALUES,
     mend: Callable[[Any], Any] = lambda value: value,
 ) -> Any:
-    """`mend` may replace halves of surrogate pairs. Any that it leaves are refused."""
+    """Return the value, or raise `JsonError`.
+
+    `mend` may replace halves of surrogate pairs. Any that it leaves are refused.
+    """
     try:
         text = data if isinstance(data, str) else data.decode("utf-8-sig")
         _check_value_count(text, max_values)
@@ -54,20 +57,20 @@ def parse(
 
 
 def whole_characters(value: Any) -> Any:
-    """With U+FFFD for each half of a surrogate pair, as is left where JavaScript cuts an emoji."""
+    """Return the value with U+FFFD for each half of a surrogate pair, such as a cut emoji."""
     text, halves = _SURROGATE.subn("\ufffd", _COMPACT.encode(value))
     return json.loads(text) if halves else value
 
 
 def with_whole_state(body: Any) -> Any:
-    """Only a state is mended: an id or a label has to come back as it was sent."""
+    """Return the body with its state mended. An id or a label has to come back as it was sent."""
     if not isinstance(body, dict):
         return body
     return body | {key: whole_characters(body[key]) for key in ("state", "states") if key in body}
 
 
 def parse_typed(text: str) -> Any:
-    """For what a person wrote, where a repeated key is a slip that would lose the first value."""
+    """Parse what a person wrote, refusing a repeated key, which would lose the first value."""
     parse(text)
     return json.loads(text, object_pairs_hook=_without_repeats)
 
@@ -78,7 +81,7 @@ def compact(value: Any) -> bytes:
 
 
 def indented(value: Any) -> bytes:
-    """The form of stored documents, which their digests depend on."""
+    """Return the form of stored documents, which their digests depend on."""
     return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False).encode()
 
 

@@ -1,4 +1,4 @@
-"""Every bound on input. docs/reliability.md explains each to users."""
+"""Every bound on input. docs/api.md explains each to users."""
 
 MIB = 1 << 20
 

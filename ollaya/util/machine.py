@@ -13,6 +13,8 @@ _LINUX = sys.platform == "linux"
 
 
 class ProcessMemory(NamedTuple):
+    """A process's memory in bytes."""
+
     resident: int = 0
     peak: int = 0
     # The part of `resident` that maps files, which the kernel also counts as available.
@@ -20,7 +22,7 @@ class ProcessMemory(NamedTuple):
 
 
 def usable_cpus(root: Path = ROOT) -> int:
-    """The CPUs that this process may use, given its affinity and its cgroups' quotas."""
+    """Return the CPUs that this process may use, given its affinity and its cgroups' quotas."""
     affinity = getattr(os, "sched_getaffinity", None)
     counts = [len(affinity(0)) if affinity else os.cpu_count() or 1]
     for group in _cgroups("cpu", root):
@@ -33,7 +35,7 @@ def usable_cpus(root: Path = ROOT) -> int:
 
 
 def available_memory(root: Path = ROOT) -> int:
-    """Bytes that a new process could use, page cache included, within its cgroups' limits."""
+    """Return the bytes that a new process could use, page cache included, within its cgroups."""
     if not _LINUX:
         # macOS compresses and swaps on demand, so only what cannot fit at all is refused.
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -52,7 +54,10 @@ def available_memory(root: Path = ROOT) -> int:
 
 
 def process_memory(pid: int) -> ProcessMemory:
-    """Zeros if the process has ended. macOS reports no peak, so there it is the current size."""
+    """Return a process's memory, or zeros if it has ended.
+
+    On macOS the peak is the current size.
+    """
     if not _LINUX:
         import subprocess
 
@@ -66,7 +71,10 @@ def process_memory(pid: int) -> ProcessMemory:
 
 
 def sums_int8_pairs_narrowly(root: Path = ROOT) -> bool:
-    """x86 without VNNI adds each two neighbouring products in 16 bits, which can overflow."""
+    """Whether this CPU's int8 kernels can overflow.
+
+    x86 without VNNI adds each two neighbouring products in 16 bits, which can overflow.
+    """
     if os.uname().machine not in ("x86_64", "amd64"):
         return False
     flags = set(_words(root / "proc/cpuinfo"))
@@ -75,7 +83,7 @@ def sums_int8_pairs_narrowly(root: Path = ROOT) -> bool:
 
 
 def return_freed_memory() -> None:
-    """glibc keeps freed memory for reuse until it is told otherwise."""
+    """Give freed memory back to the system. glibc otherwise keeps it for reuse."""
     import ctypes
 
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
@@ -83,7 +91,10 @@ def return_freed_memory() -> None:
 
 
 def map_large_blocks() -> None:
-    """glibc otherwise moves ever larger blocks into its heaps, from which they never all return."""
+    """Have glibc map each large block on its own.
+
+    glibc otherwise moves ever larger blocks into its heaps, from which they never all return.
+    """
     import ctypes
 
     m_mmap_threshold = -3
@@ -92,7 +103,10 @@ def map_large_blocks() -> None:
 
 
 def _cgroups(controller: str, root: Path) -> Iterator[Path]:
-    """This process's cgroup and its ancestors, in either hierarchy. The tightest limit binds."""
+    """Yield this process's cgroup and its ancestors, in either hierarchy.
+
+    The tightest limit binds.
+    """
     for line in _words(root / "proc/self/cgroup"):
         _, _, rest = line.partition(":")
         controllers, _, path = rest.partition(":")

@@ -12,7 +12,7 @@ from ollaya.util.errors import InvalidInput
 
 
 def user_path(text: str) -> Path:
-    """`~` is expanded. `Path.expanduser` would raise for a name such as `~draft.json`."""
+    """Return the path with `~` expanded. `Path.expanduser` would raise for `~draft.json`."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
@@ -24,7 +24,7 @@ def is_utf8(encoding: str | None) -> bool:
 def open_text(
     path: Path | None, encoding: str | None = None, label: str | None = None
 ) -> Iterator[TextIO]:
-    """None is standard input. Any line ending reads as a line feed."""
+    """Open a file, or standard input for None. Any line ending reads as a line feed."""
     name = label or path or "standard input"
     encoding = None if is_utf8(encoding) else encoding
     try:

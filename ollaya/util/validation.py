@@ -55,12 +55,12 @@ def validate(raw: object, shape: type[T], also: Iterable[Issue] = ()) -> T:
 
 
 def wire(check: Callable[[Any], object] | None = None, name: str | None = None) -> dict[str, Any]:
-    """Field metadata: the function that structures the field, and its key if that differs."""
+    """Return a field's metadata: the function that structures it, and its key on the wire."""
     return {"check": check, "name": name}
 
 
 def only(*allowed: object) -> dict[str, Any]:
-    """Metadata for a field of which only these values are implemented."""
+    """Return metadata for a field of which only these values are implemented."""
 
     def check(raw: object) -> object:
         if raw not in allowed:

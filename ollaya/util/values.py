@@ -16,7 +16,10 @@ from ollaya.util.errors import InvalidInput
 
 
 def plain(value: Any) -> Any:
-    """Missing values become None. Raises TypeError for what has no such form."""
+    """Return the value as JSON would hold it, with None for a missing one.
+
+    Raise TypeError if it has no such form.
+    """
     if type(value) in (str, int, bool) or value is None:
         return value
     if isinstance(value, Enum):
@@ -41,12 +44,12 @@ def plain(value: Any) -> Any:
 
 
 def enum_label(member: Enum) -> str:
-    """Its value if that is text, and else its name."""
+    """Return its value if that is text, and else its name."""
     return member.value if isinstance(member.value, str) else member.name
 
 
 def rows_of(given: Any) -> Iterable[Any]:
-    """A data frame's rows are mappings. Iterating over it would give its columns' names."""
+    """Return the rows of an iterable, or a data frame's rows as mappings."""
     if isinstance(given, str | bytes | Mapping):
         raise InvalidInput(f"expected many rows, and got one {type(given).__name__}")
     if not (hasattr(given, "columns") and hasattr(given, "itertuples")):

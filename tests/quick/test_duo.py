@@ -60,7 +60,12 @@ def test_only_the_shortlist_is_judged_and_the_rest_go_to_the_judge_alone(tiny_se
 def test_leans_are_kept_between_requests_and_change_nothing(tiny_root, monkeypatch):
     rows = []
     run = BuiltGraph.run
-    monkeypatch.setattr(BuiltGraph, "run", lambda *given: rows.append(len(given[1])) or run(*given))
+
+    def counting(engine, passes, check):
+        rows.append(sum(len(each.rows) for each in passes))
+        return run(engine, passes, check)
+
+    monkeypatch.setattr(BuiltGraph, "run", counting)
     with ollaya.load("nli", models=tiny_root / "models") as loaded:
         cold, warm = (loaded.decide(TICKET, QUESTIONS) for _ in range(2))
     hypotheses = rows[0]

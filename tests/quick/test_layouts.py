@@ -89,7 +89,7 @@ def test_a_noul_uses_whichever_sides_are_described(question, hypotheses, logits)
     nli, noul = pairs_layout("nli:small"), {"type": "noul", **question}
     assert [row.ids[-2] for row in rows(nli, "", noul)] == hypotheses
     (parsed,) = validate({"q": noul}, Questions)
-    assert nli.read(parsed, [[[1, 5, 0]]] * len(hypotheses)).logits == logits
+    assert nli.read(parsed, [[[1, 5, 0]]] * len(hypotheses)).values == logits
 
 
 @pytest.mark.parametrize(
@@ -245,7 +245,7 @@ def test_every_library_entry_is_a_well_formed_model():
         if name.model in ("coba", "gliclass"):
             continue
         model, _ = library.recipe(name).build(name)
-        assert model.router or model.layout.engine == "llama" or model.is_built_here, text
+        assert model.router or model.format == "gguf" or model.is_built_here, text
         assert model.context_length == model.config.context_length
     assert not any(
         library.recipe(ModelName.parse(text))

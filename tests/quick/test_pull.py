@@ -5,7 +5,7 @@ import json
 import pytest
 from attrs import evolve
 
-import ollaya
+from ollaya.core.names import Registry as ModelRegistry
 from ollaya.settings import HUB_URL
 from ollaya.sources import download, library
 from ollaya.sources.pull import pull
@@ -262,7 +262,7 @@ def test_a_router_brings_its_targets_and_a_configured_registry_replaces_the_libr
     model.publish("laya:en")
     publish_router("laya", "laya:en", "m")
     publish_router("nested", "m", "laya")
-    home = ollaya.names.Registry.parse(model.registry.url)
+    home = ModelRegistry.parse(model.registry.url)
     with pytest.raises(RegistryError, match="router too"):
         model.pull("nested", registry=home)
     model.pull("laya", registry=home)

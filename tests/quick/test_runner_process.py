@@ -65,7 +65,7 @@ async def test_building_a_graph_stops_the_load_clock(
     ("stops_after", "is_kept"), [(STOP_SECONDS - 1, True), (STOP_SECONDS + 1, False)]
 )
 async def test_a_runner_that_ignores_a_cancel_is_replaced(
-    nursery, autojump_clock, stops_after, is_cached
+    nursery, autojump_clock, stops_after, is_kept
 ):
     pulses = [(5, PULSE)] * 6
     child = Child(nursery, *pulses, (stops_after - 25, messages.Stopped()))
@@ -73,7 +73,7 @@ async def test_a_runner_that_ignores_a_cancel_is_replaced(
     with pytest.raises(Abandoned):
         await runner.evaluate(b"job", trio.move_on_after(5))
     assert encode(messages.Cancel()) in child.stdin.get_data_nowait()
-    assert runner.is_alive == is_cached
+    assert runner.is_alive == is_kept
 
 
 @pytest.mark.parametrize("reads", [True, False])

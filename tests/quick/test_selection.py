@@ -68,4 +68,4 @@ def test_each_question_reads_its_own_parts_together_and_in_order():
 
 def test_without_an_encoder_the_passages_that_change_the_answer_are_read():
     evaluation = decide(Listener(), f"{FILLER}We cancel. {FILLER}Or not cancel. {FILLER}")
-    assert [reading.logits for reading in evaluation.question_logits] == [[0, 2], [0, 0]]
+    assert [reading.values for reading in evaluation.question_logits] == [[0, 2], [0, 0]]

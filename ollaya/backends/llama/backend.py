@@ -23,6 +23,8 @@ _REMEDY = "install Ollaya with its gguf extra: pip install '.[gguf]' in its sour
 
 
 class LlamaBackend:
+    """Runs GGUF models, if llama-cpp-python is installed."""
+
     name: ClassVar[str] = "llama"
     model_format: ClassVar[str] = "gguf"
 
@@ -55,7 +57,9 @@ class LlamaBackend:
 
     def device_to_try(self, model: StoredModel) -> Device:
         setting = self._store.settings.device
-        return _installed_gpu() or CPU if setting == AUTO else setting
+        if setting == AUTO:
+            return _installed_gpu() or CPU
+        return setting
 
     def memory(self, model: StoredModel, device: Device) -> int:
         # A GPU's own memory is llama.cpp's to judge.

@@ -62,7 +62,11 @@ def describe(path: Path) -> JsonObject:
 
 
 def _best_way(common: JsonObject, model: Any, prober: Prober) -> JsonObject:
-    """The full prompt if the model takes it as it is, and else the way that it gets most right."""
+    """Return the decision layer that suits the model best.
+
+    That is the full prompt if the model takes it as it is, and else the way of asking that it gets
+    most right.
+    """
     source, vocabulary = llama_cpp.llama_model_chat_template(model, None), Vocabulary(model)
     if not source:
         _refuse("it has no chat template; use an instruct model")
@@ -124,12 +128,15 @@ def _plain_ways(source: str, vocabulary: Vocabulary) -> Iterator[JsonObject]:
 
 
 def _end_of_thought(post: str) -> str:
-    """A template that always opens a reasoning block would make the next token a thought."""
+    """Return the text that closes a reasoning block, if the template always opens one."""
     return "\n</think>\n\n" if post.rstrip().endswith("<think>") else ""
 
 
 def _around(source: str, turns: list[tuple[str, str]], vocabulary: Vocabulary) -> list[str]:
-    """The template's text before, between and after the marks. Empty unless it shows each once."""
+    """Return the template's text before, between and after the marks.
+
+    Empty unless it shows each once.
+    """
     marks = _MARK.findall("".join(text for _, text in turns))
     # The templates of vision models take a list of parts.
     for in_parts in False, True:
@@ -177,7 +184,7 @@ def _render(
 
 
 def _letters(vocabulary: Vocabulary, before: str) -> JsonObject | None:
-    """A to Z, then as many pairs of letters as are one token."""
+    """Return A to Z, then as many pairs of letters as are one token."""
     letters = list(string.ascii_uppercase)
     pairs = ["".join(pair) for pair in itertools.product(letters, repeat=2)]
     table = _table(vocabulary, letters + pairs, before)

@@ -56,8 +56,10 @@ def open_engine(store: ModelStore, model: StoredModel, device: Device) -> Engine
 
 
 class LlamaEngine:
+    """One llama.cpp context, with its model and any projector."""
+
     def __init__(self, model: Any, settings: LlamaSettings, threads: int, *, on_gpu: bool) -> None:
-        """It owns `model` from here on, even if it fails."""
+        """Take ownership of `model`, which is freed even if this fails."""
         self._model, self._settings = model, settings
         self._context: Any = None
         self.projector: Projector | None = None
@@ -158,7 +160,7 @@ class LlamaEngine:
     def _decode(
         self, ids: list[int], position: int, check: CancelCheck, *, wants_logits: bool
     ) -> None:
-        """A micro-batch at a time, which is how llama.cpp would cut it, so that work can stop."""
+        """Decode the ids in llama.cpp's own micro-batches, so that work can stop between."""
         batch = self._batch
         for first in range(0, len(ids), _MICRO_BATCH):
             check()

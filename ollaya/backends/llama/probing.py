@@ -23,6 +23,8 @@ from ollaya.util.validation import validate
 
 
 class Case(NamedTuple):
+    """A question that any model should get right."""
+
     state: str
     instructions: str
     # None makes it a noul, whose options are false and true.
@@ -31,6 +33,8 @@ class Case(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """How well a way of asking works."""
+
     # The mean probability of the right label, and of all the labels together.
     right: float
     labelled: float
@@ -49,6 +53,8 @@ NOULS = [
 
 
 class Prober:
+    """Tries ways of asking on one model."""
+
     def __init__(self, engine: LlamaEngine, vocabulary_size: int) -> None:
         self._engine, self._everything = engine, range(vocabulary_size)
         # By prompt, which the spellings of the labels share.

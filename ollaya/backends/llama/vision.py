@@ -24,6 +24,8 @@ _FIRST_TILE, _WHOLE_VIEW = "<row_1_col_1>", "<global-img>"
 
 
 class ImagePrompt:
+    """The part of a prompt that holds the images, in mtmd's chunks."""
+
     def __init__(self, projector: Any, chunks: Any) -> None:
         self._projector = projector
         # mtmd's own chunks, or token ids that stand in for some.
@@ -77,6 +79,8 @@ class ImagePrompt:
 
 
 class Projector:
+    """A GGUF's vision tower, which turns images into tokens."""
+
     def __init__(self, path: Path, model: Any, threads: int, on_gpu: bool, tiles: bool) -> None:
         self._tiles, self._vocabulary = tiles, Vocabulary(model)
         mtmd_cpp.mtmd_helper_log_set(library.LOG, ctypes.c_void_p())
@@ -132,7 +136,7 @@ class Projector:
 
 
 def _token_ids(chunk: Any) -> list[int]:
-    """Empty for an image."""
+    """Return a text chunk's ids, or none for an image."""
     count = ctypes.c_size_t()
     tokens = mtmd_cpp.mtmd_input_chunk_get_tokens_text(chunk, ctypes.byref(count))
     return list(tokens[: count.value]) if tokens else []

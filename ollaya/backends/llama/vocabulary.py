@@ -10,6 +10,8 @@ _NOT_TEXT = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER
 
 
 class Vocabulary:
+    """A GGUF's vocabulary as a `Tokenizer`."""
+
     def __init__(self, model: Any) -> None:
         self.handle = llama_cpp.llama_model_get_vocab(model)
         bos = llama_cpp.llama_vocab_bos(self.handle)

@@ -16,6 +16,8 @@ from ollaya.util.errors import UnsupportedModel
 
 
 class OnnxBackend:
+    """Runs ONNX models, on the CPU or with CUDA."""
+
     name: ClassVar[str] = "onnx"
     model_format: ClassVar[str] = "onnx"
 

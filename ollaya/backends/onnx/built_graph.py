@@ -35,14 +35,17 @@ def open_checkpoint(store: ModelStore, network: Network) -> Checkpoint:
 
 
 def grid_length(longest_row: int, context_length: int) -> int:
-    """A multiple of four, as ARM's softmax sums the last few scores in another order otherwise.
+    """Return the padded length of a chunk's rows, which is a multiple of four.
 
-    int8 would magnify that rounding into an answer that depends on the other rows' lengths.
+    Otherwise ARM's softmax sums the last few scores in another order. int8 would magnify that
+    rounding into an answer that depends on the other rows' lengths.
     """
-    return min(longest_row + -longest_row % 4, context_length)
+    return min(4 * math.ceil(longest_row / 4), context_length)
 
 
 class BuiltGraph:
+    """The engine for an encoder's graph that Ollaya built."""
+
     def __init__(
         self,
         store: ModelStore,
@@ -85,17 +88,17 @@ class BuiltGraph:
         self._checkpoint.close()
 
     def _pack(self, rows: Sequence[Row]) -> Feeds:
-        """The inputs that `networks.packing` declares."""
+        """Return the inputs that `networks.packing` declares."""
         lengths = np.array([len(row.ids) for row in rows])
         starts = (np.cumsum(lengths) - lengths)[:, None]
-        places = np.arange(grid_length(lengths.max(), self._context_length))
-        mask = places < lengths[:, None]
+        offsets = np.arange(grid_length(lengths.max(), self._context_length))
+        mask = offsets < lengths[:, None]
         row_of_token, positions = np.nonzero(mask)
         ids, embedding_of_token = np.unique([i for r in rows for i in r.ids], return_inverse=True)
         feeds = {
             "embeddings": self._checkpoint.rows(self._embedding, ids.tolist()),
             "embedding_of_token": embedding_of_token,
-            "slots": starts + places * mask,
+            "slots": starts + offsets * mask,
             "mask": mask.astype(np.float32),
             "positions": positions,
             "row_of_token": row_of_token,

@@ -43,6 +43,8 @@ class _Group(NamedTuple):
 
 
 class DecoderGraph:
+    """The engine for a causal graph that Ollaya built."""
+
     def __init__(
         self,
         store: ModelStore,

@@ -21,7 +21,7 @@ _SEAL_FILE = "seal.json"
 
 
 def folder_name(network: Network, precision: Precision) -> str:
-    """Models that have the same network share its graph, whatever else differs."""
+    """Return the name of a graph's folder. Models with the same network share it."""
     inputs = [
         BUILDER_VERSION + (network.architecture.backbone.revision if network.architecture else 0),
         precision is Precision.INT8 and machine.sums_int8_pairs_narrowly(),
@@ -45,7 +45,7 @@ def find(store: ModelStore, network: Network, precision: Precision) -> Path | No
 
 
 def parameter_count(model: StoredModel) -> int:
-    """As its config states it, or else as many as its weights could hold."""
+    """Return the count that its config states, or else as many as its weights could hold."""
     size = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?)([KMB])", model.config.parameter_size)
     if not size:
         return sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS)) // 2
@@ -53,7 +53,10 @@ def parameter_count(model: StoredModel) -> int:
 
 
 def expected_bytes(model: StoredModel, precision: Precision) -> int:
-    """An upper bound that needs no weights: it counts the token table, which graphs leave out."""
+    """Return an upper bound on its graphs' size that needs no weights.
+
+    It counts the token table, which graphs leave out.
+    """
     stored = sum(layer.size for layer in model.manifest.all(Kind.WEIGHTS))
     expected = parameter_count(model) * precision.bytes_per_weight
     return expected if precision is Precision.FP16 else min(expected, stored)
@@ -69,7 +72,10 @@ def seal(folder: Path) -> None:
 
 
 def is_intact(folder: Path, *, thorough: bool = False) -> bool:
-    """A file is read only if `thorough`, or if it was touched or copied since it was sealed."""
+    """Whether a graph's files are as they were written.
+
+    A file is read only if `thorough`, or if it was touched or copied since it was sealed.
+    """
     try:
         record = json.loads((folder / _SEAL_FILE).read_bytes())
         for name in {GRAPH_FILE, WEIGHTS_FILE, *record}:

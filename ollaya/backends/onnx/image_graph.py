@@ -14,6 +14,8 @@ from ollaya.util.imagefiles import ImageFile, open_images
 
 
 class ImageGraph:
+    """The engine for a vision transformer that Ollaya built."""
+
     tokenizer = None
 
     def __init__(self, layout: ImageEncoder, session: Session) -> None:
@@ -35,10 +37,10 @@ class ImageGraph:
         return Outputs(by_row)
 
     def close(self) -> None:
-        """The session holds nothing but memory."""
+        """Do nothing, as the session holds only memory."""
 
     def _patches(self, image: ImageFile, check: CancelCheck) -> NDArray[np.float32]:
-        """[patches, values], each patch by colour, line and column, as a convolution has it."""
+        """Return [patches, values], each by colour, line and column, as a convolution has it."""
         view, step = self._layout, self._layout.patch_size
         side = view.size // step
         square = pixels(image, (view.size, view.size), view.resample, check)

@@ -20,7 +20,7 @@ _SECOND_ROW_BYTES = 110_000_000
 
 
 def expected_memory(store: ModelStore, model: StoredModel) -> int:
-    """What loading on the CPU will take, judged from the files."""
+    """Return what loading on the CPU will take, judged from the files."""
     own = sum(_network_bytes(store, model, network) for network in model.networks.values())
     return own + _TOKENIZER_GROWTH * total_size(model.manifest.all(Kind.TOKENIZER)) + WORKING_BYTES
 

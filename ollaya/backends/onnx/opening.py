@@ -31,7 +31,10 @@ def open_engine(
     device: Device,
     precision: Precision,
 ) -> Engine:
-    """`built` is the folder of the graph that we built, unless the model brings its own."""
+    """Return the engine for one network.
+
+    `built` is the folder of the graph that we built, unless the model brings its own.
+    """
     threads, layout = store.settings.threads, network.layout
 
     def published(graph: Layer | None) -> Session:

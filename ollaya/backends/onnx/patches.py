@@ -37,7 +37,10 @@ def target_size(height: int, width: int, settings: ImageSettings) -> tuple[int, 
 
 
 def tower_inputs(pixels: Pixels, settings: ImageSettings) -> Feeds:
-    """`pixels` has the target size already. Patches are ordered by the blocks that get merged."""
+    """Return the vision tower's inputs.
+
+    `pixels` has the target size already. Patches are ordered by the blocks that get merged.
+    """
     size, merge, side = settings.patch_size, settings.merge_size, settings.position_table_side
     tall, wide = len(pixels) // size, pixels.shape[1] // size
     values: NDArray[Any] = (pixels * np.float64(settings.rescale_factor)).astype(np.float32)
@@ -64,7 +67,7 @@ def tower_inputs(pixels: Pixels, settings: ImageSettings) -> Feeds:
 def _taps(
     indexes: NDArray[np.int64], count: int, side: int
 ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """Each patch's two neighbours in the learned position table, and their weights."""
+    """Return each patch's two neighbours in the learned position table, and their weights."""
     exact = (indexes * (side - 1)).astype(np.float32) / np.float32(max(count - 1, 1))
     below = np.floor(exact)
     taps = np.stack([below, np.minimum(below + 1, side - 1)], axis=1).astype(np.int64)

@@ -13,7 +13,7 @@ from ollaya.models.stored import StoredModel
 
 
 def installed_gpu(setting: Device) -> Device | None:
-    """The GPU to try for ONNX models, if the installed runtime was built for one."""
+    """Return the GPU to try for ONNX models, if the installed runtime was built for one."""
     spec = find_spec("onnxruntime")
     capi = Path(spec.origin).with_name("capi") if spec and spec.origin else None
     wants_cuda = setting.kind in (DeviceKind.AUTO, DeviceKind.CUDA)

@@ -23,13 +23,17 @@ _FEW_TOKENS = 96
 
 
 class GraphPool:
-    """Half of a small graph's time is operations that one thread runs, while the others wait.
+    """The sessions of one graph, and the choice of which runs a chunk.
 
-    So its chunks run side by side, a thread each, whenever there are enough of them.
+    Half of a small graph's time is operations that one thread runs, while the others wait. So its
+    chunks run side by side, a thread each, whenever there are enough of them.
     """
 
     def __init__(self, folder: Path, device: Device, threads: int, *, has_many_rows: bool) -> None:
-        """`has_many_rows` says that nearly every request brings several short ones."""
+        """Open the graph.
+
+        `has_many_rows` says that nearly every request brings several short rows.
+        """
         self._graph, self._device, self._threads = folder / graph_cache.GRAPH_FILE, device, threads
         self.is_small = (folder / graph_cache.WEIGHTS_FILE).stat().st_size <= _SMALL_GRAPH_BYTES
         # A larger graph then has no session for two threads, which costs a lone row little.

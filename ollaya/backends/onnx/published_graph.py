@@ -20,6 +20,8 @@ def padded_length(longest: int, padding: Padding) -> int:
 
 
 class PublishedGraph:
+    """The engine for a graph that came with its model."""
+
     def __init__(self, layout: Layout, session: Session, tokenizer: Tokenizer) -> None:
         self.tokenizer, self._layout, self._session = tokenizer, layout, session
 
@@ -38,7 +40,7 @@ class PublishedGraph:
         return whole.outputs(by_row)
 
     def close(self) -> None:
-        """The session holds nothing but memory."""
+        """Do nothing, as the session holds only memory."""
 
     def _pad(self, rows: Sequence[Row]) -> Feeds:
         padding = self._layout.padding

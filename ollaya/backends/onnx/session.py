@@ -18,10 +18,12 @@ _CUDA = "CUDAExecutionProvider"
 
 
 class Session:
+    """One graph, loaded in ONNX Runtime."""
+
     def __init__(
         self, graph: Path, device: Device, threads: int, *, ours: bool, narrow: bool = False
     ) -> None:
-        """`narrow` keeps 16-bit weights as they are rather than widening them at load."""
+        """Load a graph. `narrow` keeps 16-bit weights as they are rather than widening them."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
@@ -75,7 +77,7 @@ class Session:
     def run(
         self, outputs: Sequence[str], feeds: Feeds, *, then_shrink: bool = False
     ) -> list[NDArray[Any]]:
-        """`feeds` may hold more than the graph takes."""
+        """Return the named outputs. `feeds` may hold more than the graph takes."""
         if unknown := [name for name in self.inputs if name not in feeds]:
             raise UnsupportedModel(f"the graph takes an input that its layout lacks: {unknown[0]}")
         inputs = {name: feeds[name] for name in self.inputs}

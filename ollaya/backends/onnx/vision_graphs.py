@@ -17,7 +17,7 @@ from ollaya.util.imagefiles import open_images
 
 
 def positions(text_length: int, cells: tuple[int, int] | None) -> NDArray[np.int64]:
-    """[3, tokens] of time, row and column, for text after an image of that many merged cells."""
+    """Return [3, tokens] of time, row and column, for text after an image of that many cells."""
     if not cells:
         return np.tile(np.arange(text_length), (3, 1))
     image = 1 + np.indices((1, *cells)).reshape(3, -1)
@@ -26,6 +26,8 @@ def positions(text_length: int, cells: tuple[int, int] | None) -> NDArray[np.int
 
 
 class VisionGraphs:
+    """The engine for decider's published vision tower and decoder."""
+
     def __init__(
         self, layout: DeciderVision, decoder: Session, tower: Session, tokenizer: Tokenizer
     ) -> None:
@@ -50,7 +52,7 @@ class VisionGraphs:
         return whole.outputs(by_row, len(lead))
 
     def close(self) -> None:
-        """The sessions hold nothing but memory."""
+        """Do nothing, as the sessions hold only memory."""
 
     def _see(
         self, encoded: Sequence[str], check: CancelCheck
@@ -75,11 +77,11 @@ class VisionGraphs:
         position_ids = np.zeros((3, len(rows), length), np.int64)
         for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
             position_ids[:, index, : len(line)] = positions(len(row.ids), cells)
-        places = np.arange(len(rows))[:, None] * length + 1 + np.arange(len(embeddings))
+        offsets = np.arange(len(rows))[:, None] * length + 1 + np.arange(len(embeddings))
         return {
             "input_ids": padded(lines, length, padding.token),
             "position_ids": position_ids,
             "image_embeds": np.tile(embeddings, (len(rows), 1)) if cells else embeddings,
-            "image_pos": places.reshape(-1) if cells else np.array([length - 1]),
+            "image_pos": offsets.reshape(-1) if cells else np.array([length - 1]),
             "slot_pos": np.array([len(line) - 1 for line in lines]),
         }

@@ -7,6 +7,8 @@ import tokenizers
 
 
 class FileTokenizer:
+    """A `Tokenizer` on the `tokenizers` library."""
+
     def __init__(self, path: Path) -> None:
         self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
         self._tokenizer.no_padding()

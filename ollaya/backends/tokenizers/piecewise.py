@@ -14,7 +14,10 @@ _PIECE_BYTES = 131_072
 
 
 class Piecewise:
-    """Stops once past the limit on a state's tokens, so a count above that is a lower bound."""
+    """A `Tokenizer` that gives another a piece of text at a time.
+
+    Stops once past the limit on a state's tokens, so a count above that is a lower bound.
+    """
 
     def __init__(self, tokenizer: Tokenizer, check: CancelCheck) -> None:
         self._tokenizer, self._check = tokenizer, check
@@ -46,7 +49,7 @@ class Piecewise:
 
 
 def _pieces(text: str) -> Iterator[tuple[str, int]]:
-    """Each with its number of characters once normalised, as one character can become 18."""
+    """Yield each piece with its length once normalised, as one character can become 18."""
     start = 0
     while start < len(text):
         length = _PIECE_BYTES

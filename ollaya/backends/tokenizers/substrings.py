@@ -7,9 +7,10 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def occurring(pieces: bytes, edges: memoryview, text: str) -> list[int]:
-    """Piece i is `pieces[edges[i] : edges[i + 1]]`, in UTF-8.
+    """Return the indexes of the pieces that occur in the text.
 
-    Only hashes are compared, so once in a great while the result has a piece too many.
+    Piece i is `pieces[edges[i] : edges[i + 1]]`, in UTF-8. Only hashes are compared, so once in a
+    great while the result has a piece too many.
     """
     bounds = np.asarray(edges)
     starts, sizes = bounds[:-1], np.diff(bounds)

@@ -25,7 +25,7 @@ _FEW_CHARACTERS, _MOST_LOOKUPS = 2000, 100_000
 
 
 def condense(tokenizer_file: Path) -> bytes | None:
-    """What `Unigram` loads, or None for a tokenizer that it would not match exactly."""
+    """Return what `Unigram` loads, or None for a tokenizer that it would not match exactly."""
     whole = json.loads(tokenizer_file.read_bytes())
     model, added = whole["model"], whole.get("added_tokens") or []
     is_plain = not model.get("byte_fallback") and all(token["special"] for token in added)
@@ -58,6 +58,8 @@ def condense(tokenizer_file: Path) -> bytes | None:
 
 
 class Unigram:
+    """A `Tokenizer` on the table that `condense` writes."""
+
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             header = json.loads(file.readline())
@@ -94,7 +96,7 @@ class Unigram:
         return sum(len(word) * min(len(word), self._longest) for word in words)
 
     def _by_the_library(self, words: list[str]) -> list[int]:
-        """For text that `_pieces` would take seconds over: a model of just the pieces in it."""
+        """Tokenize with the library, on just these words' pieces. `_pieces` is too slow."""
         found = occurring(self._text, self._edges, " ".join(set(words)))
         # The library scores an unknown character from its least likely piece.
         vocabulary = [("", self._unknown_score + _UNKNOWN_PENALTY)]
@@ -106,7 +108,10 @@ class Unigram:
         return [ids[token.id] for word in words for token in model.tokenize(word)]
 
     def _pieces(self, word: str) -> list[int]:
-        """Viterbi, with the library's order of trials, so that ties fall the same way."""
+        """Return a word's likeliest pieces, by Viterbi.
+
+        It tries them in the library's order, so that ties fall the same way.
+        """
         best = [0.0, *[-math.inf] * len(word)]
         last_piece = [(0, 0)] * len(best)
         for start in range(len(word)):

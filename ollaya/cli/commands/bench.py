@@ -81,7 +81,7 @@ def run(arguments: Namespace) -> None:
 
 @contextmanager
 def _unloaded_first(context: RunContext) -> Iterator[None]:
-    """So that the load can be timed. What the server was keeping for good is kept again after."""
+    """Unload the model so that its load can be timed, and afterwards keep again what was kept."""
     client, digests = context.client, {shown["digest"] for shown in context.shown}
     kept = [
         model["name"]

@@ -8,7 +8,7 @@ from ollaya.sources import upkeep
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    """It has none."""
+    """Add no flags."""
 
 
 def run(arguments: Namespace) -> None:

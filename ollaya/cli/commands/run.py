@@ -30,7 +30,7 @@ _DATA_SUFFIXES = (
 
 
 class _InOrder(Action):
-    """`--choice` and `--level` belong to the `--ask` before them, so their order is kept."""
+    """Collects flags in their order, as `--choice` and `--level` belong to the `--ask` before."""
 
     def __call__(
         self,
@@ -112,7 +112,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _state(arguments: Namespace) -> str | None:
-    """None asks for a prompt."""
+    """Return the state from the arguments or a pipe, or None if a prompt should ask for it."""
     if arguments.state:
         if arguments.questions != "@-" and _has_piped_input():
             note("Warning: the state is the words given, and the piped input was not read")
@@ -125,7 +125,7 @@ def _state(arguments: Namespace) -> str | None:
 
 
 def _has_piped_input() -> bool:
-    """Without reading it, as it may be a loop's next lines."""
+    """Whether input is waiting. It is not read, as it may be a loop's next lines."""
     with suppress(OSError):
         if not sys.stdin.isatty():
             waiting = fcntl.ioctl(sys.stdin, termios.FIONREAD, bytes(4))
@@ -134,7 +134,7 @@ def _has_piped_input() -> bool:
 
 
 def _names_a_file(word: str) -> bool:
-    """A plain word that happens to be a file's name here is still a state."""
+    """Whether the word looks like a file's name. A plain word is a state even if a file has it."""
     path = Path(word)
     if " " not in word and "://" not in word and path.suffix.lower() in _DATA_SUFFIXES:
         return True

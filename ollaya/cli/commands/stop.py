@@ -32,7 +32,10 @@ def run(arguments: Namespace) -> None:
 
 
 def _stop_own_server(client: Client) -> bool:
-    """A running server holds the lock on its file, so a stale number is never signalled."""
+    """Stop the server that this user started, and return whether there was one.
+
+    A running server holds the lock on its file, so a stale number is never signalled.
+    """
     try:
         with client.address.pid_file.open() as file:
             try:

@@ -9,13 +9,14 @@ from ollaya.util.errors import StorageError
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    """It has none."""
+    """Add no flags."""
 
 
 def run(arguments: Namespace) -> None:
     broken = []
     for name, problem in upkeep.verify(local_store()):
         print(plain(problem or f"{name} is intact"), flush=True)
-        broken += [str(name)] if problem else []
+        if problem:
+            broken.append(str(name))
     if broken:
         raise StorageError(f"pull, create or import these again: {', '.join(broken)}")

@@ -15,7 +15,7 @@ _PER_ROW = ("state_truncated", "error")
 def added_columns(
     questions: JsonObject, may_abstain: bool, unanswerable: Collection[str], taken: Iterable[str]
 ) -> dict[str, str]:
-    """Each with the name that it gets beside the `taken` ones."""
+    """Return the columns of answers, each with the name that it gets beside the `taken` ones."""
     groups = []
     for key, question in questions.items():
         kind = question.get("type") if isinstance(question, dict) else None
@@ -33,7 +33,10 @@ def added_columns(
 
 
 def distinct(groups: Iterable[list[str]], taken: Iterable[str]) -> dict[str, str]:
-    """Where the input has one of a group's names already, all of the group get a prefix."""
+    """Return a name for each column that none of the `taken` ones has.
+
+    Where the input has one of a group's names already, all of the group get a prefix.
+    """
     folded, chosen = set(map(fold, taken)), dict[str, str]()
     for group in groups:
         prefix = ""

@@ -21,6 +21,7 @@ from ollaya.util.errors import (
     InvalidInput,
     InvalidJson,
     InvalidRequest,
+    Location,
     NotReady,
     OllayaError,
     QueueFull,
@@ -32,6 +33,8 @@ _BUSY_SECONDS, _BUSY_TRIES = 1, 120
 
 
 class InputRow(NamedTuple):
+    """A row of the input, with the state and the photo that it is asked about."""
+
     record: Record
     state: Any
     photo: Path | None
@@ -61,7 +64,10 @@ def answered(
 
 
 def _in_background(context: RunContext, rows: Sequence[InputRow]) -> Future[list[Decision | str]]:
-    """An executor's thread would hold up an interrupted run until the server had answered."""
+    """Start answering the rows in a daemon thread.
+
+    An executor's thread would hold up an interrupted run until the server had answered.
+    """
     future = Future[list[Decision | str]]()
 
     def work() -> None:
@@ -82,7 +88,10 @@ def _result(row: InputRow, reply: Decision | str) -> Decision | str:
 def _replies(
     context: RunContext, rows: Sequence[InputRow], *, again: bool = True
 ) -> list[Decision | str]:
-    """A batch that fails as a whole is halved, until the row that is to blame stands alone."""
+    """Return each row's decision, or why it has none.
+
+    A batch that fails as a whole is halved, until the row that is to blame stands alone.
+    """
     if not rows:
         return []
     try:
@@ -92,7 +101,7 @@ def _replies(
     try:
         results = _retry_while_busy(context, [row.state for row in rows], images)
     except (InvalidJson, RequestTooLarge, InferenceFailed, DecideTimeout, InvalidRequest) as error:
-        if rows[1:]:
+        if len(rows) > 1:
             half = len(rows) // 2
             return _replies(context, rows[:half]) + _replies(context, rows[half:])
         if isinstance(error, InferenceFailed) and again:
@@ -111,9 +120,16 @@ def _replies(
 
 
 def _own_fault(error: OllayaError, row: InputRow) -> str:
-    """A fault in the questions would fail every row alike, and is raised."""
-    own = {("state",), ("images",), *[()] * bool(row.photo)}
-    if not isinstance(error, InputTooLong) and any(i.loc[:1] not in own for i in error.issues):
+    """Return the error's message if the row is to blame.
+
+    A fault in the questions would fail every row alike, and is raised.
+    """
+    row_fields: set[Location] = {("state",), ("images",)}
+    if row.photo:
+        # An issue about an image names no field.
+        row_fields.add(())
+    is_about_the_row = all(issue.loc[:1] in row_fields for issue in error.issues)
+    if not (is_about_the_row or isinstance(error, InputTooLong)):
         raise error
     return str(error)
 

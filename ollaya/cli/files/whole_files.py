@@ -20,6 +20,7 @@ from ollaya.tables.reading import PhotoTable, Record, Table, is_workbook
 from ollaya.tables.writing import STANDARD, Dialect, open_output
 from ollaya.util import jsontext, limits
 from ollaya.util.errors import InvalidInput
+from ollaya.util.phrases import count_of
 from ollaya.util.textfiles import open_text
 
 _MOST_COLUMNS = 2000
@@ -45,7 +46,7 @@ def answer_file(context: RunContext, arguments: Namespace) -> None:
 
 @contextmanager
 def _as_a_file(path: Path, encoding: str | None) -> Iterator[Path]:
-    """Standard input is kept in a file, since a table is read more than once."""
+    """Yield the input's path. Standard input is copied to a file, as a table is read twice."""
     if path != STANDARD:
         yield path
         return
@@ -103,11 +104,11 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
         with_errors = f"; {failed} of them have an error in place of answers" if failed else ""
         name = "standard output" if arguments.output == STANDARD else arguments.output
         written = max(0, total - output.rows_done)
-        meter.say(f"wrote {written} row{'s' * (written != 1)} to {name}{with_errors}")
+        meter.say(f"wrote {count_of(written, 'row')} to {name}{with_errors}")
 
 
 def _most_rows(context: RunContext) -> int:
-    """In a batch, which must stay within the server's limit on a reply."""
+    """Return how many rows a batch may have within the server's limit on a reply."""
     if context.sees:
         # Each row may have a photo of its own.
         return 1
@@ -116,7 +117,10 @@ def _most_rows(context: RunContext) -> int:
 
 
 def _survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str], int]:
-    """The columns and the number of rows. This also meets any bad byte before a row is written."""
+    """Return the columns and the number of rows.
+
+    This also meets any bad byte before a row is written.
+    """
     columns, count = dict.fromkeys(table.header.names if table.header else ()), 0
     for record in table:
         count += 1

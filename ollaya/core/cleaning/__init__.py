@@ -11,6 +11,8 @@ from ollaya.util import limits
 
 
 class Cleaned(NamedTuple):
+    """A cleaned state, and the kinds of thing that were set aside."""
+
     state: Content
     set_aside: list[str]
 

@@ -103,7 +103,10 @@ def _attribution_start(lines: Sequence[str], end: int) -> int | None:
 
 
 def _unattributed_start(lines: Sequence[str], index: int) -> int | None:
-    """Marked lines are old mail if they end the text and no colon presents them as evidence."""
+    """Return `index` if the lines marked with ">" from there are old mail.
+
+    Marked lines are old mail if they end the text and no colon presents them as evidence.
+    """
     introduction = next((line for line in reversed(lines[:index]) if line), ":")
     ends_the_text = all(line.startswith(">") for line in lines[index:] if line)
     return index if ends_the_text and not introduction.endswith(":") else None

@@ -25,6 +25,8 @@ ENCODER, JUDGE = "encoder", "judge"
 
 @frozen(kw_only=True)
 class Duo(SmallReader):
+    """The layout `duo-v1`."""
+
     text_mode = TextMode.CLEAN
 
     encoder: Embedding
@@ -78,7 +80,10 @@ class Duo(SmallReader):
         return evolve(judged, question_logits=question_logits)
 
     def _narrowed(self, question: Question, cosines: dict[str, float]) -> Question:
-        """Ties go by the label, so that the options' order changes nothing."""
+        """Return the choice with only its shortlisted options.
+
+        Ties go by the label, not by order.
+        """
         ranked = sorted(cosines, key=lambda label: (-cosines[label], label))
         judgeable = [label for label in ranked if not _is_bare_catch_all(question, label)] or ranked
         options = {label: question.options[label] for label in judgeable[: self.shortlist]}
@@ -105,5 +110,5 @@ class Duo(SmallReader):
 
 
 def _is_bare_catch_all(question: Question, label: str) -> bool:
-    """The word "other" alone says nothing that a text could be like, or entail."""
+    """Whether it is an option such as "other" without a description, which no text is like."""
     return not question.options[label] and is_catch_all(label, None)

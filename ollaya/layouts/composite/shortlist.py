@@ -25,6 +25,8 @@ from ollaya.util.validation import Fault
 
 @frozen(kw_only=True)
 class Shortlist(SmallReader):
+    """The layout `duo-v2`."""
+
     text_mode = TextMode.CLEAN
     ranks_passages = True
 

@@ -20,7 +20,7 @@ _LETTERS = string.ascii_uppercase
 
 @frozen(kw_only=True)
 class SmolVlm(Layout):
-    """The decoder's columns are " No", " Yes", then " A" to " Z"."""
+    """The layout `smolvlm-labels-v1`. The decoder's columns are " No", " Yes", " A" to " Z"."""
 
     outputs = ("label_logits",)
     max_images = 4
@@ -60,7 +60,9 @@ class SmolVlm(Layout):
             opening += tokenizer.encode(f"{edge}<global-img>")
             opening += [~index for index in range(first, first + self.tokens_per_image)]
             opening += tokenizer.encode(edge)
-        gap = "\n" if len(state) else "" if job.images else " "
+        gap = "" if job.images else " "
+        if len(state):
+            gap = "\n"
         for question in job.questions:
             check_option_count(job, question, len(_LETTERS))
             prefix = "" if question.type == "noul" else " Answer:"

@@ -26,6 +26,8 @@ _LEVEL_NUMBER = re.compile(r"^\s*-?\d+\s*:\s*")
 
 @frozen
 class Labels:
+    """The options' letters and their tokens. Up to `narrow` options are tokenized as plain text."""
+
     strings: list[str]
     ids: list[int]
     open_ids: list[int]
@@ -34,16 +36,22 @@ class Labels:
 
 @frozen
 class SpecialTokens:
+    """The token that pads a batch."""
+
     pad: int = 0
 
 
 @frozen
 class Contract:
+    """What the published graph needs of a row's length."""
+
     seq_multiple: int = 64
 
 
 @frozen(kw_only=True)
 class DeciderSlots(OnePass):
+    """The layout `decider-slots-v1`."""
+
     outputs = ("label_logits",)
 
     max_ctx_tokens: int
@@ -97,7 +105,7 @@ class DeciderSlots(OnePass):
         return Logits([min(lead, 0) - math.log1p(math.exp(-abs(lead))) for lead in leads])
 
     def _indexed(self, value: Any) -> Any:
-        """Long arrays get their positions spelled out, since the model cannot count that far."""
+        """Return the state with long arrays' indexes spelled out, as the model cannot count."""
         if isinstance(value, dict):
             return {key: self._indexed(item) for key, item in value.items()}
         if not isinstance(value, list):
@@ -147,6 +155,8 @@ class DeciderSlots(OnePass):
 
 @frozen
 class ImageTokens:
+    """The tokens that open, close and stand for an image."""
+
     vision_start: int
     vision_end: int
     image: int
@@ -154,6 +164,8 @@ class ImageTokens:
 
 @frozen
 class ImageSettings:
+    """How the authors' processor resizes and scales an image."""
+
     patch_size: int
     merge_size: int
     temporal_patch_size: int
@@ -167,7 +179,10 @@ class ImageSettings:
 
 @frozen(kw_only=True)
 class DeciderVision(DeciderSlots):
-    """Rows hold no image tokens: their number depends on the image, so the engine adds them."""
+    """The layout `decider-vision-v1`.
+
+    Rows hold no image tokens: their number depends on the image, so the engine adds them.
+    """
 
     outputs = ("letter_logits",)
     max_images = 1

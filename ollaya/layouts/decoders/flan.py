@@ -24,6 +24,8 @@ from ollaya.util.validation import Fault
 
 @frozen
 class Templates:
+    """The prompt for each kind of question."""
+
     choice: str
     score: str
     noul_question: str
@@ -38,7 +40,7 @@ class Templates:
 
 @frozen
 class FlanLabels(SmallReader, OnePass):
-    """The network's columns are "no", "yes", then the `letters`."""
+    """The layout `flan-labels-v1`. The network's columns are "no", "yes", then the `letters`."""
 
     outputs = ("label_logits",)
     reads_special_tokens = False

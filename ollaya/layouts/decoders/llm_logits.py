@@ -30,6 +30,8 @@ class ChatTemplate:
 
 @frozen
 class LabelTables:
+    """The labels for each type of question."""
+
     choice: Labels
     score: Labels
     noul: Labels
@@ -37,6 +39,8 @@ class LabelTables:
 
 @frozen(kw_only=True)
 class LlmLogits(Prompted):
+    """The layout `llm-logits-v1`."""
+
     system: str
     template: ChatTemplate
     assistant_prefix: str = ""

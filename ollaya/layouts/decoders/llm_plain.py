@@ -23,6 +23,8 @@ class Reply:
 
 @frozen(kw_only=True)
 class LlmPlain(Prompted):
+    """The layout `llm-plain-v1`."""
+
     # The chat template's text before and after a user's message.
     pre: str
     post: str

@@ -22,6 +22,8 @@ MEDIA_MARKER = "<__media__>"
 
 @frozen
 class Labels:
+    """The labels that a model may write, each of which is one token."""
+
     strings: list[str]
     ids: list[int]
     # What each label's token has before it: nothing, or a space.
@@ -34,6 +36,8 @@ class Labels:
 
 @frozen
 class LlamaSettings:
+    """How the llama.cpp context is set up."""
+
     n_ctx: int
     swa_full: bool = False
     # "cold" is for recurrent models, whose memory is copied as it cannot be rolled back.
@@ -42,6 +46,8 @@ class LlamaSettings:
 
 @frozen(kw_only=True)
 class Prompted(OnePass):
+    """A layout for a GGUF."""
+
     max_images = limits.IMAGES
 
     llama: LlamaSettings
@@ -69,7 +75,7 @@ class Prompted(OnePass):
             raise InvalidRequest.of(Issue(("questions", question.id), message))
 
     def fitted_text(self, text: str, state: StateTokens, tokenizer: Tokenizer) -> tuple[str, bool]:
-        """The state goes into a prompt as text, which is tokenized again with its surroundings."""
+        """Return the part of the state's text that fits a prompt, and whether any was left out."""
         kept, truncated = state.fitted(self.max_state_tokens)
         return tokenizer.decode(kept) if truncated else text, truncated
 

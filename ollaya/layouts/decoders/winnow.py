@@ -21,12 +21,12 @@ _OPENING = (
 
 
 def safe(value: object) -> str:
-    """Compact JSON without `<`, with which every special token of Gemma 4 starts."""
+    """Return compact JSON without `<`, with which every special token of Gemma 4 starts."""
     return _compact(value).replace("<", "\\u003c")
 
 
 def _compact(value: object) -> str:
-    """As the authors' C++ writes it, which differs from Python for some large numbers."""
+    """Return JSON as the authors' C++ writes it, which differs for some large numbers."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{_compact(k)}:{_compact(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
@@ -44,6 +44,8 @@ def prefix(state_text: str) -> str:
 
 @frozen(kw_only=True)
 class Winnow(Prompted):
+    """The layout `winnow-v1`."""
+
     labels: Labels
     thought: bool
 

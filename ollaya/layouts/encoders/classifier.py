@@ -16,7 +16,10 @@ from ollaya.util.errors import InvalidRequest, Issue
 
 @frozen(kw_only=True)
 class Classifier(FixedMeaning, Layout):
-    """It answers a choice of all its labels, or a noul that is named after one."""
+    """The layout `classifier-v1`.
+
+    It answers a choice of all its labels, or a noul named after one.
+    """
 
     outputs = ("scores",)
     reads_special_tokens = False
@@ -64,7 +67,7 @@ class Classifier(FixedMeaning, Layout):
         return Logits([0.0 if self.multi_label else _log_sum(others), scores[columns[0]]])
 
     def _columns(self, question: Question) -> list[int]:
-        """Empty for a question that it cannot answer. Labels match in any case."""
+        """Return the network's column for each option, or none if it cannot answer."""
         indexes = {label.casefold(): index for index, label in enumerate(self.labels)}
         indexes |= {label: index for index, label in enumerate(self.labels)}
         is_noul = question.type == "noul"

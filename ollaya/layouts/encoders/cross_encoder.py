@@ -28,7 +28,11 @@ _FIRST_KEYS = ("query", "question")
 
 @frozen(kw_only=True)
 class CrossEncoder(FixedMeaning, Layout):
-    """Any other noul's instructions are the first text, and the state is the second."""
+    """The layout `cross-encoder-v1`.
+
+    Its own question is about a state that holds both texts. For any other noul, the instructions
+    are the first text and the state is the second.
+    """
 
     outputs = ("scores",)
     reads_special_tokens = False

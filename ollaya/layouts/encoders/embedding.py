@@ -63,6 +63,8 @@ def _products(
 
 @frozen(kw_only=True)
 class Embedding(SmallReader, Encoder):
+    """The layout `embedding-v1`."""
+
     outputs = ("embedding",)
     reads_special_tokens = False
     text_mode = TextMode.CLEAN
@@ -123,7 +125,7 @@ class Embedding(SmallReader, Encoder):
             rows = [self._row(job, part, tokenizer)[0] for part in parts]
         by_row = (yield Pass(MAIN, rows)).by_row
         embedding = by_row[rows[0]][0]
-        if rows[1:]:
+        if len(rows) > 1:
             weighted = ([len(row.ids) * x for x in by_row[row][0]] for row in rows)
             sums = [sum(column) for column in zip(*weighted, strict=True)]
             length = math.hypot(*sums)
@@ -136,7 +138,7 @@ class Embedding(SmallReader, Encoder):
     def cosines(
         self, state: Sequence[float], question: Question, tokenizers: Tokenizers
     ) -> Steps[list[float]]:
-        """Of the state's vector with each option's."""
+        """Return the cosine of the state's vector with each option's."""
         vectors = yield from self.cached_vectors(option_texts(question), question, tokenizers)
         return [cosine for (cosine,) in _products(vectors, [state])]
 
@@ -183,7 +185,7 @@ class Embedding(SmallReader, Encoder):
         return tokenizer.encode_plain(text.lower() if self.lower_case else text)
 
     def _row(self, job: Job | EmbedJob, text: str, tokenizer: Tokenizer) -> tuple[Row, int]:
-        """Also gives the text's length in tokens. A cut never takes the prompt."""
+        """Return the text's row, and its length in tokens. A cut never takes the prompt."""
         ids = self._ids(text, tokenizer)
         lead = common_length(self._ids("", tokenizer), ids) if self.prompt else 0
         state = StateTokens.of(job, ids[lead:])

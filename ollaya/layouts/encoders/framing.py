@@ -7,6 +7,8 @@ from ollaya.layouts.passes import Row
 
 @frozen
 class PairFrame:
+    """The special tokens before, between and after a pair of texts."""
+
     before: list[int]
     between: list[int]
     after: list[int]
@@ -21,6 +23,8 @@ class PairFrame:
 
 @frozen
 class SpecialTokens:
+    """The tokens that open, close and pad a row."""
+
     cls: int
     sep: int
     pad: int

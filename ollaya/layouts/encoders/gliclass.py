@@ -23,6 +23,8 @@ _MARKER, _BRACKETED = (
 
 @frozen(kw_only=True)
 class GliClass(OnePass):
+    """The layout `gliclass-uni-v1`."""
+
     outputs = ("logits",)
 
     max_len: int = 1024

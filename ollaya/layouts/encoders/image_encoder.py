@@ -14,6 +14,8 @@ from ollaya.util.validation import Fault, only
 
 @frozen(kw_only=True)
 class ImageEncoder(Encoder):
+    """The layout `image-embedding-v1`."""
+
     outputs = ("embedding",)
     reads_text = False
     max_images = 1

@@ -24,6 +24,8 @@ _UNDESCRIBED = {"false": "no, the statement does not hold", "true": "yes, the st
 
 @frozen
 class SpecialTokens:
+    """The tokens that frame a row and mark its options."""
+
     cls: int
     sep: int
     mask: int
@@ -44,6 +46,8 @@ def option_texts(question: Question) -> list[str]:
 
 @frozen
 class LayaMarkers(OnePass):
+    """The layout `laya-markers-v1`."""
+
     outputs = ("logits", "act_logits")
 
     max_len: int

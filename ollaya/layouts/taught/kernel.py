@@ -43,6 +43,8 @@ def _base_layout(raw: object) -> Layout:
 
 @frozen(kw_only=True)
 class TaughtKernel(TaughtQuestions):
+    """The layout `taught-kernel-v1`."""
+
     joins_windows = True
 
     questions: Questions

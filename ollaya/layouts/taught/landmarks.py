@@ -23,7 +23,10 @@ _STEP, _SCRAMBLE, _HALF = np.uint64(1_000_003), np.uint64(0x9E3779B97F4A7C15), n
 
 
 def grams(text: str) -> Grams:
-    """Hashes of the runs of 3 to 5 characters. The smallest sample a long text evenly."""
+    """Return hashes of the runs of 3 to 5 characters.
+
+    Keeping the smallest samples a text evenly.
+    """
     spaced = f" {' '.join(_WORD.findall(text.casefold()))} "
     letters = np.frombuffer(spaced.encode("utf-32-le"), "<u4").astype(np.uint64)
     runs = [letters]
@@ -34,8 +37,13 @@ def grams(text: str) -> Grams:
 
 
 class Landmarks:
+    """The taught texts that a state is compared with."""
+
     def __init__(self, vectors: Floats, hashes: Grams, owners: NDArray[np.uint16]) -> None:
-        """`hashes` are all landmarks' grams in order, and `owners` say whose each is."""
+        """Keep the arrays.
+
+        `hashes` are all landmarks' grams in order, and `owners` say whose each is.
+        """
         self.vectors, self._hashes, self._owners = vectors.astype(np.float32), hashes, owners
         counts = np.bincount(owners, minlength=len(vectors))
         self._scales = _SPELLING_WEIGHT / np.sqrt(np.maximum(counts, 1))
@@ -87,13 +95,13 @@ class Head(NamedTuple):
 
 
 def agreement(views: Floats, others: Floats) -> Floats:
-    """[views, others]: how alike the base model finds two texts, from 0 to 1."""
+    """Return [views, others]: how alike the base model finds two texts, from 0 to 1."""
     squares = (views**2).sum(axis=1)[:, None] + (others**2).sum(axis=1)
     return np.asarray(np.exp(views @ others.T - squares / 2))
 
 
 def evidence(scores: Floats, prior: Floats, base: Floats | None, ordered: bool) -> Floats:
-    """[rows, options, kinds]: the numbers of which a logit is a weighted sum.
+    """Return [rows, options, kinds]: the numbers of which a logit is a weighted sum.
 
     The kinds that speak for an option come first, as `monotone_kinds` counts them. A score's square
     root sets apart the many options near zero, which would otherwise take too much probability.
@@ -113,11 +121,12 @@ def evidence(scores: Floats, prior: Floats, base: Floats | None, ordered: bool) 
 
 
 def monotone_kinds(has_base: bool, ordered: bool) -> int:
-    return 2 + has_base + ordered
+    """Return how many of `evidence`'s kinds, from the first, speak for an option."""
+    return 2 + [has_base, ordered].count(True)
 
 
 def pack(landmarks: Landmarks, heads: Sequence[Head]) -> bytes:
-    """The heads layer: arrays in numpy's .npy format, one after another."""
+    """Return the heads layer: arrays in numpy's .npy format, one after another."""
     file = io.BytesIO()
     for array in [*landmarks.arrays(), *(a.astype(np.float32) for head in heads for a in head)]:
         np.save(file, array)

@@ -37,6 +37,8 @@ class Head:
 
 @frozen(kw_only=True)
 class TaughtHeads(TaughtQuestions, Embedding):
+    """The layout `taught-heads-v1`."""
+
     questions: Questions
     heads: dict[str, Head]
 

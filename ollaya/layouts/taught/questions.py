@@ -10,6 +10,8 @@ from ollaya.util.errors import InvalidRequest, Issue
 
 
 class TaughtQuestions(FixedMeaning):
+    """A layout that answers only the questions that it was taught."""
+
     text_mode = TextMode.CLEAN
 
     questions: Questions
@@ -22,7 +24,7 @@ class TaughtQuestions(FixedMeaning):
     def check_questions(self, model: str, questions: Sequence[Question]) -> None:
         if unknown := [question.id for question in questions if not self._taught_as(question)]:
             known = ", ".join(f"{question.id} ({question.type})" for question in self.questions)
-            others = f", nor {len(unknown) - 1} more" if unknown[1:] else ""
+            others = f", nor {len(unknown) - 1} more" if len(unknown) > 1 else ""
             message = (
                 f"{model} was not taught this question{others}. It knows {known}; leave out "
                 f"questions to ask those, or copy them from `ollaya show {model} --questions`"

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class Family(ABC):
-    """Its fields are those of the arch layer's `backbone`."""
+    """A kind of network that turns tokens into states.
+
+    Its fields are the arch layer's `backbone`.
+    """
 
     # The token table's name, after the prefix.
     embedding_suffix: ClassVar[str]
@@ -39,7 +42,10 @@ class Family(ABC):
 
     @classmethod
     def read_config(cls, config: JsonObject) -> JsonObject:
-        """The fields, from a checkpoint's config.json. Raises ValueError for what is not built."""
+        """Return the fields, from a checkpoint's config.json.
+
+        Raises ValueError for what is not built.
+        """
         return sizes(config, "layer_norm_eps")
 
     @property
@@ -64,19 +70,22 @@ class Family(ABC):
 
     @abstractmethod
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
-        """[tokens, width]: each token's final state. With `pairs`, a row may hold two texts."""
+        """Return [tokens, width]: each token's final state.
+
+        With `pairs`, a row may hold two texts.
+        """
 
     def first_states(self, net: Layers) -> Value:
-        """[rows, width]: the final state of each row's first token."""
+        """Return [rows, width]: the final state of each row's first token."""
         return self.encode(net).take(net.packing.first.reshape(-1))
 
     def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
-        """[rows, width]: what the family's own sequence classifier gives its last layer."""
+        """Return [rows, width]: what the family's own sequence classifier gives its last layer."""
         x = self.encode(net, pairs=True)
         return net.packing.mean(x) if pooling == "mean" else x.take(net.packing.first.reshape(-1))
 
     def next_token_state(self, net: Layers) -> Value:
-        """[rows, width]: the state from which it would write its first token."""
+        """Return [rows, width]: the state from which it would write its first token."""
         raise ValueError("its family writes no tokens")
 
 
@@ -86,7 +95,7 @@ def sizes(config: JsonObject, eps_key: str) -> JsonObject:
 
 
 def require(config: JsonObject, **expected: object) -> None:
-    """A setting that the config leaves out passes."""
+    """Raise ValueError for a setting that is not the expected one. One that is left out passes."""
     for key, value in expected.items():
         if config.get(key, value) != value:
             raise ValueError(

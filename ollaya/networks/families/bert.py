@@ -35,6 +35,8 @@ class PostNorm(Family):
 
 @frozen(kw_only=True)
 class Bert(PostNorm):
+    """BERT's encoder."""
+
     layer_name: ClassVar = "encoder.layer"
     attention: ClassVar = ("attention.self.query", "attention.self.key", "attention.self.value")
     importable = {
@@ -61,7 +63,7 @@ class Bert(PostNorm):
         return net.linear(first, f"{self.prefix}pooler.dense", exact=True).op("Tanh")
 
     def _layers(self, net: Layers, pairs: bool, only_first: bool) -> Value:
-        """With `only_first`, no other token goes on after the last attention."""
+        """Return the final states, or with `only_first` those of each row's first token."""
         packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
         x = self._embed(net, pairs)
         for index in range(self.num_hidden_layers):
@@ -79,11 +81,15 @@ class Bert(PostNorm):
 
     def _embed(self, net: Layers, pairs: bool) -> Value:
         packing, prefix = net.packing, f"{self.prefix}embeddings"
-        places = net.checkpoint[f"{prefix}.position_embeddings.weight"][self.first_position :]
+        position_table = net.checkpoint[f"{prefix}.position_embeddings.weight"][
+            self.first_position :
+        ]
         types = net.checkpoint.get(f"{prefix}.token_type_embeddings.weight")
         # The first text's type is folded into the positions, so single texts need no other table.
-        places = places if types is None else places + types[0]
-        x = packing.per_token(packing.embeddings) + net.graph.value(places).take(packing.positions)
+        position_table = position_table if types is None else position_table + types[0]
+        x = packing.per_token(packing.embeddings) + net.graph.value(position_table).take(
+            packing.positions
+        )
         if pairs and types is not None and len(types) > 1:
             x = x + net.graph.value(types - types[0]).take(packing.token_types)
         return net.norm(x, f"{prefix}.LayerNorm", self.norm_eps)

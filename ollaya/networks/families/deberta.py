@@ -34,6 +34,8 @@ _V2_DEFAULTS = {
 
 @frozen(kw_only=True)
 class Deberta(PostNorm):
+    """DeBERTa-v3's encoder."""
+
     importable = {
         "DebertaV2Model": "mean-embedding",
         "DebertaV2ForSequenceClassification": "sequence-classification",
@@ -76,7 +78,7 @@ class Deberta(PostNorm):
         return self._layers(net, _Attention(net, self), self.num_hidden_layers)
 
     def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
-        """It reads only the first token, so the last layer computes no other."""
+        """Return the pooled first token. The last layer computes no other."""
         attention, last = _Attention(net, self), self.num_hidden_layers - 1
         x, layer = self._layers(net, attention, last), f"{self.prefix}encoder.layer.{last}"
         first = x.take(net.packing.first.reshape(-1))
@@ -96,7 +98,7 @@ class Deberta(PostNorm):
 
 
 def buckets(arch: Deberta, distances: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The row of the position table for each query-minus-key distance: exact near, log far."""
+    """Return the position table's row for each query-minus-key distance: exact near, log far."""
     import numpy as np
 
     half = arch.position_buckets // 2
@@ -141,7 +143,7 @@ class _Attention:
         return self._packing.merge_heads(context, self._heads, self._width)
 
     def at_first(self, layer: str, x: Value, first: Value) -> Value:
-        """The last layer, where only the first token's result is read."""
+        """Return the attention's result for each row's first token alone."""
         q = self.project(layer, "query", first)
         q = self._packing.queries_to_heads(q, first.size(0), self._heads, self._width)
         k, v = (self._per_head(self.project(layer, part, x)) for part in ("key", "value"))
@@ -160,7 +162,7 @@ class _Attention:
         return self._packing.split_heads(tokens, self._heads, self._width)
 
     def _positions(self, layer: str, part: str, rows: Value) -> Value:
-        """[heads, rows, width / heads] of the projected position table."""
+        """Return [heads, rows, width / heads] of the projected position table."""
         weight, bias = self._weights(layer, part)
         table = self._table @ weight.T + (0 if bias is None else bias)
         # Stored by distance, so that short rows never page the far ones in.
@@ -168,10 +170,10 @@ class _Attention:
         return by_head.take(rows * self._heads + self._head_numbers)
 
     def _skewed(self, tokens: Value, positions: Value) -> Value:
-        """[..., i, j] = tokens[i]·positions[j - i + length].
+        """Return the scores in which [..., i, j] is tokens[i]·positions[j - i + length].
 
-        Read as lines one shorter, line i of the full product starts i places further left. That
-        is two block copies, at half the cost of gathering each element.
+        Read as lines one shorter, line i of the full product starts i places further left. That is
+        two block copies, at half the cost of gathering each element.
         """
         flat = tokens.reshape(self._heads, -1, self._width // self._heads)
         flat = flat.dot_rows(positions, self._scale)

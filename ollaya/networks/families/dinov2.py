@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class Dinov2(VisionTransformer):
+    """DINOv2's vision transformer."""
+
     embedding_suffix = "embeddings.patch_embeddings.projection.weight"
     layer_name = "encoder.layer"
     norms = ("norm1", "norm2")
@@ -35,13 +37,15 @@ class Dinov2(VisionTransformer):
         (table,) = net.checkpoint[f"{self.prefix}embeddings.position_embeddings"]
         learnt, wanted = math.isqrt(len(table) - 1), math.isqrt(net.max_length)
         taps, grid = _bicubic(learnt, wanted), table[1:].reshape(learnt, learnt, -1)
-        places = np.einsum("ya,xb,abw->yxw", taps, taps, grid, optimize=True)
+        position_table = np.einsum("ya,xb,abw->yxw", taps, taps, grid, optimize=True)
         first = net.checkpoint[f"{self.prefix}embeddings.cls_token"][0] + table[0]
-        return net.graph.op("Concat", first, patches + places.reshape(wanted**2, -1), axis=0)
+        return net.graph.op(
+            "Concat", first, patches + position_table.reshape(wanted**2, -1), axis=0
+        )
 
 
 def _bicubic(before: int, after: int) -> Floats:
-    """[after, before]: the weights with which PyTorch resizes the table of positions."""
+    """Return [after, before]: the weights with which PyTorch resizes the table of positions."""
     import numpy as np
 
     weights = np.zeros((after, before), np.float32)

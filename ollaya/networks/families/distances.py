@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def buckets(distances: NDArray[np.int64], count: int, farthest: int) -> NDArray[np.int64]:
-    """The row of the bias table for each key-minus-query distance: exact near, log far."""
+    """Return the row of the bias table for each key-minus-query distance: exact near, log far."""
     import numpy as np
 
     side = count // 2
@@ -25,7 +25,7 @@ def buckets(distances: NDArray[np.int64], count: int, farthest: int) -> NDArray[
 
 
 def distance_bias(net: Layers, table_name: str, farthest: int) -> Value:
-    """[heads, rows, length, length], with the padding hidden too."""
+    """Return the bias as [heads, rows, length, length], with the padding hidden too."""
     import numpy as np
 
     packing, longest, table = net.packing, net.max_length, net.checkpoint[table_name]

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class DistilBert(Bert):
+    """DistilBERT's encoder."""
+
     layer_name = "transformer.layer"
     attention = ("attention.q_lin", "attention.k_lin", "attention.v_lin")
     attention_output = ("attention.out_lin", "sa_layer_norm")

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class Llama(Family):
+    """A Llama-style decoder."""
+
     embedding_suffix = "embed_tokens.weight"
     is_causal = True
     revision = 1
@@ -39,7 +41,7 @@ class Llama(Family):
         return self._encode(net, net.packing.last)
 
     def _encode(self, net: Layers, wanted: Value | None) -> Value:
-        """Only the `wanted` tokens go on after the last attention."""
+        """Return the final states of the `wanted` tokens, or of all."""
         packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
         head_width, shared = width // heads, self.num_key_value_heads
         angles = packing.rotary_angles(

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class ModernBert(Family):
+    """ModernBERT's encoder."""
+
     embedding_suffix = "embeddings.tok_embeddings.weight"
     importable = {
         "ModernBertModel": "mean-embedding",

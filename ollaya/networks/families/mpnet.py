@@ -21,6 +21,8 @@ _FIRST_POSITION, _FARTHEST = 2, 128
 
 @frozen(kw_only=True)
 class MpNet(PostNorm):
+    """MPNet's encoder."""
+
     attention_output = ("attention.attn.o", "attention.LayerNorm")
     # sentence-transformers' checkpoints name the class that they were trained from.
     importable = {"MPNetModel": "mean-embedding", "MPNetForMaskedLM": "mean-embedding"}
@@ -32,8 +34,8 @@ class MpNet(PostNorm):
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
         packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
-        places = net.checkpoint[f"{self.prefix}embeddings.position_embeddings.weight"]
-        positions = net.graph.value(places[_FIRST_POSITION:]).take(packing.positions)
+        position_table = net.checkpoint[f"{self.prefix}embeddings.position_embeddings.weight"]
+        positions = net.graph.value(position_table[_FIRST_POSITION:]).take(packing.positions)
         x = packing.per_token(packing.embeddings) + positions
         x = net.norm(x, f"{self.prefix}embeddings.LayerNorm", self.norm_eps)
         bias = distance_bias(net, f"{self.prefix}encoder.relative_attention_bias.weight", _FARTHEST)

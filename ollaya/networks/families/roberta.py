@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class Roberta(Bert):
+    """RoBERTa's encoder."""
+
     classifier_layer = "classifier.out_proj"
     importable = {
         f"{family}{kind}": head

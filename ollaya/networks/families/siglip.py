@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class Siglip(VisionTransformer):
+    """SigLIP's vision transformer."""
+
     embedding_suffix = "embeddings.patch_embedding.weight"
     layer_name = "encoder.layers"
     norms = ("layer_norm1", "layer_norm2")

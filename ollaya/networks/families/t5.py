@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class T5(Family):
+    """T5's encoder, and the first step of its decoder."""
+
     embedding_suffix = "shared.weight"
 
     num_decoder_layers: int
@@ -70,7 +72,10 @@ def _first_step(net: Layers, arch: T5, encoded: Value) -> Value:
 
 
 def _cross_attention(net: Layers, arch: T5, name: str, x: Value, encoded: Value) -> Value:
-    """With one query a row, the key and value weights apply to it rather than to every token."""
+    """Return the decoder's attention to the encoded text.
+
+    With one query a row, the key and value weights apply to it rather than to every token.
+    """
     heads = arch.num_attention_heads
     k, v = (
         net.checkpoint[f"{name}.{part}.weight"].reshape(heads, -1, arch.hidden_size)

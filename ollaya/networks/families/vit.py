@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @frozen(kw_only=True)
 class VisionTransformer(Family):
+    """A pre-norm transformer over an image's patches."""
+
     # The names of a layer, then within it of the norms, the attention and the branches' scales.
     layer_name: ClassVar[str]
     norms: ClassVar[tuple[str, str]]
@@ -26,7 +28,7 @@ class VisionTransformer(Family):
 
     @abstractmethod
     def with_positions(self, net: Layers, patches: Value) -> Value:
-        """[tokens, width]: the projected patches with their positions, after any class token."""
+        """Return [tokens, width]: any class token, then the patches with their positions."""
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
         return self._encode(net, only_first=False)
@@ -62,7 +64,7 @@ class VisionTransformer(Family):
         return net.norm(x, f"{self.prefix}{self.final_norm}", self.norm_eps)
 
     def _branch(self, net: Layers, x: Value, layer: str, name: str, which: int) -> Value:
-        """A branch's last product, with its scale folded into the weights."""
+        """Return a branch's last product, with its scale folded into the weights."""
         weight, bias = net.weights(f"{layer}.{name}")
         if self.scales:
             scale = net.checkpoint[f"{layer}.{self.scales[which]}"]

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 
 class Head(ABC):
-    """Its fields are those of the arch layer's `head`."""
+    """What is read from a family's states. Its fields are those of the arch layer's `head`."""
 
     @abstractmethod
     def build(self, net: Layers, family: Family) -> dict[str, Value]:
-        """The graph's outputs by name, each with one line for each row."""
+        """Return the graph's outputs by name, each with one line for each row."""

@@ -19,6 +19,8 @@ _NORM_EPS, _UNUSED_MARKER = 1e-5, -10_000.0
 
 @frozen(kw_only=True)
 class GliClassHead(Head):
+    """GLiClass's scorer and calibrator."""
+
     activation: str = field(metadata=only("gelu", "relu"))
     # The most by which its calibrator multiplies a score.
     beta_max: float
@@ -51,7 +53,7 @@ def _mlp(net: Layers, x: Value, name: str, indexes: str, activation: str) -> Val
 
 
 def _statistics(scores: Value, mask: Value) -> list[Value]:
-    """How each score stands among its row's, of which the padding is no part."""
+    """Return how each score stands among its row's, of which the padding is no part."""
     count, zeros = mask.sum(1), scores * 0.0
     highest = (scores * mask - (mask - 1.0) * _UNUSED_MARKER).op("ReduceMax", [1])
     entropy = scores.op("Softplus") - scores * scores.op("Sigmoid")

@@ -19,6 +19,8 @@ _UNUSED_MARKER = -10_000.0
 
 @frozen(kw_only=True)
 class LayaHead(Head):
+    """Laya's layers, scorer and act head."""
+
     type_embeddings: str = "type_emb.weight"
     layers_prefix: str = "head.layers."
     layers: int
@@ -57,7 +59,7 @@ class LayaHead(Head):
 def _layer(
     net: Layers, head: LayaHead, name: str, width: int, x: Value, read: Value | None
 ) -> Value:
-    """PyTorch's pre-norm encoder layer, for every token or only for those that are `read`."""
+    """Apply PyTorch's pre-norm encoder layer, to every token or only to those that are `read`."""
     packing, heads, scale = net.packing, head.num_heads, (width / head.num_heads) ** -0.5
     normed = net.norm(x, f"{name}.norm1", head.layer_norm_eps)
     q, k, v = net.project_parts(

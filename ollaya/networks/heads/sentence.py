@@ -19,6 +19,8 @@ POOLINGS = ("cls", "max", "mean", "mean_sqrt_len_tokens")
 
 @frozen(kw_only=True)
 class Dense:
+    """One of a sentence encoder's dense layers."""
+
     # Which of the checkpoint's files holds it.
     shard: int
     activation: str = field(metadata=only("Tanh", "Identity"))
@@ -26,6 +28,8 @@ class Dense:
 
 @frozen(kw_only=True)
 class SentenceEmbedding(Head):
+    """Pooling, then any dense layers, scaled to length 1."""
+
     # Several are joined end to end.
     pooling: list[str]
     dense: list[Dense] = Factory(list)

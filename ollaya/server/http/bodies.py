@@ -39,7 +39,8 @@ def parse(body: bytes, content_type: str, *, takes_parts: bool) -> JsonObject:
         raise _refuse("the multipart body has no part named request")
     request = _json_object(parts.pop("request"))
     assets = request.get("assets")
-    for asset in assets.values() if isinstance(assets, dict) else ():
+    listed = assets.values() if isinstance(assets, dict) else ()
+    for asset in listed:
         if isinstance(asset, dict) and (name := asset.get("part")) is not None:
             if not isinstance(name, str) or name not in parts:
                 raise _refuse("an asset names a part that is missing, or is another asset's")

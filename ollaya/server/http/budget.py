@@ -11,6 +11,8 @@ _SETTLING_SECONDS = 1
 
 
 class BodyBudget:
+    """Counts the bytes that all requests hold, and lets one large body be parsed at a time."""
+
     def __init__(self) -> None:
         self.held = 0
         self.parser = trio.CapacityLimiter(1)
@@ -25,7 +27,7 @@ class BodyBudget:
             self._worth_tidying.set()
 
     async def tidy_after_bursts(self) -> None:
-        """Gives freed memory back to the system, when large bodies have left or traffic pauses."""
+        """Give freed memory back to the system, when large bodies have left or traffic pauses."""
         while True:
             await self._worth_tidying.wait()
             self._worth_tidying, before = trio.Event(), self._passed

@@ -26,6 +26,8 @@ _LINES = "application/x-ndjson"
 
 
 class HttpCall:
+    """One HTTP request and its reply."""
+
     def __init__(
         self, scope: Mapping[str, Any], receive: Receive, send: Send, budget: BodyBudget
     ) -> None:
@@ -46,7 +48,7 @@ class HttpCall:
         self._body_pending = True
 
     async def parse(self, check: Callable[[JsonObject], T], *, takes_parts: bool = False) -> T:
-        """The body as a JSON object, put through `check`."""
+        """Return the body as a JSON object, put through `check`."""
         encoding = self.headers.get("content-encoding", "").strip().lower()
         if encoding not in ("", "identity", "zstd"):
             raise UnsupportedEncoding("the only Content-Encoding accepted is zstd")
@@ -69,7 +71,7 @@ class HttpCall:
         return await trio.to_thread.run_sync(check_large, limiter=self._budget.parser)
 
     def hold_only(self, size: int) -> None:
-        """The request has let go of its body, and keeps `size` bytes while it waits."""
+        """Count only `size` bytes against the budget, as the request has let go of its body."""
         self._hold(size - self._held)
 
     def release(self) -> None:
@@ -78,7 +80,7 @@ class HttpCall:
 
     @asynccontextmanager
     async def while_connected(self) -> AsyncIterator[None]:
-        """Cancels its block and raises `Abandoned` if the client leaves, as hypercorn does not."""
+        """Cancel the block and raise `Abandoned` if the client leaves, as hypercorn does not."""
         failure: Exception | None = Abandoned()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._await_disconnect, nursery.cancel_scope)

@@ -29,6 +29,8 @@ _LAST_REPLY_SECONDS = 5
 
 
 class Connection(TCPServer):
+    """One client's connection, within the limit on how many are open."""
+
     most_open: ClassVar[int] = limits.CONNECTIONS
     _open: ClassVar[set["Connection"]] = set()
     # Those with no request in progress, the longest idle first.
@@ -93,7 +95,10 @@ class Connection(TCPServer):
                 receive.__self__.receive_nowait()
 
     async def _write(self, data: bytes) -> None:
-        """Unlike hypercorn's, this write can be cancelled, which ends the connection."""
+        """Send the data.
+
+        Unlike hypercorn's, this write can be cancelled, which ends the connection.
+        """
         try:
             with trio.fail_after(limits.REPLY_SECONDS):
                 async with self.send_lock:
@@ -106,11 +111,17 @@ class Connection(TCPServer):
             raise
 
     async def _close(self) -> None:
-        """hypercorn's shuts the sending half first, which fails a write by another task."""
+        """Close at once.
+
+        hypercorn shuts the sending half first, which fails another task's write.
+        """
         await self.stream.aclose()
 
     async def _end_within(self, seconds: float) -> None:
-        """hypercorn's tasks can wait for each other for ever once the socket is of no use."""
+        """Give the connection that long to end.
+
+        hypercorn's tasks can wait for each other for ever once the socket is of no use.
+        """
         self._is_ending = True
         self._life.deadline = min(self._life.deadline, trio.current_time() + seconds)
         await self.idle_task.stop()

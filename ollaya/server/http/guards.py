@@ -27,7 +27,7 @@ _PREFLIGHT_HEADERS = {
 
 
 def matches(pattern: str, text: str) -> bool:
-    """`*` stands for anything, and nothing else is special."""
+    """Whether the text fits the pattern, in which `*` stands for anything."""
     first, *rest = pattern.split("*")
     if not rest:
         return text == pattern
@@ -49,7 +49,10 @@ def origin_is_allowed(origin: str, patterns: Iterable[str]) -> bool:
 
 @lru_cache(maxsize=64)
 def host_is_local(header: str) -> bool:
-    """A page that points its own domain at 127.0.0.1 still sends that domain as the host."""
+    """Whether a `Host` header names this machine or a private network.
+
+    A page that points its own domain at 127.0.0.1 still sends that domain as the host.
+    """
     parts = _HOST_AND_PORT.fullmatch(header.lower())
     if not parts:
         return False
@@ -63,12 +66,14 @@ def host_is_local(header: str) -> bool:
 
 
 class Guards:
+    """The checks that every request passes before its route."""
+
     def __init__(self, settings: Settings) -> None:
         self._origins, self._key = settings.origins, settings.api_key
         self._checks_host = settings.address.is_loopback
 
     def admit(self, call: HttpCall) -> bool:
-        """Raises for a request that is refused. False means a preflight, which needs no route."""
+        """Raise if the request is refused. Return False for a preflight, which needs no route."""
         origin = call.headers.get("origin")
         if self._checks_host and not host_is_local(call.headers.get("host", "")):
             raise Forbidden(

@@ -17,6 +17,8 @@ class _Farewell(h2.events.Event):
 
 
 class Http2(H2Protocol):
+    """hypercorn's HTTP/2 protocol, with the faults mended that one stream could cause."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._closes_when_idle = False
@@ -62,13 +64,13 @@ class Http2(H2Protocol):
         await super()._create_stream(request)
 
     def _refuse_more(self, data: h2.events.DataReceived) -> None:
-        """The reply is complete, and the client is still uploading."""
+        """Reset a stream whose reply is complete while the client is still uploading."""
         self.connection.acknowledge_received_data(data.flow_controlled_length, data.stream_id)
         with suppress(StreamClosedError):
             self.connection.reset_stream(data.stream_id, ErrorCodes.NO_ERROR)
 
     def _end_replies(self) -> None:
-        """hypercorn calls a reply sent before its last frame is, which a close would then lose."""
+        """End complete replies' streams. hypercorn counts them sent before their last frame."""
         for stream_id, unsent in self.stream_buffers.items():
             if unsent.complete:
                 with suppress(ProtocolError):

@@ -24,7 +24,7 @@ _BACKLOG = 1024
 
 
 def listen(address: Address, key: str | None, setting: str) -> tuple[list[socket.socket], Address]:
-    """Also gives the address with the port that it got. `setting` is what named the address."""
+    """Return the listening sockets and the address with its port. `setting` named the address."""
     connections.prepare_process()
     sockets = _bind(address, setting)
     bound = address._replace(port=sockets[0].getsockname()[1], scheme="http", path="")
@@ -69,10 +69,10 @@ def _bind(address: Address, setting: str) -> list[socket.socket]:
         sockets = [bound(address.host, address.port)]
     except (OSError, ValueError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise InvalidInput(
-                f"a server is already running at {address.url}; "
-                f"{'`ollaya stop` it or ' * (setting == 'OLLAYA_HOST')}change {setting}"
-            ) from None
+            remedy = f"change {setting}"
+            if setting == "OLLAYA_HOST":
+                remedy = f"`ollaya stop` it or {remedy}"
+            raise InvalidInput(f"a server is already running at {address.url}; {remedy}") from None
         raise InvalidInput(
             f"{setting} is not valid: cannot listen on {address.url}: {error}"
         ) from None

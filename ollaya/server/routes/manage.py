@@ -20,18 +20,24 @@ from ollaya.util.validation import validate, wire
 
 @frozen
 class PullRequest(NamedModel):
+    """The body of `/api/pull`."""
+
     insecure: bool = False
     stream: bool = True
 
 
 @frozen(kw_only=True)
 class CreateRequest(creating.Changes):
+    """The body of `/api/create`."""
+
     base: str = field(metadata=wire(model_name, "from"))
     stream: bool = True
 
 
 @frozen
 class CopyRequest:
+    """The body of `/api/copy`."""
+
     source: str = field(metadata=wire(model_name))
     destination: str = field(metadata=wire(writable_name))
 

@@ -15,6 +15,8 @@ from ollaya.util.validation import validate, wire
 
 @frozen
 class NamedPreset:
+    """A body that names a preset."""
+
     name: str = field(metadata=wire(preset_name))
 
 

@@ -9,6 +9,8 @@ from ollaya.util.jsontext import JsonObject
 
 
 class Evaluator(Protocol):
+    """Evaluates, loads and unloads the models of one kind."""
+
     def note_request(self, body: JsonObject) -> None:
         """Be told of a valid request, before its jobs are queued."""
 

@@ -41,7 +41,7 @@ class Occupant:
 
 @frozen
 class Load:
-    pass
+    """There is room."""
 
 
 @frozen
@@ -51,6 +51,8 @@ class Wait:
 
 @frozen
 class Evict:
+    """That model must give way first."""
+
     digest: str
 
 
@@ -74,7 +76,7 @@ def find_room(
 
 
 def _claim_to_stay(occupant: Occupant) -> tuple[bool, bool, bool, float]:
-    """An idle model goes at no cost, and one that has begun to drain is the nearest to idle."""
+    """Return a key by which the model that is cheapest to evict sorts first."""
     return (
         occupant.phase is not Phase.IDLE,
         occupant.phase is not Phase.DRAINING,

@@ -15,6 +15,8 @@ log = logging.getLogger("ollaya")
 
 
 class Preloads:
+    """Keeps the models of `OLLAYA_PRELOAD` loaded."""
+
     def __init__(self, store: ModelStore, scheduler: Scheduler, nursery: trio.Nursery) -> None:
         self._store, self._scheduler, self._nursery = store, scheduler, nursery
         # What each name stood for when the store was last read.
@@ -41,7 +43,7 @@ class Preloads:
         self._scheduler.preloaded = {m.digest for models in self._models.values() for m in models}
 
     def check(self) -> dict[str, str]:
-        """Why each name that is not loaded is not. Those are loaded again."""
+        """Return why each name that is not loaded is not, and start loading those again."""
         count, slots = len(self._scheduler.preloaded), self._store.settings.max_loaded_models
         if count > slots:
             reason = (

@@ -30,6 +30,8 @@ log = logging.getLogger("ollaya")
 
 
 class Served(NamedTuple):
+    """The results of one turn at a model, and how long it waited for a load."""
+
     # One for each state.
     results: Sequence[RawResult | OllayaError]
     load_seconds: float = 0.0
@@ -52,6 +54,8 @@ class _Ticket:
 
 
 class ModelSlot:
+    """A model that has a task: its queue, its phase and any runner."""
+
     def __init__(self, model: StoredModel) -> None:
         self.model = model
         self.phase = Phase.WAITING
@@ -72,7 +76,7 @@ class ModelSlot:
 
     @property
     def next_phase(self) -> Phase:
-        """Counts what its task has been told and has not yet woken to."""
+        """The phase that it will be in once its task wakes to what it has been told."""
         if self.phase is Phase.IDLE and self.idle.cancel_called:
             return Phase.LEAVING
         if self.phase in (Phase.BUSY, Phase.DRAINING):
@@ -81,7 +85,7 @@ class ModelSlot:
 
     @property
     def expires_at(self) -> float | None:
-        """By the wall clock: None if it is kept, and now while it is busy."""
+        """When it unloads by the wall clock: None if it is kept, and now while it is busy."""
         if self.keep_alive == FOREVER:
             return None
         left = self.idle.relative_deadline if self.phase is Phase.IDLE else 0
@@ -93,6 +97,8 @@ class ModelSlot:
 
 
 class Scheduler:
+    """Queues jobs for models, and loads and unloads them."""
+
     def __init__(
         self,
         settings: Settings,
@@ -114,7 +120,10 @@ class Scheduler:
         return digest in self.slots and self.slots[digest].runner is not None
 
     async def run(self, model: StoredModel, job: bytes | None, keep_alive: float | None) -> Served:
-        """If this is cancelled its job is dropped, but a load that it started goes on."""
+        """Wait for the job's results.
+
+        If cancelled, the job is dropped but a load that began goes on.
+        """
         if self.in_flight >= self._settings.max_queue:
             raise QueueFull(
                 f"{self.in_flight} requests are in flight, which is OLLAYA_MAX_QUEUE; try again"
@@ -147,7 +156,10 @@ class Scheduler:
         return ticket.outcome
 
     async def unload(self, digest: str) -> None:
-        """An idle model is gone when this returns. A busy one goes once its requests end."""
+        """Unload a model.
+
+        An idle one is gone when this returns, and a busy one once its requests end.
+        """
         if slot := self.slots.get(digest):
             slot.keep_alive = 0
             slot.idle.cancel()
@@ -155,7 +167,7 @@ class Scheduler:
                 await self._changed.wait()
 
     async def wait_for_load(self, name: ModelName) -> None:
-        """Until no accepted request still needs that model's files opened."""
+        """Wait until no accepted request still needs that model's files opened."""
 
         def will_load(slot: ModelSlot) -> bool:
             return not slot.runner or slot.queued > slot.allowance
@@ -204,7 +216,10 @@ class Scheduler:
         log.info("unloaded %s", slot.model.name)
 
     async def _serve_next(self, slot: ModelSlot, load_started: float, load_ended: float) -> bool:
-        """False when it is time to leave. A ticket lives no longer than this call."""
+        """Serve one ticket, or return False when it is time to leave.
+
+        A ticket ends with this call.
+        """
         if not (ticket := await self._next_ticket(slot)):
             return False
         assert slot.runner
@@ -224,7 +239,10 @@ class Scheduler:
         return True
 
     async def _next_ticket(self, slot: ModelSlot) -> _Ticket | None:
-        """Only the wait is under the deadline, so a model with work in hand never expires."""
+        """Return the next ticket, or None when it is time to leave.
+
+        Only the wait is under the deadline, so a model with work in hand never expires.
+        """
         assert slot.runner
         if not slot.queued and slot.keep_alive and slot.allowance == math.inf:
             with trio.move_on_after(slot.keep_alive) as slot.idle:
@@ -263,7 +281,7 @@ class Scheduler:
             self._stop_draining()
 
     async def _survey(self) -> tuple[list[Occupant], int]:
-        """The models that have a process, and the memory that is free beside them."""
+        """Return the models that have a process, and the memory that is free beside them."""
         loaded = [slot for slot in self.slots.values() if slot.phase.has_process]
         usage = {
             slot: await slot.runner.memory() if slot.runner else machine.ProcessMemory()

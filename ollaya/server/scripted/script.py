@@ -37,6 +37,8 @@ def _error_code(raw: object) -> str:
 
 @define(kw_only=True)
 class Rule:
+    """Answers or an error, and the requests that get them."""
+
     answers: dict[str, Any] = Factory(dict)
     error: str | None = field(default=None, metadata=wire(_error_code))
     # Text that the state must contain.
@@ -59,6 +61,8 @@ class Double:
 
 @define
 class Rules:
+    """The content of a script."""
+
     rules: list[Rule] = Factory(list)
     models: list[Double] = Factory(list)
 
@@ -67,6 +71,8 @@ class Rules:
 
 
 class Script:
+    """The test double's `Evaluator`, with its rules and the requests that it got."""
+
     def __init__(self, path: Path) -> None:
         try:
             raw = jsontext.parse(path.read_bytes())
@@ -107,7 +113,7 @@ class Script:
         """Do nothing, as nothing is loaded."""
 
     def _answer(self, job: Job) -> RawResult:
-        """The latest rule that applies wins, question by question."""
+        """Return the scripted logits. The latest rule that applies wins, question by question."""
         state = as_text(job.state)
         stated: dict[str, Any] = {}
         missing = {question.id for question in job.questions}
@@ -141,7 +147,7 @@ class Script:
 def _probabilities(question: Question, stated: Any) -> list[float]:
     options = list(question.options)
     if question.type == "noul" and isinstance(stated, int | float):
-        stated = [1 - stated, stated * 1]
+        stated = [1 - stated, float(stated)]
     elif isinstance(stated, str | int):
         stated = {str(stated): 1}
     if isinstance(stated, dict) and stated.keys() <= set(options):

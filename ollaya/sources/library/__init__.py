@@ -30,12 +30,17 @@ _DOCUMENTS = (Kind.ROUTER, Kind.DECISION, Kind.CALIBRATION, Kind.ARCH)
 
 
 def names() -> list[str]:
-    models = sorted(file.name[:-5] for file in _FOLDER.iterdir() if file.name.endswith(".json"))
+    models = sorted(
+        file.name.removesuffix(".json") for file in _FOLDER.iterdir() if file.name.endswith(".json")
+    )
     return [f"{model}:{tag}" for model in models for tag in _tags(model)]
 
 
 def catalogue() -> list[JsonObject]:
-    """Each model's `name`, download `size` and `description`. Tags that repeat one are left out."""
+    """Return each model's `name`, download `size` and `description`.
+
+    Tags that repeat one are left out.
+    """
     tags = (name.split(":") for name in names())
     return [
         {
@@ -71,7 +76,10 @@ def has(name: ModelName) -> bool:
 
 
 def recipe(name: ModelName, describe: Describe | None = None) -> Recipe | None:
-    """An entry that is `read_at_pull` needs `describe`."""
+    """Return the library's recipe for a name, if any.
+
+    One that is `read_at_pull` needs `describe`.
+    """
     if not (pins := _pins(name)):
         return None
     pinned = _recipe(pins)

@@ -84,7 +84,10 @@ class Case:
         return sum(f" {_plain_words(words(label))} " in text for label in bare) > 1
 
     def _claims(self) -> dict[str, Claim | None]:
-        """By option. The option without a claim has no evidence, and wins where the others fail."""
+        """Return each option's claim.
+
+        One without a claim has no evidence, and wins if others fail.
+        """
         question = self.question
         claims: dict[str, Claim | None] = dict.fromkeys(question.options)
         if not (labels := hypotheses.yes_no_labels(question)):

@@ -25,6 +25,8 @@ _KEPT_LEANS = 8192
 
 
 class Judgement(NamedTuple):
+    """What the network says of one hypothesis, on the state and on texts that say nothing."""
+
     margin: float
     lean: float
     # Entailment less "neutral", in a network that has that class. Else it is the margin.
@@ -34,6 +36,8 @@ class Judgement(NamedTuple):
 
 @frozen
 class Judge:
+    """Runs hypotheses against a state, and caches their leans."""
+
     frame: PairFrame
     classes: Classes
     max_len: int

@@ -28,6 +28,8 @@ from ollaya.util.validation import Fault
 
 @frozen
 class Classes:
+    """The network's columns for entailment and its opposite."""
+
     entailment: int
     not_entailment: int
 
@@ -38,6 +40,8 @@ class Classes:
 
 @frozen
 class ChoiceTemplates:
+    """The hypothesis for an option of a choice."""
+
     with_description: str
     without_description: str
     # For a description that is a whole sentence, if that differs.
@@ -46,7 +50,7 @@ class ChoiceTemplates:
 
 @frozen
 class Templates:
-    """Beside a question's own text, they may name the rewordings of `wording`."""
+    """The hypotheses for each type of question. They may name the rewordings of `english`."""
 
     choice: ChoiceTemplates
     score: str
@@ -62,7 +66,10 @@ class Templates:
         check_template(self.noul_single, "instructions", "statement", "first_wording")
 
     def hypotheses(self, question: Question) -> Iterator[str]:
-        """Lazy, as each may repeat instructions that are far too long."""
+        """Yield the question's hypotheses.
+
+        Lazy, as each may repeat instructions that are too long.
+        """
         instructions = as_text(question.instructions)
         reworded = {}
         if question.type == "noul":
@@ -92,7 +99,10 @@ class Templates:
 
 
 def _judged_options(question: Question) -> list[str]:
-    """A noul's instructions stand for "true" where that has no description."""
+    """Return the options that get a hypothesis.
+
+    A noul's instructions stand for "true" where that has no description.
+    """
     if question.type != "noul":
         return list(question.options)
     if not as_text(question.options["false"]):
@@ -103,6 +113,8 @@ def _judged_options(question: Question) -> list[str]:
 
 @frozen
 class NliPairs(SmallReader, OnePass):
+    """The layout `nli-pairs-v1`."""
+
     outputs = ("scores",)
     reads_special_tokens = False
 
@@ -119,7 +131,7 @@ class NliPairs(SmallReader, OnePass):
 
     @property
     def window(self) -> Window:
-        """Entailment fades with the length of the text around it, well within the context."""
+        """Short windows, as entailment fades with the length of the text around it."""
         return Window(min(128, self.max_len // 2), min(64, self.max_len // 2), doubt=0.65)
 
     @property
@@ -148,7 +160,9 @@ class NliPairs(SmallReader, OnePass):
             ((against, entailment),) = pairs
             logits = [against, entailment + self.statement_bias]
             return Logits(logits if _judged_options(question) == ["true"] else logits[::-1])
-        return Logits([entailment - against * self.uses_margin for against, entailment in pairs])
+        if self.uses_margin:
+            return Logits([entailment - against for against, entailment in pairs])
+        return Logits([entailment for _, entailment in pairs])
 
     def _row(self, question: Question, state: StateTokens, hypothesis: list[int]) -> Row:
         frame = self.pair or self.special_tokens.pair_frame

@@ -36,6 +36,8 @@ def judgeable(question: Question) -> list[str]:
 
 @frozen(kw_only=True)
 class Entailment(SmallReader):
+    """The layout `nli-evidence-v1`."""
+
     outputs = ("scores",)
     reads_special_tokens = False
     text_mode = TextMode.CLEAN

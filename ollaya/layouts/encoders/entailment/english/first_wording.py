@@ -23,7 +23,7 @@ _SUBJECT_ENDS |= {"text", "report", "command", "article", "question", "address",
 
 
 def statement(text: str) -> str:
-    """A yes/no question as the claim that its answer is yes. Anything else stays as it is."""
+    """Return a yes/no question as the claim that its answer is yes, and other text as it is."""
     if not (asked := _YES_NO.fullmatch(text.strip())):
         return text
     opening, verb, rest = asked[1], asked[2].lower(), asked[3].split()
@@ -38,7 +38,7 @@ def statement(text: str) -> str:
 
 
 def _subject_length(rest: list[str], *, before_verb: bool) -> int:
-    """A guess, without a parser. One word too few still reads well enough for the model."""
+    """Guess how many words the subject has."""
     first, second, *_ = [*(word.lower() for word in rest), "", ""]
     if first in _PRONOUNS or first not in _DETERMINERS or len(rest) < 3:
         return 1

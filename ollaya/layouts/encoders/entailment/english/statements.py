@@ -96,7 +96,7 @@ def _ends_before_complement(words: Sequence[str], length: int) -> bool:
 
 
 def _may_end_subject(words: Sequence[str], length: int) -> bool:
-    """A longer subject must end in a known noun, or it may have swallowed an adjective."""
+    """Whether a subject may end there. A long one must end in a known noun, not an adjective."""
     return length <= 2 or _is_noun(words[length - 1])
 
 
