@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from ollaya.cli.flags import example
 from ollaya.cli.version import print_version
 
 Parser = argparse.ArgumentParser
@@ -43,7 +44,9 @@ COMMANDS: dict[str, str] = {
 def command_parser(name: str) -> Parser:
     module = f"{name}_" if keyword.iskeyword(name) else name
     command = import_module(f"ollaya.cli.commands.{module}")
-    parser = _OneLineErrors(prog=f"ollaya {name}", description=COMMANDS[name])
+    parser = _OneLineErrors(
+        prog=f"ollaya {name}", description=COMMANDS[name], **example(command.EXAMPLE)
+    )
     parser.set_defaults(command=command.run)
     command.add_flags(parser)
     return parser
@@ -62,7 +65,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         prog="ollaya",
         usage="ollaya COMMAND ...",
         description=f"Run decision models locally.\n\ncommands:\n{listing}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        **example('ollaya run duo:en --ask "Is this urgent?" "The site is down."'),
     )
     parser.add_argument(
         "-v",

@@ -10,6 +10,14 @@ from typing import Any
 from ollaya.core.modes import Overflow, TextMode
 
 
+def example(command: str) -> dict[str, Any]:
+    """Return the arguments that make a parser's help end with this command, unwrapped."""
+    return {
+        "epilog": f"example:\n  {command}",
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+    }
+
+
 def count(text: str) -> int:
     if not (text.isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError("expected a whole number from 1")

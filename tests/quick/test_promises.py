@@ -7,6 +7,7 @@ import ast
 import graphlib
 import inspect
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import pytest
 
 import ollaya
 from fuzz.targets import TARGETS
-from ollaya.cli.arguments import COMMANDS, command_parser
+from ollaya.cli.arguments import COMMANDS, command_parser, parse_arguments
 from ollaya.server.app import ROUTES, SCRIPT_ROUTES
 from ollaya.settings import VARIABLES
 from ollaya.testing import ScriptedServer
@@ -26,6 +27,7 @@ from tests.support.released import FIXTURES
 from tests.support.stores import store_at
 
 ROOT = Path(__file__).parents[2]
+PRESET_COMMANDS = ["list", "show", "create", "rm"]
 # A package imports only from the levels after its own.
 LEVELS = [
     {"__main__"},
@@ -100,6 +102,18 @@ def public_surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert sorted(set(public_surface())) == (FIXTURES / "public.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    "command", [*COMMANDS, *(f"preset {each}" for each in PRESET_COMMANDS), ""]
+)
+def test_help_ends_with_an_example_that_parses(command, capsys):
+    with pytest.raises(SystemExit):
+        parse_arguments([*command.split(), "--help"])
+    heading, example = capsys.readouterr().out.splitlines()[-2:]
+    assert heading == "example:"
+    assert f"ollaya {command}" in example
+    assert parse_arguments(shlex.split(example.partition("ollaya ")[2])).command
 
 
 def test_every_command_setting_and_error_is_in_the_docs():

@@ -13,6 +13,7 @@ from ollaya.cli.run_context import RunContext
 from ollaya.client import Reply
 from ollaya.util.jsontext import JsonObject
 
+EXAMPLE = "ollaya bench duo:en --preset triage"
 _TICKET = (
     "My card was billed two times for the March plan. Send the extra payment back by Friday, "
     "or I am leaving."

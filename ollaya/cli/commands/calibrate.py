@@ -14,6 +14,8 @@ from ollaya.tuning.outcomes import ask_stored
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput
 
+EXAMPLE = "ollaya calibrate duo:en tickets.csv --column text --label team -o calibration.json"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.model(parser)

@@ -5,6 +5,8 @@ from argparse import ArgumentParser, Namespace
 from ollaya.cli.connection import connect
 from ollaya.cli.output import plain
 
+EXAMPLE = "ollaya cp duo:en jev-latest"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE")

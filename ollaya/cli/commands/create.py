@@ -8,6 +8,8 @@ from ollaya.cli.output import Meter
 from ollaya.sources import modelfile
 from ollaya.util.errors import InvalidInput
 
+EXAMPLE = "ollaya create triage -f Modelfile"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")

@@ -7,6 +7,8 @@ from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter
 from ollaya.tuning import evaluate as evaluating
 
+EXAMPLE = "ollaya eval duo:en tickets.csv --column text --label team"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.model(parser)

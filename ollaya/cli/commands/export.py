@@ -10,6 +10,8 @@ from ollaya.sources import archive
 from ollaya.store.progress import Progress
 from ollaya.util.errors import InvalidInput
 
+EXAMPLE = "ollaya export tickets -o tickets.tar"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.model(parser)

@@ -8,6 +8,8 @@ from ollaya.cli.output import Meter
 from ollaya.sources import archive
 from ollaya.store.progress import Progress
 
+EXAMPLE = "ollaya import tickets.tar"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")

@@ -13,6 +13,8 @@ from ollaya.cli.output import (
     span_text,
 )
 
+EXAMPLE = "ollaya list --library"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--library", action="store_true", help="the models that can be pulled")

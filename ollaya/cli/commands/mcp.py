@@ -14,6 +14,7 @@ from ollaya.server.http.guards import Guards
 from ollaya.settings import Address, Settings
 from ollaya.util.errors import InvalidInput
 
+EXAMPLE = "ollaya mcp --http"
 _PORT = 11436
 
 

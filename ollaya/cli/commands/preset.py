@@ -7,20 +7,35 @@ from ollaya.cli.connection import connect
 from ollaya.cli.inputs import read_questions
 from ollaya.cli.output import plain, print_json, print_table
 
+EXAMPLE = "ollaya preset show triage"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    listing = commands.add_parser("list", aliases=["ls"], help="list presets")
+    listing = commands.add_parser(
+        "list",
+        aliases=["ls"],
+        help="list presets",
+        **flags.example("ollaya preset list --format json"),
+    )
     flags.output_format(listing)
-    showing = commands.add_parser("show", help="print a preset's questions")
+    showing = commands.add_parser(
+        "show", help="print a preset's questions", **flags.example("ollaya preset show triage")
+    )
     showing.set_defaults(command=show)
     showing.add_argument("name", metavar="NAME")
-    creating = commands.add_parser("create", help="save questions under a name")
+    creating = commands.add_parser(
+        "create",
+        help="save questions under a name",
+        **flags.example("ollaya preset create mine --questions questions.json"),
+    )
     creating.set_defaults(command=create)
     creating.add_argument("name", metavar="NAME")
     creating.add_argument("--questions", required=True, metavar="JSON", help="as for `ollaya run`")
     creating.add_argument("--description", metavar="TEXT")
-    removing = commands.add_parser("rm", help="remove presets")
+    removing = commands.add_parser(
+        "rm", help="remove presets", **flags.example("ollaya preset rm mine")
+    )
     removing.set_defaults(command=remove)
     removing.add_argument("names", metavar="NAME", nargs="+")
 

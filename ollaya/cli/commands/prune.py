@@ -6,6 +6,8 @@ from ollaya.cli.local import local_store
 from ollaya.cli.output import size_text
 from ollaya.sources import upkeep
 
+EXAMPLE = "ollaya prune"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     """Add no flags."""

@@ -12,6 +12,8 @@ from ollaya.cli.output import (
     span_text,
 )
 
+EXAMPLE = "ollaya ps --format json"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.output_format(parser)

@@ -5,6 +5,8 @@ from argparse import ArgumentParser, Namespace
 from ollaya.cli import flags
 from ollaya.cli.connection import connect, follow
 
+EXAMPLE = "ollaya pull duo:en"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.model(parser)

@@ -5,6 +5,8 @@ from argparse import ArgumentParser, Namespace
 from ollaya.cli.connection import connect
 from ollaya.cli.output import plain
 
+EXAMPLE = "ollaya rm duo:en"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("models", metavar="MODEL", nargs="+")

@@ -15,6 +15,7 @@ from ollaya.cli.run_context import RunContext
 from ollaya.util.errors import InvalidInput
 from ollaya.util.textfiles import read_text
 
+EXAMPLE = 'ollaya run duo:en --preset triage "I was charged twice. Please refund me."'
 _DATA_SUFFIXES = (
     ".csv",
     ".tsv",

@@ -3,9 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+EXAMPLE = "OLLAYA_PRELOAD=duo:en ollaya serve"
+
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.epilog = "Settings are environment variables, such as OLLAYA_HOST and OLLAYA_MODELS."
+    parser.description = "start the server; its settings are variables, such as OLLAYA_HOST"
     parser.add_argument(
         "--script", type=Path, metavar="FILE", help="also serve the test double `scripted`"
     )

@@ -7,6 +7,8 @@ from ollaya.cli import flags
 from ollaya.cli.connection import connect
 from ollaya.cli.output import plain, print_json, print_table
 
+EXAMPLE = "ollaya show duo:en --license"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.model(parser)

@@ -9,6 +9,8 @@ from ollaya.cli.connection import connect
 from ollaya.cli.output import note
 from ollaya.client import Client, NoServer
 
+EXAMPLE = "ollaya stop duo:en"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", nargs="?")

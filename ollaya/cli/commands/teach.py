@@ -11,6 +11,8 @@ from ollaya.tuning import teach as teaching
 from ollaya.tuning.taught_model import Parts
 from ollaya.util.validation import validate
 
+EXAMPLE = "ollaya teach tickets tickets.csv --column text --label team"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")

@@ -7,6 +7,8 @@ from ollaya.cli.output import plain
 from ollaya.sources import upkeep
 from ollaya.util.errors import StorageError
 
+EXAMPLE = "ollaya verify"
+
 
 def add_flags(parser: ArgumentParser) -> None:
     """Add no flags."""
