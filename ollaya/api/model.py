@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack, cast, overload
 
 from ollaya.core.answerable import is_empty
 from ollaya.core.requests import NamedModel, bad_state, parse_decide
@@ -25,7 +25,10 @@ from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate
 from ollaya.util.values import plain, rows_of
 
-# Text, or anything that has a form in JSON: see `ollaya.values`.
+if TYPE_CHECKING:
+    from PIL import Image
+
+# Text, or anything that has a form in JSON: see `ollaya.util.values`.
 State = object
 # Each is a mapping as on the wire, one of our question objects, or one of the TypeSafe SDK's.
 Questions = Mapping[str, object]
@@ -304,6 +307,8 @@ def _encoded(image: bytes | os.PathLike[str] | str | Picture) -> str:
         raise InvalidInput(
             f"an image is bytes, a Path, base64 or a Pillow image, not a {type(image).__name__}"
         )
-    options = {"quality": 95, "subsampling": 0, "exif": image.getexif()}
-    image.convert("RGB").save(file := io.BytesIO(), "JPEG", **options)
+    from ollaya.backends.images import as_shown
+
+    options: dict[str, Any] = {"quality": 95, "subsampling": 0, "exif": image.getexif()}
+    as_shown(cast("Image.Image", image)).save(file := io.BytesIO(), "JPEG", **options)
     return base64.b64encode(file.getvalue()).decode()

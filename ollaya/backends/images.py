@@ -1,16 +1,14 @@
 """An image file as upright 8-bit RGB."""
 
 import io
-import zlib
 
 import numpy as np
-import png
 from numpy.typing import NDArray
 from PIL import Image
 
-from ollaya.backends.engine import CancelCheck
 from ollaya.util import limits
-from ollaya.util.imagefiles import ImageFile, decoding, refuse_image
+from ollaya.util.imagefiles import START_OF_SCAN, ImageFile, decoding, open_picture
+from ollaya.util.png_chunks import Png
 
 Pixels = NDArray[np.uint8]
 
@@ -25,29 +23,49 @@ _TURNS = {
 }
 
 
+_END_OF_IMAGE = b"\xff\xd9"
+# Stretching widens first, and a picture taller than this would then fill the memory.
+_TALL = 16_384
+
+
 def pixels(
-    image: ImageFile,
-    size: tuple[int, int] | None = None,
-    resample: str = "bicubic",
-    check: CancelCheck = lambda: None,
+    image: ImageFile, size: tuple[int, int] | None = None, resample: str = "bicubic"
 ) -> Pixels:
     """Return the image as [height, width, 3], stretched to `size`, which is a width and a height.
 
-    Alpha is dropped, not blended, and 16 bits keep their high byte.
+    What is transparent is blended onto white, and 16 bits keep their high byte.
     """
+    size, method = size or image.upright_size, Image.Resampling[resample.upper()]
     with decoding(image.format, image.position):
-        picture: Image.Image
         if image.format == "PNG":
-            picture = Image.fromarray(_png_pixels(image, check))
+            picture = _png(image)
+        elif image.format == "JPEG":
+            picture = _jpeg(image, image.as_stored(size))
         else:
-            picture = Image.open(io.BytesIO(image.data), formats=[image.format])
-            # A JPEG can be decoded at a half, a quarter or an eighth of its size, for less work.
-            picture.draft("RGB", size and image.as_stored(size))
-            picture = picture if picture.mode == "RGB" else picture.convert("RGB")
+            picture = open_picture(io.BytesIO(image.data), image.format)
+        picture = as_shown(picture)
         if image.orientation in _TURNS:
             picture = picture.transpose(_TURNS[image.orientation])
-        picture = picture.resize(size or picture.size, Image.Resampling[resample.upper()])
+        if picture.height > _TALL:
+            picture = picture.resize((picture.width, size[1]), method)
+        picture = picture.resize(size, method)
     return np.asarray(picture)
+
+
+def as_shown(picture: Image.Image) -> Image.Image:
+    """Return the picture in RGB, as a viewer shows it on a white page."""
+    if picture.mode.startswith("I;16"):
+        samples = np.asarray(picture)
+        grey = (samples >> 8).astype(np.uint8)
+        if "transparency" in picture.info:
+            grey[samples == picture.info["transparency"]] = 255
+        picture = Image.fromarray(grey)
+    if not picture.has_transparency_data:
+        return picture if picture.mode == "RGB" else picture.convert("RGB")
+    layer = picture if picture.mode == "RGBA" else picture.convert("RGBA")
+    page = Image.new("RGB", picture.size, "white")
+    page.paste(layer, mask=layer)
+    return page
 
 
 def size_within(image: ImageFile, side: int) -> tuple[int, int]:
@@ -57,35 +75,53 @@ def size_within(image: ImageFile, side: int) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _png_pixels(image: ImageFile, check: CancelCheck) -> Pixels:
-    (reader := png.Reader(bytes=image.data)).preamble()
-    _check_inflated_size(image, reader.planes * reader.bitdepth)
-    width, height, lines, info = png.Reader(bytes=image.data).read()
-    depth = info["bitdepth"]
-    samples = np.empty((height, width * info["planes"]), np.uint8)
-    for target, line in zip(samples, lines, strict=True):
-        check()
-        target[:] = np.asarray(line) >> 8 if depth == 16 else np.asarray(line)
-    channels = samples.reshape(height, width, -1)
-    if reader.colormap:
-        return np.array(info["palette"], np.uint8)[channels[..., 0], :3]
-    if not info["greyscale"]:
-        return np.ascontiguousarray(channels[..., :3])
-    return (channels[..., :1] * np.uint8(255 // (2 ** min(depth, 8) - 1))).repeat(3, axis=2)
+def _png(image: ImageFile) -> Image.Image:
+    checked = Png.read(image.data)
+    picture = open_picture(io.BytesIO(checked.only_pixels()), "PNG")
+    # Pillow scales the samples to 8 bits, but not the colour that stands for transparent.
+    clear, depth = picture.info.get("transparency"), checked.bits_per_sample
+    if isinstance(clear, tuple) and depth == 16:
+        picture.info["transparency"] = tuple(value >> 8 for value in clear)
+    elif isinstance(clear, int) and picture.mode == "L" and clear < 2**depth:
+        picture.info["transparency"] = clear * 255 // (2**depth - 1)
+    return picture
 
 
-def _check_inflated_size(image: ImageFile, bits_per_pixel: int) -> None:
-    """Raise if the data inflates to more than the image holds. pypng would not stop."""
+def _jpeg(image: ImageFile, wanted: tuple[int, int]) -> Image.Image:
+    """Return the picture at a half, a quarter or an eighth of its size, where that will do."""
     width, height = image.size
-    # Interlacing has under two lines a row, each with a filter byte and a rounded-up end.
-    allowed = height * ((width * bits_per_pixel + 7) // 8) + 2 * (2 * height + 7)
-    inflater = zlib.decompressobj()
-    for kind, data in png.Reader(bytes=image.data).chunks():
-        pending = data if kind == b"IDAT" else b""
-        while pending and not inflater.eof:
-            allowed -= len(inflater.decompress(pending, limits.MIB))
-            if allowed < 0:
-                raise refuse_image(
-                    image.position, "holds more data than its width and height allow"
-                )
-            pending = inflater.unconsumed_tail
+    if width * height > limits.IMAGE_PIXELS:
+        wanted = min(wanted[0], width // 4), min(wanted[1], height // 4)
+
+    def decoded(data: bytes) -> Image.Image:
+        picture = open_picture(io.BytesIO(data), "JPEG")
+        picture.draft("RGB", wanted)
+        picture.load()
+        return picture
+
+    try:
+        return decoded(image.data)
+    except OSError:
+        if image.has_several_scans and not _has_all_scans(image.data):
+            raise
+        # If only the end marker is missing, nothing that follows the data can change the picture.
+        ending = _END_OF_IMAGE if image.has_several_scans else b""
+        first, second = (
+            decoded(image.data.removesuffix(b"\xff") + filler * 16 + ending)
+            for filler in (b"\x00", b"\xaa")
+        )
+        if first.tobytes() != second.tobytes():
+            raise
+        return first
+
+
+def _has_all_scans(data: bytes) -> bool:
+    """Whether its scans bring the lowest bit of all 64 coefficients of every colour."""
+    colours = len(open_picture(file := io.BytesIO(data), "JPEG").getbands())
+    finished = 0
+    for scan in data[data.rindex(START_OF_SCAN, 0, file.tell()) :].split(START_OF_SCAN)[1:]:
+        header = scan[: int.from_bytes(scan[:2])]
+        own_colours, (first, last, bits) = header[2], header[-3:]
+        if len(header) < len(scan) and bits % 16 == 0:
+            finished += own_colours * (last - first + 1)
+    return finished >= 64 * colours

@@ -66,8 +66,9 @@ class Prefix(NamedTuple):
     images: Sequence[str] = ()
     # llama.cpp: the prompt up to the last image, which holds no text of the user's.
     image_prompt: str = ""
-    # An id of `~n` stands for the nth of these embeddings, which are given end to end.
-    vectors: Sequence[float] = ()
+    # An id of `~n` stands for the nth of these embeddings. Each item has one image's, end to end,
+    # and is shared by all the jobs that have that image.
+    vectors: Sequence[Sequence[float]] = ()
 
 
 class Pass(NamedTuple):

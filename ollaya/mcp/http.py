@@ -12,7 +12,7 @@ from ollaya.server.app import ERROR_HEADERS, answer_other_scopes
 from ollaya.server.http.budget import BodyBudget
 from ollaya.server.http.call import HttpCall, Receive, Send
 from ollaya.server.http.guards import Guards
-from ollaya.util import jsontext
+from ollaya.util import jsontext, limits
 from ollaya.util.errors import Abandoned, MethodNotAllowed, NotFound, OllayaError
 from ollaya.util.jsontext import JsonObject
 
@@ -54,7 +54,7 @@ class App:
         if call.method != "POST":
             call.reply_headers["allow"] = "POST"
             raise MethodNotAllowed("this path takes POST")
-        if message := protocol.parse(await call.read_body()):
+        if message := protocol.parse(await call.read_body(limits.BODY_BYTES_WITH_IMAGES)):
             protocol.check_headers(message, call.headers)
             return await self._answer(call, message)
         return await call.reply(status=202)

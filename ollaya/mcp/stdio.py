@@ -46,12 +46,14 @@ async def serve(methods: Methods) -> None:
 
 
 def _next_line(source: BinaryIO) -> bytes:
-    line = source.readline(limits.BODY_BYTES + 1)
-    if len(line) <= limits.BODY_BYTES:
+    line = source.readline(limits.BODY_BYTES_WITH_IMAGES + 1)
+    if len(line) <= limits.BODY_BYTES_WITH_IMAGES:
         return line
     while line and not line.endswith(b"\n"):
-        line = source.readline(limits.BODY_BYTES)
-    raise Refusal(protocol.INVALID_REQUEST, f"a message has at most {limits.BODY_BYTES:,} bytes")
+        line = source.readline(limits.BODY_BYTES_WITH_IMAGES)
+    raise Refusal(
+        protocol.INVALID_REQUEST, f"a message has at most {limits.BODY_BYTES_WITH_IMAGES:,} bytes"
+    )
 
 
 def _write(data: bytes) -> None:

@@ -6,17 +6,23 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest, Issue
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 Format = Literal["PNG", "JPEG", "WEBP"]
 
 SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp")
 _FORMAT_NAMES = {"PNG": "PNG", "JPEG": "JPEG", "WEBP": "WebP"}
 _ORIENTATION_TAG = 0x0112
-_START_OF_SCAN = b"\xff\xda"
+START_OF_SCAN = b"\xff\xda"
+# A JPEG is decoded at a reduced size, so this many of its pixels count as one. With several scans,
+# the decoder still holds numbers for all of them.
+_JPEG_PIXELS_AS_ONE, _WITH_SEVERAL_SCANS = 8, 2
 
 
 class ImageFile(NamedTuple):
@@ -30,6 +36,16 @@ class ImageFile(NamedTuple):
     size: tuple[int, int]
     # EXIF's number for how it is turned upright. From 5 on, width and height change places.
     orientation: int
+    # Whether it is a JPEG that builds its picture up in several scans.
+    has_several_scans: bool = False
+
+    @property
+    def counted_pixels(self) -> int:
+        """How much of a request's limit on pixels it takes."""
+        pixels = self.size[0] * self.size[1]
+        if self.format != "JPEG":
+            return pixels
+        return pixels // (_WITH_SEVERAL_SCANS if self.has_several_scans else _JPEG_PIXELS_AS_ONE)
 
     @property
     def upright_size(self) -> tuple[int, int]:
@@ -43,36 +59,56 @@ def open_images(encoded: Sequence[str]) -> list[ImageFile]:
     images = [
         read_header(_unwrapped(text, position), position) for position, text in enumerate(encoded)
     ]
-    if sum(image.size[0] * image.size[1] for image in images) > limits.IMAGE_PIXELS:
+    if sum(image.counted_pixels for image in images) > limits.IMAGE_PIXELS:
         raise _too_many_pixels()
+    for image in images:
+        if max(image.size) > limits.IMAGE_SIDE:
+            problem = f"has a side of more than {limits.IMAGE_SIDE:,} pixels; crop or shrink it"
+            raise refuse_image(image.position, problem)
     return images
 
 
 def read_header(data: bytes, position: int = 0) -> ImageFile:
-    import png
     from PIL import Image
 
-    kind, orientation, exif = _format(data, position), None, Image.Exif()
+    from ollaya.util.png_chunks import Png
+
+    kind, orientation, has_several_scans = _format(data, position), None, False
     with decoding(kind, position):
         if kind == "PNG":
-            (reader := png.Reader(bytes=data)).preamble()
-            size = reader.width, reader.height
-            chunks = png.Reader(bytes=data).chunks()
-            tags = next((content for name, content in chunks if name == b"eXIf"), b"")
+            size = (checked := Png.read(data)).size
         else:
-            with Image.open(io.BytesIO(data), formats=[kind]) as opened:
-                size, tags = opened.size, opened.info.get("exif", b"")
-    # Viewers show a picture whose EXIF is damaged, as it is stored.
+            opened = open_picture(file := io.BytesIO(data), kind)
+            size = opened.size
+        if kind == "JPEG":
+            # Pillow stops after the first scan's header, whose fifth byte counts its colours.
+            colours = data[data.rindex(START_OF_SCAN, 0, file.tell()) + 4]
+            has_several_scans = "progressive" in opened.info or colours < len(opened.getbands())
+    # Viewers show a picture whose EXIF or XMP is damaged, as it is stored.
     with suppress(InvalidRequest), decoding(kind, position):
-        exif.load(tags)
-        orientation = exif.get(_ORIENTATION_TAG)
+        if kind == "PNG":
+            opened = open_picture(io.BytesIO(checked.without_pixels()), kind)
+        # A PNG's own `getexif` would decode its pixels first.
+        orientation = Image.Image.getexif(opened).get(_ORIENTATION_TAG)
     if not all(size):
         raise refuse_image(position, "has no pixels")
     # Each scan goes over every pixel, and costs a file only a few bytes.
-    if kind == "JPEG" and data.count(_START_OF_SCAN) > limits.JPEG_SCANS:
+    if kind == "JPEG" and data.count(START_OF_SCAN) > limits.JPEG_SCANS:
         raise refuse_image(position, f"has more than {limits.JPEG_SCANS:,} scans; save it again")
-    is_turn = isinstance(orientation, int) and 1 <= orientation <= 8
-    return ImageFile(position, data, kind, size, orientation if is_turn and orientation else 1)
+    if not (isinstance(orientation, int) and 1 <= orientation <= 8):
+        orientation = 1
+    return ImageFile(position, data, kind, size, orientation, has_several_scans)
+
+
+def open_picture(file: io.BytesIO, kind: Format) -> "Image.Image":
+    """Return the undecoded picture. Our limits on its size take the place of Pillow's."""
+    from PIL import JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+
+    if kind == "JPEG":
+        return JpegImagePlugin.JpegImageFile(file)
+    if kind == "PNG":
+        return PngImagePlugin.PngImageFile(file)
+    return WebPImagePlugin.WebPImageFile(file)
 
 
 def refuse_image(position: int, problem: str) -> InvalidRequest:
@@ -82,12 +118,13 @@ def refuse_image(position: int, problem: str) -> InvalidRequest:
 @contextmanager
 def decoding(kind: Format, position: int) -> Iterator[None]:
     import png
-    from PIL import Image
+
+    from ollaya.util.png_chunks import TooMuchData
 
     try:
         yield
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise _too_many_pixels() from None
+    except TooMuchData:
+        raise refuse_image(position, "holds more data than its width and height allow") from None
     # Both libraries let the errors of their own indexing and unpacking through.
     except (
         png.Error,
@@ -126,5 +163,8 @@ def _format(data: bytes, position: int) -> Format:
 
 
 def _too_many_pixels() -> InvalidRequest:
-    message = f"the images have more than {limits.IMAGE_PIXELS:,} pixels together; shrink them"
+    message = (
+        f"the images have more than {limits.IMAGE_PIXELS:,} pixels together, where "
+        f"{_JPEG_PIXELS_AS_ONE} of a plain JPEG's count as one; shrink them"
+    )
     return InvalidRequest.of(Issue((), message))

@@ -7,13 +7,15 @@ import zlib
 import numpy as np
 import png
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 import ollaya
+from ollaya.api.model import _encoded
 from ollaya.backends.images import pixels
 from ollaya.backends.onnx import patches
 from ollaya.backends.onnx.vision_graphs import positions
 from ollaya.layouts.decoders.decider import ImageSettings
+from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest
 from ollaya.util.imagefiles import decoding, open_images, read_header
 from tests.support import pictures
@@ -40,9 +42,83 @@ def test_every_colour_type_and_depth(planes, depth, interlace):
         samples, greyscale=planes < 3, alpha=planes % 2 == 0, bitdepth=depth, interlace=interlace
     )
     eight_bit = samples >> 8 if depth == 16 else samples * {1: 255, 2: 85, 4: 17, 8: 1}[depth]
-    np.testing.assert_array_equal(
-        decoded(text), eight_bit[..., [0, 1, 2] if planes > 2 else [0, 0, 0]]
+    colours = eight_bit[..., [0, 1, 2] if planes > 2 else [0, 0, 0]]
+    opacity = eight_bit[..., -1:] / 255 if planes % 2 == 0 else 1
+    np.testing.assert_allclose(decoded(text), colours * opacity + 255 * (1 - opacity), atol=0.51)
+
+
+@pytest.mark.parametrize(("planes", "depth"), [kind for kind in KINDS if kind[0] % 2])
+def test_a_colour_that_stands_for_transparent_is_white(planes, depth):
+    clear = min(2**depth - 2, 0x1234)
+    samples = np.array([[[clear] * planes, [1] * planes]])
+    text = pictures.encoded(
+        samples, greyscale=planes == 1, bitdepth=depth, transparent=(clear,) * planes
     )
+    opaque = {1: 255, 2: 85, 4: 17, 8: 1, 16: 0}[depth]
+    assert decoded(text).tolist() == [[[255] * 3, [opaque] * 3]]
+
+
+def saved(picture, kind, **options):
+    picture.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def test_a_transparent_webp_or_pillow_image_is_blended_too():
+    picture = Image.new("RGBA", (32, 16))
+    picture.paste((0, 0, 0, 255), (16, 0, 32, 16))
+    webp = base64.b64encode(saved(picture, "WEBP")).decode()
+    for text in webp, _encoded(picture):
+        np.testing.assert_allclose(decoded(text)[8, [2, 29]], [[255] * 3, [0] * 3], atol=3)
+
+
+NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 56, 3), dtype=np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "ending"),
+    [
+        ("JPEG", {}, 2),
+        ("JPEG", {"restart_marker_rows": 1}, 2),
+        ("JPEG", {"progressive": True}, 2),
+        ("PNG", {}, 12),
+    ],
+)
+def test_a_file_may_lack_its_end_marker_but_none_of_its_picture(kind, options, ending):
+    data = saved(NOISE, kind, **options)
+    for missing in range(1, ending + 1):
+        np.testing.assert_array_equal(
+            pixels(read_header(data[:-missing])), pixels(read_header(data))
+        )
+    for missing in range(ending + 4, len(data) // 4, 7):
+        with pytest.raises(InvalidRequest, match="corrupt"):
+            pixels(read_header(data[:-missing]))
+
+
+def test_a_photo_of_fifty_megapixels_is_read_at_a_reduced_size():
+    data = saved(Image.new("L", (8160, 6144), 200), "JPEG")
+    (image,) = open_images([base64.b64encode(data).decode()])
+    np.testing.assert_allclose(pixels(image, (8, 8)), np.full((8, 8, 3), 200), atol=1)
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP", "PNG"])
+def test_an_orientation_in_xmp(kind, orientation):
+    xmp = f'<rdf:Description tiff:Orientation="{orientation}"/>'
+    (notes := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", xmp)
+    data = saved(NOISE, kind, xmp=xmp.encode(), pnginfo=notes)
+    image = read_header(data)
+    assert image.orientation == orientation
+    np.testing.assert_array_equal(
+        pixels(image), ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    )
+
+
+def test_a_large_photo_is_answered_and_as_much_text_is_not(tiny_server):
+    # A JPEG ends at its end marker, and phones put more behind that.
+    large = base64.b64encode(photo((50, 50, 50)) + bytes(limits.BODY_BYTES)).decode()
+    assert tiny_server.decide("smol", "", COLOUR, images=[large])["answers"]
+    body = {"model": "smol", "state": large, "images": [pictures.plain((0, 0, 0))]}
+    assert tiny_server.post("/api/decide", body).error == (413, "REQUEST_TOO_LARGE")
 
 
 @pytest.mark.parametrize("depth", [1, 2, 4, 8])
@@ -51,7 +127,7 @@ def test_a_palette_with_transparency_in_a_data_url(depth):
         np.array([[[1], [0]]]), palette=[(9, 8, 7, 0), (1, 2, 3, 255)], bitdepth=depth
     )
     assert decoded(f"data:image/png;base64,{text[:20]}\n{text[20:]}").tolist() == [
-        [[1, 2, 3], [9, 8, 7]]
+        [[1, 2, 3], [255, 255, 255]]
     ]
 
 
@@ -104,7 +180,8 @@ def webp_claiming(side):
         (handmade(1, 1, bytes(20 << 20)), "more data than"),
         (photo((50, 50, 50)) + b"\xff\xda" * 1000, "scans"),
         (handmade(100_000, 100_000, b""), "shrink them"),
-        (jpeg_claiming(6000), "shrink them"),
+        (handmade(1, 2_000_000, b""), "a side of more than"),
+        (jpeg_claiming(17_000), "shrink them"),
         (jpeg_claiming(65_000), "shrink them"),
         (webp_claiming(6000), "shrink them"),
     ],

@@ -19,6 +19,8 @@ from ollaya.util.imagefiles import open_images
 
 # Without tiling, an image is shrunk to this, below which other projectors cut no tiles.
 _UNTILED_SIDE = 512
+# No projector has tiles for more, and a large JPEG would otherwise be held at its full size.
+_TILED_SIDE = 4096
 # SmolVLM's projector enlarges any image to cut tiles, which lie between these two tokens.
 _FIRST_TILE, _WHOLE_VIEW = "<row_1_col_1>", "<global-img>"
 
@@ -102,8 +104,9 @@ class Projector:
         with ExitStack() as stack:
             bitmaps = []
             for image in open_images(prefix.images):
-                size = image.upright_size if self._tiles else size_within(image, _UNTILED_SIDE)
-                values = pixels(image, size, "lanczos", check)
+                size = size_within(image, _TILED_SIDE if self._tiles else _UNTILED_SIDE)
+                check()
+                values = pixels(image, size, "lanczos")
                 data = values.ctypes.data_as(ctypes.POINTER(ctypes.c_uint8))
                 bitmaps.append(mtmd_cpp.mtmd_bitmap_init(*size, data))
                 stack.callback(mtmd_cpp.mtmd_bitmap_free, bitmaps[-1])

@@ -30,7 +30,7 @@ class ImageGraph:
             assert isinstance(row, ImageRow)
             if row.image_index not in by_index:
                 check()
-                feeds = {"patches": self._patches(files[row.image_index], check)}
+                feeds = {"patches": self._patches(files[row.image_index])}
                 results = self._session.run(self._layout.outputs, feeds)
                 by_index[row.image_index] = split_by_row([row], results)[row]
             by_row[row] = by_index[row.image_index]
@@ -39,11 +39,11 @@ class ImageGraph:
     def close(self) -> None:
         """Do nothing, as the session holds only memory."""
 
-    def _patches(self, image: ImageFile, check: CancelCheck) -> NDArray[np.float32]:
+    def _patches(self, image: ImageFile) -> NDArray[np.float32]:
         """Return [patches, values], each by colour, line and column, as a convolution has it."""
         view, step = self._layout, self._layout.patch_size
         side = view.size // step
-        square = pixels(image, (view.size, view.size), view.resample, check)
+        square = pixels(image, (view.size, view.size), view.resample)
         tiles = square.reshape(side, step, side, step, 3).transpose(0, 2, 4, 1, 3)
         values = tiles.reshape(side * side, 3, -1).astype(np.float32)
         values -= 255 * np.array(view.mean, np.float32)[:, None]

@@ -41,7 +41,7 @@ class VisionGraphs:
             [],
         )
         if images := passes[0].prefix.images:
-            embeddings, cells = self._see(images, check)
+            embeddings, cells = self._see(images)
             tokens = self._layout.tokens
             lead = [tokens.vision_start, *[tokens.image] * len(embeddings), tokens.vision_end]
         by_row: dict[Row, RowOutput] = {}
@@ -54,12 +54,10 @@ class VisionGraphs:
     def close(self) -> None:
         """Do nothing, as the sessions hold only memory."""
 
-    def _see(
-        self, encoded: Sequence[str], check: CancelCheck
-    ) -> tuple[NDArray[np.float32], tuple[int, int]]:
+    def _see(self, encoded: Sequence[str]) -> tuple[NDArray[np.float32], tuple[int, int]]:
         (image,), settings = open_images(encoded), self._layout.image
         height, width = patches.target_size(*image.upright_size[::-1], settings)
-        inputs = patches.tower_inputs(pixels(image, (width, height), check=check), settings)
+        inputs = patches.tower_inputs(pixels(image, (width, height)), settings)
         (embeddings,) = self._tower.run(["image_embeds"], inputs, then_shrink=True)
         cell = settings.patch_size * settings.merge_size
         return embeddings, (height // cell, width // cell)

@@ -45,7 +45,7 @@ class SmolVlm(Layout):
         vision = Part(self.vision, {MAIN: VISION})
         seen = yield from vision.run(lambda _: self.vision.look(job.images), tokenizers)
         shared = common_start([row.ids for row in prompts])
-        prefix = Prefix(shared, vectors=[value for image in seen for value in image])
+        prefix = Prefix(shared, vectors=seen)
         rows = [Row(row.ids[len(shared) :], row.truncated) for row in prompts]
         by_row = (yield Pass(MAIN, rows, prefix)).by_row
         question_logits = [

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import sys
 
 from ollaya.util import jsontext, limits
@@ -14,22 +15,46 @@ else:
     from backports import zstd
 
 
-def too_large() -> RequestTooLarge:
-    return RequestTooLarge(f"the body is larger than {limits.BODY_BYTES:,} bytes")
+_MENTIONS_IMAGES = re.compile(rb'"images"|"assets"|filename=')
 
 
-def decompress(data: bytes) -> bytes:
+def too_large(most: int) -> RequestTooLarge:
+    beside = "" if most == limits.BODY_BYTES else "; shrink any images"
+    return RequestTooLarge(f"the body is larger than {most:,} bytes{beside}")
+
+
+def decompress(data: bytes, most: int) -> bytes:
     try:
         with zstd.ZstdFile(io.BytesIO(data)) as file:
-            body = file.read(limits.BODY_BYTES + 1)
+            body = file.read(most + 1)
     except (zstd.ZstdError, EOFError):
         raise InvalidJson("the body is not valid zstd data") from None
-    if len(body) > limits.BODY_BYTES:
-        raise too_large()
+    if len(body) > most:
+        raise too_large(most)
     return body
 
 
 def parse(body: bytes, content_type: str, *, takes_parts: bool) -> JsonObject:
+    """Return the body's object. Raise if it is too large even without its images."""
+    require_images_if_large(body)
+    request = _request(body, content_type, takes_parts=takes_parts)
+    if len(body) > limits.BODY_BYTES and _size_without_images(request) > limits.BODY_BYTES:
+        raise too_large(limits.BODY_BYTES)
+    return request
+
+
+def require_images_if_large(start: bytes | bytearray) -> None:
+    """Raise if a body that starts so has too much that is not an image, without parsing it."""
+    if len(start) > limits.BODY_BYTES and not _MENTIONS_IMAGES.search(start):
+        raise too_large(limits.BODY_BYTES)
+
+
+def _size_without_images(request: JsonObject) -> int:
+    rest = {key: value for key, value in request.items() if key not in ("images", "assets")}
+    return len(jsontext.compact(rest))
+
+
+def _request(body: bytes, content_type: str, *, takes_parts: bool) -> JsonObject:
     if not (content_type.lower().startswith("multipart/") and body.lstrip()[:2] == b"--"):
         return _json_object(body)
     if not takes_parts:

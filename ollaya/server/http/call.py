@@ -46,16 +46,23 @@ class HttpCall:
         self._receive, self._send, self._budget = receive, send, budget
         self._held = 0
         self._body_pending = True
+        self._encoding = self.headers.get("content-encoding", "").strip().lower()
 
-    async def parse(self, check: Callable[[JsonObject], T], *, takes_parts: bool = False) -> T:
+    async def parse(
+        self,
+        check: Callable[[JsonObject], T],
+        *,
+        takes_images: bool = False,
+        takes_parts: bool = False,
+    ) -> T:
         """Return the body as a JSON object, put through `check`."""
-        encoding = self.headers.get("content-encoding", "").strip().lower()
-        if encoding not in ("", "identity", "zstd"):
+        if self._encoding not in ("", "identity", "zstd"):
             raise UnsupportedEncoding("the only Content-Encoding accepted is zstd")
-        body = await self.read_body()
-        if encoding == "zstd":
+        most = limits.BODY_BYTES_WITH_IMAGES if takes_images else limits.BODY_BYTES
+        body = await self.read_body(most)
+        if self._encoding == "zstd":
             body = await trio.to_thread.run_sync(
-                bodies.decompress, body, limiter=self._budget.parser
+                bodies.decompress, body, most, limiter=self._budget.parser
             )
             self._hold(len(body))
         content_type = self.headers.get("content-type", "")
@@ -157,10 +164,10 @@ class HttpCall:
             pass
         then_cancel.cancel()
 
-    async def read_body(self) -> bytes:
+    async def read_body(self, most: int) -> bytes:
         declared = self.headers.get("content-length", "")
-        if declared.isdecimal() and int(declared) > limits.BODY_BYTES:
-            raise bodies.too_large()
+        if declared.isdecimal() and int(declared) > most:
+            raise bodies.too_large(most)
         body = bytearray()
         with trio.move_on_after(limits.BODY_SECONDS):
             while self._body_pending:
@@ -169,8 +176,11 @@ class HttpCall:
                     raise Abandoned
                 self._body_pending = message.get("more_body", False)
                 body += message["body"]
-                if len(body) > limits.BODY_BYTES:
-                    raise bodies.too_large()
+                if len(body) > most:
+                    raise bodies.too_large(most)
+                was_small = len(body) - len(message["body"]) <= limits.BODY_BYTES
+                if was_small and self._encoding != "zstd":
+                    bodies.require_images_if_large(body)
                 self._hold(len(message["body"]))
             return bytes(body)
         raise RequestTimeout(f"the body did not arrive within {limits.BODY_SECONDS:.0f} seconds")

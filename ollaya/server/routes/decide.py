@@ -31,7 +31,7 @@ async def native(server: ServerState, call: HttpCall) -> None:
             return request
         return _prepare_one(server, body, request, may_truncate=True)
 
-    request = await call.parse(prepare)
+    request = await call.parse(prepare, takes_images=True)
     if isinstance(request, Prepared):
         reason, outcome = "decide", await _carry_out(server, call, request)
     else:
@@ -45,6 +45,7 @@ async def native(server: ServerState, call: HttpCall) -> None:
 async def system_one(server: ServerState, call: HttpCall) -> None:
     prepared = await call.parse(
         lambda body: _prepare_one(server, body, parse_system_one(body), may_truncate=False),
+        takes_images=True,
         takes_parts=True,
     )
     outcome = await _carry_out(server, call, prepared)
@@ -57,7 +58,7 @@ async def batch(server: ServerState, call: HttpCall) -> None:
         plans = Planner(server.store, request).plan_many(states)
         return serving.prepare(server, body, plans, request.keep_alive)
 
-    outcome = await _carry_out(server, call, await call.parse(prepare))
+    outcome = await _carry_out(server, call, await call.parse(prepare, takes_images=True))
     timings = _timings(call, outcome)
     # A thousand decisions take long enough to hold up other clients.
     body = await trio.to_thread.run_sync(
