@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from ollaya import __version__
 from ollaya.cli.output import note, plain
-from ollaya.client import Client, NoServer
+from ollaya.client import Client
+from ollaya.util.errors import NoServer
 
 
 def print_version(arguments: Namespace) -> None:

@@ -4,23 +4,17 @@ import http.client
 import json
 import os
 import socket
-import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Self
 
 from ollaya.core.results import Decision
-from ollaya.settings import Address, home_folder, hub_token_headers
-from ollaya.util.errors import InvalidInput, OllayaError, error_from_json
+from ollaya.settings import Address, hub_token_headers
+from ollaya.util.errors import InvalidInput, NoServer, OllayaError, error_from_json
 from ollaya.util.jsontext import JsonObject
 
-_CONNECT_SECONDS, _START_SECONDS = 10, 60
+_CONNECT_SECONDS = 10
 _LONGEST_VERSION_REPLY = 4096
-
-
-class NoServer(OllayaError, code="NO_SERVER", status=503):
-    """Nothing that speaks the API answers at `OLLAYA_HOST`."""
 
 
 class Reply(NamedTuple):
@@ -191,36 +185,8 @@ class Client:
                     "check OLLAYA_HOST or run `ollaya serve`"
                 ) from None
             on_start, self._on_start = self._on_start, None
-            self._start_server()
-            on_start(f"started a server at {address.url}; `ollaya stop` ends it")
+            from ollaya.client.starting import ensure_server
+
+            ensure_server(address, on_start)
             return self._connect()
         return connection
-
-    def _start_server(self) -> None:
-        import subprocess
-
-        log = home_folder() / "logs" / "server.log"
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("ab") as file:
-            command = [sys.executable, "-P", "-m", "ollaya", "serve"]
-            server = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
-            )
-        deadline = time.monotonic() + _START_SECONDS
-        while time.monotonic() < deadline:
-            has_ended = server.poll() is not None
-            try:
-                # Another command may have started one first, which serves as well.
-                socket.create_connection(
-                    (self.address.host, self.address.port), _CONNECT_SECONDS
-                ).close()
-            except OSError:
-                if has_ended:
-                    last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                    raise NoServer(
-                        f"the server did not start: {last_line.removeprefix('Error: ')}"
-                    ) from None
-                time.sleep(0.02)
-            else:
-                return
-        raise NoServer(f"the server did not start in {_START_SECONDS} s; see {log}")

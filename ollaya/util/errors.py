@@ -161,6 +161,10 @@ class DecideTimeout(OllayaError, code="DECIDE_TIMEOUT", status=504):
     """The model worked on this request for longer than `OLLAYA_DECIDE_TIMEOUT`."""
 
 
+class NoServer(OllayaError, code="NO_SERVER", status=503):
+    """Nothing that speaks the API answers at `OLLAYA_HOST`. Only a client raises it."""
+
+
 class Abandoned(Exception):
     """Nobody waits for this work any more, so it stopped."""
 

@@ -36,6 +36,9 @@ def run(arguments: Namespace) -> None:
             trio.run(stdio.serve, methods)
         except* KeyboardInterrupt:
             raise KeyboardInterrupt from None
+        except* OSError as errors:
+            # The responses cannot be written.
+            raise errors.exceptions[0] from None
         return
     sockets, address = listening.listen(_address(arguments.http), settings.api_key, "--http")
     app = http.App(methods, Guards(evolve(settings, address=address)))

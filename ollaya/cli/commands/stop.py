@@ -7,7 +7,8 @@ from argparse import ArgumentParser, Namespace
 
 from ollaya.cli.connection import connect
 from ollaya.cli.output import note
-from ollaya.client import Client, NoServer
+from ollaya.client import Client
+from ollaya.util.errors import NoServer
 
 EXAMPLE = "ollaya stop duo:en"
 
