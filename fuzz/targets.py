@@ -20,7 +20,7 @@ from ollaya.core.requests import parse_decide, parse_system_one
 from ollaya.layouts.encoders.entailment.evidence import Case
 from ollaya.layouts.encoders.entailment.margins import Judgement
 from ollaya.layouts.encoders.entailment.weighing import judgeable
-from ollaya.mcp import protocol
+from ollaya.mcp import protocol, tools
 from ollaya.models.languages import route_by_script
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
@@ -149,9 +149,14 @@ def multipart(data):
 
 def mcp(data):
     try:
-        if message := protocol.parse(data):
-            protocol.check_headers(message, {"mcp-protocol-version": protocol.MODERN})
-            assert json.loads(jsontext.compact(message.reply({})))["id"] == message.id
+        received = protocol.parse(data)
+        for message in received.items if isinstance(received, protocol.Batch) else [received]:
+            if isinstance(message, protocol.Message):
+                assert json.loads(jsontext.compact(message.reply({})))["id"] == message.id
+                schema = tools.TOOLS["decide"]["inputSchema"]
+                known = {k: v for k, v in message.params.items() if k in schema["properties"]}
+                assert tools.as_meant(schema, known).keys() <= known.keys()
+                protocol.check_headers(message, {"mcp-protocol-version": protocol.MODERN})
     except protocol.Refusal as refusal:
         assert json.loads(jsontext.compact(refusal.to_json()))["error"]["code"] < 0
 

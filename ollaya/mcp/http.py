@@ -54,9 +54,14 @@ class App:
         if call.method != "POST":
             call.reply_headers["allow"] = "POST"
             raise MethodNotAllowed("this path takes POST")
-        if message := protocol.parse(await call.read_body(limits.BODY_BYTES_WITH_IMAGES)):
-            protocol.check_headers(message, call.headers)
-            return await self._answer(call, message)
+        body = await call.read_body(limits.BODY_BYTES_WITH_IMAGES)
+        received = protocol.parse(body, call.headers.get("mcp-protocol-version"))
+        if isinstance(received, Message):
+            protocol.check_headers(received, call.headers)
+            return await self._answer(call, received)
+        client = call.headers.get("mcp-session-id")
+        if received and (responses := await self._methods.handle_batch(received, client, _ignore)):
+            return await call.reply_json(responses)
         return await call.reply(status=202)
 
     async def _answer(self, call: HttpCall, message: Message) -> None:
@@ -89,3 +94,7 @@ class App:
 async def _send_event(call: HttpCall, data: bytes, *, is_last: bool = False) -> None:
     call.reply_headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
     await call.stream(data, "text/event-stream", is_last=is_last)
+
+
+async def _ignore(notice: JsonObject) -> None:
+    """Drop a notice of progress, as a batch's reply is not a stream."""

@@ -10,7 +10,7 @@ import trio
 
 from ollaya.client import Client
 from ollaya.mcp import protocol, tools
-from ollaya.mcp.protocol import Id, Message, Refusal
+from ollaya.mcp.protocol import Batch, Id, Message, Refusal
 from ollaya.util.errors import OllayaError, traceback_without_text
 from ollaya.util.jsontext import JsonObject
 
@@ -19,6 +19,7 @@ log = logging.getLogger("ollaya")
 T = TypeVar("T")
 Send = Callable[[JsonObject], Awaitable[None]]
 
+# Further calls wait their turn.
 _MOST_CALLS = 32
 _MODELS, _PRESETS = "ollaya://models", "ollaya://presets/"
 _ABOUT = {
@@ -63,14 +64,30 @@ class Methods:
                 self._running.pop((client, message.id), None)
         return None
 
+    async def handle_batch(self, batch: Batch, client: Hashable, notify: Send) -> list[JsonObject]:
+        """Return the responses, in the order of their requests."""
+        responses: dict[int, JsonObject | None] = {}
+
+        async def answer(index: int, message: Message) -> None:
+            responses[index] = await self.handle(message, client, notify)
+
+        async with trio.open_nursery() as nursery:
+            for index, item in enumerate(batch.items):
+                if isinstance(item, Refusal):
+                    responses[index] = item.to_json()
+                else:
+                    nursery.start_soon(answer, index, item)
+                    # A request is then known before its cancellation.
+                    await trio.lowlevel.checkpoint()
+        return [response for index in sorted(responses) if (response := responses[index])]
+
     async def _result(self, message: Message, notify: Send) -> JsonObject:
         caching = _CACHING if message.is_modern else {}
         match message.method:
             case "server/discover":
                 return {"supportedVersions": list(protocol.VERSIONS), **_ABOUT, **caching}
             case "initialize":
-                known, asked = protocol.HANDSHAKE_VERSIONS, message.params.get("protocolVersion")
-                version = asked if asked in known else known[0]
+                version = protocol.agreed_version(message)
                 return {"protocolVersion": version, "serverInfo": protocol.SERVER_INFO, **_ABOUT}
             case "ping" if not message.is_modern:
                 return {}
@@ -92,8 +109,6 @@ class Methods:
         if not (isinstance(name, str) and name in tools.TOOLS and isinstance(given, dict)):
             text = f"a call names one of {', '.join(tools.TOOLS)}, and has an object of arguments"
             raise message.refuse(protocol.INVALID_PARAMS, text)
-        if not self._calls.available_tokens:
-            return tools.failure(f"{_MOST_CALLS} calls are running already; try again")
         is_wanted = True
 
         async def tell(notice: JsonObject) -> None:

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from attrs import frozen
 
@@ -14,6 +15,9 @@ from ollaya.util.jsontext import JsonObject
 MODERN = "2026-07-28"
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 VERSIONS = (MODERN, *HANDSHAKE_VERSIONS)
+_WITH_BATCHES = "2025-03-26"
+# The messages of one batch, and those that standard input is read ahead by.
+MOST_WAITING = 256
 SERVER_INFO = {"name": "ollaya", "version": __version__}
 
 # JSON-RPC's error codes, then MCP's own.
@@ -71,15 +75,41 @@ class Message:
         return Refusal(code, text, self.id, data)
 
 
-def parse(data: bytes) -> Message | None:
+class Batch(NamedTuple):
+    """Messages that came in one array, whose responses go back in one."""
+
+    items: list[Message | Refusal]
+
+
+def parse(data: bytes, version: str | None = None) -> Message | Batch | None:
     """Return the message, or None for a client's response, as nothing asks for one.
 
-    Raise `Refusal`.
+    `version` is the one that the client speaks, if that is known. Raise `Refusal`.
     """
     try:
         raw = jsontext.parse(data, mend=jsontext.whole_characters)
     except jsontext.JsonError as error:
         raise Refusal(PARSE_ERROR, f"the message is not valid JSON: {error}") from None
+    if not isinstance(raw, list):
+        return _message(raw)
+    if version not in (None, _WITH_BATCHES):
+        raise Refusal(INVALID_REQUEST, f"only version {_WITH_BATCHES} has batches")
+    if not 0 < len(raw) <= MOST_WAITING:
+        raise Refusal(INVALID_REQUEST, f"a batch has 1 to {MOST_WAITING} messages")
+    return Batch(list(filter(None, map(_in_batch, raw))))
+
+
+def _in_batch(raw: object) -> Message | Refusal | None:
+    try:
+        message = _message(raw)
+    except Refusal as refusal:
+        return refusal
+    if message and (message.is_modern or message.method == "initialize"):
+        return message.refuse(INVALID_REQUEST, "that message cannot be part of a batch")
+    return message
+
+
+def _message(raw: object) -> Message | None:
     if not isinstance(raw, dict) or raw.get("jsonrpc") != "2.0":
         raise Refusal(INVALID_REQUEST, "a message is one JSON-RPC 2.0 object")
     if "method" not in raw and raw.keys() & {"result", "error"}:
@@ -139,3 +169,8 @@ def _unwrapped(header: str | None) -> str | None:
 
 def _given(**fields: object) -> JsonObject:
     return {key: value for key, value in fields.items() if value is not None}
+
+
+def agreed_version(initialize: Message) -> str:
+    asked = initialize.params.get("protocolVersion")
+    return asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[0]

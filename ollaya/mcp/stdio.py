@@ -9,26 +9,33 @@ import trio
 
 from ollaya.mcp import protocol
 from ollaya.mcp.methods import Methods
-from ollaya.mcp.protocol import Message, Refusal
+from ollaya.mcp.protocol import Batch, Message, Refusal
 from ollaya.util import jsontext, limits
 from ollaya.util.jsontext import JsonObject
 
-# What a script that pipes its requests in is still waiting for when its input ends.
-_LAST_SECONDS = 10
-
 
 async def serve(methods: Methods) -> None:
+    """Answer until the input has ended and every request has its response."""
     # Python's own stdin would be locked at exit by the thread that waits on it.
     source, turn = os.fdopen(os.dup(sys.stdin.fileno()), "rb"), trio.Lock()
+    room, version = trio.Semaphore(protocol.MOST_WAITING), None
 
-    async def send(message: JsonObject) -> None:
-        with trio.CancelScope(shield=True), suppress(BrokenPipeError):
+    async def send(message: JsonObject | list[JsonObject]) -> None:
+        with trio.CancelScope(shield=True):
             async with turn:
                 await trio.to_thread.run_sync(_write, jsontext.compact(message) + b"\n")
 
-    async def answer(message: Message) -> None:
-        if response := await methods.handle(message, None, send):
+    async def notify(notice: JsonObject) -> None:
+        with suppress(BrokenPipeError):
+            await send(notice)
+
+    async def answer(received: Message | Batch) -> None:
+        if isinstance(received, Batch):
+            if responses := await methods.handle_batch(received, None, notify):
+                await send(responses)
+        elif response := await methods.handle(received, None, notify):
             await send(response)
+        room.release()
 
     async with trio.open_nursery() as nursery:
         while True:
@@ -36,13 +43,15 @@ async def serve(methods: Methods) -> None:
                 line = await trio.to_thread.run_sync(_next_line, source, abandon_on_cancel=True)
                 if not line:
                     break
-                if line.strip() and (message := protocol.parse(line)):
-                    nursery.start_soon(answer, message)
+                if line.strip() and (received := protocol.parse(line, version)):
+                    if isinstance(received, Message) and received.method == "initialize":
+                        version = protocol.agreed_version(received)
+                    await room.acquire()
+                    nursery.start_soon(answer, received)
                     # The request is then known before its cancellation can be read.
                     await trio.lowlevel.checkpoint()
             except Refusal as refusal:
                 await send(refusal.to_json())
-        nursery.cancel_scope.relative_deadline = _LAST_SECONDS
 
 
 def _next_line(source: BinaryIO) -> bytes:

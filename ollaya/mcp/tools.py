@@ -3,11 +3,13 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.resources import files
 
 from ollaya.client import Client, Reply
 from ollaya.core.results import Decision, Unanswerable
 from ollaya.core.winner import unanswered
+from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
 from ollaya.util.jsontext import JsonObject
 
@@ -29,8 +31,9 @@ def call(
     notes: list[str] = []
     try:
         _check_names(TOOLS[name]["inputSchema"], given)
+        given = as_meant(TOOLS[name]["inputSchema"], given)
         if name == "decide":
-            reply = _decide(client, given | {"model": given.get("model") or default_model})
+            reply = _decide(client, {"model": default_model} | given)
             notes = _explain_abstentions(client, given, reply.decision)
             declared = TOOLS["decide"]["outputSchema"]["properties"]
             result = {key: reply.body[key] for key in declared if key in reply.body}
@@ -51,6 +54,24 @@ def call(
 
 def failure(text: str) -> JsonObject:
     return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def as_meant(schema: JsonObject, given: JsonObject) -> JsonObject:
+    """Return the arguments without the empty optional ones, and with JSON in a string parsed.
+
+    Agents often fill in every argument, and some clients can send only strings.
+    """
+    meant = {}
+    for name in given:
+        value = given[name]
+        if name not in schema.get("required", ()):
+            if isinstance(value, str) and schema["properties"][name]["type"] != "string":
+                with suppress(jsontext.JsonError):
+                    value = jsontext.parse(value)
+            if (value.strip() if isinstance(value, str) else value) in ("", "null", None, {}, []):
+                continue
+        meant[name] = value
+    return meant
 
 
 def _check_names(schema: JsonObject, given: JsonObject) -> None:
