@@ -24,12 +24,33 @@ T = TypeVar("T")
 Engines = Mapping[str, Engine]
 
 
+class OverBudget(Exception):
+    """A batch's jobs have too many tokens together. It is no one job's error, and stops all."""
+
+
+class TokenBudget:
+    """The tokens of all the jobs of one batch."""
+
+    def __init__(self) -> None:
+        self.tokens = 0
+
+    def spend(self, tokens: int) -> None:
+        self.tokens += tokens
+        if self.tokens > limits.REQUEST_TOKENS:
+            raise OverBudget(self.tokens)
+
+
 def drive(
-    layout: Layout, engines: Engines, jobs: Sequence[Job], check: CancelCheck
+    layout: Layout,
+    engines: Engines,
+    jobs: Sequence[Job],
+    check: CancelCheck,
+    budget: TokenBudget | None = None,
 ) -> list[RawResult | OllayaError]:
     """Return each job's result, or its own error. The jobs share the time evenly."""
     started, tokenizers = time.perf_counter_ns(), _tokenizers(engines, check)
-    results = _run([_decide(layout, job, tokenizers, check) for job in jobs], engines, check)
+    steps = [_decide(layout, job, tokenizers, check, budget) for job in jobs]
+    results = _run(steps, engines, check)
     share = (time.perf_counter_ns() - started) // max(1, len(jobs))
     return [r if isinstance(r, OllayaError) else evolve(r, nanoseconds=share) for r in results]
 
@@ -74,11 +95,11 @@ def _or_error(steps: Steps[T]) -> Steps[T | OllayaError]:
 
 
 def _decide(
-    layout: Layout, job: Job, tokenizers: Tokenizers, check: CancelCheck
+    layout: Layout, job: Job, tokenizers: Tokenizers, check: CancelCheck, budget: TokenBudget | None
 ) -> Steps[RawResult]:
     """Clean the state if the job asks for that, and have the layout read all of it."""
     state, set_aside = clean(job.state) if job.text is TextMode.CLEAN else Cleaned(job.state, [])
-    meter = _Meter(job.model, check, may_truncate=job.may_truncate)
+    meter = _Meter(job.model, check, may_truncate=job.may_truncate, budget=budget)
     result = yield from meter.run(decide_whole_state(layout, evolve(job, state=state), tokenizers))
     _require_finite(
         job.model, (sum(r.values) + (r.act_probability or 0) for r in result.question_logits)
@@ -109,8 +130,16 @@ def _require_finite(model: str, numbers: Iterable[float]) -> None:
 class _Meter:
     """Stands between one job's layout and the engines, to count its tokens and hold its limits."""
 
-    def __init__(self, model: str, check: CancelCheck, *, may_truncate: bool) -> None:
+    def __init__(
+        self,
+        model: str,
+        check: CancelCheck,
+        *,
+        may_truncate: bool,
+        budget: TokenBudget | None = None,
+    ) -> None:
         self._model, self._check, self._may_truncate = model, check, may_truncate
+        self._budget = budget
         self._tokens = self.usage = 0
         self.has_truncated = False
 
@@ -142,6 +171,8 @@ class _Meter:
         return outputs
 
     def _count(self, tokens: int) -> None:
+        if self._budget:
+            self._budget.spend(tokens)
         self._tokens += tokens
         if self._tokens > limits.REQUEST_TOKENS:
             raise too_many_tokens(

@@ -1,25 +1,29 @@
 """A model in memory: its layout, and an engine for each of its networks."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain
+from functools import partial
+from typing import TypeVar
+
+from attrs import evolve
 
 from ollaya.backends import cuda
 from ollaya.backends.backend import GraphFolder
-from ollaya.backends.driver import drive, embed
+from ollaya.backends.driver import OverBudget, TokenBudget, drive, embed
 from ollaya.backends.engine import CancelCheck, Engine
 from ollaya.backends.registry import backend_for, check_runnable
 from ollaya.core.hardware import AUTO, CPU, Device, Placement
 from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.questions import as_text
 from ollaya.layouts.base import Encoder, Layout
+from ollaya.layouts.state import too_many_tokens
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind
 from ollaya.store.store import damaged
-from ollaya.util import machine
-from ollaya.util.errors import ModelLoadFailed, OllayaError
+from ollaya.util import limits, machine
+from ollaya.util.errors import InferenceFailed, ModelLoadFailed, OllayaError
 
 log = logging.getLogger("ollaya")
 
@@ -28,6 +32,10 @@ log = logging.getLogger("ollaya")
 _LARGE_REQUEST = 4096
 # The rows of jobs that run side by side are all in memory, and hold about this many characters.
 _GROUP_CHARACTERS = 8_000_000
+# A larger job would take too long to run before its batch is counted.
+_QUICK_CHARACTERS = 50_000
+
+T = TypeVar("T")
 
 
 class LoadedModel:
@@ -43,14 +51,14 @@ class LoadedModel:
         self._backend = backend_for(store, model)
         self._layout = _with_heads(store, model)
         self.engines: dict[str, Engine] = {}
+        self._may_fall_back = store.settings.device == AUTO
         device = self._backend.device_to_try(model)
         try:
             self.placement = self._open(device)
         except ModelLoadFailed as error:
-            if device == CPU or store.settings.device != AUTO:
+            if not (device.is_gpu and self._may_fall_back):
                 raise
-            log.warning("%s runs on the CPU: %s", model.name, error)
-            self.placement = self._open(CPU)
+            self._move_to_cpu(error)
         machine.return_freed_memory()
 
     def close(self) -> None:
@@ -58,10 +66,18 @@ class LoadedModel:
             self.engines.popitem()[1].close()
 
     def evaluate_many(
-        self, jobs: Sequence[Job], check: CancelCheck = lambda: None
+        self,
+        jobs: Sequence[Job],
+        check: CancelCheck = lambda: None,
+        *,
+        is_one_request: bool = False,
     ) -> list[RawResult | OllayaError]:
-        groups = (drive(self._layout, self.engines, group, check) for group in _groups(jobs))
-        results = list(chain.from_iterable(groups))
+        """Return each job's result or its own error.
+
+        With `is_one_request`, raise if they have more tokens together than a request may.
+        """
+        is_batch = is_one_request and len(jobs) > 1
+        results = self._falling_back(lambda: self._evaluate(jobs, check, is_batch))
         tokens = sum(
             max(r.input_tokens, r.state_tokens) if isinstance(r, RawResult) else _LARGE_REQUEST
             for r in results
@@ -73,8 +89,45 @@ class LoadedModel:
     def embed_many(
         self, jobs: Sequence[EmbedJob], check: CancelCheck = lambda: None
     ) -> list[Embedded | OllayaError]:
-        assert isinstance(self._layout, Encoder)
-        return embed(self._layout, self.engines, jobs, check)
+        encoder = self._layout
+        assert isinstance(encoder, Encoder)
+        return self._falling_back(lambda: embed(encoder, self.engines, jobs, check))
+
+    def _evaluate(
+        self, jobs: Sequence[Job], check: CancelCheck, is_batch: bool
+    ) -> list[RawResult | OllayaError]:
+        budget = TokenBudget() if is_batch else None
+        run = partial(drive, self._layout, self.engines, check=check)
+        results: list[RawResult | OllayaError] = []
+        try:
+            # One job runs first, so that the others find what depends only on the questions cached.
+            if is_batch and next(_sizes(jobs)) > _QUICK_CHARACTERS:
+                run([evolve(jobs[0], state="", images=())], budget=TokenBudget())
+            else:
+                results, jobs = run(jobs[:1], budget=budget), jobs[1:]
+            # A budget bounds the rows, so more jobs can be counted before any of them is computed.
+            sizes = (10 * len(as_text(job.state)) for job in jobs) if budget else _sizes(jobs)
+            for group in _groups(jobs, sizes):
+                results += run(group, budget=budget)
+        except OverBudget as over:
+            raise too_many_tokens(
+                "states", "with the questions, they make", over.args[0], limits.REQUEST_TOKENS
+            ) from None
+        return results
+
+    def _falling_back(self, work: Callable[[], list[T | OllayaError]]) -> list[T | OllayaError]:
+        """Return the work's results, from the CPU if the GPU fails. Many do only once they run."""
+        results = work()
+        failure = next((each for each in results if isinstance(each, InferenceFailed)), None)
+        if failure and self.placement.device.is_gpu and self._may_fall_back:
+            self.close()
+            self._move_to_cpu(failure)
+            return work()
+        return results
+
+    def _move_to_cpu(self, cause: OllayaError) -> None:
+        log.warning("%s runs on the CPU: %s", self._model.name, cause)
+        self.placement = self._open(CPU)
 
     def _open(self, device: Device) -> Placement:
         model, vram_before = self._model, cuda.used_bytes(device)
@@ -87,21 +140,24 @@ class LoadedModel:
         return Placement(device, self._backend.quantisation(model, device), vram)
 
 
-def _groups(jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
-    """Yield the jobs in groups of bounded size.
-
-    The first runs alone, so that the others find the options' embeddings cached.
-    """
-    yield jobs[:1]
-    start, size, asked, options, words = 1, 0, None, 0, 0
-    for index, job in enumerate(jobs[1:], 1):
+def _sizes(jobs: Sequence[Job]) -> Iterator[int]:
+    """Yield about how many characters each job's rows may hold."""
+    asked, options, words = None, 0, 0
+    for job in jobs:
         if job.questions is not asked:
             asked, options = job.questions, sum(len(q.options) for q in job.questions)
             words = sum(len(as_text(q.options)) + len(as_text(q.instructions)) for q in asked)
-        size += words + (len(as_text(job.state)) + 50) * max(options, 10)
-        if size >= _GROUP_CHARACTERS or index == len(jobs) - 1:
+        yield words + (len(as_text(job.state)) + 50) * max(options, 10)
+
+
+def _groups(jobs: Sequence[Job], sizes: Iterable[int]) -> Iterator[Sequence[Job]]:
+    """Yield the jobs in groups of bounded size."""
+    start, total = 0, 0
+    for index, size in enumerate(sizes):
+        total += size
+        if total >= _GROUP_CHARACTERS or index == len(jobs) - 1:
             yield jobs[start : index + 1]
-            start, size = index + 1, 0
+            start, total = index + 1, 0
 
 
 def _with_heads(store: ModelStore, model: StoredModel) -> Layout:

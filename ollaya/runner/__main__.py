@@ -101,7 +101,7 @@ class Child:
     def _carry_out(self, order: Message, progress: Progress) -> Reply:
         match order:
             case messages.Evaluate():
-                return messages.Evaluated.of(self._model.evaluate_many(order.jobs, progress.check))
+                return self._evaluate(order, progress)
             case messages.Load(stored):
                 return self._load(stored, progress)
             case messages.Build(stored, network, precision):
@@ -118,6 +118,15 @@ class Child:
 
                 return messages.Probed(BACKENDS[backend].why_unusable(device))
         raise AssertionError("that message is no order")
+
+    def _evaluate(self, order: messages.Evaluate, progress: Progress) -> Reply:
+        before = self._model.placement
+        try:
+            results = self._model.evaluate_many(order.jobs, progress.check, is_one_request=True)
+        finally:
+            if self._model.placement != before:
+                self._parent.send(messages.Loaded(self._model.placement))
+        return messages.Evaluated.of(results)
 
     def _load(self, stored: messages.ModelRef, progress: Progress) -> Reply:
         from ollaya.backends.loaded import LoadedModel

@@ -164,7 +164,7 @@ class Probed:
 
 @frozen
 class Loaded:
-    """The model is ready."""
+    """The model is ready. It is sent again if the model moves to another device."""
 
     placement: Placement
 

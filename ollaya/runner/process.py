@@ -126,6 +126,8 @@ class RunnerProcess:
             with trio.move_on_after(PING_SECONDS) as silence:
                 if isinstance(reply := await self._reply(), Evaluated):
                     return reply.results
+                if isinstance(reply, Loaded):
+                    self.placement = reply.placement
             missed = missed + 1 if silence.cancelled_caught else 0
             if missed == MISSED_PINGS:
                 raise _Stalled

@@ -80,3 +80,12 @@ def test_batches_grow_while_they_are_quick(monkeypatch, seconds_a_row, largest):
         sizes.append(len(each))
     assert sum(sizes) == 2000
     assert max(sizes) == largest
+
+
+@pytest.mark.parametrize("model", ["nli", "duo"])
+def test_the_limit_on_tokens_is_the_whole_batchs(model, tiny_server):
+    questions = {str(n): {"type": "noul", "instructions": f"a bug {n}"} for n in range(100)}
+    body = {"model": model, "states": ["a bug " * 100] * 128, "questions": questions}
+    reply = tiny_server.post("/api/decide/batch", body)
+    assert reply.error == (422, "INPUT_TOO_LONG")
+    assert reply.issues == [(("states",), "input_too_long")]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ollaya.core.hardware import Device
 from ollaya.layouts.passes import Row, RowOutput
-from ollaya.util.errors import ModelLoadFailed, UnsupportedModel
+from ollaya.util.errors import InferenceFailed, ModelLoadFailed, UnsupportedModel
 
 Feeds = Mapping[str, NDArray[Any]]
 
@@ -52,6 +52,8 @@ class Session:
                 "arena_extend_strategy": "kSameAsRequested",
             }
             providers.insert(0, (_CUDA, settings))
+            # CUDA and cuDNN from pip lie where the system's loader does not look.
+            onnxruntime.preload_dlls()
         try:
             # External data must be beside the graph's real file, so links are followed first.
             self._session = onnxruntime.InferenceSession(
@@ -67,6 +69,7 @@ class Session:
             raise ModelLoadFailed(
                 f"ONNX Runtime cannot use {device}: its CUDA libraries did not load"
             )
+        self._device, self._is_ours = device, ours
         self.inputs = [declared.name for declared in self._session.get_inputs()]
         self._shrinking = onnxruntime.RunOptions()
         self._shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
@@ -81,7 +84,24 @@ class Session:
         if unknown := [name for name in self.inputs if name not in feeds]:
             raise UnsupportedModel(f"the graph takes an input that its layout lacks: {unknown[0]}")
         inputs = {name: feeds[name] for name in self.inputs}
-        return list(self._session.run(outputs, inputs, self._shrinking if then_shrink else None))
+        try:
+            results = self._session.run(outputs, inputs, self._shrinking if then_shrink else None)
+        except Exception as error:
+            if not self._device.is_gpu:
+                raise
+            # Its own message could quote token ids.
+            raise InferenceFailed(
+                f"ONNX Runtime failed on {self._device} with {type(error).__name__}; "
+                "OLLAYA_DEVICE=cpu avoids the GPU"
+            ) from None
+        # A layout would cache such a number, or lose it in a maximum. A published graph may have
+        # some in its padding, so only its logits are checked, by the driver.
+        if self._is_ours and not all(np.isfinite(result).all() for result in results):
+            raise InferenceFailed(
+                "the network gave a number that is not finite; fp16 can overflow, so take the "
+                "model's fp32 tag, or else run `ollaya verify`"
+            )
+        return list(results)
 
 
 def split_by_row(rows: Sequence[Row], results: Sequence[NDArray[Any]]) -> dict[Row, RowOutput]:
