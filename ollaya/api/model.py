@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack, cast, overload
 
+from ollaya.api.turns import Turns
 from ollaya.core.answerable import is_empty
 from ollaya.core.requests import NamedModel, bad_state, parse_decide
 from ollaya.core.results import Decision, Unanswerable
@@ -77,7 +78,7 @@ class Model:
     """A model in this process's memory, made by `load`. Threads may share it, and take turns."""
 
     def __init__(self, name: str, answerer: Answerer) -> None:
-        self.name, self._answerer = name, answerer
+        self.name, self._answerer, self._turns = name, answerer, Turns()
 
     def __enter__(self) -> Self:
         return self
@@ -111,16 +112,9 @@ class Model:
 
         Cancelling it stops the work at the next chunk of rows.
         """
-        import asyncio
-
         progress = Progress()
-        work = partial(self._decide, state, questions, options, progress)
         try:
-            if _is_under_asyncio():
-                return await asyncio.to_thread(work)
-            import trio
-
-            return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
+            return await self._turns.run(partial(self._decide, state, questions, options, progress))
         finally:
             progress.abandon()
 
@@ -285,15 +279,6 @@ def _raising(results: Iterable[Result]) -> Iterator[Decision]:
         if isinstance(result, OllayaError):
             raise type(result)(f"row {index}: {result}", result.issues)
         yield result
-
-
-def _is_under_asyncio() -> bool:
-    import asyncio
-
-    try:
-        return asyncio.current_task() is not None
-    except RuntimeError:
-        return False
 
 
 def _encoded(image: bytes | os.PathLike[str] | str | Picture) -> str:

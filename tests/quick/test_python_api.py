@@ -5,6 +5,7 @@ import enum
 import itertools
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import attrs
@@ -248,3 +249,18 @@ def test_a_routers_replaced_target_is_closed(store):
         router.decide(TICKET, QUESTIONS)
         assert before.engines == {}
         assert before not in router._answerer._local._loaded.values()
+
+
+def test_waiting_calls_leave_the_applications_threads_alone(store):
+    async def main(model):
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        before = threading.active_count()
+        with model._answerer._local._turn:
+            calls = [asyncio.create_task(model.decide_async(TICKET, QUESTIONS)) for _ in range(40)]
+            await asyncio.sleep(0)
+            assert threading.active_count() == before + 1
+            assert await asyncio.wait_for(asyncio.to_thread(lambda: "free"), 60) == "free"
+        return await asyncio.gather(*calls)
+
+    with ollaya.load("nli", models=store.root) as model:
+        assert len(asyncio.run(main(model))) == 40
