@@ -62,7 +62,7 @@ def _content(raw: object) -> Content:
     raise Fault("Input should be a string, an object or an array", "json_type")
 
 
-def _description(_: str, raw: object) -> Content | None:
+def _description(_: str | int, raw: object) -> Content | None:
     return None if raw is None else _content(raw)
 
 
@@ -71,7 +71,9 @@ def _choice_options(raw: object) -> Options:
     if isinstance(raw, list):
         container, options = "List", dict.fromkeys(list_of(lambda item: expect(str, item), raw))
     else:
-        container, options = "Dictionary", each(expect(dict, raw).items(), _description)
+        # A label is the user's own text, so a fault is reported at its index.
+        descriptions = each(enumerate(expect(dict, raw).values()), _description).values()
+        container, options = "Dictionary", dict(zip(expect(dict, raw), descriptions, strict=True))
     at_least(2, len(options), container)
     at_most(limits.CHOICE_OPTIONS, len(options), container)
     return options
@@ -131,11 +133,10 @@ def _question(question_id: str, raw: object) -> Question:
         )
     if tag not in QUESTION_TYPES:
         raise Fault(
-            f"Input tag '{tag}' found using 'type' does not match any of the expected tags: "
-            f"{_EXPECTED_TAGS}",
+            "Input tag found using 'type' does not match any of the expected tags: "
+            + _EXPECTED_TAGS,
             "union_tag_invalid",
             discriminator="'type'",
-            tag=tag,
             expected_tags=_EXPECTED_TAGS,
         )
     # Checking under the tag puts the type into each issue's location, as pydantic does.

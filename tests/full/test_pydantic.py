@@ -91,4 +91,7 @@ def test_the_same_issues(body):
         if issue.get("ctx", {}).get("actual_length", 0) is None:
             issue["ctx"]["actual_length"] = 257 if issue["loc"] == ("questions",) else 256
             issue["msg"] = issue["msg"].replace("more", str(issue["ctx"]["actual_length"]))
+        # Ours never repeat what the user wrote.
+        if issue["type"] == "union_tag_invalid":
+            issue["msg"] = issue["msg"].replace(f"tag '{issue['ctx'].pop('tag')}'", "tag", 1)
     assert ours == theirs

@@ -219,3 +219,21 @@ def test_a_load_that_takes_too_long(store, start_server):
     assert reply.error == ((500, "MODEL_LOAD_FAILED"))
     assert "OLLAYA_LOAD_TIMEOUT" in reply.json["error"]
     assert server.runners == []
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        {"type": "secret"},
+        {"type": "choice", "criteria": {"a": None, "secret": 7}},
+        {"type": "choice", "criteria": ["secret", "secret"]},
+        {"type": "choice", "criteria": ["a", "secret " * 600]},
+        {"type": "score", "instructions": "secret " * 600, "criteria": ["secret " * 600] * 2},
+    ],
+)
+@pytest.mark.parametrize("model", ["nli", "encoder"])
+def test_an_error_gives_the_place_and_never_the_users_text(model, question, tiny_server):
+    body = {"model": model, "state": "secret", "questions": {"q": question}}
+    reply = tiny_server.post("/api/decide", body)
+    assert reply.issues[0][0][:2] == ("questions", "q")
+    assert b"secret" not in reply.data
