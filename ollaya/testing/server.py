@@ -1,5 +1,6 @@
 """A throwaway server in a child process."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -43,7 +44,7 @@ class ScriptedServer:
         self._standing_in: list[str] = []
         self.models = self._folder / "models"
         self._key = settings.get("OLLAYA_API_KEY", "")
-        (script := self._folder / "script.json").write_text('{"rules": []}')
+        (script := self._folder / "script.json").write_text(json.dumps(_first_script()))
         environment = {
             k: v for k, v in os.environ.items() if not k.startswith("OLLAYA_") or k in _INHERITED
         }
@@ -72,6 +73,15 @@ class ScriptedServer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that point the TypeSafe SDK at this server."""
+        return {
+            "TYPESAFE_BASE_URL": self.url,
+            "TYPESAFE_API_KEY": self._key or "local",
+            "TYPESAFE_DEFAULT_MODEL": _sdk_default() or "scripted",
+        }
+
     def close(self) -> None:
         self._stand_down()
         if self._process.returncode is None:
@@ -82,16 +92,21 @@ class ScriptedServer:
                 self._process.communicate()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def stand_in(self, name: str, questions: Mapping[str, object] | None = None) -> None:
+    def stand_in(
+        self, name: str, questions: Mapping[str, object] | None = None, *, taught: bool = True
+    ) -> None:
         """Have the script answer for `name` too, on this server and through `ollaya.load`.
 
-        `questions` become that model's own, as a taught or created model has them.
+        `questions` become that model's own, and it refuses others as a taught model does. For a
+        created model, which takes any, give `taught=False`.
         """
         from ollaya.api.model import STAND_INS, as_json
         from ollaya.settings import Settings
         from ollaya.testing.standin import StandIn
 
-        self._call("POST", as_json({"models": [{"name": name, "questions": questions}]}))
+        self._call(
+            "POST", as_json({"models": [{"name": name, "questions": questions, "taught": taught}]})
+        )
         self._standing_in.append(full_name := Settings.from_environment().name(name).full)
         STAND_INS[full_name] = StandIn(self._client())
 
@@ -149,3 +164,18 @@ class ScriptedServer:
         from ollaya.settings import Address
 
         return Client(Address.parse(self.url), self._key)
+
+
+def _sdk_default() -> str:
+    return os.environ.get("TYPESAFE_DEFAULT_MODEL", "").strip()
+
+
+def _first_script() -> dict[str, object]:
+    """Return a script in which the double also answers as the model that the SDK will ask for."""
+    from ollaya.core.requests import writable_name
+    from ollaya.util.validation import Fault
+
+    try:
+        return {"models": [{"name": writable_name(_sdk_default()), "unless_stored": True}]}
+    except Fault:
+        return {"models": []}

@@ -90,3 +90,51 @@ def test_under_xdist_each_test_has_its_own_server_and_leaves_nothing(pytester):
         assert not (pytester.path / folder).exists()
         with pytest.raises(urllib.error.URLError):
             urllib.request.urlopen(url)
+
+
+def test_the_sdks_variables_point_at_the_double_for_one_test(pytester, monkeypatch, tiny_root):
+    monkeypatch.setenv("TYPESAFE_DEFAULT_MODEL", "nli")
+    monkeypatch.setenv("TYPESAFE_BASE_URL", "http://127.0.0.1:1")
+    pytester.makepyfile(f"""
+        import json, os, urllib.request
+
+        def ask():
+            body = dict(model=os.environ["TYPESAFE_DEFAULT_MODEL"], state="a")
+            body["questions"] = dict(q=dict(type="noul"))
+            url = os.environ["TYPESAFE_BASE_URL"] + "/v1/systemone"
+            with urllib.request.urlopen(url, json.dumps(body).encode()) as reply:
+                return json.load(reply)["answers"]["q"]["noul"]
+
+        def test_during(ollaya_server):
+            assert os.environ["TYPESAFE_BASE_URL"] == ollaya_server.url
+            assert os.environ["TYPESAFE_API_KEY"]
+            ollaya_server.answer(dict(q=0.9))
+            assert ask() == 0.9
+            ollaya_server.use("nli", cache={str(tiny_root / "models")!r})
+            assert ask() != 0.9
+
+        def test_after():
+            assert os.environ["TYPESAFE_BASE_URL"] == "http://127.0.0.1:1"
+            assert "TYPESAFE_API_KEY" not in os.environ
+    """)
+    pytester.runpytest_subprocess("-p", "no:schemathesis").assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "is_taught"),
+    [
+        ("team", {"instructions": "Who?", "criteria": ["other", "technical", "billing"]}, True),
+        ("renamed", {}, True),
+        ("team", {"criteria": ["other", "legal"]}, False),
+        ("renamed", {"instructions": "Who?"}, False),
+    ],
+)
+def test_a_stand_in_refuses_what_its_taught_model_would(ollaya_server, key, change, is_taught):
+    ollaya_server.stand_in("desk", QUESTIONS)
+    ollaya_server.stand_in("created", QUESTIONS, taught=False)
+    ollaya_server.answer({key: "other"})
+    asked = {key: QUESTIONS["team"] | change}
+    assert ask(ollaya_server, questions=asked, model="desk").get("status") == (
+        None if is_taught else 422
+    )
+    assert ask(ollaya_server, questions=asked, model="created")["answers"][key]["choice"] == "other"

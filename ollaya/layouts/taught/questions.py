@@ -22,17 +22,36 @@ class TaughtQuestions(FixedMeaning):
         return [kind for kind in QUESTION_TYPES if kind in taught]
 
     def check_questions(self, model: str, questions: Sequence[Question]) -> None:
-        if unknown := [question.id for question in questions if not self._taught_as(question)]:
-            known = ", ".join(f"{question.id} ({question.type})" for question in self.questions)
-            others = f", nor {len(unknown) - 1} more" if len(unknown) > 1 else ""
-            message = (
-                f"{model} was not taught this question{others}. It knows {known}; leave out "
-                f"questions to ask those, or copy them from `ollaya show {model} --questions`"
-            )
-            raise InvalidRequest.of(Issue(("questions", unknown[0]), message))
+        require_taught(model, self.questions, questions)
 
     def _taught_as(self, asked: Question) -> list[Question]:
-        same = [q for q in self.questions if q.asks_the_same(asked)] or [
-            q for q in self.questions if in_todays_words(q).asks_the_same(in_todays_words(asked))
-        ]
-        return sorted(same, key=lambda question: question.id != asked.id)
+        return taught_as(self.questions, asked)
+
+
+def require_taught(model: str, taught: Sequence[Question], asked: Sequence[Question]) -> None:
+    """Raise unless each asked question is one of those taught."""
+    if unknown := [question.id for question in asked if not taught_as(taught, question)]:
+        known = ", ".join(f"{question.id} ({question.type})" for question in taught)
+        others = f", nor {len(unknown) - 1} more" if len(unknown) > 1 else ""
+        message = (
+            f"{model} was not taught this question{others}. It knows {known}; ask one with its "
+            f"id, type and labels, which `ollaya show {model} --questions` lists"
+        )
+        raise InvalidRequest.of(Issue(("questions", unknown[0]), message))
+
+
+def taught_as(taught: Sequence[Question], asked: Question) -> list[Question]:
+    """Return the taught questions that are the asked one, the best match first."""
+    same = (
+        [q for q in taught if q.asks_the_same(asked)]
+        or [q for q in taught if in_todays_words(q).asks_the_same(in_todays_words(asked))]
+        or [q for q in taught if _outline(q) == _outline(asked)]
+    )
+    return sorted(same, key=lambda question: question.id != asked.id)
+
+
+def _outline(question: Question) -> tuple[object, ...]:
+    """Return its id, type and labels. A score's labels are its levels, whose order counts."""
+    if question.type == "score":
+        return question.id, question.type, list(question.options.values())
+    return question.id, question.type, set(question.options)

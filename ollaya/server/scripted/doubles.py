@@ -44,7 +44,7 @@ class StoreWithScripted(ModelStore):
             return super().model(name)
         config = {
             "model_format": SCRIPTED,
-            "family": SCRIPTED,
+            "family": "taught" if double.taught and double.questions else SCRIPTED,
             "description": "A test double with scripted answers",
         }
         made = {Kind.QUESTIONS: to_json(double.questions)} if double.questions else {}
@@ -65,4 +65,9 @@ class StoreWithScripted(ModelStore):
 
     @property
     def _doubles(self) -> dict[ModelName, Double]:
-        return {self.settings.name(double.name): double for double in self._script.doubles}
+        by_name = {self.settings.name(double.name): double for double in self._script.doubles}
+        return {
+            name: double
+            for name, double in by_name.items()
+            if not (double.unless_stored and self.manifest_path(name).exists())
+        }

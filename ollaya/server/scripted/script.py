@@ -10,6 +10,7 @@ from attrs import Factory, define, evolve, field
 from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question, Questions, as_text
 from ollaya.core.requests import writable_name
+from ollaya.layouts.taught.questions import require_taught
 from ollaya.models.stored import StoredModel
 from ollaya.runner.messages import decode_jobs
 from ollaya.server.scheduling.scheduler import Served
@@ -57,6 +58,10 @@ class Double:
 
     name: str = field(metadata=wire(writable_name))
     questions: Questions | None = None
+    # Whether it refuses other questions than its own, as a taught model does.
+    taught: bool = True
+    # Whether a real model of that name, if the store has one, answers in its place.
+    unless_stored: bool = False
 
 
 @define
@@ -100,6 +105,8 @@ class Script:
         results: list[RawResult | OllayaError] = []
         for job in decode_jobs(jobs):
             try:
+                if model.config.family == "taught" and model.questions:
+                    require_taught(job.model, model.questions, job.questions)
                 results.append(self._answer(job))
             except InvalidRequest as error:
                 # As with a real model, only a 422 is one state's own.
