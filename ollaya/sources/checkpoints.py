@@ -9,6 +9,7 @@ from ollaya.networks.families.base import Family, require
 from ollaya.networks.tensors import Tensor
 from ollaya.sources import classifiers, sentence_modules
 from ollaya.sources.files import Checkpoint, Description, document
+from ollaya.sources.known_settings import require_known
 from ollaya.sources.tokenizer_files import TokenizerFiles
 from ollaya.store.manifest import BadDocument, Kind
 from ollaya.util.errors import UnsupportedModel
@@ -37,7 +38,9 @@ def describe(checkpoint: Checkpoint) -> Recipe:
             )
         tensors = {name: t for path in weights for name, t in checkpoint.tensors(path).items()}
         arch = _arch(found, tensors, weights)
-        tokenizer = TokenizerFiles(checkpoint, "tokenizer/" if is_laya else "")
+        tokenizer = TokenizerFiles(
+            checkpoint, "tokenizer/" if is_laya else "", found.transformers_config
+        )
         decision = found.decision
         decision["special_tokens"] = tokenizer.special_tokens(with_mask=is_laya)
         if decision["layout"] in _READS_PAIRS and (frame := tokenizer.pair_frame()):
@@ -155,10 +158,13 @@ def _transformers(checkpoint: Checkpoint) -> Description:
     if not kind:
         raise _unsupported(config)
     backbone = _backbone(kind, config)
+    require_known("config.json", config)
     positions = config.get("max_position_embeddings", 512) - backbone.get("first_position", 0)
-    if FAMILIES[kind].importable[architecture] == "mean-embedding":
-        return sentence_modules.describe(checkpoint, backbone, min(_MOST_TOKENS, positions))
-    return classifiers.describe(config, backbone, min(_MOST_TOKENS, positions))
+    is_encoder = FAMILIES[kind].importable[architecture] == "mean-embedding"
+    reader = sentence_modules if is_encoder else classifiers
+    found: Description = reader.describe(checkpoint, config, backbone, min(_MOST_TOKENS, positions))
+    found.transformers_config = config
+    return found
 
 
 def _backbone(kind: str, config: JsonObject) -> JsonObject:

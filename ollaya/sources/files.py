@@ -37,6 +37,8 @@ class Description:
     dense_files: list[str] = Factory(list)
     # Tensors that it must have, each with the length of its first axis if that is known.
     needs: dict[str, int | None] = Factory(dict)
+    # Its config.json, if transformers is what its authors run it with.
+    transformers_config: JsonObject = Factory(dict)
 
 
 def document(checkpoint: Checkpoint, path: str) -> JsonObject:

@@ -1,12 +1,24 @@
 """Reads a sentence encoder as its authors configured it for sentence-transformers."""
 
+import re
+from typing import NamedTuple, Self
+
 from ollaya.networks.heads.sentence import POOLINGS
 from ollaya.sources.files import Checkpoint, Description, document, listing
+from ollaya.sources.known_settings import require_known, require_only
 from ollaya.store.manifest import BadDocument
 from ollaya.util.jsontext import JsonObject
 
 # For a bare network, which says nothing of itself.
 _PLAIN_LENGTH = 256
+_OWN_FILE, _SHARED_FILE = "sentence_bert_config.json", "config_sentence_transformers.json"
+_PLAIN_TEXT = tuple(
+    {"text": {"method": "forward", "method_output_name": output}}
+    for output in ("last_hidden_state", "logits")
+)
+_E5_NAME = re.compile(r"(?<![a-z0-9])m?e5[-_](small|base|large)")
+# The first is for all but the passages of a search.
+_E5_PROMPTS = ("query: ", "passage: ")
 # Older files have a switch for each, and their parts are joined in this order.
 _SWITCHES = {
     "cls_token": "cls",
@@ -18,9 +30,44 @@ _SWITCHES = {
 }
 
 
-def describe(checkpoint: Checkpoint, backbone: JsonObject, most_tokens: int) -> Description:
+class SentenceSettings(NamedTuple):
+    """What sentence-transformers' own files add to a network, whether it embeds or scores."""
+
+    max_len: int
+    lower_case: bool
+    # What it puts before every text, or before the first of a pair.
+    prompt: str
+    # All of config_sentence_transformers.json.
+    shared: JsonObject
+
+    @classmethod
+    def read(cls, checkpoint: Checkpoint, most_tokens: int) -> Self:
+        own, shared = (document(checkpoint, name) for name in (_OWN_FILE, _SHARED_FILE))
+        require_known(_OWN_FILE, own)
+        require_known(_SHARED_FILE, shared)
+        require_only(
+            _OWN_FILE,
+            own,
+            transformer_task=("feature-extraction", "sequence-classification"),
+            modality_config=_PLAIN_TEXT,
+        )
+        require_only(_SHARED_FILE, shared, model_type=("SentenceTransformer", "CrossEncoder"))
+        stated = document(checkpoint, "tokenizer_config.json").get("model_max_length")
+        max_len = int(min(own.get("max_seq_length") or stated or most_tokens, most_tokens))
+        prompt = (shared.get("prompts") or {}).get(shared.get("default_prompt_name")) or ""
+        return cls(max_len, bool(own.get("do_lower_case")), prompt, shared)
+
+
+def describe(
+    checkpoint: Checkpoint, config: JsonObject, backbone: JsonObject, most_tokens: int
+) -> Description:
     decision: JsonObject = {"layout": "embedding-v1", "max_len": min(_PLAIN_LENGTH, most_tokens)}
     found = Description("encoder", decision, backbone, {"type": "mean-embedding"})
+    settings = SentenceSettings.read(checkpoint, most_tokens)
+    if settings.prompt:
+        decision["prompt"] = settings.prompt
+    elif _is_e5(checkpoint, config):
+        decision |= {"prompt": _E5_PROMPTS[0], "users_prompts": list(_E5_PROMPTS)}
     if not (modules := listing(checkpoint, "modules.json")):
         return found
     kinds = [module["type"].rpartition(".")[2] for module in modules]
@@ -31,15 +78,14 @@ def describe(checkpoint: Checkpoint, backbone: JsonObject, most_tokens: int) -> 
             f"its modules are {', '.join(kinds[:10])}; Ollaya runs a Transformer, Pooling, any "
             "Dense layers and Normalize"
         )
-    settings = document(checkpoint, "sentence_bert_config.json")
-    stated = document(checkpoint, "tokenizer_config.json").get("model_max_length")
-    decision["max_len"] = min(settings.get("max_seq_length") or stated or most_tokens, most_tokens)
-    if settings.get("do_lower_case"):
+    decision["max_len"] = settings.max_len
+    if settings.lower_case:
         decision["lower_case"] = True
-    shared = document(checkpoint, "config_sentence_transformers.json")
-    if prompt := (shared.get("prompts") or {}).get(shared.get("default_prompt_name")):
-        decision["prompt"] = prompt
-    pooling = _pooling(document(checkpoint, f"{modules[1]['path']}/config.json"), bool(prompt))
+    if dimensions := settings.shared.get("truncate_dim"):
+        decision["dimensions"] = dimensions
+    pooling = _pooling(
+        document(checkpoint, f"{modules[1]['path']}/config.json"), bool(settings.prompt)
+    )
     if pooling != ["mean"] or dense:
         layers = [_dense(checkpoint, module["path"]) for module in dense]
         found.head = {"type": "sentence-embedding", "pooling": pooling, "dense": layers}
@@ -47,7 +93,17 @@ def describe(checkpoint: Checkpoint, backbone: JsonObject, most_tokens: int) -> 
     return found
 
 
+def _is_e5(checkpoint: Checkpoint, config: JsonObject) -> bool:
+    """Whether it is an E5 encoder, whose prompt only its card states. Instruct ones have others."""
+    names = f"{checkpoint.label.rpartition('/')[2]} {config.get('_name_or_path', '')}".lower()
+    if _E5_NAME.search(names):
+        return "instruct" not in names
+    card = checkpoint.read("README.md") if "README.md" in checkpoint.paths else b""
+    return b'should start with "query: "' in card
+
+
 def _pooling(config: JsonObject, has_prompt: bool) -> list[str]:
+    require_known("Pooling", config)
     modes = config.get("pooling_mode") or [
         mode for switch, mode in _SWITCHES.items() if config.get(f"pooling_mode_{switch}")
     ]
@@ -65,6 +121,7 @@ def _dense(checkpoint: Checkpoint, folder: str) -> JsonObject:
     if f"{folder}/model.safetensors" not in checkpoint.paths:
         raise BadDocument(f"its {folder} has no model.safetensors, and Ollaya never loads a pickle")
     config = document(checkpoint, f"{folder}/config.json")
-    if config.get("use_residual"):
-        raise BadDocument(f"its {folder} has a residual connection, which Ollaya does not build")
+    require_known("Dense", config, folder)
+    vectors = ("sentence_embedding",)
+    require_only(folder, config, module_input_name=vectors, module_output_name=vectors)
     return {"activation": config.get("activation_function", "Tanh").rpartition(".")[2]}

@@ -115,7 +115,13 @@ def assert_embeds_alike(store, name, theirs):
 )
 def test_sentence_encoders(name):
     store = real.library_store(f"hf.co/{name}")
-    assert_embeds_alike(store, f"hf.co/{name}", st.SentenceTransformer(name))
+    as_its_card_asks = {"prompts": {"e5": "query: "}, "default_prompt_name": "e5"}
+    theirs = st.SentenceTransformer(name, **(as_its_card_asks if "e5" in name else {}))
+    assert_embeds_alike(store, f"hf.co/{name}", theirs)
+    if "e5" in name:
+        with closing(LocalModel(store, f"hf.co/{name}")) as model:
+            bare, prompted = model.embed_many([EmbedJob("", t) for t in ("Hi", "query: Hi")])
+        assert bare.vector == prompted.vector
 
 
 @pytest.mark.parametrize("pooling", ["cls", ["max", "mean_sqrt_len_tokens", "cls"]])
@@ -127,7 +133,9 @@ def test_pooling_dense_layers_length_and_a_prompt(pooling, tmp_path):
     first = modules.Dense(pool.get_embedding_dimension(), 32)
     second = modules.Dense(32, 16, bias=False, activation_function=torch.nn.Identity())
     prompts = {"prompts": {"sort": "classify: "}, "default_prompt_name": "sort"}
-    theirs = st.SentenceTransformer(modules=[network, pool, first, second], **prompts)
+    theirs = st.SentenceTransformer(
+        modules=[network, pool, first, second], truncate_dim=12, **prompts
+    )
     theirs.save(str(tmp_path / "c"), create_model_card=False)
     import_folder(store := store_at(tmp_path / "models"), "mine", tmp_path / "c")
     assert_embeds_alike(store, "mine", theirs)

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from tokenizers import processors
 
 import ollaya
 from ollaya.core.calibration import Calibration
+from ollaya.networks.families.modernbert import ModernBert
 from ollaya.sources.pull import pull
 from ollaya.store.progress import Progress
 from ollaya.util.errors import UnsupportedModel
@@ -59,7 +61,7 @@ POOLED = [{"type": "m.Transformer", "path": ""}, {"type": "m.Pooling", "path": "
 @pytest.mark.parametrize(
     ("labels", "config", "files", "message"),
     [
-        (["a", "b"], {"problem_type": "regression"}, {}, "a regression"),
+        (["a", "b"], {"problem_type": "regression"}, {}, "is regression"),
         (["a", "a"], {}, {}, "the same name"),
         (["a", "b"], {"id2label": {0: "a", 1: "b", 2: "c"}}, {}, "3 labels and 2 outputs"),
         (["a", "b"], {"hidden_act": "relu"}, {}, "hidden_act"),
@@ -109,3 +111,53 @@ def test_calibrating_keeps_what_it_did_not_fit(store, start_server, tmp_path):
     assert after.for_media(True) == before.for_media(True)
     assert text.probabilities("noul", [0, 1]) == before.probabilities("noul", [0, 1])
     assert text.probabilities("choice", [0, fitted]) == pytest.approx([0.2689, 0.7311], abs=1e-4)
+
+
+def framed(single):
+    tokenizer = tiny.word_tokenizer()
+    special = [("[CLS]", 1), ("[SEP]", 2)]
+    tokenizer.post_processor = processors.TemplateProcessing(single, "$A [SEP] $B", special)
+    return json.loads(tokenizer.to_str())
+
+
+@pytest.mark.parametrize(
+    ("setting", "config", "files"),
+    [
+        ("problem_type", {"problem_type": "regression"}, {}),
+        ("activation_fn", {"sentence_transformers": {"activation_fn": "torch.nn.Tanh"}}, {}),
+        ("is_decoder", {"is_decoder": True}, {}),
+        ("auto_map", {"auto_map": {"AutoModel": "own.Model"}}, {}),
+        ("logit_softcap", {"logit_softcap": 30}, {}),
+        ("never_split", {}, {"tokenizer_config.json": {"never_split": ["a.b"]}}),
+        (
+            "tokenizer_class",
+            {},
+            {"tokenizer_config.json": {"tokenizer_class": "BertweetTokenizer"}},
+        ),
+        ("tokenizer_class", {"tokenizer_class": "RobertaTokenizer"}, {}),
+        ("post_processor", {"tokenizer_class": "PreTrainedTokenizerFast"}, {}),
+        ("post_processor", {}, {"tokenizer.json": framed("[CLS] [CLS] $A [SEP]")}),
+        ("post_processor", {}, {"tokenizer.json": framed("[CLS] $A:1 [SEP]")}),
+        ("do_lower_case", {}, {"sentence_bert_config.json": {"do_lower_case": True}}),
+        ("query_length", {}, {"sentence_bert_config.json": {"query_length": 32}}),
+    ],
+)
+def test_a_setting_that_is_not_followed_is_refused_by_name(setting, config, files, store, tmp_path):
+    folder = tiny.bert(tmp_path / "c", labels=["score"], **config)
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    with pytest.raises(UnsupportedModel, match=setting):
+        import_folder(store, "mine", folder)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"rope_scaling": {"rope_type": "linear", "factor": 2}},
+        {"rope_parameters": {"rope_type": "yarn", "factor": 2}},
+        {"rope_parameters": {"full_attention": {"rope_theta": 1, "partial_rotary_factor": 0.5}}},
+    ],
+)
+def test_a_scaled_rotation_is_refused(config):
+    with pytest.raises(ValueError, match=next(iter(config))):
+        ModernBert.read_config(tiny.MODERNBERT | config)

@@ -41,6 +41,8 @@ class CrossEncoder(FixedMeaning, Layout):
     max_len: int
     special_tokens: SpecialTokens
     pair: PairFrame | None = None
+    # What its authors put before the first text.
+    prompt: str = ""
 
     @property
     def context_length(self) -> int:
@@ -64,7 +66,7 @@ class CrossEncoder(FixedMeaning, Layout):
             first, second = _two_texts(job)
             questions = [evolve(question, instructions=first) for question in job.questions]
             job = evolve(job, state=second, questions=questions)
-        pairs = _Pairs(self.max_len, self.pair or self.special_tokens.pair_frame)
+        pairs = _Pairs(self.max_len, self.pair or self.special_tokens.pair_frame, self.prompt)
         return decide_whole_state(pairs, job, tokenizers)
 
 
@@ -72,6 +74,7 @@ class CrossEncoder(FixedMeaning, Layout):
 class _Pairs(OnePass):
     max_len: int
     frame: PairFrame
+    prompt: str
 
     @property
     def context_length(self) -> int:
@@ -81,7 +84,7 @@ class _Pairs(OnePass):
         state = StateTokens.of(job, tokenizer.encode_plain(as_lines(job.state)))
 
         def row(question: Question) -> Row:
-            first = tokenizer.encode_plain(as_lines(question.instructions))
+            first = tokenizer.encode_plain(self.prompt + as_lines(question.instructions))
             if (room := self.max_len - len(self.frame) - len(first)) < 1:
                 raise refuse(
                     question, f"the first text fills all {self.max_len} tokens; shorten it"

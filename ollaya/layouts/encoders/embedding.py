@@ -9,7 +9,7 @@ from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
 
-from attrs import field, frozen
+from attrs import Factory, field, frozen
 
 from ollaya.core.jobs import Embedded, EmbedJob, Job, Logits, RawResult
 from ollaya.core.modes import Overflow, TextMode
@@ -26,7 +26,7 @@ from ollaya.layouts.base import (
 )
 from ollaya.layouts.encoders.framing import SpecialTokens
 from ollaya.layouts.passages import windows
-from ollaya.layouts.passes import Pass, Row, Steps, common_length
+from ollaya.layouts.passes import Pass, Row, RowOutput, Steps, common_length
 from ollaya.layouts.state import StateTokens, as_lines
 from ollaya.layouts.wording import words
 
@@ -74,6 +74,10 @@ class Embedding(SmallReader, Encoder):
     # What its authors put before every text, and whether they put the text in lower case.
     prompt: str = ""
     lower_case: bool = False
+    # A text that starts with one of these gets no other prompt.
+    users_prompts: list[str] = Factory(list)
+    # How many of the network's dimensions are kept, if not all.
+    dimensions: int | None = None
     # Options' vectors by the hash of their text, the one used longest ago first.
     _kept: OrderedDict[bytes, Sequence[float]] = field(
         init=False, factory=OrderedDict, eq=False, repr=False
@@ -124,9 +128,9 @@ class Embedding(SmallReader, Encoder):
             parts = windows(text, max(size, 1), lambda part: len(tokenizer.encode_plain(part)))
             rows = [self._row(job, part, tokenizer)[0] for part in parts]
         by_row = (yield Pass(MAIN, rows)).by_row
-        embedding = by_row[rows[0]][0]
+        embedding = self._vector(by_row[rows[0]])
         if len(rows) > 1:
-            weighted = ([len(row.ids) * x for x in by_row[row][0]] for row in rows)
+            weighted = ([len(row.ids) * x for x in self._vector(by_row[row])] for row in rows)
             sums = [sum(column) for column in zip(*weighted, strict=True)]
             length = math.hypot(*sums)
             embedding = [value / length for value in sums]
@@ -155,7 +159,7 @@ class Embedding(SmallReader, Encoder):
             group = texts[start : start + _TEXTS_AT_ONCE]
             rows = [self._row(job, text, tokenizers[MAIN])[0] for text in group]
             by_row = (yield Pass(MAIN, rows)).by_row
-            vectors = [by_row[row][0] for row in rows]
+            vectors = [self._vector(by_row[row]) for row in rows]
             for cosines, own_vectors in zip(found, subjects, strict=True):
                 cosines.extend(map(max, _products(vectors, own_vectors)))
         return found
@@ -172,7 +176,7 @@ class Embedding(SmallReader, Encoder):
             if key not in vectors
         }
         by_row = (yield Pass(MAIN, rows.values(), is_cached=True)).by_row if rows else {}
-        vectors |= {key: array("f", by_row[row][0]) for key, row in rows.items()}
+        vectors |= {key: array("f", self._vector(by_row[row])) for key, row in rows.items()}
         for key, vector in vectors.items():
             self._kept[key] = vector
             self._kept.move_to_end(key)
@@ -180,8 +184,16 @@ class Embedding(SmallReader, Encoder):
             self._kept.popitem(last=False)
         return [vectors[key] for key in keys]
 
+    def _vector(self, output: RowOutput) -> Sequence[float]:
+        if not self.dimensions:
+            return output[0]
+        kept = output[0][: self.dimensions]
+        length = math.hypot(*kept) or 1
+        return [value / length for value in kept]
+
     def _ids(self, text: str, tokenizer: Tokenizer) -> list[int]:
-        text = self.prompt + text
+        if not text.startswith(tuple(self.users_prompts)):
+            text = self.prompt + text
         return tokenizer.encode_plain(text.lower() if self.lower_case else text)
 
     def _row(self, job: Job | EmbedJob, text: str, tokenizer: Tokenizer) -> tuple[Row, int]:

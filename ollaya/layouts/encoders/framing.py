@@ -12,13 +12,19 @@ class PairFrame:
     before: list[int]
     between: list[int]
     after: list[int]
+    # Whether the second text's tokens have a type of their own.
+    has_types: bool = True
 
     def __len__(self) -> int:
         return len(self.before) + len(self.between) + len(self.after)
 
     def row(self, first: list[int], second: list[int], truncated: bool) -> Row:
         opening = [*self.before, *first, *self.between]
-        return Row([*opening, *second, *self.after], truncated, second_text=len(opening))
+        return Row(
+            [*opening, *second, *self.after],
+            truncated,
+            second_text=len(opening) if self.has_types else None,
+        )
 
 
 @frozen

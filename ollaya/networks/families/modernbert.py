@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from ollaya.networks.layers import Layers
 
 
+_PLAIN_ROPE = {"rope_type", "rope_theta"}
+
+
 @frozen(kw_only=True)
 class ModernBert(Family):
     """ModernBERT's encoder."""
@@ -32,7 +35,7 @@ class ModernBert(Family):
 
     @classmethod
     def read_config(cls, config: JsonObject) -> JsonObject:
-        require(config, hidden_activation="gelu", classifier_activation="gelu")
+        require(config, hidden_activation="gelu", classifier_activation="gelu", rope_scaling=None)
         every = config.get("global_attn_every_n_layers", 3)
         layers = range(config["num_hidden_layers"])
         theta = {
@@ -41,6 +44,9 @@ class ModernBert(Family):
         }
         # transformers 5 moved the RoPE bases and spells the layer types out.
         for kind, parameters in (config.get("rope_parameters") or {}).items():
+            is_plain = isinstance(parameters, dict) and parameters.keys() <= _PLAIN_ROPE
+            if kind not in theta or not is_plain:
+                raise ValueError("its config has rope_parameters that scale or limit the rotation")
             require(parameters, rope_type="default")
             theta[kind] = parameters["rope_theta"]
         return sizes(config, "norm_eps") | {
