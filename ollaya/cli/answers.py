@@ -4,6 +4,7 @@ import sys
 
 from ollaya.cli.output import bar, note, print_table
 from ollaya.client import Reply
+from ollaya.core import levels
 from ollaya.core.results import Answer
 from ollaya.core.winner import best_option, shares
 
@@ -38,6 +39,8 @@ def _summary(answer: Answer) -> str:
     best = best_option(answer)
     if answer.type != "score":
         return _short(_name(answer, best))
+    if levels.numbers_of((answer.legend or {}).values()):
+        return f"{_short(_name(answer, best), 32)} (mean {levels.mean(answer):.1f})"
     top = len(shares(answer)) - 1
     return f"{best}/{top} {_short(_name(answer, best), 32)} (mean {answer.score:.1f})"
 

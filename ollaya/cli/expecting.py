@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ollaya.core import levels
 from ollaya.core.results import Answer
 from ollaya.core.winner import best_option
-from ollaya.util.errors import InvalidInput
+from ollaya.tables.names import fold
+from ollaya.util.errors import BadFlags
 from ollaya.util.jsontext import JsonObject
 
 _TRUTHS = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
@@ -24,11 +26,11 @@ def read_expectations(flags: Sequence[str], questions: JsonObject) -> list[tuple
         key = max((key for key in questions if flag.startswith(f"{key}=")), key=len, default=None)
         if key is None:
             ids = ", ".join(questions)
-            raise InvalidInput(f"--expect takes ID=ANSWER, where ID is one of {ids[:300]}")
+            raise BadFlags(f"--expect takes ID=ANSWER, where ID is one of {ids[:300]}")
         typed, words = flag[len(key) + 1 :].strip(), _answers_by_word(questions[key])
-        folded = {word.casefold(): answer for word, answer in words.items()}
-        if words and not (answer := words.get(typed) or folded.get(typed.casefold())):
-            raise InvalidInput(f"--expect {key}= takes one of {', '.join(words)[:300]}")
+        folded = {fold(word): answer for word, answer in words.items()}
+        if words and not (answer := words.get(typed) or folded.get(fold(typed))):
+            raise BadFlags(f"--expect {key}= takes one of {', '.join(words)[:300]}")
         # The server says what is wrong with a question that has no options.
         found.append((key, answer if words and answer else typed))
     return found
@@ -43,7 +45,7 @@ def unmet_expectations(
         elif answer.abstain:
             yield f"{key} abstains ({answer.abstain.replace('_', ' ')})"
         elif (given := _given(answer)) != wanted:
-            yield f"{key} is {given}, not {wanted}"
+            yield f"{key} is {levels.shown(answer, given)}, not {levels.shown(answer, wanted)}"
 
 
 def _answers_by_word(question: object) -> dict[str, str]:
@@ -54,9 +56,12 @@ def _answers_by_word(question: object) -> dict[str, str]:
         return {}
     if kind == "choice":
         return {str(label): str(label) for label in criteria}
-    # A level goes by its text or by its index. Where a text is a number, the text wins.
+    # A level goes by its text or by its index, but numbered levels go by their own numbers.
     indexes = {str(index): str(index) for index in range(len(criteria))}
-    return indexes | {str(text): index for index, text in zip(indexes, criteria, strict=True)}
+    texts = {str(text): index for index, text in zip(indexes, criteria, strict=True)}
+    if numbers := levels.numbers_of(criteria):
+        return {f"{number:g}": str(index) for index, number in enumerate(numbers)} | texts
+    return indexes | texts
 
 
 def _given(answer: Answer) -> str:

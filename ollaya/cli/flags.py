@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ollaya.core.modes import Overflow, TextMode
+from ollaya.util.durations import BadDuration, parse_duration
 
 
 def example(command: str) -> dict[str, Any]:
@@ -29,6 +30,14 @@ def share(text: str) -> float:
         if 0 <= float(text) <= 1:
             return float(text)
     raise argparse.ArgumentTypeError("expected a number from 0 to 1, such as 0.9")
+
+
+def duration(text: str) -> str:
+    try:
+        parse_duration(text)
+    except BadDuration as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
 
 
 def model(parser: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ollaya.cli.output import note
 from ollaya.util import jsontext
-from ollaya.util.errors import InvalidInput
+from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.textfiles import read_text, user_path
 
@@ -21,12 +21,13 @@ def read_questions(given: str) -> Any:
     else:
         source = given.removeprefix("@")
         text = read_text(user_path(source))
+    fault = BadFlags if text is given else InvalidInput
     try:
         questions = jsontext.parse_typed(text)
     except jsontext.JsonError as error:
-        raise InvalidInput(f"{source} is not valid JSON: {error}") from None
+        raise fault(f"{source} is not valid JSON: {error}") from None
     if not isinstance(questions, dict):
-        raise InvalidInput(f"{source} must be a JSON object of questions by id")
+        raise fault(f"{source} must be a JSON object of questions by id")
     # A saved request or preset wraps its questions. A question itself has a string as its type.
     inner = questions.get("questions")
     if isinstance(inner, dict) and not isinstance(inner.get("type"), str):
@@ -48,10 +49,10 @@ def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
             questions.append({"type": "noul", "instructions": text})
             continue
         if not questions:
-            raise InvalidInput(f"{flag} must follow the --ask that it belongs to")
+            raise BadFlags(f"{flag} must follow the --ask that it belongs to")
         question, kind = questions[-1], "choice" if flag == "--choice" else "score"
         if question["type"] not in ("noul", kind):
-            raise InvalidInput("one --ask takes either --choice or --level, not both")
+            raise BadFlags("one --ask takes either --choice or --level, not both")
         question["type"] = kind
         if kind == "score":
             question.setdefault("criteria", []).append(text)
@@ -59,7 +60,7 @@ def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
             label, _, description = text.partition("=")
             question.setdefault("criteria", {})[label.strip()] = description.strip() or None
     if any(len(question.get("criteria", ())) == 1 for question in questions):
-        raise InvalidInput("an --ask needs at least two options; repeat --choice or --level")
+        raise BadFlags("an --ask needs at least two options; repeat --choice or --level")
     return {f"q{number}": question for number, question in enumerate(questions, 1)}
 
 

@@ -19,7 +19,8 @@ from ollaya.store.progress import Progress
 from ollaya.tuning import report
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.outcomes import EvalOptions, Outcome
-from ollaya.util.errors import InvalidInput, ModelNotFound
+from ollaya.util import userfiles
+from ollaya.util.errors import BadFlags, ModelNotFound
 from ollaya.util.jsontext import JsonObject
 
 
@@ -82,7 +83,7 @@ def check_output(path: Path | None, data: Sequence[Path]) -> None:
         or path.resolve() in [each.resolve() for each in data]
         or not path.absolute().parent.is_dir()
     ):
-        raise InvalidInput(f"cannot write {path}; name a new file in a folder that exists")
+        raise BadFlags(f"cannot write {path}; name a new file in a folder that exists")
 
 
 def write_report(
@@ -94,8 +95,18 @@ def write_report(
     if arguments.report:
         title = f"{model} on {', '.join(path.name for path in arguments.data)}"
         page = report.page(title, tables, outcomes, arguments.precision or 0.95)
-        files.write_atomically(arguments.report, page.encode(errors="replace"))
+        write_output(arguments.report, page.encode(errors="replace"), arguments.data)
         note(f"wrote {arguments.report}")
+
+
+def write_output(path: Path, data: bytes, quoted: Sequence[Path] = ()) -> None:
+    """Write a whole file, which is no more readable than the files that it quotes."""
+    if userfiles.is_stream(path):
+        with path.open("ab") as stream:
+            stream.write(data)
+        return
+    with files.replacing(path, [each.stat() for each in quoted]) as file:
+        file.write(data)
 
 
 def show(arguments: Namespace, result: JsonObject, tables: Sequence[figures.Rows]) -> None:

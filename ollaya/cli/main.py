@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ollaya.cli.arguments import parse_arguments
 from ollaya.cli.expecting import Unexpected
 from ollaya.cli.output import note
-from ollaya.util.errors import OllayaError
+from ollaya.util.errors import BadFlags, OllayaError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 3
     except (OllayaError, OSError) as error:
         note(f"Error: {error}")
+        return 2 if isinstance(error, BadFlags) else 1
+    except MemoryError:
+        note("Error: out of memory; give it fewer rows, or more memory")
         return 1
     except KeyboardInterrupt:
         note("")

@@ -5,12 +5,13 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 from ollaya.util.errors import StorageError
+from ollaya.util.userfiles import open_privately
 
 CHUNK = 1 << 20
 
@@ -31,12 +32,12 @@ def sync(path: Path) -> None:
 
 
 @contextmanager
-def replacing(final: Path) -> Iterator[BinaryIO]:
-    """Yield a file that replaces `final` only once it is whole."""
+def replacing(final: Path, quoted: Sequence[os.stat_result] = ()) -> Iterator[BinaryIO]:
+    """Yield a file that replaces `final` only once it is whole, as private as those `quoted`."""
     # No name in the store starts with a dot, so readers pass over this one.
     draft = final.with_name(f".{os.urandom(8).hex()}-partial")
     try:
-        with draft.open("xb") as file:
+        with open_privately(draft, "xb", quoted) as file:
             yield file
         commit(draft, final)
     finally:

@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ollaya.tables.formulas import unguarded
+from ollaya.tables.names import fold
 from ollaya.tables.quoting import CsvRow, parses_strictly, records
 from ollaya.util.errors import InvalidInput
 from ollaya.util.textfiles import is_utf8, open_text
@@ -42,14 +44,12 @@ class Header(NamedTuple):
     saved: Saved
 
 
-def fold(name: str) -> str:
-    return name.strip().casefold()
-
-
 def find_header(path: Path, expected: Collection[str], encoding: str | None, label: str) -> Header:
     with open_text(path, encoding, label) as file:
         sample = list(islice(file, _SAMPLE_LINES))
         newline = "\n" if file.newlines == "\n" else "\r\n"
+    # An encoding that names its byte order, such as utf-16-le, leaves the mark in.
+    sample[:1] = [line.removeprefix("\ufeff") for line in sample[:1]]
     if has_hint := bool(sample and _SEPARATOR_HINT.match(sample[0])):
         sample[0] = "\n"
     readings = {
@@ -75,7 +75,8 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
         if r.line >= row.line and len(r.cells) <= len(row.cells)
     )
     names = [
-        cell.strip() or f"column {index}" for index, cell in enumerate(row.cells[: used + 1], 1)
+        unguarded(cell).strip() or f"column {index}"
+        for index, cell in enumerate(row.cells[: used + 1], 1)
     ]
     titles, counts = row.cells[: used + 1], Counter[str]()
     for index, name in enumerate(names):
@@ -103,7 +104,7 @@ def _by_names(
     """Return the separator and the first row that give most of the expected names."""
 
     def matches(row: CsvRow) -> int:
-        return len(expected & set(map(fold, row.cells)))
+        return len(expected & {fold(unguarded(cell)) for cell in row.cells})
 
     candidates = [
         (d, row)

@@ -1,5 +1,6 @@
 """The objects of a file of JSON Lines, or of one JSON array."""
 
+import itertools
 import json
 import math
 import re
@@ -13,8 +14,8 @@ from ollaya.util.errors import InvalidInput
 _BETWEEN = re.compile(r"[\s,]*")
 
 
-def texts(file: TextIO, label: str) -> Iterator[tuple[int, str]]:
-    """Yield each row's line, and its JSON."""
+def texts(file: TextIO, label: str) -> Iterator[tuple[int, int, str]]:
+    """Yield each row's line, its number in an array or else 0, and its JSON."""
     numbered = ((line, text) for line, text in enumerate(file, 1) if text.strip())
     for line, text in numbered:
         if text.strip() == "{":
@@ -24,8 +25,8 @@ def texts(file: TextIO, label: str) -> Iterator[tuple[int, str]]:
         if text.lstrip().startswith("["):
             yield from _items(text + file.read(), line, label)
             return
-        yield line, text
-        yield from numbered
+        yield line, 0, text
+        yield from ((later, 0, row) for later, row in numbered)
 
 
 def loosely(text: str) -> tuple[Any, list[str]]:
@@ -50,8 +51,9 @@ def loosely(text: str) -> tuple[Any, list[str]]:
     return jsontext.whole_characters(value), repeated
 
 
-def _items(text: str, first_line: int, label: str) -> Iterator[tuple[int, str]]:
+def _items(text: str, first_line: int, label: str) -> Iterator[tuple[int, int, str]]:
     decoder, line = json.JSONDecoder(strict=False), first_line
+    numbers = itertools.count(1)
     counted = end = text.index("[") + 1
     while (gap := _BETWEEN.match(text, end)) and not text.startswith("]", start := gap.end()):
         line, counted = line + text.count("\n", counted, start), start
@@ -59,6 +61,6 @@ def _items(text: str, first_line: int, label: str) -> Iterator[tuple[int, str]]:
             _, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             raise InvalidInput(f"{label} is not valid JSON, from line {line} on") from None
-        yield line, text[start:end]
+        yield line, next(numbers), text[start:end]
     if text[start + 1 :].strip():
         raise InvalidInput(f"{label} goes on after its array; each row is an object")

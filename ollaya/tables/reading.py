@@ -8,12 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ollaya.tables import json_rows, photos
-from ollaya.tables.delimited import find_header, fold
+from ollaya.tables import formulas, json_rows, names, photos
+from ollaya.tables.delimited import find_header
+from ollaya.tables.names import fold
 from ollaya.tables.quoting import parses_strictly, records
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput
-from ollaya.util.textfiles import open_text
+from ollaya.util.textfiles import open_text, require_text
 
 # The other keys of a line of labelled JSON Lines.
 _BESIDE_A_STATE = {"questions", "labels"}
@@ -29,14 +30,21 @@ class Record(NamedTuple):
     problem: str | None = None
     # From a table with a header, rather than a JSON object.
     is_cells: bool = False
+    # Its number from 1, if it is an item of a JSON array.
+    item: int = 0
+
+    @property
+    def place(self) -> str:
+        """Where it is, for messages. The items of a JSON array may all be on one line."""
+        return f"item {self.item} (line {self.line})" if self.item else f"line {self.line}"
+
+    def has(self, column: str) -> bool:
+        return names.keys_to(self.values, column) is not None
 
     def get(self, column: str) -> Any:
-        """Return a column's value. Names match whatever their case, with an exact match first."""
-        if column in self.values:
-            return self.values[column]
-        return next(
-            (value for name, value in self.values.items() if fold(name) == fold(column)), None
-        )
+        """Return a column's value, or None. A dotted name reaches into objects and lists."""
+        keys = names.keys_to(self.values, column)
+        return names.at(self.values, keys) if keys else None
 
     def state(self, columns: Sequence[str], without: Collection[str] = ()) -> Any:
         """Return those columns, or else the row, as a state, or None if it is empty.
@@ -45,12 +53,17 @@ class Record(NamedTuple):
         """
         if not (columns or self.is_cells) and {"state"} == self.values.keys() - _BESIDE_A_STATE:
             columns = ["state"]
+        row = self
+        # A label inside an object must not be read with the text beside it.
+        for name in without:
+            if "." in name and (keys := names.keys_to(row.values, name)):
+                row = row._replace(values=names.without(row.values, keys))
         # A header's case is a matter of how the file was saved, and must not move the answer.
         if columns:
-            fields = {fold(column): self.get(column) for column in columns}
+            fields = {fold(column): row.get(column) for column in columns}
         else:
             left_out = set(map(fold, without)) | self._index_column()
-            kept = {name: v for name, v in self.values.items() if fold(name) not in left_out}
+            kept = {name: v for name, v in row.values.items() if fold(name) not in left_out}
             fields = {fold(name): v for name, v in kept.items()} if self.is_cells else kept
         if self.is_cells:
             fields = {name: (value or "").strip() for name, value in fields.items()}
@@ -99,6 +112,7 @@ class Table:
             )
         self.path, self.folder, self.label = path, path.parent, label or str(path)
         self._expected, self._encoding = set(map(fold, expected)), encoding
+        require_text(path, encoding, self.label)
         self.header = (
             None if is_json_lines(path) else find_header(path, expected, encoding, self.label)
         )
@@ -141,7 +155,7 @@ class Table:
 
     def _delimited(self) -> Iterator[Record]:
         assert self.header
-        names, delimiter = self.header.names, self.header.delimiter
+        columns, delimiter = self.header.names, self.header.delimiter
 
         @cache
         def is_sound() -> bool:
@@ -152,13 +166,22 @@ class Table:
             for line, cells, has_stray_quote, may_be_rows in records(file, delimiter, is_sound):
                 if line <= self.header.line:
                     continue
-                values, problem = dict(zip(names, [*cells, *[""] * len(names)], strict=False)), None
-                if any(cell.strip() for cell in cells[len(names) :]):
-                    values[names[-1]] = delimiter.join(cells[len(names) - 1 :])
+                values, problem = (
+                    dict(
+                        zip(
+                            columns,
+                            [*map(formulas.unguarded, cells), *[""] * len(columns)],
+                            strict=False,
+                        )
+                    ),
+                    None,
+                )
+                if any(cell.strip() for cell in cells[len(columns) :]):
+                    values[columns[-1]] = delimiter.join(cells[len(columns) - 1 :])
                     problem = (
                         "a quote in it is not closed, or not doubled"
                         if has_stray_quote
-                        else f"it has {len(cells)} cells and the header has {len(names)}; "
+                        else f"it has {len(cells)} cells and the header has {len(columns)}; "
                         "put quotes around text that holds the separator"
                     )
                 elif has_stray_quote:
@@ -169,8 +192,8 @@ class Table:
 
     def _json_lines(self) -> Iterator[Record]:
         with open_text(self.path, self._encoding, self.label) as file:
-            for line, text in json_rows.texts(file, self.label):
-                yield self._json_record(line, text)
+            for line, item, text in json_rows.texts(file, self.label):
+                yield self._json_record(line, text)._replace(item=item)
 
     def _json_record(self, line: int, text: str) -> Record:
         try:
@@ -182,7 +205,8 @@ class Table:
             return Record(line, {"unread": text.strip()}, f"it is not valid JSON: {cause}")
         if not isinstance(value, dict):
             return Record(line, {"unread": value}, "it is not a JSON object")
-        used = [key for key in repeated if fold(key) in self._expected]
+        outermost = {name.partition(".")[0] for name in self._expected}
+        used = [key for key in repeated if fold(key) in self._expected | outermost]
         return Record(line, value, f"it has the key {used[0]!r} twice" if used else None)
 
 

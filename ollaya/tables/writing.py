@@ -4,6 +4,7 @@ import csv
 import fcntl
 import hashlib
 import io
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,16 +12,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
+from ollaya.tables import formulas
 from ollaya.tables.delimited import DELIMITERS
 from ollaya.tables.reading import PhotoTable, Table, is_json_lines
-from ollaya.util import jsontext
+from ollaya.util import jsontext, userfiles
 from ollaya.util.errors import InvalidInput
 
 # Standard input or output.
 STANDARD = Path("-")
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
+# What a terminal would obey rather than show.
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 
 
 def cell_text(value: object) -> str:
@@ -28,7 +29,7 @@ def cell_text(value: object) -> str:
     if value is None:
         return ""
     text = value if isinstance(value, str) else jsontext.compact(value).decode()
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return formulas.guarded(text)
 
 
 class Dialect(NamedTuple):
@@ -43,13 +44,14 @@ class Dialect(NamedTuple):
 
     @classmethod
     def of(cls, path: Path, source: Table | PhotoTable) -> Self:
-        if is_json_lines(source.path if path == STANDARD else path):
+        is_unnamed = path == STANDARD or (userfiles.is_stream(path) and not path.suffix)
+        if is_json_lines(source.path if is_unnamed else path):
             return cls(is_json=True)
         is_tsv, was_tsv = (each.suffix.lower() == ".tsv" for each in (path, source.path))
         if not (header := source.header):
             return cls(delimiter="\t" if is_tsv else ",")
         delimiter = header.delimiter if header.delimiter in DELIMITERS else ","
-        if is_tsv or (was_tsv and path != STANDARD):
+        if is_tsv or (was_tsv and not is_unnamed):
             delimiter = "\t" if is_tsv else ","
         saved = header.saved
         opening = f"sep={delimiter}{saved.newline}" if saved.has_hint else ""
@@ -79,7 +81,7 @@ class Output:
     """Writes rows, with the header before the first."""
 
     def __init__(self, file: BinaryIO, dialect: Dialect, titles: Sequence[str]) -> None:
-        self._file, self._dialect = file, dialect
+        self._file, self._dialect, self._is_terminal = file, dialect, file.isatty()
         self._unwritten_header: bytes | None = dialect.header(titles)
         self.rows_done = 0
 
@@ -93,6 +95,8 @@ class Output:
         if self._unwritten_header is not None:
             data, self._unwritten_header = self._unwritten_header + data, None
             self._begin(data)
+        if self._is_terminal:
+            data = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
         self._file.write(data)
         self._file.flush()
 
@@ -190,12 +194,21 @@ _REMEDY = "remove it or choose another --output"
 
 @contextmanager
 def open_output(
-    path: Path, dialect: Dialect, titles: Sequence[str], fingerprint: dict[str, str]
+    path: Path,
+    dialect: Dialect,
+    titles: Sequence[str],
+    fingerprint: dict[str, str],
+    source: os.stat_result,
 ) -> Iterator[Output]:
+    """Yield the output. A file is resumed, and is no more readable than its `source`."""
     if path == STANDARD:
         yield Output(sys.stdout.buffer, dialect, titles)
         return
-    with path.open("a+b") as file:
+    if userfiles.is_stream(path):
+        with path.open("ab") as file:
+            yield Output(file, dialect, titles)
+        return
+    with userfiles.open_privately(path, "a+b", [source]) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

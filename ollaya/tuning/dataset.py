@@ -15,12 +15,12 @@ from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
 from ollaya.models.stored import StoredModel
 from ollaya.tables import photos
-from ollaya.tables.delimited import fold
+from ollaya.tables.names import fold
 from ollaya.tables.reading import Table
 from ollaya.tuning import labels, rows
 from ollaya.tuning.examples import Example
 from ollaya.tuning.label_columns import LabelColumn
-from ollaya.util.errors import InvalidInput, InvalidRequest
+from ollaya.util.errors import BadFlags, InvalidInput, InvalidRequest
 from ollaya.util.imagefiles import open_images
 from ollaya.util.phrases import count_of
 from ollaya.util.validation import validate
@@ -65,7 +65,7 @@ class Selection:
     def __attrs_post_init__(self) -> None:
         named = Counter(map(fold, [*self.columns, *(label.name for label in self.labels)]))
         if repeated := [name for name, count in named.items() if count > 1]:
-            raise InvalidInput(f"the column {repeated[0]} is named twice among the text and labels")
+            raise BadFlags(f"the column {repeated[0]} is named twice among the text and labels")
 
 
 class _Labelled(NamedTuple):

@@ -18,6 +18,7 @@ from ollaya.util.validation import validate
 
 _FLAG = re.compile(rf"(?is)(.+?):({'|'.join(QUESTION_TYPES)})(?:=(.+))?")
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
+_BETWEEN = re.compile(r"[;|,/+&\n]")
 # Words whose order needs no telling, lowest first.
 _SCALES = [
     "none, very low, low, normal, medium, moderate, high, very high, urgent, critical",
@@ -50,6 +51,8 @@ class LabelColumn:
         names = _commonest_spellings(labels)
         answered = names.keys() - DOUBTFUL_BLANKS
         kind = self.type or ("noul" if answered and answered <= TRUTHS.keys() else "choice")
+        if kind == "choice" and not self.type:
+            self._require_one_label_a_cell(names)
         source: JsonObject = {"type": kind, "instructions": words(self.name)}
         if kind != "noul":
             options = list(self.options) or (
@@ -78,6 +81,23 @@ class LabelColumn:
             if len(whole) <= limits.SCORE_LEVELS:
                 numbers = {float(number): str(number) for number in whole} | numbers
         return [numbers[number] for number in sorted(numbers)]
+
+    def _require_one_label_a_cell(self, names: dict[str, str]) -> None:
+        """Raise if a cell lists labels that also stand alone, or in other places of a list."""
+        parts = {key: list(filter(None, map(str.strip, _BETWEEN.split(key)))) for key in names}
+        places: dict[str, set[tuple[int, int]]] = {}
+        for own in parts.values():
+            for index, part in enumerate(own):
+                places.setdefault(part, set()).add((index, len(own)))
+        for key, own in parts.items():
+            moving = sum(len(places[part]) > 1 for part in own)
+            # "card" and "card/lost" are a class and its subclass, but "lost" never moves.
+            if len(own) > 1 and moving >= (1 if re.search("[;|]", key) else 2):
+                raise InvalidInput(
+                    f"the cells of {self.name} hold several labels, as {names[key][:40]!r} does; "
+                    "give each label a yes/no column of its own, or with "
+                    f"--label {self.name}:choice take each mix as one class"
+                )
 
     def _check_count(self, count: int, kind: str) -> None:
         most = limits.SCORE_LEVELS if kind == "score" else limits.CHOICE_OPTIONS

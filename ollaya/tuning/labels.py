@@ -3,11 +3,13 @@
 import ast
 import difflib
 import re
+import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 
+from ollaya.core.cleaning.letters import plain_letters
 from ollaya.core.questions import Question, as_text
-from ollaya.tables.delimited import fold
+from ollaya.tables.names import fold
 from ollaya.util.errors import InvalidInput
 
 TRUTHS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "false": 0, "no": 0, "n": 0, "f": 0, "0": 0}
@@ -20,6 +22,8 @@ NO_LABEL, NOT_AN_OPTION = -2, -1
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 _LONGEST_WRAPPED = 1000
+# Where annotation tools keep a label, and the objects that Label Studio puts around those.
+_LABEL_KEYS, _WRAPPER_KEYS = ("choices", "rating", "label"), ("result", "value")
 
 
 def written(cell: object) -> str:
@@ -27,22 +31,28 @@ def written(cell: object) -> str:
     if isinstance(cell, str) and cell.strip()[:1] in ("[", "{") and len(cell) < _LONGEST_WRAPPED:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             cell = ast.literal_eval(cell.strip())
-    if isinstance(cell, dict):
-        cell = [cell[key] for key in ("choices", "rating", "label") if key in cell] or cell
+    if isinstance(cell, dict) and cell:
+        inner = [cell[key] for key in _LABEL_KEYS if key in cell]
+        if not (inner := inner or [cell[key] for key in _WRAPPER_KEYS if key in cell]):
+            raise InvalidInput(
+                "its label is an object; name the value in it with a dotted path, "
+                f"as in --label COLUMN.{str(next(iter(cell)))[:40]}"
+            )
+        cell = inner
     if isinstance(cell, list):
-        if len(labels := {written(item) for item in cell}) > 1:
+        if len(labels := {written(item) for item in cell} - {""}) > 1:
             raise InvalidInput(
                 f"it has {len(labels)} labels for one question; keep one, "
-                "or give each a yes/no column of its own"
+                "name one with a dotted path, or give each a yes/no column of its own"
             )
         return labels.pop() if labels else ""
-    return "" if cell is None else str(cell).strip()
+    return "" if cell in (None, {}) else unicodedata.normalize("NFC", str(cell).strip())
 
 
 def spelling(label: str) -> str:
-    """Return what is left when case is ignored, and a whole number is not written 2.0 or 2,00."""
+    """Return what is left of a label without case, styled letters, or a whole number's ",00"."""
     whole = _WHOLE_NUMBER.fullmatch(label.strip())
-    return whole[1] if whole else fold(label)
+    return whole[1] if whole else fold(" ".join(plain_letters(label).split()))
 
 
 def read_column(

@@ -10,7 +10,7 @@ from PIL import Image
 from ollaya.backends.images import pixels, size_within
 from ollaya.core.questions import as_text
 from ollaya.tuning import metrics
-from ollaya.tuning.outcomes import Outcome
+from ollaya.tuning.outcomes import Outcome, option_names
 from ollaya.util.imagefiles import open_images
 
 _MISTAKES, _STATE_CHARACTERS, _MOST_CLASSES = 10, 400, 30
@@ -140,7 +140,7 @@ def _confusion(outcomes: Sequence[Outcome]) -> str:
     occurring = {name for pair in counts for name in pair}
     names = [
         n
-        for n in dict.fromkeys(key for o in outcomes for key in o.question.options)
+        for n in dict.fromkeys(key for o in outcomes for key in option_names(o.question))
         if n in occurring
     ]
     if len(names) > _MOST_CLASSES:

@@ -1,5 +1,6 @@
 """Rows from files or from memory, before anything is known of their labels."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,10 @@ from ollaya.tables.reading import Record, Table
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput
 from ollaya.util.values import plain, rows_of
+
+_SPLIT = re.compile(
+    r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?)[ _-]?(set|data)?"
+)
 
 
 class RowId(NamedTuple):
@@ -31,15 +36,12 @@ class SourceRow(NamedTuple):
 
 
 def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterator[SourceRow]:
-    path, count, last_line = table.path, 0, 0
+    path, count = table.path, 0
     for column in needed:
         table.require(column)
     for record in table:
-        where = f"line {record.line} of {path}"
-        if record.line == last_line:
-            where = f"row {count + 1}, on {where}"
-        yield SourceRow(RowId(str(path), count), where, record, path.parent)
-        count, last_line = count + 1, record.line
+        yield SourceRow(RowId(str(path), count), f"{record.place} of {path}", record, path.parent)
+        count += 1
     if not count:
         raise InvalidInput(f"{path} has no rows")
     notes += table.notes
@@ -49,6 +51,15 @@ def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[SourceRow]
     """Yield a folder's photos as rows. A label is the name of the folder under `path`."""
     listed = photos.list_folder(path)
     notes += listed.notes
+    folders = sorted({photo.parts[0] for photo in listed.photos if len(photo.parts) > 1})
+    splits = [name for name in folders if _SPLIT.fullmatch(name)]
+    # Beside "bus" and "car", one folder "train" is a label.
+    if len(splits) > 1 or (splits and splits == folders):
+        learnt = min(splits, key=lambda name: "train" not in name.lower())
+        raise InvalidInput(
+            f"the folders in {path} are {', '.join(splits)}, which are no labels; name the one "
+            f"that has a folder for each label, such as {path / learnt}"
+        )
     for number, photo in enumerate(listed.photos):
         folder = photo.parts[0] if len(photo.parts) > 1 else ""
         values = {photos.COLUMN: str(photo), label: folder}

@@ -69,6 +69,10 @@ class InvalidInput(OllayaError, code="INVALID_INPUT", status=400):
     """A file, flag or setting cannot be used. Only the CLI and the Python API raise it."""
 
 
+class BadFlags(InvalidInput):
+    """A command's flags are wrong in themselves, or together."""
+
+
 class Unauthorized(OllayaError, code="UNAUTHORIZED", status=401):
     """The API key is missing or wrong."""
 

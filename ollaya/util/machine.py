@@ -53,6 +53,17 @@ def available_memory(root: Path = ROOT) -> int:
     return max(0, min(amounts))
 
 
+def available_here() -> int:
+    """Return the bytes that this process can still take, within its `ulimit` too."""
+    import resource
+
+    amounts, status = [available_memory()], _fields(Path("/proc/self/status"))
+    for kind, used in (resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize"):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            amounts.append(limit - status.get(used, 0) * 1024)
+    return max(0, min(amounts))
+
+
 def process_memory(pid: int) -> ProcessMemory:
     """Return a process's memory, or zeros if it has ended.
 

@@ -10,6 +10,8 @@ from typing import TextIO
 
 from ollaya.util.errors import InvalidInput
 
+_START_CHARACTERS = 8
+
 
 def user_path(text: str) -> Path:
     """Return the path with `~` expanded. `Path.expanduser` would raise for `~draft.json`."""
@@ -38,10 +40,24 @@ def open_text(
         except UnicodeError:
             raise InvalidInput(
                 f"{name} is not {encoding or 'UTF-8'} text; save it as UTF-8 (in a spreadsheet, "
-                "CSV UTF-8), or for a table give its --encoding, such as cp1252 or utf-16"
+                "CSV UTF-8), or for a table give its --encoding, such as cp1252 or utf-16; UTF-16 "
+                "with no byte order mark needs --encoding utf-16-le, or utf-16-be"
             ) from None
 
 
 def read_text(path: Path | None) -> str:
     with open_text(path) as file:
-        return file.read()
+        return _without_nul(file.read())
+
+
+def require_text(path: Path, encoding: str | None, label: str) -> None:
+    with open_text(path, encoding, label) as file:
+        _without_nul(file.read(_START_CHARACTERS))
+
+
+def _without_nul(text: str) -> str:
+    """Return the text. UTF-16 without a mark would pass for UTF-8 that is half NULs."""
+    start = text[:_START_CHARACTERS]
+    if start.count("\0") > len(start) / 4:
+        raise UnicodeError
+    return text

@@ -13,7 +13,7 @@ from tests.support.stores import QUESTIONS
 @pytest.fixture(scope="module")
 def double():
     with ScriptedServer() as server:
-        server.stand_in("tickets", QUESTIONS)
+        server.stand_in("tickets", QUESTIONS, taught=False)
         shares = {"billing": 0.1, "technical": 0.2, "other": 0.7}
         server.answer({"team": shares, "anger": [0.45, 0.1, 0.45 - 1e-3], "refund": 0.8})
         yield server
@@ -30,8 +30,8 @@ def cli(double, tmp_path):
         ("--expect team=Other --expect refund=true --expect anger=calm --expect anger=0", 0, ""),
         ("--expect team=other --expect refund=no", 3, "refund is yes, not no"),
         ("--expect refund=yes --min-confidence 0.9", 3, "refund abstains"),
-        ("--expect team=sales", 1, "one of billing, technical, other"),
-        ("--expect tem=other", 1, "one of team, anger, refund"),
+        ("--expect team=sales", 2, "one of billing, technical, other"),
+        ("--expect tem=other", 2, "one of team, anger, refund"),
     ],
 )
 def test_expect(cli, flags, status, message):

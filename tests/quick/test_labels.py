@@ -139,3 +139,48 @@ def test_json_lines_from_an_annotation_tool(read):
         0,
         1,
     ]
+
+
+def test_spellings_that_look_the_same_are_one_class(read):
+    cells = ["dépôt x", "de\u0301po\u0302t x", "DÉPÔT\u00a0 x\u200b", "other"]
+    dataset = read(column("team", cells), labels=["team"])
+    assert places(dataset, "team") == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "cells", [["a", "a|b"], ["a", "b", "a, b"], ["a/b", "b/a"], ["a+b", "b+c", "c+a"]]
+)
+def test_cells_with_several_labels_are_refused_unless_they_are_meant(read, cells):
+    with pytest.raises(InvalidInput, match="hold several labels"):
+        read(column("team", cells), labels=["team"])
+    assert len(read(column("team", cells), labels=["team:choice"]).questions[0].options) == len(
+        cells
+    )
+
+
+def test_a_separator_may_be_part_of_a_name(read):
+    cells = ["card", "card/lost", "phone/lost", "arts, crafts", "q&a"]
+    assert len(read(column("team", cells), labels=["team"]).questions[0].options) == 5
+
+
+def test_labels_inside_objects(read):
+    def task(team):
+        result = {"from_name": "team", "value": {"choices": [team]}}
+        return {"data": {"text": "hi", "team": team}, "marks": [{"result": [result]}]}
+
+    text = json.dumps([task("billing"), task("bug")])
+    for label in "marks", "data.team", "marks.0.result.0.value.choices":
+        dataset = read(text, labels=[label], columns=["data"], suffix=".json")
+        assert list(dataset.questions[0].options) == ["billing", "bug"]
+    dataset = read(text, labels=["data.team"], columns=["data"], suffix=".json")
+    assert dataset.examples()[0].state == {"text": "hi"}
+    with pytest.raises(InvalidInput, match=r"item 1 .*a dotted path"):
+        read(text, labels=["data"], columns=["marks"], suffix=".json")
+
+
+def test_folders_that_are_splits_are_no_labels(tmp_path):
+    for folder in "Train/hat", "Train/shoe", "val/hat":
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "a.jpg").touch()
+    with pytest.raises(InvalidInput, match=f"such as {tmp_path}/Train"):
+        Dataset.of_files([tmp_path], Selection(has_photos=None))

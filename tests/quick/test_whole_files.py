@@ -46,7 +46,7 @@ def test_csv(run, tiny_server, tmp_path):
         ("Text", TICKET),
         ("ollaya_team", team["choice"]),
         ("ollaya_team_probability", str(team["probabilities"][team["choice"]])),
-        ("anger", level),
+        ("anger", anger["legend"][level]),
         ("anger_probability", str(anger["probabilities"][level])),
         ("anger_score", str(anger["score"])),
         ("refund", json.dumps(refund["noul"] > 0.5)),
@@ -119,7 +119,9 @@ def test_nothing_is_overwritten_or_mixed(run, tmp_path):
     }
     for message, change in refusals.items():
         result = run(**change, check=False)
-        assert result.returncode == 1
+        assert result.returncode == (
+            2 if message in ("cannot be a workbook", "names the input") else 1
+        )
         assert message in result.stderr
     assert "the column changed" in run("--column", "team", check=False).stderr
     assert [(tmp_path / name).read_bytes() for name in ("out.csv", "in.csv")] == [

@@ -6,7 +6,6 @@ from pathlib import Path
 from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, note
-from ollaya.store import files
 from ollaya.tuning import evaluate as evaluating
 from ollaya.tuning import temperatures
 from ollaya.tuning.dataset import require_options
@@ -39,7 +38,7 @@ def run(arguments: Namespace) -> None:
         options = labelled.eval_options(arguments, None)
         run = evaluating.Run(model, ask_stored(store, model, examples, meter.show, options))
     fitted = temperatures.calibrate(model, run.outcomes)
-    files.write_atomically(arguments.out, jsontext.indented(fitted.layer) + b"\n")
+    labelled.write_output(arguments.out, jsontext.indented(fitted.layer) + b"\n")
     result = {"model": str(model.name), "calibration": fitted.layer, "types": fitted.by_type}
     labelled.show(arguments, result, [figures.calibration(fitted.by_type)])
     unfitted = [

@@ -12,7 +12,7 @@ from ollaya.mcp.methods import Methods
 from ollaya.server.http import listening
 from ollaya.server.http.guards import Guards
 from ollaya.settings import Address, Settings
-from ollaya.util.errors import InvalidInput
+from ollaya.util.errors import BadFlags
 
 EXAMPLE = "ollaya mcp --http"
 _PORT = 11436
@@ -51,5 +51,5 @@ def _address(text: str) -> Address:
     try:
         address = Address.parse(f"127.0.0.1:{text}" if text.isdecimal() else text)
     except ValueError as error:
-        raise InvalidInput(f"--http is not valid: {error}") from None
+        raise BadFlags(f"--http is not valid: {error}") from None
     return address if has_port else address._replace(port=_PORT)

@@ -12,7 +12,7 @@ from ollaya.cli import flags
 from ollaya.cli.expecting import Unexpected, read_expectations, unmet_expectations
 from ollaya.cli.output import note
 from ollaya.cli.run_context import RunContext
-from ollaya.util.errors import InvalidInput
+from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.textfiles import read_text
 
 EXAMPLE = 'ollaya run duo:en --preset triage "I was charged twice. Please refund me."'
@@ -60,7 +60,10 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.images(parser)
     parser.add_argument("--state-json", action="store_true", help="the state must be JSON")
     parser.add_argument(
-        "--keepalive", metavar="DURATION", help="how long the model stays loaded, such as 10m"
+        "--keepalive",
+        type=flags.duration,
+        metavar="DURATION",
+        help="how long the model stays loaded, such as 10m",
     )
     parser.add_argument(
         "--verbose", action="store_true", help="show every probability, the route and timings"
@@ -146,21 +149,21 @@ def _names_a_file(word: str) -> bool:
 
 def _check_flags(arguments: Namespace) -> None:
     if arguments.state and not arguments.input and all(map(_names_a_file, arguments.state)):
-        raise InvalidInput(
+        raise BadFlags(
             "the state is a file's name, and the file would not be read; use --input FILE "
             "--output FILE for its rows, --image FILE for a photo, or pipe a text in with < FILE"
         )
     if arguments.input and arguments.state:
-        raise InvalidInput("give either a state or --input, not both")
+        raise BadFlags("give either a state or --input, not both")
     if arguments.input and not arguments.output:
-        raise InvalidInput("--input needs --output, the file to write the answers to")
+        raise BadFlags("--input needs --output, the file to write the answers to")
     of_files = arguments.output, arguments.column, arguments.limit, arguments.encoding
     if not arguments.input and any(of_files):
-        raise InvalidInput("--output, --column, --limit and --encoding go with --input")
+        raise BadFlags("--output, --column, --limit and --encoding go with --input")
     if arguments.input and arguments.expect:
-        raise InvalidInput("--expect goes with one state, not with --input")
+        raise BadFlags("--expect goes with one state, not with --input")
     has_file = arguments.input and str(arguments.input) != "-"
     if arguments.questions == "@-" and not (arguments.state or has_file or arguments.image):
-        raise InvalidInput(
+        raise BadFlags(
             "standard input holds the questions, so give the state after the model's name"
         )

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterable
 
+from ollaya.core import levels
 from ollaya.core.results import Answer, Decision
 from ollaya.core.winner import best_option, shares, winner
 from ollaya.core.wire import answer_json
-from ollaya.tables.delimited import fold
+from ollaya.tables.names import fold
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
@@ -70,11 +71,14 @@ def _answer_cells(key: str, answer: Answer) -> JsonObject:
         # It has no best guess, and the first option must not pass for one.
         return found
     by_option, best = shares(answer), best_option(answer)
-    found |= {key: best, f"{key}_probability": by_option[best]}
+    found |= {key: levels.shown(answer, best), f"{key}_probability": by_option[best]}
     if answer.type == "score":
-        found[f"{key}_score"] = answer.score
+        found[f"{key}_score"] = levels.mean(answer)
     if answer.may_abstain and answer.type != "noul":
         others = [option for option in by_option if option != best]
         second = others[winner([by_option[option] for option in others])]
-        found |= {f"{key}_runner_up": second, f"{key}_runner_up_probability": by_option[second]}
+        found |= {
+            f"{key}_runner_up": levels.shown(answer, second),
+            f"{key}_runner_up_probability": by_option[second],
+        }
     return found

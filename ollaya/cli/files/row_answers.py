@@ -82,7 +82,7 @@ def _in_background(context: RunContext, rows: Sequence[InputRow]) -> Future[list
 
 def _result(row: InputRow, reply: Decision | str) -> Decision | str:
     has_line = isinstance(reply, str) and row.record.line
-    return f"line {row.record.line}: {reply}" if has_line else reply
+    return f"{row.record.place}: {reply}" if has_line else reply
 
 
 def _replies(

@@ -1,8 +1,9 @@
 """`run --input`: every row of a file, or photo of a folder, with its answers, into another file."""
 
 import hashlib
+import os
 import shutil
-import sys
+import stat
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -14,12 +15,13 @@ from ollaya.cli.files import answer_columns
 from ollaya.cli.files.row_answers import InputRow, answered
 from ollaya.cli.output import Meter, note
 from ollaya.cli.run_context import RunContext
+from ollaya.core.levels import names_of
 from ollaya.tables import photos
-from ollaya.tables.delimited import fold
+from ollaya.tables.names import fold
 from ollaya.tables.reading import PhotoTable, Record, Table, is_workbook
 from ollaya.tables.writing import STANDARD, Dialect, open_output
-from ollaya.util import jsontext, limits
-from ollaya.util.errors import InvalidInput
+from ollaya.util import jsontext, limits, userfiles
+from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.phrases import count_of
 from ollaya.util.textfiles import open_text
 
@@ -29,13 +31,13 @@ _MOST_COLUMNS = 2000
 def answer_file(context: RunContext, arguments: Namespace) -> None:
     output: Path = arguments.output
     if output.is_dir():
-        raise InvalidInput("--output names a folder; give it a file's name")
+        raise BadFlags("--output names a folder; give it a file's name")
     if is_workbook(output):
-        raise InvalidInput("--output cannot be a workbook; name a .csv, .tsv or .jsonl file")
+        raise BadFlags("--output cannot be a workbook; name a .csv, .tsv or .jsonl file")
     with _as_a_file(arguments.input, arguments.encoding) as path:
         if output != STANDARD and output.exists() and path.exists() and output.samefile(path):
-            raise InvalidInput("--output names the input file; choose another")
-        label = "standard input" if arguments.input == STANDARD else str(path)
+            raise BadFlags("--output names the input file; choose another")
+        label = "standard input" if arguments.input == STANDARD else str(arguments.input)
         if path.is_dir():
             _answer_table(context, arguments, PhotoTable(path))
         else:
@@ -46,16 +48,25 @@ def answer_file(context: RunContext, arguments: Namespace) -> None:
 
 @contextmanager
 def _as_a_file(path: Path, encoding: str | None) -> Iterator[Path]:
-    """Yield the input's path. Standard input is copied to a file, as a table is read twice."""
-    if path != STANDARD:
+    """Yield the input's path. A pipe is copied to a file, as a table is read twice."""
+    if not _is_piped(path):
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
-        with (kept := Path(folder, "input")).open("wb") as file:
-            shutil.copyfileobj(sys.stdin.buffer, file)
+        kept = Path(folder, "input")
+        source = os.fdopen(os.dup(0), "rb") if path == STANDARD else path.open("rb")
+        with source, kept.open("wb") as file:
+            shutil.copyfileobj(source, file)
+            # The output gets the permissions of a file that was redirected here.
+            if stat.S_ISREG(mode := os.fstat(source.fileno()).st_mode):
+                kept.chmod(stat.S_IMODE(mode) | stat.S_IRUSR)
         with open_text(kept, encoding, "standard input") as text:
             is_json = text.read(4096).lstrip().startswith(("{", "["))
         yield kept.rename(kept.with_suffix(".jsonl" if is_json else ".csv"))
+
+
+def _is_piped(path: Path) -> bool:
+    return path == STANDARD or userfiles.is_stream(path)
 
 
 def _answer_table(context: RunContext, arguments: Namespace, table: Table | PhotoTable) -> None:
@@ -83,8 +94,9 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
 
     total, failed = min(total, arguments.limit or total), 0
     dialect, fingerprint = Dialect.of(arguments.output, table), _fingerprint(context, table, chosen)
-    folder = Path() if arguments.input == STANDARD else table.folder
-    with open_output(arguments.output, dialect, titles, fingerprint) as output, Meter() as meter:
+    folder = Path() if _is_piped(arguments.input) else table.folder
+    opening = open_output(arguments.output, dialect, titles, fingerprint, table.path.stat())
+    with opening as output, Meter() as meter:
         if output.rows_done:
             meter.say(f"resuming after {output.rows_done} rows")
         records = islice(table, output.rows_done, total)
@@ -122,8 +134,10 @@ def _survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str]
     This also meets any bad byte before a row is written.
     """
     columns, count = dict.fromkeys(table.header.names if table.header else ()), 0
+    missing = list(chosen)
     for record in table:
         count += 1
+        missing = [column for column in missing if not record.has(column)]
         columns |= dict.fromkeys(record.values)
         if len(columns) > _MOST_COLUMNS:
             raise InvalidInput(f"{table.label} has more than {_MOST_COLUMNS} columns")
@@ -132,9 +146,8 @@ def _survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str]
             f"{table.label} has no rows"
             + (f" under its header on line {table.header.line}" if table.header else "")
         )
-    for column in chosen:
-        if fold(column) not in map(fold, columns):
-            raise InvalidInput(f"no line of {table.label} has the key {column!r}")
+    if missing:
+        raise InvalidInput(f"no line of {table.label} has the key {missing[0]!r}")
     return list(columns), count
 
 
@@ -158,6 +171,9 @@ def _fingerprint(
         for key in ("overflow", "min_confidence", "text")
         if key in context.request
     ]
+    # A file whose levels are places must not go on with their names.
+    scores = (q for q in (context.questions or {}).values() if q.get("type") == "score")
+    options += filter(None, (names_of(question["criteria"]) for question in scores))
     return {
         "input": digest(table.digest(), context.request.get("images")),
         "column": digest("column", *(map(fold, chosen) if chosen else [None])),
