@@ -9,9 +9,11 @@ import re
 import struct
 import zlib
 from contextlib import suppress
+from types import SimpleNamespace
 
 from ollaya.backends.images import pixels
 from ollaya.backends.registry import check_runnable
+from ollaya.core import levels
 from ollaya.core.answerable import compares_numbers, is_open_question
 from ollaya.core.cleaning import clean
 from ollaya.core.names import BadName, ModelName
@@ -20,6 +22,7 @@ from ollaya.core.requests import parse_decide, parse_system_one
 from ollaya.layouts.encoders.entailment.evidence import Case
 from ollaya.layouts.encoders.entailment.margins import Judgement
 from ollaya.layouts.encoders.entailment.weighing import judgeable
+from ollaya.layouts.taught import negation
 from ollaya.mcp import protocol, tools
 from ollaya.models.languages import route_by_script
 from ollaya.models.model_store import ModelStore
@@ -29,10 +32,13 @@ from ollaya.server.http import bodies
 from ollaya.server.http.guards import host_is_local, matches, origin_is_allowed
 from ollaya.server.routes.manage import CreateRequest
 from ollaya.settings import Settings
+from ollaya.sources import checkpoints
 from ollaya.sources import modelfile as modelfiles
 from ollaya.sources.archive import Archive
 from ollaya.store.manifest import BadDocument, Kind, Manifest
+from ollaya.tables import formulas, names
 from ollaya.tables.quoting import records
+from ollaya.tuning import labels, near_copies
 from ollaya.util import jsontext
 from ollaya.util.durations import BadDuration, parse_duration
 from ollaya.util.errors import (
@@ -202,6 +208,44 @@ def wording(data):
             assert len(case.evidence(judgements, "")) == len(question.options)
 
 
+def row_values(data):
+    """A dotted path into a row of JSON, the label that it leads to, and the words of its text."""
+    path, _, text = text_of(data).partition("\n")
+    assert formulas.unguarded(formulas.guarded(text)) in (text, text.removeprefix("'"))
+    assert set(negation.polarity(text).values()) <= {1, -1}
+    assert near_copies.template(text) == near_copies.template(text.casefold()) or len(text) > 1000
+    with suppress(jsontext.JsonError, InvalidInput):
+        value = jsontext.parse(text)
+        assert len(levels.numbers_of([value, path])) in (0, 2)
+        if keys := names.keys_to(value, path):
+            assert names.without(value, keys) != value
+            assert isinstance(labels.written(names.at(value, keys)), str)
+
+
+def tokenizer_files(data):
+    """A checkpoint's small files, given as one object by name."""
+    with suppress(jsontext.JsonError, UnsupportedModel):
+        if isinstance(given := jsontext.parse(data), dict):
+            checkpoints.describe(_InMemory(given))
+
+
+class _InMemory:
+    label = "checkpoint"
+
+    def __init__(self, documents):
+        self._documents, self.paths = documents, [*documents, "model.safetensors"]
+
+    def read(self, path):
+        return jsontext.compact(self._documents[path])
+
+    def tensors(self, path):
+        table = SimpleNamespace(shape=[1], count=1)
+        return {"embeddings.word_embeddings.weight": table, "classifier.weight": table}
+
+    def layer(self, kind, path):
+        return None
+
+
 def _with_tar_checksums(data):
     mended = bytearray(data)
     for start in range(0, len(data) - 511, 512):
@@ -230,5 +274,7 @@ TARGETS = {
         table,
         cleaning,
         wording,
+        row_values,
+        tokenizer_files,
     )
 }

@@ -40,6 +40,8 @@ class Figures:
     # The share of the rows on which the model does not abstain, and its accuracy there.
     answered: float
     answered_accuracy: float | None
+    # By label: its `rows`, `recall` and `precision`.
+    classes: dict[str, dict[str, Any]]
     # Each has the `row`, its `label`, and the model's `answer` with its `probability`.
     doubtful_labels: list[dict[str, Any]]
 

@@ -20,6 +20,7 @@ def evaluation(result: JsonObject) -> list[Rows]:
     for run in filter(None, (result, against)):
         if run["questions"]:
             tables.append(_table(run["model"], run["questions"], measures))
+            tables += classes(run["questions"])
         if run["out_of_scope"]:
             tables.append(_table(f"not an option of {run['model']}", run["out_of_scope"], outside))
     if against:
@@ -62,6 +63,24 @@ def fitted_questions(questions: JsonObject, word: str) -> Rows:
         "abstains below confidence": _number("min_confidence", ".4f"),
     }
     return _table("question", questions, _quality(word) | own)
+
+
+def classes(questions: JsonObject) -> list[Rows]:
+    """Return a table for each question, with a row for each of its classes."""
+    measures = {
+        "rows": _number("rows", "d"),
+        **{key: _number(key) for key in ("recall", "precision")},
+    }
+    return [
+        [
+            [key, *measures],
+            *(
+                [name, *(show(own) or "-" for show in measures.values())]
+                for name, own in figures["classes"].items()
+            ),
+        ]
+        for key, figures in questions.items()
+    ]
 
 
 def doubtful_labels(questions: JsonObject) -> list[Rows]:

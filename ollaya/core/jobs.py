@@ -50,6 +50,8 @@ class Logits:
 
     values: Sequence[float]
     act_probability: float | None = None
+    # The state is like the winner's taught rows, but says their opposite.
+    is_contradicted: bool = False
 
 
 @frozen

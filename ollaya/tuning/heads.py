@@ -1,10 +1,10 @@
 """Fits a question's head: kernel ridge regression, then a small link from scores to logits.
 
-Ridge gives every row's scores from a fit without that row, in closed form. The penalty and the
-link are chosen on those. A row's reported probabilities come from choices made on other folds.
+Ridge gives a row's scores from a fit without it and its near-copies, in closed form. The penalty
+and the link are chosen on those. A row's reported probabilities come from choices on other folds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,8 @@ class Problem(NamedTuple):
     # [rows, options]
     base_logits: Floats | None
     ordered: bool
+    # [rows]: those with the same number are near-copies.
+    groups: Indexes
 
 
 class Fitted(NamedTuple):
@@ -72,13 +74,13 @@ def fit_head(problem: Problem, seed: int) -> Fitted:
 
     wanted, prior = problem.targets[:rows], problem.targets[:rows].mean(axis=0)
     ridge = _Ridge(kernel, problem.own_lines, problem.targets - prior)
-    candidates = [ridge.leaving_each_out(penalty)[:rows] + prior for penalty in PENALTIES]
+    together = _members(problem.groups)
+    candidates = [ridge.leaving_each_out(penalty, together)[:rows] + prior for penalty in PENALTIES]
     linker = _Linker(candidates, wanted, prior, centred, problem.ordered)
     shuffled = np.random.default_rng(seed).permutation(rows)
-    folds = np.empty(rows, np.intp)
-    folds[shuffled[np.argsort(wanted.argmax(axis=1)[shuffled], kind="stable")]] = (
-        np.arange(rows) % FOLDS
-    )
+    by_label = shuffled[np.argsort(wanted.argmax(axis=1)[shuffled], kind="stable")]
+    turns = {group: turn for turn, group in enumerate(dict.fromkeys(problem.groups[by_label]))}
+    folds = np.array([turns[group] % FOLDS for group in problem.groups], np.intp)
     best, link = linker.choose(shuffled)
     held_out = np.empty((rows, options))
     for fold in range(FOLDS):
@@ -117,11 +119,21 @@ class _Ridge:
     def weights(self, penalty: float) -> Floats:
         return np.asarray(self._basis @ (self._moments / (self._values + penalty)[:, None]))
 
-    def leaving_each_out(self, penalty: float) -> Floats:
+    def leaving_each_out(self, penalty: float, together: Sequence[Indexes]) -> Floats:
+        """Return each line's scores from a fit without it, or without all that are `together`."""
         inverse = 1 / (self._values + penalty)
         errors = self._targets - self._features @ (self._moments * inverse[:, None])
         leverage = np.einsum("rf,rf,f->r", self._features, self._features, inverse)
-        return np.asarray(self._targets - errors / (1 - leverage)[:, None])
+        held_out = errors / (1 - leverage)[:, None]
+        for lines in together:
+            own = self._features[lines] * np.sqrt(inverse, dtype=np.float64)
+            # Both solve (I - own @ own.T) x = errors, each in the smaller of the two spaces.
+            if len(lines) <= len(inverse):
+                held_out[lines] = np.linalg.solve(np.eye(len(lines)) - own @ own.T, errors[lines])
+            else:
+                inner = np.linalg.solve(np.eye(len(inverse)) - own.T @ own, own.T @ errors[lines])
+                held_out[lines] = errors[lines] + own @ inner
+        return np.asarray(self._targets - held_out)
 
 
 class _Linker:
@@ -200,3 +212,10 @@ def fit_link(
 
 def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + _ROWS_AT_ONCE) for start in range(0, count, _ROWS_AT_ONCE))
+
+
+def _members(groups: Indexes) -> list[Indexes]:
+    """Return the rows of each group that has several."""
+    order = np.argsort(groups, kind="stable")
+    runs = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    return [run for run in runs if len(run) > 1]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from ollaya.tuning.outcomes import Outcome
+from ollaya.tuning.outcomes import Outcome, option_names
 from ollaya.util.jsontext import JsonObject
 
 _Z_95 = 1.959964
@@ -50,6 +50,34 @@ def confusion(outcomes: Sequence[Outcome]) -> Counter[tuple[str, str]]:
     return Counter(
         (outcome.name(outcome.label), outcome.name(outcome.answer)) for outcome in outcomes
     )
+
+
+def by_class(outcomes: Sequence[Outcome]) -> dict[str, JsonObject]:
+    """Return the rows, recall and precision of each option that is a label or an answer."""
+    counts, labelled, answered = confusion(outcomes), Counter[str](), Counter[str]()
+    for (label, answer), count in counts.items():
+        labelled[label] += count
+        answered[answer] += count
+    questions = {id(outcome.question): outcome.question for outcome in outcomes}
+    return {
+        name: {
+            "rows": labelled[name],
+            "recall": counts[name, name] / labelled[name] if labelled[name] else None,
+            "precision": counts[name, name] / answered[name] if answered[name] else None,
+        }
+        for question in questions.values()
+        for name in option_names(question)
+        if labelled[name] or answered[name]
+    }
+
+
+def beats_guessing(outcomes: Sequence[Outcome]) -> bool:
+    """Whether the classes' mean recall is surely above that of a model that reads nothing."""
+    classes = [each for each in by_class(outcomes).values() if each["rows"]]
+    # As many rows as classes of equal size would need for the same uncertainty.
+    rows = round(len(classes) ** 2 / sum(1 / each["rows"] for each in classes))
+    lowest, _ = wilson_interval(statistics.fmean(each["recall"] for each in classes), rows)
+    return lowest > 1 / len(classes)
 
 
 def macro_f1(outcomes: Sequence[Outcome]) -> float:
@@ -127,6 +155,7 @@ def quality(outcomes: Sequence[Outcome]) -> JsonObject:
         "calibration_error": calibration_error(outcomes),
         "answered": len(answered) / len(outcomes),
         "answered_accuracy": accuracy(answered) if answered else None,
+        "classes": by_class(outcomes),
     }
 
 
@@ -183,7 +212,7 @@ def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> JsonObject
     labelled = [pair for pair in pairs if any(o.question.id in o.example.labels for o in pair)]
     return {
         "rows": len(pairs),
-        "same_answer": statistics.fmean(a.name(a.answer) == b.name(b.answer) for a, b in pairs),
+        "same_answer": statistics.fmean(_key(a) == _key(b) for a, b in pairs),
         "mean_change": statistics.fmean(changes),
         "largest_change": max(changes),
         "median_ms": [median_ms(first), median_ms(second)],
@@ -197,3 +226,7 @@ def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> JsonObject
 def _largest_change(*pair: Outcome) -> float:
     ours, theirs = (dict(zip(o.question.options, o.probabilities, strict=True)) for o in pair)
     return max(abs(ours.get(name, 0) - theirs.get(name, 0)) for name in ours | theirs)
+
+
+def _key(outcome: Outcome) -> str:
+    return list(outcome.question.options)[outcome.answer]

@@ -1,7 +1,7 @@
 """Makes a model from a sentence encoder and one fitted head per question."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 
 from attrs import evolve, frozen
@@ -9,13 +9,12 @@ from attrs import evolve, frozen
 from ollaya.core.cleaning import clean
 from ollaya.core.modes import TextMode
 from ollaya.core.presets import looks_for_hidden_text
-from ollaya.core.questions import Question, as_text
-from ollaya.models.languages import MULTILINGUAL, route_by_script
+from ollaya.core.questions import Question
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources.create import Changes
-from ollaya.tuning import fitting, metrics, texts
+from ollaya.tuning import cautions, fitting, metrics, texts
 from ollaya.tuning.dataset import Dataset, require_options
 from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import FittedQuestion
@@ -26,8 +25,7 @@ from ollaya.util.jsontext import JsonObject
 from ollaya.util.phrases import count_of
 
 TEXT_ENCODER, PHOTO_ENCODER = "minilm:l6-int8", "dinov2:small-int8"
-FEW_ROWS, FEWEST_ROWS = 5, 10
-_LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
+FEWEST_ROWS = 10
 
 
 @frozen
@@ -39,6 +37,7 @@ class Taught:
     teacher: StoredModel | None
     rows: int
     copies: int
+    near_copies: int
     replaced_another: bool
     fitted_questions: list[FittedQuestion]
     warnings: list[str]
@@ -58,6 +57,7 @@ class Taught:
             "base": self.parts.base and str(self.parts.base.name),
             "rows": self.rows,
             "copies": self.copies,
+            "near_copies": self.near_copies,
             "labels": f"model-labelled by {self.teacher.name}" if self.teacher else "given",
             "questions": {
                 learnt.question.id: self._figures(learnt) for learnt in self.fitted_questions
@@ -118,6 +118,7 @@ def teach(
     if text is not TextMode.RAW:
         # Cleaned here, so that rows which differ only in what is set aside count as copies.
         examples = [evolve(example, state=clean(example.state).state) for example in examples]
+    fitting.require_memory(len({example.wording for example in examples}), questions)
     warnings = []
     if teacher:
         examples = _labelled_by(ask_stored(store, teacher, examples, on_progress))
@@ -146,17 +147,20 @@ def teach(
     parameters = {"text": text} if text else {}
     changes = Changes(model=name, description=description, parameters=parameters)
     parts.save(store, changes, questions, fit.fields, fit.heads)
-    warnings += _language_warnings(parts, examples)
+    warnings += cautions.of_language(parts, examples)
+    if not has_photos:
+        warnings += cautions.of_columns(examples, questions)
     if skipped:
         warnings.append(f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}")
     if has_photos and not parts.base and any(example.state for example in examples):
         warnings.append("it learnt from the photos alone, and reads no other column")
-    warnings += (
-        each for learnt in fit.fitted_questions for each in _warnings(learnt, parts, precision)
-    )
+    for learnt in fit.fitted_questions:
+        too_alike = fit.alike.too_alike.get(learnt.question.id, ())
+        warnings += cautions.of_question(learnt, too_alike, parts, precision)
+    near = sum(count for count in Counter(fit.alike.groups.tolist()).values() if count > 1)
     copies = rows - sum(bool(each.copies) for each in encoded)
     return Taught(
-        str(parsed), parts, teacher, rows, copies, replaces, fit.fitted_questions, warnings
+        str(parsed), parts, teacher, rows, copies, near, replaces, fit.fitted_questions, warnings
     )
 
 
@@ -199,39 +203,3 @@ def _require_enough(examples: Sequence[Example], questions: Sequence[Question]) 
             raise InvalidInput(
                 f"every row for {question.id} has the same text; check which column --column names"
             )
-
-
-def _language_warnings(parts: Parts, examples: Sequence[Example]) -> Iterator[str]:
-    sample = examples[:: 1 + len(examples) // _LANGUAGE_SAMPLE]
-    share = sum(route_by_script(e.state).key == MULTILINGUAL for e in sample) / len(sample)
-    remedies = ("--encoder minilm:multilingual-int8", "--base duo:multilingual")
-    for model, remedy in zip(parts.models, remedies, strict=False):
-        if share >= _FOREIGN_SHARE and model.config.languages == ["en"]:
-            yield (
-                f"about {share:.0%} of the rows are not in English, "
-                f"which is all that {model.name} reads; teach with {remedy}"
-            )
-
-
-def _warnings(learnt: FittedQuestion, parts: Parts, precision: float | None) -> Iterator[str]:
-    question, outcomes = learnt.question, learnt.outcomes
-    counts = Counter(outcome.label for outcome in outcomes)
-    # A level's key is its index, which is not what the file calls it.
-    levels = map(as_text, question.options.values())
-    names = enumerate(levels if question.type == "score" else question.options)
-    if scarce := [f"{key} ({counts[i]})" for i, key in names if counts[i] < FEW_ROWS]:
-        yield f"{question.id}: fewer than {FEW_ROWS} rows for {', '.join(scarce)}; add more"
-    lowest, _ = metrics.wilson_interval(metrics.accuracy(outcomes), len(outcomes))
-    if lowest <= learnt.commonest_share:
-        yield (
-            f"{question.id}: no better than guessing the commonest class "
-            f"({learnt.commonest_share:.0%}), as far as these rows can show"
-        )
-    if learnt.threshold == 1:
-        yield f"{question.id}: no threshold reaches precision {precision:g}, so it will abstain"
-    is_wordless = all(str(words).isdecimal() for words in question.options.values())
-    if parts.base and question.type == "score" and is_wordless:
-        yield (
-            f"{question.id}: the base learns little from levels that are bare numbers; "
-            "describe them in --questions"
-        )

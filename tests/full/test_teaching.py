@@ -99,3 +99,21 @@ def test_a_batch_has_exactly_the_answers_of_single_requests(server):
     results = server.post("/api/decide/batch", {"model": "banking77", "states": states}).json
     alone = [server.decide("banking77", state)["answers"] for state in states]
     assert [result["answers"] for result in results["results"]] == alone
+
+
+def test_a_negated_request_is_not_taken_for_the_request(tmp_path):
+    wanted = ["Delete my photos.", "Please erase my data.", "Wipe the backup.", "Remove my files."]
+    wanted += ["I want everything deleted.", "Delete the old album today.", "Clear my history."]
+    others = ["How much is storage?", "Can I share an album?", "Where is the app?", "Thank you!"]
+    others += ["Upload these photos.", "Is there a family plan?", "Restore my backup."]
+    rows = [{"text": text, "delete": text in wanted} for text in [*wanted, *others]]
+    models = real.library_store("minilm:l6-int8").root
+    ollaya.teach("negation", rows, column="text", label="delete", models=models)
+    with ollaya.load("negation", models=models) as model:
+        plain = model.decide("Please delete my data.").nouls["delete"]
+        assert plain.abstain is None
+        assert plain.noul > 0.8
+        for text in "Please do not delete my data.", "Never erase my files!":
+            negated = model.decide(text).nouls["delete"]
+            assert negated.abstain == "out_of_scope"
+            assert negated.noul < 0.7

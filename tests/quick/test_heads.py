@@ -11,7 +11,9 @@ def problem(labels, x, options, *, ordered=False, kept=None):
     x = x / np.linalg.norm(x, axis=1, keepdims=True)
     own = np.arange(kept or len(x))
     similarities = np.exp(1.5 * (x @ x[own].T - 1)).astype(np.float32)
-    return heads.Problem(similarities, own, own, np.eye(options)[labels], len(x), None, ordered)
+    return heads.Problem(
+        similarities, own, own, np.eye(options)[labels], len(x), None, ordered, np.arange(len(x))
+    )
 
 
 @pytest.mark.parametrize("kept", [40, 15])
@@ -19,7 +21,7 @@ def test_leaving_a_row_out_equals_fitting_without_it(kept):
     chance = np.random.default_rng(0)
     given = problem(chance.integers(3, size=40), chance.normal(size=(40, 20)), 3, kept=kept)
     kernel, targets = given.similarities.astype(float), given.targets
-    quick = heads._Ridge(kernel.copy(), given.own_lines, targets).leaving_each_out(0.2)
+    quick = heads._Ridge(kernel.copy(), given.own_lines, targets).leaving_each_out(0.2, [])
     for row in 0, 39:
         others, wanted = np.delete(kernel, row, 0), np.delete(targets, row, 0)
         weights = np.linalg.solve(others.T @ others + 0.2 * kernel[:kept], others.T @ wanted)

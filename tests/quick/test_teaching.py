@@ -39,7 +39,7 @@ def test_rows_in_memory_make_a_model(teach, decide, store):
     report = teach(ticket_rows(), label=["team", "refund"], progress=lambda *s: stages.append(s))
     assert report.rows == 60
     assert report.questions["team"].accuracy == 1
-    assert report.warnings == []
+    assert [each for each in report.warnings if "near-copies" not in each] == []
     assert [stage for stage, done, total in stages if done == total] == [
         "encoding",
         "comparing",
@@ -62,7 +62,7 @@ def test_numpy_values_and_missing_ones(teach):
     rows[0]["refund"], rows[1]["text"] = float("nan"), None
     report = teach(rows, label="refund")
     assert report.rows == 58
-    assert report.warnings == [
+    assert report.warnings[:2] == [
         "skipped 1 row with no text, such as row 1",
         "refund is empty in 1 row, read as no label",
     ]
@@ -89,17 +89,18 @@ def test_a_wrong_label_is_listed(teach):
 def test_a_precision_stores_a_threshold_that_a_request_can_replace(teach, decide):
     chance = random.Random(0)
     unclear = [
-        {"text": f"money bug {n // 10} {n % 10}", "team": chance.choice(["billing", "technical"])}
-        for n in range(40)
+        {"text": f"money bug {code}", "team": chance.choice(["billing", "technical"])}
+        # Letters that the tiny vocabulary lacks, so the rows differ in nothing that it reads.
+        for code in ("".join(chance.choices("bcdfgkqxz", k=12)) for _ in range(40))
     ]
     figures = teach([*ticket_rows(), *unclear], precision=0.95).questions["team"]
     assert figures.accuracy < 0.9
     assert figures.answered < 0.8
     assert figures.answered_accuracy >= 0.9
-    doubtful, clear = decide("money bug 5 1", "plan help my plan help 1")
+    doubtful, clear = decide("money bug qqq", "plan help my plan help 1")
     assert doubtful.answers["team"].abstain == "low_confidence"
     assert clear.answers["team"].abstain is None
-    assert decide("money bug 5 1", min_confidence=0)[0].answers["team"].abstain is None
+    assert decide("money bug qqq", min_confidence=0)[0].answers["team"].abstain is None
 
 
 def test_the_order_of_keys_changes_nothing(teach, decide):

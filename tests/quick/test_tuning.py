@@ -27,7 +27,7 @@ def tickets(tmp_path):
 def test_teach_makes_an_ordinary_model(tiny_server, tickets, tmp_path):
     taught = json.loads(tiny_server.cli("teach", "taught", *tickets, "--encoder", "encoder").stdout)
     assert [taught["questions"][key]["accuracy"] for key in ("team", "refund")] == [1, 1]
-    assert [warning.partition(" the")[0] for warning in taught["warnings"]] == [
+    assert [each[:30] for each in taught["warnings"] if "near-copies" not in each] == [
         "anger: no better than guessing"
     ]
 

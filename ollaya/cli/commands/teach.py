@@ -63,8 +63,11 @@ def run(arguments: Namespace) -> None:
     verb, result = "replaced" if taught.replaced_another else "made", taught.to_json()
     origin = teaching.describe_rows(taught.rows, teacher)
     copies = f", where {taught.copies} copies of rows count once" if taught.copies else ""
+    if taught.near_copies:
+        copies += f", and near-copies ({taught.near_copies}) are left out together"
     note(f"{verb} {taught.model}, taught on {origin}; the figures are cross-validated{copies}")
     tables = [figures.fitted_questions(result["questions"], taught.measure)]
+    tables += figures.classes(result["questions"])
     outcomes = {learnt.question.id: learnt.outcomes for learnt in taught.fitted_questions}
     labelled.write_report(arguments, taught.model, tables, outcomes)
     labelled.show(arguments, result, [*tables, *figures.doubtful_labels(result["questions"])])

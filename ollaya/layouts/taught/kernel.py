@@ -11,10 +11,12 @@ from attrs import Factory, evolve, field, frozen
 
 from ollaya.core.jobs import Embedded, Job, Logits, RawResult
 from ollaya.core.questions import Question, Questions
+from ollaya.core.winner import winner
 from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
 from ollaya.layouts.parts import Part
 from ollaya.layouts.passes import Steps
 from ollaya.layouts.state import in_key_order
+from ollaya.layouts.taught import negation
 from ollaya.layouts.taught.questions import TaughtQuestions
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import Fault, converter, expect, wire
@@ -56,6 +58,8 @@ class TaughtKernel(TaughtQuestions):
     least_cosine: float = -1.0
     # By question id.
     thresholds: dict[str, float] = Factory(dict)
+    # By question id, then for each option.
+    cues: dict[str, list[dict[str, float]]] = Factory(dict)
     # The landmarks, then the heads by question id. Only a runner loads them, as they need numpy.
     _arrays: list[Any] = field(init=False, factory=list, eq=False, repr=False)
 
@@ -122,12 +126,17 @@ class TaughtKernel(TaughtQuestions):
         landmarks, heads = self._arrays
         cosines = landmarks.cosines(state.vector)
         similarities = landmarks.similarities(cosines, grams(state.text), self.sharpness)
+        words = negation.polarity(state.text) if self.cues else {}
         question_logits = []
         for asked, question in zip(job.questions, taught, strict=True):
             base = base_logits.get(question.id, ())
             logits = heads[question.id].logits(similarities, base, question.type == "score")
+            cues = self.cues.get(question.id)
+            is_contradicted = bool(cues and negation.contradicts(words, cues[winner(logits)]))
+            scale = negation.DOUBTED_SCALE if is_contradicted else 1
             by_option = dict(zip(question.options, logits, strict=True))
-            question_logits.append(Logits([by_option[option] for option in asked.options]))
+            values = [scale * by_option[option] for option in asked.options]
+            question_logits.append(Logits(values, is_contradicted=is_contradicted))
         nearest = float(cosines.max())
         return RawResult(
             question_logits,
