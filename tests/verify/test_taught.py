@@ -1,4 +1,4 @@
-"""The figures of docs/tuning.md."""
+"""The figures of docs/teaching.md."""
 
 import csv
 
