@@ -1,6 +1,5 @@
 """The built packages, in clean environments outside the checkout."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -10,19 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import guides, real
-from tests.support.servers import environment, free_port
+from tests.support import guides
 
 ROOT = Path(__file__).parents[2]
-PULLED = [
-    "nli:small",
-    "nli:small-int8",
-    "minilm:l6-int8",
-    "duo:en",
-    "smolvlm:256m-int8",
-    "dinov2:small-int8",
-    "hf.co/distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-]
 
 
 def run(*command, **options):
@@ -61,33 +50,12 @@ def installed(packages, tmp_path_factory):
     )
 
 
-def user_environment(programs, home):
-    store = real.library_store(*PULLED)
-    models = shutil.copytree(
-        store.root,
-        home / ".ollaya/models",
-        copy_function=link_or_copy,
-        ignore=shutil.ignore_patterns("locks"),
-    )
-    assert models.exists()
-    return environment(home, host=f"127.0.0.1:{free_port()}") | {
-        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"
-    }
-
-
-def link_or_copy(source, destination):
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)
-
-
 @pytest.mark.parametrize("page", guides.pages(), ids=lambda page: page.name)
 def test_the_examples_of_each_page(page, installed, tmp_path):
     if "```nginx" in page.read_text() and not shutil.which("nginx"):
         pytest.skip("nginx is not installed")
     guides.add_users_files(page, tmp_path)
-    guides.run_page(page, tmp_path, user_environment(installed, tmp_path))
+    guides.run_page(page, tmp_path, guides.user_environment(installed, tmp_path))
 
 
 def test_the_python_examples_pass_mypy(installed, tmp_path):
@@ -111,7 +79,7 @@ def test_each_package_runs_the_main_job_on_the_newest_dependencies(
     if not found[0]:
         pytest.skip(f"Python {version} is not installed")
     programs = install(found[0], packages[kind], tmp_path / "venv")
-    options = {"env": user_environment(programs, tmp_path), "cwd": tmp_path}
+    options = {"env": guides.user_environment(programs, tmp_path), "cwd": tmp_path}
     shutil.rmtree(tmp_path / ".ollaya/models/cache")
     try:
         output = run(

@@ -7,6 +7,7 @@ import ast
 import graphlib
 import inspect
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -125,6 +126,19 @@ def test_every_command_setting_and_error_is_in_the_docs():
     ]
     names += [line.split()[-1] for line in public_surface() if " --" in line or line[0].isdigit()]
     assert [name for name in names if name not in text] == []
+
+
+def test_the_docs_links_lead_somewhere():
+    broken, count = [], 0
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+            target, count = page.parent / file if file else page, count + 1
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if target.exists() else []
+            anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            if not target.exists() or anchor not in ["", *anchors]:
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert count > 50
+    assert broken == []
 
 
 def test_the_server_keeps_to_the_openapi_document(registry, tiny_root, start_server):

@@ -15,16 +15,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.support import real
-from tests.support.servers import free_port
+from tests.support.servers import environment, free_port
 
 ROOT = Path(__file__).parents[2]
 _EXAMPLE = re.compile(r"<!-- (run|save|reply) ?(\S*) -->\n```(\w+)\n(.*?)```", re.DOTALL)
 
 
-def pages():
+def pages(root=ROOT):
     return [
         page
-        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]
         if _EXAMPLE.search(page.read_text())
     ]
 
@@ -60,7 +60,7 @@ def shape(value):
 def run_page(page, folder, environment):
     # The ports that the page names become free ones, so that no other server is ever reached.
     ports = {"11435": environment["OLLAYA_HOST"].rpartition(":")[2]} | {
-        str(port): str(free_port()) for port in (11501, 11502, 8080)
+        str(port): str(free_port()) for port in (11501, 11502, 11503, 8080, 8443)
     }
     groups, printed = [], ""
     try:
@@ -96,3 +96,35 @@ def run_page(page, folder, environment):
         for group in groups:
             with suppress(ProcessLookupError):
                 os.killpg(group, signal.SIGTERM)
+
+
+PULLED = [
+    "nli:small",
+    "nli:small-int8",
+    "minilm:l6-int8",
+    "duo:en",
+    "smolvlm:256m-int8",
+    "dinov2:small-int8",
+    "hf.co/distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+]
+
+
+def user_environment(programs, home):
+    store = real.library_store(*PULLED)
+    models = shutil.copytree(
+        store.root,
+        home / ".ollaya/models",
+        copy_function=link_or_copy,
+        ignore=shutil.ignore_patterns("locks"),
+    )
+    assert models.exists()
+    return environment(home, host=f"127.0.0.1:{free_port()}") | {
+        "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"
+    }
+
+
+def link_or_copy(source, destination):
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copy2(source, destination)

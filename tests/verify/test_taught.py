@@ -1,4 +1,4 @@
-"""The figures of docs/teaching.md."""
+"""The figures of taught models in docs/benchmarks.md."""
 
 import csv
 
