@@ -85,7 +85,7 @@ def test_isolated_levels_combine_as_the_authors_do():
     layout = validate(pictures.TEXT_DECISION | {"isolated_row_temperature": 2}, DeciderSlots)
     leads = [3.0, -1.0, 0.5]
     reading = layout.read(validate(QUESTIONS, Questions)[2], [[[1.0, 1 + lead]] for lead in leads])
-    assert softmax(reading.logits) == pytest.approx(
+    assert softmax(reading.values) == pytest.approx(
         systemone.combine_isolated([1 / (1 + np.exp(-lead / 2)) for lead in leads])[0]
     )
 

@@ -83,17 +83,17 @@ def test_only_the_question_at_fault_abstains(tiny_server, text):
 
 
 @pytest.mark.parametrize(
-    ("words", "remedy"),
+    ("words", "remedy", "status"),
     [
-        (["--ask", "Is it late?", ""], "give some text"),
-        (["--ask", "Which team is it?", TICKET], "make it a choice"),
-        (["--ask", "Is it late?", "tickets.csv"], "--input FILE"),
-        (["--ask", "Is it late?", __file__], "--input FILE"),
+        (["--ask", "Is it late?", ""], "give some text", 1),
+        (["--ask", "Which team is it?", TICKET], "make it a choice", 1),
+        (["--ask", "Is it late?", "tickets.csv"], "--input FILE", 2),
+        (["--ask", "Is it late?", __file__], "--input FILE", 2),
     ],
 )
-def test_the_command_names_the_remedy(tiny_server, words, remedy):
+def test_the_command_names_the_remedy(tiny_server, words, remedy, status):
     result = tiny_server.cli("run", "nli", *words, check=False)
-    assert result.returncode == 1
+    assert result.returncode == status
     assert remedy in result.stderr
     assert result.stdout == ""
 
