@@ -7,7 +7,9 @@ from ollaya.layouts.base import Layout
 from ollaya.layouts.composite.duo import Duo
 from ollaya.layouts.composite.shortlist import Shortlist
 from ollaya.layouts.composite.smolvlm import SmolVlm
-from ollaya.layouts.decoders.decider import DeciderSlots, DeciderVision
+from ollaya.layouts.decoders.d3 import D3, D3Gguf
+from ollaya.layouts.decoders.decider import DeciderGguf, DeciderSlots
+from ollaya.layouts.decoders.decider_vision import DeciderVision, DeciderWithTower
 from ollaya.layouts.decoders.flan import FlanLabels
 from ollaya.layouts.decoders.llm_logits import LlmLogits
 from ollaya.layouts.decoders.llm_plain import LlmPlain
@@ -40,6 +42,10 @@ LAYOUTS: dict[str, type[Layout]] = {
     "llm-plain-v1": LlmPlain,
     "decider-slots-v1": DeciderSlots,
     "decider-vision-v1": DeciderVision,
+    "decider-tower-v1": DeciderWithTower,
+    "decider-gguf-v1": DeciderGguf,
+    "d3-code-readout-v1": D3,
+    "d3-gguf-v1": D3Gguf,
     "embedding-v1": Embedding,
     "image-embedding-v1": ImageEncoder,
     "smolvlm-labels-v1": SmolVlm,

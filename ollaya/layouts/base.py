@@ -95,6 +95,11 @@ class Layout(ABC):
         return Padding()
 
     @property
+    def label_ids(self) -> list[int]:
+        """The tokens whose logits it reads, for an arch layer that leaves them to the layout."""
+        return []
+
+    @property
     def window(self) -> Window:
         """Its windows: by default half the context, leaving the rest for the question."""
         return Window(self.context_length // 2, self.context_length // 2)

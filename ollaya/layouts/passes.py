@@ -69,6 +69,8 @@ class Prefix(NamedTuple):
     # An id of `~n` stands for the nth of these embeddings. Each item has one image's, end to end,
     # and is shared by all the jobs that have that image.
     vectors: Sequence[Sequence[float]] = ()
+    # The lines and columns of an image's vectors, for a network that tells them apart.
+    image_cells: tuple[int, int] | None = None
 
 
 class Pass(NamedTuple):

@@ -12,6 +12,7 @@ from attrs import frozen
 from ollaya.layouts.base import MAIN, Layout
 from ollaya.networks.architecture import Architecture, BadArchitecture
 from ollaya.store.manifest import Kind, Layer, Manifest
+from ollaya.util import runtime
 from ollaya.util.jsontext import JsonObject
 
 NETWORK_ANNOTATION = "org.ollaya.network"
@@ -41,6 +42,8 @@ class Network:
             return cls(name, layout, own(Kind.WEIGHTS), own(Kind.TOKENIZER), None)
         # Without the others' entries, the main network shares the graph of the model it came from.
         described = {key: value for key, value in arch.items() if key != "networks"}
+        if described.get("head") == {"type": "tied-rows"} and layout.label_ids:
+            described["head"] = {"type": "label-logits", "token_ids": layout.label_ids}
         weights = own(Kind.WEIGHTS) or own(Kind.WEIGHTS, MAIN)
         return cls(name, layout, weights, own(Kind.TOKENIZER), described)
 
@@ -59,6 +62,13 @@ class Network:
         if not (self.arch and self.weights):
             return "no architecture that Ollaya builds"
         try:
-            return Architecture.from_json(self.arch)
+            architecture = Architecture.from_json(self.arch)
         except BadArchitecture as error:
             return f"its arch layer cannot be built: {error}"
+        needed = architecture.backbone.oldest_runtime
+        if needed and runtime.onnx_runtime_version() < needed:
+            return (
+                f"building one needs ONNX Runtime {'.'.join(map(str, needed))} or later; "
+                "run `pip install --upgrade onnxruntime` where Ollaya is installed"
+            )
+        return architecture

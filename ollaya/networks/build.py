@@ -22,5 +22,5 @@ def write_graph(
         net = Layers(graph, checkpoint, precision, max_length)
         outputs = arch.head.build(net, arch.backbone)
         if arch.backbone.is_causal:
-            outputs["state"] = graph.op("Concat", *net.packing.saved, axis=0)
+            outputs |= net.past.outputs
     graph_path.write_bytes(graph.finish(outputs))

@@ -31,6 +31,9 @@ class Checkpoint:
         values = _widen(self._read(tensor, 0, tensor.count), tensor.dtype).reshape(tensor.shape)
         return values.T if tensor.transposed else values
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._tensors
+
     def get(self, name: str) -> Floats | None:
         return self[name] if name in self._tensors else None
 

@@ -12,7 +12,15 @@ Operand = Any  # a Value, an array, or Python numbers, which become int64 or flo
 
 # From 21 on, the oldest runtimes that we allow have no CUDA kernels for the shape operators.
 _OPSET, _IR_VERSION = 20, 10
-_MICROSOFT_OPS = {"FusedMatMul", "MatMulIntegerToFloat", "MultiHeadAttention", "RotaryEmbedding"}
+_MICROSOFT_OPS = {
+    "CausalConvWithState",
+    "FusedMatMul",
+    "LinearAttention",
+    "MatMulIntegerToFloat",
+    "MultiHeadAttention",
+    "QuickGelu",
+    "RotaryEmbedding",
+}
 _INLINE_BYTES = 16384
 _PAGE = 4096
 _END = 2**62
@@ -65,6 +73,9 @@ class Value:
     def slice(self, axis: int, start: "int | Value", stop: "int | Value" = _END) -> "Value":
         return self.op("Slice", self.graph.integers([start]), self.graph.integers([stop]), [axis])
 
+    def silu(self) -> "Value":
+        return self.op("QuickGelu", alpha=1.0)
+
     def sum(self, axis: int) -> "Value":
         return self.op("ReduceSum", [axis])
 
@@ -82,7 +93,7 @@ class Graph:
         self._initializers: list[onnx.TensorProto] = []
         self._small_constants: dict[tuple[object, ...], Value] = {}
 
-    def input(self, name: str, dtype: type[np.generic], *axes: str) -> Value:
+    def input(self, name: str, dtype: type[np.generic], *axes: int | str) -> Value:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._inputs.append(helper.make_tensor_value_info(name, element, axes))
         return Value(self, name)
@@ -94,11 +105,16 @@ class Graph:
         self._nodes.append(helper.make_node(kind, names, [output], domain=domain, **attributes))
         return Value(self, output)
 
+    def op_with_two_outputs(
+        self, kind: str, *inputs: Operand, **attributes: Any
+    ) -> tuple[Value, Value]:
+        first = self.op(kind, *inputs, **attributes)
+        self._nodes[-1].output.append(second := f"{first.name}_second")
+        return first, Value(self, second)
+
     def largest(self, values: Value, count: int) -> Value:
-        """Return the `count` largest along the last axis, in order. TopK alone has two outputs."""
-        top = values.op("TopK", [count])
-        self._nodes[-1].output.append(f"{top.name}_indices")
-        return top
+        """Return the `count` largest along the last axis, in order."""
+        return self.op_with_two_outputs("TopK", values, [count])[0]
 
     def integers(self, items: Sequence[int | Value]) -> Value:
         if not any(isinstance(item, Value) for item in items):

@@ -10,6 +10,7 @@ from ollaya.networks.checkpoint import Checkpoint, Floats
 from ollaya.networks.graph import Graph, Value
 from ollaya.networks.int8 import Int8Products
 from ollaya.networks.packing import Packing
+from ollaya.networks.past import Past
 
 _NARROW_TYPES = [
     helper.tensor_dtype_to_np_dtype(t) for t in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
@@ -29,6 +30,10 @@ class Layers:
     @cached_property
     def packing(self) -> Packing:
         return Packing(self.graph)
+
+    @cached_property
+    def past(self) -> Past:
+        return Past(self.graph, self.packing)
 
     def weights(self, name: str) -> tuple[Floats, Floats | None]:
         """Return the [out, in] weight and the bias, if any, of the layer `name`."""

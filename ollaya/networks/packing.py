@@ -30,8 +30,6 @@ class Packing:
         # By number of heads, so that the layers share them.
         self._split_indices: dict[int, Value] = {}
         self._merge_indices: dict[int, Value] = {}
-        # The parts of the `state` output, in the order of `past`.
-        self.saved: list[Value] = []
 
     @cached_property
     def positions(self) -> Value:
@@ -72,28 +70,6 @@ class Packing:
         return self._graph.input("last", np.int64, "rows")
 
     @cached_property
-    def past(self) -> Value:
-        """A causal graph's keys and values of the tokens before every row, which may be none."""
-        return self._graph.input("past", np.float32, "parts", "heads", "past_tokens", "head_width")
-
-    @cached_property
-    def _saved_tokens(self) -> Value:
-        """[1]: how many tokens of the first row go into the `state` output."""
-        return self._graph.input("saved_tokens", np.int64, "one")
-
-    def after_past(self, part: Value) -> Value:
-        """Return [heads, rows, length, width] keys or values, after the next part of `past`."""
-        earlier = self.past.take(len(self.saved)).unsqueeze(1)
-        self.saved.append(part.take(0, axis=1).slice(1, 0, self._saved_tokens).unsqueeze(0))
-        for_each_row = earlier.op("Expand", self._graph.integers([1, self.slots.size(0), 1, 1]))
-        return for_each_row.op("Concat", part, axis=2)
-
-    def causal_bias(self) -> Value:
-        """Return a bias that hides the padding and later tokens, and none of the past."""
-        within_rows = self.hiding(self.distances.op("Greater", 0))
-        return within_rows.op("Pad", self._graph.integers([0, 0, self.past.size(2), 0, 0, 0]))
-
-    @cached_property
     def key_bias(self) -> Value:
         """[rows, 1, length]: added to attention scores, it hides the padding."""
         return ((self.mask - 1.0) * -_MASKED).unsqueeze(1)
@@ -120,6 +96,13 @@ class Packing:
     def per_token(self, per_id: Value) -> Value:
         """Turn [ids, width] into [tokens, width]. Before the first attention, only ids matter."""
         return per_id.take(self._embedding_of_token)
+
+    def to_grid(self, tokens: Value) -> Value:
+        """Turn [tokens, width] into [rows, length, width], padded on the right."""
+        return tokens.take(self.slots)
+
+    def from_grid(self, padded: Value, width: int) -> Value:
+        return padded.reshape(-1, width).take(self.row_of_token * self.length + self.positions)
 
     def split_heads(self, tokens: Value, heads: int, width: int) -> Value:
         """Turn [tokens, width] into [heads, rows, length, width / heads], padded by one gather."""

@@ -109,10 +109,10 @@ class Child:
 
                 store, model = stored.open()
                 return messages.Built(build_graph(store, model, model.networks[network], precision))
-            case messages.DescribeGguf(path):
+            case messages.DescribeGguf(path, decider_config):
                 from ollaya.backends.llama.description import describe
 
-                return messages.Described(describe(path))
+                return messages.Described(describe(path, decider_config))
             case messages.Probe(device, backend):
                 from ollaya.backends.registry import BACKENDS
 

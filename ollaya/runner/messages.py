@@ -8,7 +8,7 @@ closes, so a parent that is killed leaves none behind.
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
 import cattrs
 from attrs import Factory, evolve, frozen
@@ -81,6 +81,8 @@ class DescribeGguf:
     """Find out how to ask a GGUF. The reply is `Described`."""
 
     path: Path
+    # The authors' decider_config.json, if the file is one of their models.
+    decider_config: dict[str, Any] | None = None
 
 
 @frozen
@@ -150,7 +152,7 @@ class Built:
 class Described:
     """What was found out about a GGUF."""
 
-    # The file's `decision` layer and its number of `parameters`.
+    # The file's `decision` layer, any `calibration`, and its number of `parameters`.
     facts: JsonObject
 
 

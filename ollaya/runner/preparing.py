@@ -70,8 +70,8 @@ def built_graph(
     return folder
 
 
-def describe_gguf(path: Path, progress: Progress) -> JsonObject:
-    return run_one_shot(DescribeGguf(path), Described, progress).facts
+def describe_gguf(path: Path, decider_config: JsonObject | None, progress: Progress) -> JsonObject:
+    return run_one_shot(DescribeGguf(path, decider_config), Described, progress).facts
 
 
 @cache

@@ -18,7 +18,7 @@ from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.runner import preparing
 from ollaya.sources import checkpoints, gguf
 from ollaya.sources.parameters import checked_parameters
-from ollaya.store.manifest import BadDocument, Kind, Layer
+from ollaya.store.manifest import BadDocument, Kind, Layer, parse_document
 from ollaya.store.progress import Progress
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput, InvalidRequest, Issue, UnsupportedModel
@@ -74,7 +74,8 @@ def create_from_files(
             require_format(name, "gguf")
             progress.status(f"copying {source.name}")
             layers = [store.add_file(kind, path) for kind, path in files.items()]
-            recipe = gguf.described(gguf.undescribed(layers), store, progress)
+            recipe = gguf.undescribed(layers, _decider_config(source))
+            recipe = gguf.described(recipe, store, progress)
         create_from_recipe(store, recipe, changes, progress)
 
 
@@ -157,6 +158,17 @@ def _check_fit(store: ModelStore, base: StoredModel, changes: Changes) -> None:
             issues = [Issue(("parameters", "precision"), message, "parameter")]
     if issues:
         raise InvalidRequest.of(*issues)
+
+
+def _decider_config(weights: Path) -> JsonObject | None:
+    """Return the config beside a file that is named as decider's are. A folder may hold others."""
+    path = weights.with_name(gguf.DECIDER_CONFIG)
+    if "decider" not in weights.name.lower() or not path.is_file():
+        return None
+    try:
+        return parse_document(path.read_bytes(), path.name)
+    except BadDocument as error:
+        raise UnsupportedModel(f"{weights} cannot be used: {error}") from None
 
 
 def _require_gguf(path: Path) -> None:

@@ -12,6 +12,7 @@ from ollaya.models.recipe import Recipe
 from ollaya.networks.tensors import Tensor, read_header
 from ollaya.settings import HUB_URL
 from ollaya.sources import checkpoints, gguf
+from ollaya.sources.files import document
 from ollaya.sources.web import FetchFailed, Web, ended_early, read_some
 from ollaya.store.manifest import (
     BadDocument,
@@ -107,7 +108,7 @@ class HubRepository:
         is_plain = self._name.tag == DEFAULT_TAG or self._folder
         has_safetensors = any(path.endswith(".safetensors") for path in self.paths)
         if ggufs and not (is_plain and has_safetensors):
-            recipe = gguf.undescribed(self._gguf_layers(ggufs))
+            recipe = self._gguf_recipe(ggufs)
         elif is_plain:
             recipe = checkpoints.describe(self)
         else:
@@ -150,6 +151,14 @@ class HubRepository:
         else:
             digest, size = digest_of(self.read(path)), len(self.read(path))
         return Layer(kind, digest, size, [self._url(path)])
+
+    def _gguf_recipe(self, ggufs: list[str]) -> Recipe:
+        layers = self._gguf_layers(ggufs)
+        if gguf.DECIDER_CONFIG not in self.paths:
+            return gguf.undescribed(layers)
+        if "tokenizer.json" in self.paths:
+            layers.append(self.layer(Kind.TOKENIZER, "tokenizer.json"))
+        return gguf.undescribed(layers, document(self, gguf.DECIDER_CONFIG))
 
     def _gguf_layers(self, ggufs: list[str]) -> list[Layer]:
         projectors = [path for path in ggufs if "mmproj" in path.lower()]

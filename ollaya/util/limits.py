@@ -36,3 +36,5 @@ MANIFEST_BYTES = MIB
 MANIFEST_LAYERS = 1024
 DOCUMENT_BYTES = 32 * MIB
 SAFETENSORS_HEADER_BYTES = 16 * MIB
+# A decoder reads a longer prefix in pieces of at most this, which bounds its attention's memory.
+PREFIX_PIECE_TOKENS = 512

@@ -13,7 +13,8 @@ from ollaya.backends.tokenizers.from_file import FileTokenizer
 from ollaya.core.calibration import softmax
 from ollaya.core.jobs import Job
 from ollaya.core.questions import Questions
-from ollaya.layouts.decoders.decider import DeciderSlots, ImageSettings
+from ollaya.layouts.decoders.decider import DeciderSlots
+from ollaya.layouts.encoders.patch_grid import ImageSettings
 from ollaya.util.imagefiles import read_header
 from ollaya.util.validation import validate
 from tests.support import pictures, real
@@ -97,7 +98,7 @@ def test_pixels_and_patches(size):
     settings = ImageSettings(**pictures.IMAGE)
     image = Image.fromarray(np.random.default_rng(0).integers(256, size=(*size, 3), dtype=np.uint8))
     image.save(file := io.BytesIO(), "PNG")
-    resized = pixels(read_header(file.getvalue()), patches.target_size(*size, settings)[::-1])
+    resized = pixels(read_header(file.getvalue()), settings.target_size(*size)[::-1])
     processor = Qwen2VLImageProcessorPil(
         **{k: v for k, v in pictures.IMAGE.items() if k != "position_table_side"}
     )

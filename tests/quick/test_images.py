@@ -13,8 +13,7 @@ import ollaya
 from ollaya.api.model import _encoded
 from ollaya.backends.images import pixels
 from ollaya.backends.onnx import patches
-from ollaya.backends.onnx.vision_graphs import positions
-from ollaya.layouts.decoders.decider import ImageSettings
+from ollaya.layouts.encoders.patch_grid import ImageSettings
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest
 from ollaya.util.imagefiles import decoding, open_images, read_header
@@ -206,11 +205,10 @@ def test_decoding_leaves_the_programs_warnings_alone():
 def test_sizes_and_positions():
     settings = ImageSettings(**pictures.IMAGE)
     sizes = [
-        patches.target_size(*size, settings)
-        for size in [(30, 40), (240, 256), (750, 1000), (1024, 1024)]
+        settings.target_size(*size) for size in [(30, 40), (240, 256), (750, 1000), (1024, 1024)]
     ]
     assert sizes == [(224, 320), (256, 256), (736, 992), (1024, 1024)]
-    assert positions(1, (1, 2)).T.tolist() == [
+    assert patches.coordinates(np.arange(5), (1, 2)).tolist() == [
         [0, 0, 0],
         [1, 1, 1],
         [1, 1, 2],

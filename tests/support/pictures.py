@@ -114,3 +114,16 @@ def publish_decider(registry, sees):
         {"model_format": "onnx", "family": "decider"},
         layers,
     )
+
+
+def d3_graph():
+    """Has the inputs of d3's published graph. Its logits are a row's length and its last token."""
+
+    def build(graph):
+        ids = graph.input("input_ids", np.int64, "r", "t").reshape(0, -1, 64).reshape(0, -1)
+        lengths = graph.input("lengths", np.int64, "r").unsqueeze(1)
+        last = ids.op("GatherElements", graph.input("markers", np.int64, "r", 1), axis=1)
+        both = lengths.op("Concat", last, axis=1).cast(np.float32)
+        return {"logits": (both @ np.eye(2, 255)).unsqueeze(1)}
+
+    return _graph(build).SerializeToString()

@@ -12,7 +12,7 @@ from ollaya.backends.llama.header import cache_bytes
 from ollaya.backends.memory import WORKING_BYTES, total_size
 from ollaya.core.hardware import AUTO, CPU, Device, DeviceKind
 from ollaya.core.names import ModelName
-from ollaya.layouts.decoders.prompted import Prompted
+from ollaya.layouts.decoders.prompted import GgufLayout
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import StoredModel
@@ -33,7 +33,7 @@ class LlamaBackend:
 
     @staticmethod
     def runs(model: StoredModel) -> bool:
-        return isinstance(model.known_layout, Prompted)
+        return isinstance(model.known_layout, GgufLayout)
 
     @staticmethod
     def require_installed(name: ModelName) -> None:

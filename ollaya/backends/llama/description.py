@@ -1,11 +1,10 @@
 """Derives a GGUF's decision layer from its chat template, its vocabulary and how it answers."""
 
-import ctypes
 import datetime
 import itertools
 import re
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,13 +12,14 @@ from typing import Any, NoReturn
 import jinja2.sandbox
 import llama_cpp
 
-from ollaya.backends.llama import library
+from ollaya.backends.llama import library, trained
 from ollaya.backends.llama.engine import LlamaEngine
+from ollaya.backends.llama.labels import label_table, letter_table
 from ollaya.backends.llama.probing import CHOICES, NOULS, Prober
 from ollaya.backends.llama.vocabulary import Vocabulary
 from ollaya.layouts.decoders.llm_logits import SYSTEM
 from ollaya.layouts.decoders.prompted import LlamaSettings
-from ollaya.util import limits, machine
+from ollaya.util import machine
 from ollaya.util.errors import UnsupportedModel
 from ollaya.util.jsontext import JsonObject
 
@@ -33,12 +33,13 @@ _PROBE_CONTEXT = 512
 _PLAINLY_ANSWERS, _LEAST_LABELLED = 0.8, 0.3
 
 
-def describe(path: Path) -> JsonObject:
+def describe(path: Path, decider_config: JsonObject | None) -> JsonObject:
+    """Return the file's `decision` layer, any `calibration`, and its number of `parameters`."""
     try:
         model = library.load_model(path)
     except library.LoadError as error:
         _refuse(f"llama.cpp cannot load it: {error}")
-    vocabulary, metadata = Vocabulary(model), _metadata(model)
+    vocabulary, metadata = Vocabulary(model), library.metadata(model)
     context = min(_CONTEXT, llama_cpp.llama_model_n_ctx_train(model) or _CONTEXT)
     decision = {
         "engine": "llama",
@@ -54,11 +55,19 @@ def describe(path: Path) -> JsonObject:
             "plan": "cold" if library.has_recurrent_state(model) else "prefix",
         },
     }
-    parameters = llama_cpp.llama_model_n_params(model)
+    facts = {"parameters": llama_cpp.llama_model_n_params(model)}
+    declared = library.decision_metadata(model)
     settings = LlamaSettings(min(context, _PROBE_CONTEXT), plan="cold")
     with closing(LlamaEngine(model, settings, machine.usable_cpus(), on_gpu=False)) as engine:
+        try:
+            if "type" in declared:
+                return facts | trained.as_declared(decision, declared, vocabulary)
+            if decider_config is not None:
+                return facts | trained.as_decider(decision, decider_config, vocabulary)
+        except ValueError as error:
+            _refuse(str(error))
         prober = Prober(engine, llama_cpp.llama_vocab_n_tokens(vocabulary.handle))
-        return {"decision": _best_way(decision, model, prober), "parameters": parameters}
+        return facts | {"decision": _best_way(decision, model, prober)}
 
 
 def _best_way(common: JsonObject, model: Any, prober: Prober) -> JsonObject:
@@ -98,9 +107,12 @@ def _with_system_message(source: str, vocabulary: Vocabulary) -> Iterator[JsonOb
         source, [("user", f"{_SYSTEM_MARK}\n\n{_USER_MARK}")], vocabulary
     )
     for prefix, before in itertools.product(_PREFIXES, ("", " ")):
-        letters, digits = _letters(vocabulary, before), _table(vocabulary, string.digits, before)
+        letters, digits = (
+            letter_table(vocabulary, before),
+            label_table(vocabulary, string.digits, before),
+        )
         if parts and letters:
-            truths = _table(vocabulary, "AB", before) | {"meaning": ["true", "false"]}
+            truths = label_table(vocabulary, "AB", before) | {"meaning": ["true", "false"]}
             levels = digits if len(digits["ids"]) == len(string.digits) else letters
             yield {
                 "layout": "llm-logits-v1",
@@ -116,7 +128,10 @@ def _with_system_message(source: str, vocabulary: Vocabulary) -> Iterator[JsonOb
 def _plain_ways(source: str, vocabulary: Vocabulary) -> Iterator[JsonObject]:
     parts = _around(source, [("user", _USER_MARK)], vocabulary)
     for prefix, before, words in itertools.product(_PREFIXES, ("", " "), ("No Yes", "no yes")):
-        letters, truths = _letters(vocabulary, before), _table(vocabulary, words.split(), before)
+        letters, truths = (
+            letter_table(vocabulary, before),
+            label_table(vocabulary, words.split(), before),
+        )
         if parts and letters and len(truths["ids"]) == 2:
             yield {
                 "layout": "llm-plain-v1",
@@ -181,36 +196,6 @@ def _render(
         )
     except (jinja2.TemplateError, TypeError):
         return ""
-
-
-def _letters(vocabulary: Vocabulary, before: str) -> JsonObject | None:
-    """Return A to Z, then as many pairs of letters as are one token."""
-    letters = list(string.ascii_uppercase)
-    pairs = ["".join(pair) for pair in itertools.product(letters, repeat=2)]
-    table = _table(vocabulary, letters + pairs, before)
-    return table if table["strings"][:26] == letters else None
-
-
-def _table(vocabulary: Vocabulary, labels: Iterable[str], before: str) -> JsonObject:
-    usable = {
-        label: ids[0]
-        for label in labels
-        if len(ids := vocabulary.encode_plain(before + label)) == 1
-        and vocabulary.decode(ids).strip() == label
-    }
-    kept = list(usable)[: limits.CHOICE_OPTIONS]
-    table: JsonObject = {"strings": kept, "ids": [usable[label] for label in kept]}
-    return table | {"before": before} if before else table
-
-
-def _metadata(model: Any) -> dict[str, str]:
-    key, value = ctypes.create_string_buffer(256), ctypes.create_string_buffer(256)
-    found = {}
-    for index in range(llama_cpp.llama_model_meta_count(model)):
-        llama_cpp.llama_model_meta_key_by_index(model, index, key, len(key))
-        llama_cpp.llama_model_meta_val_str_by_index(model, index, value, len(value))
-        found[key.value.decode(errors="replace")] = value.value.decode(errors="replace")
-    return found
 
 
 def _quantisation(model: Any) -> str:

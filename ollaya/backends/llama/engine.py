@@ -12,14 +12,22 @@ from ollaya.backends.engine import CancelCheck, Engine
 from ollaya.backends.llama import library
 from ollaya.backends.llama.vision import Projector
 from ollaya.backends.llama.vocabulary import Vocabulary
+from ollaya.backends.tokenizers.from_file import FileTokenizer
 from ollaya.core.hardware import Device
-from ollaya.layouts.decoders.prompted import LlamaSettings, Prompted
+from ollaya.layouts.base import Tokenizer
+from ollaya.layouts.decoders.prompted import GgufLayout, LlamaSettings
 from ollaya.layouts.passes import Outputs, Pass, PromptRow, Row, RowOutput
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind
 from ollaya.store.store import damaged
-from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue, ModelLoadFailed
+from ollaya.util.errors import (
+    InferenceFailed,
+    InvalidRequest,
+    Issue,
+    ModelLoadFailed,
+    UnsupportedModel,
+)
 
 _BATCH, _MICRO_BATCH = 2048, 512
 
@@ -34,13 +42,21 @@ class _Saved(NamedTuple):
 
 def open_engine(store: ModelStore, model: StoredModel, device: Device) -> Engine:
     layout, threads = model.layout, store.settings.threads
-    assert isinstance(layout, Prompted)
+    assert isinstance(layout, GgufLayout)
     try:
         path = store.blob_path(model.manifest.all(Kind.GGUF)[0])
         weights = library.load_model(path, device.index if device.is_gpu else None)
         with ExitStack() as on_failure:
             engine = LlamaEngine(weights, layout.llama, threads, on_gpu=device.is_gpu)
             on_failure.callback(engine.close)
+            if (declared := library.decision_metadata(weights).get("type")) != layout.decision_type:
+                raise UnsupportedModel(
+                    f"the GGUF of {model.name} declares the decision type {declared!r}, which is "
+                    "not how this model would ask it; pull or create it again"
+                )
+            # llama.cpp's own tokenizer may split combining marks otherwise than the authors' does.
+            if layer := model.manifest.first(Kind.TOKENIZER):
+                engine.tokenizer = FileTokenizer(store.verified_path(model.name, layer))
             if not layout.matches(engine.tokenizer):
                 raise damaged(model.name, "its decision layer was made for another GGUF")
             if layer := model.manifest.first(Kind.PROJECTOR):
@@ -66,9 +82,10 @@ class LlamaEngine:
         # The last prefix's ids, after any images, and where they end.
         self._last_prefix: tuple[list[int], _Saved] | None = None
         self._can_roll_back = settings.plan == "prefix" and not library.has_recurrent_state(model)
-        self._batch = llama_cpp.llama_batch_init(_MICRO_BATCH, 0, 1)
+        self._micro_batch = settings.n_ctx if settings.plan == "whole" else _MICRO_BATCH
+        self._batch = llama_cpp.llama_batch_init(self._micro_batch, 0, 1)
         try:
-            self.tokenizer = Vocabulary(model)
+            self.tokenizer: Tokenizer = Vocabulary(model)
             self._context = self._new_context(threads, on_gpu)
         except BaseException:
             self.close()
@@ -109,8 +126,10 @@ class LlamaEngine:
     def _new_context(self, threads: int, on_gpu: bool) -> Any:
         parameters = llama_cpp.llama_context_default_params()
         parameters.n_ctx, parameters.swa_full = self._settings.n_ctx, self._settings.swa_full
-        parameters.n_batch, parameters.n_ubatch = _BATCH, _MICRO_BATCH
+        parameters.n_batch, parameters.n_ubatch = max(_BATCH, self._micro_batch), self._micro_batch
         parameters.n_seq_max, parameters.kv_unified = 1, False
+        # Otherwise a whole vocabulary of logits is reserved for each token of a batch.
+        parameters.n_outputs_max = 1
         parameters.n_threads = parameters.n_threads_batch = threads
         parameters.op_offload = on_gpu
         return library.opened(llama_cpp.llama_init_from_model, self._model, parameters)
@@ -162,9 +181,9 @@ class LlamaEngine:
     ) -> None:
         """Decode the ids in llama.cpp's own micro-batches, so that work can stop between."""
         batch = self._batch
-        for first in range(0, len(ids), _MICRO_BATCH):
+        for first in range(0, len(ids), self._micro_batch):
             check()
-            piece = ids[first : first + _MICRO_BATCH]
+            piece = ids[first : first + self._micro_batch]
             batch.n_tokens = len(piece)
             for slot, token in enumerate(piece):
                 batch.token[slot], batch.pos[slot] = token, position + first + slot

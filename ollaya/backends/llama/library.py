@@ -67,3 +67,21 @@ def gpu_kind() -> DeviceKind | None:
     features = llama_cpp.llama_print_system_info()
     names = {b"CUDA :": DeviceKind.CUDA, b"Metal :": DeviceKind.METAL, b"MTL :": DeviceKind.METAL}
     return next((name for mark, name in names.items() if mark in features), None)
+
+
+def metadata(model: Any) -> dict[str, str]:
+    """Return the file's single values as text. A long one is cut short."""
+    key, value = ctypes.create_string_buffer(256), ctypes.create_string_buffer(256)
+    found = {}
+    for index in range(llama_cpp.llama_model_meta_count(model)):
+        llama_cpp.llama_model_meta_key_by_index(model, index, key, len(key))
+        llama_cpp.llama_model_meta_val_str_by_index(model, index, value, len(value))
+        found[key.value.decode(errors="replace")] = value.value.decode(errors="replace")
+    return found
+
+
+def decision_metadata(model: Any) -> dict[str, str]:
+    """Return what a file says of itself as a decision model: its `type` and temperatures."""
+    fields = metadata(model)
+    prefix = f"{fields.get('general.architecture')}.decision."
+    return {key.removeprefix(prefix): fields[key] for key in fields if key.startswith(prefix)}

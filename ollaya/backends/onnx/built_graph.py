@@ -40,7 +40,7 @@ def grid_length(longest_row: int, context_length: int) -> int:
     Otherwise ARM's softmax sums the last few scores in another order. int8 would magnify that
     rounding into an answer that depends on the other rows' lengths.
     """
-    return min(4 * math.ceil(longest_row / 4), context_length)
+    return max(longest_row, min(4 * math.ceil(longest_row / 4), context_length))
 
 
 class BuiltGraph:
@@ -99,6 +99,7 @@ class BuiltGraph:
             "embeddings": self._checkpoint.rows(self._embedding, ids.tolist()),
             "embedding_of_token": embedding_of_token,
             "slots": starts + offsets * mask,
+            "last": np.cumsum(lengths) - 1,
             "mask": mask.astype(np.float32),
             "positions": positions,
             "row_of_token": row_of_token,

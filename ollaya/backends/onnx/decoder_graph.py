@@ -1,7 +1,8 @@
 """Runs a causal graph that we built, computing each pass's prefix once.
 
 Where a pass fits one chunk, its rows share the prefix's tokens within it, and other passes may join
-them. Otherwise the prefix runs first, and each chunk of rows goes on from its saved state.
+them. Otherwise the prefix runs first, a piece at a time, and each chunk of rows goes on from its
+saved state.
 """
 
 import math
@@ -19,6 +20,7 @@ from ollaya.backends.onnx.built_graph import (
     grid_length,
     open_checkpoint,
 )
+from ollaya.backends.onnx.patches import coordinates
 from ollaya.backends.onnx.session import Feeds, Session, split_by_row
 from ollaya.core.hardware import Device
 from ollaya.layouts.base import Tokenizer
@@ -26,9 +28,17 @@ from ollaya.layouts.passes import Outputs, Pass, Prefix, Row, RowOutput
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.networks.checkpoint import Floats
+from ollaya.networks.past import KEYS
+from ollaya.util import limits
 
 # Rows are counted with their prefix, and cost far less than that.
 _CHUNK_TOKENS = 2048
+# From this width on, a chunk has half as many, as its activations are that much larger.
+_WIDE = 1024
+
+# The graph's `past_` inputs, as `networks.past` describes them.
+_State = dict[str, Floats]
+_GROWING = f"past_{KEYS}"
 
 
 class _Group(NamedTuple):
@@ -57,15 +67,20 @@ class DecoderGraph:
         self.tokenizer, self._session = tokenizer, session
         self._checkpoint = open_checkpoint(store, network)
         self._family, self._layout = network.architecture.backbone, network.layout
-        self._most_tokens = GPU_CHUNK_TOKENS if device.is_gpu else _CHUNK_TOKENS
+        on_cpu = _CHUNK_TOKENS if self._family.hidden_size < _WIDE else _CHUNK_TOKENS // 2
+        self._most_tokens = GPU_CHUNK_TOKENS if device.is_gpu else on_cpu
         self._most_pairs = math.inf if device.is_gpu else CHUNK_PAIRS
-        self._no_state = np.zeros(self._family.empty_state_shape, np.float32)
+        self._no_state = {
+            name: np.zeros(session.shape_of(name), np.float32)
+            for name in session.inputs
+            if name.startswith("past_")
+        }
 
     def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         by_row: dict[Row, RowOutput] = {}
         short = []
         for group in (_Group(each.prefix, list(each.rows)) for each in passes):
-            if len(group.rows) == 1 or self._fits(len(group.rows), group.longest):
+            if self._fits(len(group.rows), group.longest):
                 short.append(group)
             else:
                 by_row |= self._after_prefix(group, check)
@@ -78,16 +93,33 @@ class DecoderGraph:
         self._checkpoint.close()
 
     def _after_prefix(self, group: _Group, check: CancelCheck) -> dict[Row, RowOutput]:
-        prefix, state = group.prefix, self._no_state
-        if prefix.ids:
-            check()
-            feeds = self._pack([_Group(prefix, [Row([])])], state, saved_tokens=len(prefix.ids))
-            (state,) = self._session.run(["state"], feeds, then_shrink=True)
+        state = self._extended(self._no_state, group.prefix, check)
+        after = Prefix(image_cells=group.prefix.image_cells)
         by_row: dict[Row, RowOutput] = {}
-        for chunk in self._chunks([_Group(Prefix(), [row]) for row in group.rows], len(prefix.ids)):
+        short = []
+        for row in group.rows:
+            if len(row.ids) <= limits.PREFIX_PIECE_TOKENS:
+                short.append(_Group(after, [row]))
+            else:
+                own = self._extended(state, after._replace(ids=row.ids[:-1]), check)
+                (by_row[row],) = self._run_chunk([_Group(after, [Row(row.ids[-1:])])], own).values()
+        for chunk in self._chunks(short, len(group.prefix.ids)):
             check()
             by_row |= self._run_chunk(chunk, state)
         return by_row
+
+    def _extended(self, state: _State, prefix: Prefix, check: CancelCheck) -> _State:
+        """Return the state after the prefix's tokens have followed it."""
+        names = [name.replace("past_", "next_") for name in state]
+        pieces = math.ceil(len(prefix.ids) / limits.PREFIX_PIECE_TOKENS)
+        for index in range(pieces):
+            check()
+            first, stop = (len(prefix.ids) * each // pieces for each in (index, index + 1))
+            piece = _Group(prefix._replace(ids=prefix.ids[first:stop]), [Row([])])
+            feeds = self._pack([piece], state, saved_tokens=stop - first)
+            after = dict(zip(state, self._session.run(names, feeds, then_shrink=True), strict=True))
+            state = after | {_GROWING: np.concatenate([state[_GROWING], after[_GROWING]], axis=2)}
+        return state
 
     def _chunks(self, groups: Sequence[_Group], past_tokens: int) -> Iterator[list[_Group]]:
         """Yield groups of like length, as many at a time as fit. A group is never split."""
@@ -106,21 +138,23 @@ class DecoderGraph:
         pairs = rows * length * (past_tokens + length)
         return rows * length <= self._most_tokens and pairs <= self._most_pairs
 
-    def _run_chunk(self, chunk: Sequence[_Group], state: Floats) -> dict[Row, RowOutput]:
+    def _run_chunk(self, chunk: Sequence[_Group], state: _State) -> dict[Row, RowOutput]:
         is_long = chunk[0].longest + _tokens_in(state) > LONG_ROW
         feeds = self._pack(chunk, state)
         results = self._session.run(self._layout.outputs, feeds, then_shrink=is_long)
         return split_by_row([row for group in chunk for row in group.rows], results)
 
-    def _pack(self, chunk: Sequence[_Group], state: Floats, saved_tokens: int = 0) -> Feeds:
+    def _pack(self, chunk: Sequence[_Group], state: _State, saved_tokens: int = 0) -> Feeds:
         """Return the inputs that `networks.packing` declares. A prefix's tokens are there once."""
         past = _tokens_in(state)
         longest = past + max(group.longest for group in chunk)
-        length = grid_length(longest, self._layout.context_length) - past
+        # Padding would get into a recurrent state that is saved.
+        length = saved_tokens or grid_length(longest, self._layout.context_length) - past
         slots = np.zeros((sum(len(group.rows) for group in chunk), length), np.int64)
         lengths: list[int] = []
         positions: list[int] = []
         row_of_token: list[int] = []
+        placed = []
 
         def add_tokens(first_position: int, count: int) -> range:
             positions.extend(range(first_position, first_position + count))
@@ -133,6 +167,9 @@ class DecoderGraph:
                 tokens = [*shared, *add_tokens(len(shared), len(row.ids))]
                 slots[len(lengths), : len(tokens)] = tokens
                 lengths.append(len(tokens))
+            placed.append(
+                coordinates(past + np.array(positions[shared.start :]), prefix.image_cells)
+            )
         embeddings, embedding_of_token = self._look_up(chunk)
         ends = np.array(lengths)
         return {
@@ -143,8 +180,9 @@ class DecoderGraph:
             "mask": (np.arange(length) < ends[:, None]).astype(np.float32),
             "positions": np.array(positions),
             "row_of_token": np.array(row_of_token),
-            "past": state,
+            "coordinates": np.concatenate(placed, dtype=np.float32),
             "saved_tokens": np.array([saved_tokens]),
+            **state,
         }
 
     def _look_up(self, chunk: Sequence[_Group]) -> tuple[Floats, NDArray[np.intp]]:
@@ -164,5 +202,5 @@ class DecoderGraph:
         return np.concatenate(tables), which
 
 
-def _tokens_in(state: Floats) -> int:
-    return int(state.shape[-2])
+def _tokens_in(state: _State) -> int:
+    return int(state[_GROWING].shape[2])

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from ollaya.backends.engine import CancelCheck
 from ollaya.backends.images import pixels
-from ollaya.backends.onnx.session import Session, split_by_row
+from ollaya.backends.onnx import patches
+from ollaya.backends.onnx.session import Feeds, Session, split_by_row
 from ollaya.layouts.encoders.image_encoder import ImageEncoder
+from ollaya.layouts.encoders.patch_grid import PatchGrid
 from ollaya.layouts.passes import ImageRow, Outputs, Pass, Row, RowOutput
 from ollaya.util.imagefiles import ImageFile, open_images
 
@@ -18,8 +20,9 @@ class ImageGraph:
 
     tokenizer = None
 
-    def __init__(self, layout: ImageEncoder, session: Session) -> None:
+    def __init__(self, layout: ImageEncoder | PatchGrid, session: Session) -> None:
         self._layout, self._session = layout, session
+        self._is_large = isinstance(layout, PatchGrid)
 
     def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         files = open_images(passes[0].prefix.images)
@@ -30,8 +33,8 @@ class ImageGraph:
             assert isinstance(row, ImageRow)
             if row.image_index not in by_index:
                 check()
-                feeds = {"patches": self._patches(files[row.image_index])}
-                results = self._session.run(self._layout.outputs, feeds)
+                feeds = self._inputs(files[row.image_index])
+                results = self._session.run(self._layout.outputs, feeds, then_shrink=self._is_large)
                 by_index[row.image_index] = split_by_row([row], results)[row]
             by_row[row] = by_index[row.image_index]
         return Outputs(by_row)
@@ -39,13 +42,19 @@ class ImageGraph:
     def close(self) -> None:
         """Do nothing, as the session holds only memory."""
 
-    def _patches(self, image: ImageFile) -> NDArray[np.float32]:
-        """Return [patches, values], each by colour, line and column, as a convolution has it."""
-        view, step = self._layout, self._layout.patch_size
-        side = view.size // step
-        square = pixels(image, (view.size, view.size), view.resample)
-        tiles = square.reshape(side, step, side, step, 3).transpose(0, 2, 4, 1, 3)
-        values = tiles.reshape(side * side, 3, -1).astype(np.float32)
-        values -= 255 * np.array(view.mean, np.float32)[:, None]
-        values /= 255 * np.array(view.std, np.float32)[:, None]
-        return values.reshape(side * side, -1)
+    def _inputs(self, image: ImageFile) -> Feeds:
+        if isinstance(self._layout, PatchGrid):
+            return patches.inputs_for(image, self._layout.image)
+        return {"patches": _square_patches(image, self._layout)}
+
+
+def _square_patches(image: ImageFile, view: ImageEncoder) -> NDArray[np.float32]:
+    """Return [patches, values], each by colour, line and column, as a convolution has it."""
+    step = view.patch_size
+    side = view.size // step
+    square = pixels(image, (view.size, view.size), view.resample)
+    tiles = square.reshape(side, step, side, step, 3).transpose(0, 2, 4, 1, 3)
+    values = tiles.reshape(side * side, 3, -1).astype(np.float32)
+    values -= 255 * np.array(view.mean, np.float32)[:, None]
+    values /= 255 * np.array(view.std, np.float32)[:, None]
+    return values.reshape(side * side, -1)

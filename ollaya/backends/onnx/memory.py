@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ollaya.backends.memory import WORKING_BYTES, total_size
-from ollaya.backends.onnx.placement import has_many_rows
+from ollaya.backends.onnx.placement import has_many_rows, keeps_published_weights_narrow
 from ollaya.core.hardware import Precision
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
@@ -34,12 +34,13 @@ def _network_bytes(store: ModelStore, model: StoredModel, network: Network) -> i
         tensors = index_tensors(files, arch.tensors if arch else None)
         if arch:
             tensors.pop(arch.backbone.embedding, None)
-        if arch and any(
+        is_shared = any(
             other is not network and other.weights == network.weights
             for other in model.networks.values()
-        ):
+        )
+        if arch and (is_shared or arch.backbone.shares_checkpoint):
             tensors = {k: t for k, t in tensors.items() if k.startswith(arch.backbone.prefix)}
-        if tensors and model.decision.get("weights_in_memory") != "bf16":
+        if tensors and (arch or not keeps_published_weights_narrow(model)):
             # The runtime widens a published graph's weights. Ours stay as narrow as they came.
             most = (model.pinned_precision or Precision.FP32).bytes_per_weight
             weights = sum(
@@ -47,7 +48,7 @@ def _network_bytes(store: ModelStore, model: StoredModel, network: Network) -> i
                 for t in tensors.values()
             )
     if arch:
-        scores = arch.backbone.num_attention_heads * network.layout.context_length**2
+        scores = arch.backbone.most_scores(network.layout.context_length)
         weights += arch.backbone.derived_bytes + _BYTES_PER_SCORE * scores
         if has_many_rows(model, network):
             weights += _SECOND_ROW_BYTES

@@ -6,7 +6,7 @@ from ollaya.backends.engine import Engine
 from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.built_graph import BuiltGraph
 from ollaya.backends.onnx.decoder_graph import DecoderGraph
-from ollaya.backends.onnx.placement import has_many_rows
+from ollaya.backends.onnx.placement import has_many_rows, keeps_published_weights_narrow
 from ollaya.backends.onnx.pool import GraphPool
 from ollaya.backends.onnx.published_graph import PublishedGraph
 from ollaya.backends.onnx.session import Session
@@ -14,8 +14,9 @@ from ollaya.backends.tokenizers.from_file import FileTokenizer
 from ollaya.backends.tokenizers.unigram import Unigram
 from ollaya.core.hardware import Device, Precision
 from ollaya.layouts.base import Tokenizer
-from ollaya.layouts.decoders.decider import DeciderVision
+from ollaya.layouts.decoders.decider_vision import DeciderVision
 from ollaya.layouts.encoders.image_encoder import ImageEncoder
+from ollaya.layouts.encoders.patch_grid import PatchGrid
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import StoredModel
@@ -40,7 +41,7 @@ def open_engine(
     def published(graph: Layer | None) -> Session:
         if not graph:
             raise damaged(model.name, f"it has no {precision} graph")
-        narrow = model.decision.get("weights_in_memory") == "bf16"
+        narrow = keeps_published_weights_narrow(model)
         return Session(
             store.verified_path(model.name, graph), device, threads, ours=False, narrow=narrow
         )
@@ -48,7 +49,7 @@ def open_engine(
     def file_tokenizer() -> Tokenizer:
         return FileTokenizer(store.verified_path(model.name, network.tokenizers[0]))
 
-    if built and isinstance(layout, ImageEncoder):
+    if built and isinstance(layout, ImageEncoder | PatchGrid):
         from ollaya.backends.onnx.image_graph import ImageGraph
 
         return ImageGraph(

@@ -6,44 +6,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.backends.images import Pixels
+from ollaya.backends.images import Pixels, pixels
 from ollaya.backends.onnx.session import Feeds
-from ollaya.layouts.decoders.decider import ImageSettings
-from ollaya.util.imagefiles import refuse_image
-
-MAX_PATCHES = 4096
-_MAX_ASPECT = 200
+from ollaya.layouts.encoders.patch_grid import ImageSettings
+from ollaya.util.imagefiles import ImageFile
 
 
-def target_size(height: int, width: int, settings: ImageSettings) -> tuple[int, int]:
-    if max(height, width) > _MAX_ASPECT * min(height, width):
-        raise refuse_image(0, f"is more than {_MAX_ASPECT} times as long as it is wide; crop it")
-    step, sides = settings.patch_size * settings.merge_size, (height, width)
-    tall, wide = (step * round(side / step) for side in sides)
-    if tall * wide > settings.max_pixels:
-        shrink = math.sqrt(height * width / settings.max_pixels)
-        tall, wide = (max(step, step * math.floor(side / shrink / step)) for side in sides)
-    elif tall * wide < settings.min_pixels:
-        grow = math.sqrt(settings.min_pixels / (height * width))
-        tall, wide = (step * math.ceil(side * grow / step) for side in sides)
-    if (count := tall * wide // settings.patch_size**2) > MAX_PATCHES:
-        side = settings.patch_size * math.isqrt(MAX_PATCHES)
-        raise refuse_image(
-            0,
-            f"makes {count:,} patches and the limit is {MAX_PATCHES:,}; "
-            f"shrink it to fit {side} by {side}",
-        )
-    return tall, wide
+def inputs_for(image: ImageFile, settings: ImageSettings) -> Feeds:
+    height, width = settings.target_size(*image.upright_size[::-1])
+    return tower_inputs(pixels(image, (width, height)), settings)
 
 
-def tower_inputs(pixels: Pixels, settings: ImageSettings) -> Feeds:
+def coordinates(indexes: NDArray[np.int64], cells: tuple[int, int] | None) -> NDArray[np.int64]:
+    """Return [tokens, 3]: the time, line and column of the tokens at those indexes of a row.
+
+    An image of that many `cells` follows the row's first token.
+    """
+    found = indexes[:, None].repeat(3, axis=1)
+    if cells:
+        count = math.prod(cells)
+        found[indexes > count] += max(cells) - count
+        is_image = (indexes > 0) & (indexes <= count)
+        lines, columns = np.divmod(indexes[is_image] - 1, cells[1])
+        found[is_image] = 1 + np.stack([np.zeros_like(lines), lines, columns], axis=1)
+    return found
+
+
+def tower_inputs(picture: Pixels, settings: ImageSettings) -> Feeds:
     """Return the vision tower's inputs.
 
-    `pixels` has the target size already. Patches are ordered by the blocks that get merged.
+    `picture` has the target size already. Patches are ordered by the blocks that get merged.
     """
     size, merge, side = settings.patch_size, settings.merge_size, settings.position_table_side
-    tall, wide = len(pixels) // size, pixels.shape[1] // size
-    values: NDArray[Any] = (pixels * np.float64(settings.rescale_factor)).astype(np.float32)
+    tall, wide = len(picture) // size, picture.shape[1] // size
+    values: NDArray[Any] = (picture * np.float64(settings.rescale_factor)).astype(np.float32)
     values = (values - np.array(settings.image_mean, np.float32)) / np.array(
         settings.image_std, np.float32
     )

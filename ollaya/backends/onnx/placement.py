@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ollaya.core.hardware import CPU, Device, DeviceKind, Precision
 from ollaya.core.modes import Overflow
+from ollaya.layouts.decoders.decider_vision import DeciderVision
 from ollaya.layouts.encoders.entailment.pairs import NliPairs
 from ollaya.layouts.encoders.entailment.weighing import Entailment
 from ollaya.models.model_store import ModelStore
@@ -44,3 +45,10 @@ def has_many_rows(model: StoredModel, network: Network) -> bool:
     in_parts = model.overflow in (Overflow.WINDOWS, Overflow.SELECT)
     is_judge = isinstance(network.layout, NliPairs | Entailment)
     return is_judge and in_parts and model.pinned_precision is Precision.INT8
+
+
+def keeps_published_weights_narrow(model: StoredModel) -> bool:
+    """Whether its 16-bit weights stay so in memory, which changes no answer."""
+    # decider's vision model asks for float32, which takes 9 GB.
+    is_too_large = isinstance(model.known_layout, DeciderVision)
+    return is_too_large or model.decision.get("weights_in_memory") == "bf16"

@@ -50,6 +50,8 @@ class PublishedGraph:
             "input_ids": padded([row.ids for row in rows], length, padding.token),
             "attention_mask": (np.arange(length) < lengths[:, None]).astype(np.int64),
             "slot_pos": lengths - 1,
+            "lengths": lengths,
+            "markers": lengths[:, None] - 1,
         }
         if "token_type_ids" in self._session.inputs:
             feeds["token_type_ids"] = padded([row.token_types for row in rows], length)

@@ -74,8 +74,10 @@ class Session:
         self._shrinking = onnxruntime.RunOptions()
         self._shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
 
-    def width_of(self, name: str) -> int:
-        return int(self._session.get_inputs()[self.inputs.index(name)].shape[-1])
+    def shape_of(self, name: str) -> list[int]:
+        """Return an input's shape, with 0 for each axis whose size is not fixed."""
+        declared = self._session.get_inputs()[self.inputs.index(name)].shape
+        return [size if isinstance(size, int) else 0 for size in declared]
 
     def run(
         self, outputs: Sequence[str], feeds: Feeds, *, then_shrink: bool = False
@@ -105,7 +107,8 @@ class Session:
 
 
 def split_by_row(rows: Sequence[Row], results: Sequence[NDArray[Any]]) -> dict[Row, RowOutput]:
-    return dict(zip(rows, zip(*(result.tolist() for result in results), strict=True), strict=True))
+    lines = (result.reshape(len(rows), -1).tolist() for result in results)
+    return dict(zip(rows, zip(*lines, strict=True), strict=True))
 
 
 def padded(lines: Sequence[Sequence[int]], length: int, filler: int = 0) -> NDArray[np.int64]:

@@ -6,23 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ollaya.backends.engine import CancelCheck, WholeRows, chunks
-from ollaya.backends.images import pixels
 from ollaya.backends.onnx import patches
 from ollaya.backends.onnx.published_graph import BATCH_TOKENS, padded_length
 from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
 from ollaya.layouts.base import Tokenizer
-from ollaya.layouts.decoders.decider import DeciderVision
+from ollaya.layouts.decoders.decider_vision import DeciderVision
 from ollaya.layouts.passes import Outputs, Pass, Row, RowOutput
 from ollaya.util.imagefiles import open_images
-
-
-def positions(text_length: int, cells: tuple[int, int] | None) -> NDArray[np.int64]:
-    """Return [3, tokens] of time, row and column, for text after an image of that many cells."""
-    if not cells:
-        return np.tile(np.arange(text_length), (3, 1))
-    image = 1 + np.indices((1, *cells)).reshape(3, -1)
-    after = np.tile(1 + max(cells) + np.arange(1 + text_length), (3, 1))
-    return np.concatenate([np.zeros((3, 1), np.int64), image, after], axis=1)
 
 
 class VisionGraphs:
@@ -36,7 +26,7 @@ class VisionGraphs:
     def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         whole = WholeRows(passes)
         embeddings, cells, lead = (
-            np.zeros((1, self._decoder.width_of("image_embeds")), np.float32),
+            np.zeros((1, self._decoder.shape_of("image_embeds")[-1]), np.float32),
             None,
             [],
         )
@@ -56,11 +46,9 @@ class VisionGraphs:
 
     def _see(self, encoded: Sequence[str]) -> tuple[NDArray[np.float32], tuple[int, int]]:
         (image,), settings = open_images(encoded), self._layout.image
-        height, width = patches.target_size(*image.upright_size[::-1], settings)
-        inputs = patches.tower_inputs(pixels(image, (width, height)), settings)
+        inputs = patches.inputs_for(image, settings)
         (embeddings,) = self._tower.run(["image_embeds"], inputs, then_shrink=True)
-        cell = settings.patch_size * settings.merge_size
-        return embeddings, (height // cell, width // cell)
+        return embeddings, settings.cells(image)
 
     def _decoder_inputs(
         self,
@@ -73,8 +61,8 @@ class VisionGraphs:
         # The spare place takes the blank embedding of a request without an image.
         length = padded_length(max(map(len, lines)) + 1, padding)
         position_ids = np.zeros((3, len(rows), length), np.int64)
-        for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
-            position_ids[:, index, : len(line)] = positions(len(row.ids), cells)
+        for index, line in enumerate(lines):
+            position_ids[:, index, : len(line)] = patches.coordinates(np.arange(len(line)), cells).T
         offsets = np.arange(len(rows))[:, None] * length + 1 + np.arange(len(embeddings))
         return {
             "input_ids": padded(lines, length, padding.token),

@@ -1,11 +1,11 @@
-"""`decider-slots-v1` and `decider-vision-v1`: rows that end in `Answer: (`."""
+"""`decider-slots-v1` and `decider-gguf-v1`: rows that end in `Answer: (`."""
 
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from ollaya.core.jobs import Job, Logits
 from ollaya.core.questions import Question, as_text, labelled
@@ -17,7 +17,9 @@ from ollaya.layouts.base import (
     check_option_count,
     refuse,
 )
-from ollaya.layouts.passes import Row, RowOutput
+from ollaya.layouts.decoders import prompted
+from ollaya.layouts.decoders.prompted import GgufLayout, LlamaSettings
+from ollaya.layouts.passes import PromptRow, RowOutput
 from ollaya.layouts.state import StateTokens
 from ollaya.util.validation import Fault
 
@@ -52,7 +54,7 @@ class Contract:
 class DeciderSlots(OnePass):
     """The layout `decider-slots-v1`."""
 
-    outputs = ("label_logits",)
+    outputs: ClassVar[tuple[str, ...]] = ("label_logits",)
 
     max_ctx_tokens: int
     max_options: int
@@ -78,6 +80,10 @@ class DeciderSlots(OnePass):
         return self.max_ctx_tokens
 
     @property
+    def label_ids(self) -> list[int]:
+        return self.labels.ids
+
+    @property
     def padding(self) -> Padding:
         return Padding(self.special_tokens.pad, multiple=self.contract.seq_multiple)
 
@@ -91,7 +97,11 @@ class DeciderSlots(OnePass):
             context = heading + context[len(heading) :]
         rows = (
             [
-                Row(self._ids(context, asked, options, tokenizer), truncated)
+                PromptRow(
+                    self._ids(context, asked, options, tokenizer),
+                    truncated,
+                    labels=self.labels.ids[: len(options)],
+                )
                 for asked, options in self._prompts(job, question)
             ]
             for question in job.questions
@@ -153,54 +163,12 @@ class DeciderSlots(OnePass):
         return ids + tokenizer.encode(tail)
 
 
-@frozen
-class ImageTokens:
-    """The tokens that open, close and stand for an image."""
-
-    vision_start: int
-    vision_end: int
-    image: int
-
-
-@frozen
-class ImageSettings:
-    """How the authors' processor resizes and scales an image."""
-
-    patch_size: int
-    merge_size: int
-    temporal_patch_size: int
-    min_pixels: int
-    max_pixels: int
-    rescale_factor: float
-    image_mean: list[float]
-    image_std: list[float]
-    position_table_side: int
-
-
 @frozen(kw_only=True)
-class DeciderVision(DeciderSlots):
-    """The layout `decider-vision-v1`.
+class DeciderGguf(DeciderSlots, GgufLayout):
+    """The layout `decider-gguf-v1`: the same rows, for llama.cpp."""
 
-    Rows hold no image tokens: their number depends on the image, so the engine adds them.
-    """
-
-    outputs = ("letter_logits",)
-    max_images = 1
-
-    chunk: int = 64
-    tokens: ImageTokens
-    image: ImageSettings
+    llama: LlamaSettings
 
     @property
-    def padding(self) -> Padding:
-        return evolve(super().padding, multiple=self.chunk)
-
-    def encode(self, job: Job, tokenizer: Tokenizer) -> Encoding:
-        # Its rows are tokenized again as a whole, so they need not start with the context's ids.
-        return evolve(super().encode(job, tokenizer), shared=())
-
-    def _ids(
-        self, context: list[int], asked: str, options: list[str], tokenizer: Tokenizer
-    ) -> list[int]:
-        # The authors' processor takes text, so tokens may merge where the context ends.
-        return tokenizer.encode(tokenizer.decode(super()._ids(context, asked, options, tokenizer)))
+    def label_tables(self) -> list[prompted.Labels]:
+        return [prompted.Labels(self.labels.strings, self.labels.ids)]

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from attrs import frozen
 
@@ -40,22 +41,18 @@ class LlamaSettings:
 
     n_ctx: int
     swa_full: bool = False
-    # "cold" is for recurrent models, whose memory is copied as it cannot be rolled back.
+    # "cold" is for recurrent models, whose memory is copied as it cannot be rolled back. "whole"
+    # is for those whose tokens see later ones, so that a row must be decoded in one batch.
     plan: str = "prefix"
 
 
-@frozen(kw_only=True)
-class Prompted(OnePass):
-    """A layout for a GGUF."""
+class GgufLayout(OnePass):
+    """A layout for a GGUF. Its rows are `PromptRow`s."""
 
-    max_images = limits.IMAGES
+    # What the file must declare as its `decision.type`. Most declare none.
+    decision_type: ClassVar[str | None] = None
 
     llama: LlamaSettings
-    max_state_tokens: int
-
-    @property
-    def context_length(self) -> int:
-        return self.llama.n_ctx
 
     @property
     @abstractmethod
@@ -70,9 +67,23 @@ class Prompted(OnePass):
         )
 
     def check_rows(self, job: Job, question: Question, rows: Sequence[Row]) -> None:
-        if (longest := max(len(row.ids) for row in rows)) >= self.context_length:
+        if (longest := max(len(row.ids) for row in rows)) >= self.llama.n_ctx:
             message = f"its prompt has {longest:,} tokens and {job.model} holds fewer; shorten it"
             raise InvalidRequest.of(Issue(("questions", question.id), message))
+
+
+@frozen(kw_only=True)
+class Prompted(GgufLayout):
+    """A layout for a GGUF that is asked in a chat's turns, and may see images."""
+
+    max_images = limits.IMAGES
+
+    llama: LlamaSettings
+    max_state_tokens: int
+
+    @property
+    def context_length(self) -> int:
+        return self.llama.n_ctx
 
     def fitted_text(self, text: str, state: StateTokens, tokenizer: Tokenizer) -> tuple[str, bool]:
         """Return the part of the state's text that fits a prompt, and whether any was left out."""

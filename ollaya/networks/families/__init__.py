@@ -8,6 +8,8 @@ from ollaya.networks.families.distilbert import DistilBert
 from ollaya.networks.families.llama import Llama
 from ollaya.networks.families.modernbert import ModernBert
 from ollaya.networks.families.mpnet import MpNet
+from ollaya.networks.families.qwen3_5 import Qwen35
+from ollaya.networks.families.qwen3_5_vision import Qwen35Vision
 from ollaya.networks.families.roberta import Roberta
 from ollaya.networks.families.siglip import Siglip
 from ollaya.networks.families.t5 import T5
@@ -21,6 +23,8 @@ FAMILIES: dict[str, type[Family]] = {
     "llama": Llama,
     "modernbert": ModernBert,
     "mpnet": MpNet,
+    "qwen3-5": Qwen35,
+    "qwen3-5-vision": Qwen35Vision,
     "roberta": Roberta,
     "siglip_vision_model": Siglip,
     "t5": T5,

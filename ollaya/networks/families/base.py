@@ -28,9 +28,10 @@ class Family(ABC):
     classifier_layer: ClassVar[str] = "classifier"
     # The `architectures` of a config.json that users can import, each with the head that it has.
     importable: ClassVar[Mapping[str, str]] = {}
-    # No token sees a later one, so a prefix can be computed once. Its graph then takes `past` and
-    # gives `state`, as `networks.packing` describes.
-    is_causal: ClassVar[bool] = False
+    # The first release of ONNX Runtime that has all the operators in its graph.
+    oldest_runtime: ClassVar[tuple[int, ...]] = ()
+    # True if its checkpoints hold other networks too, whose tensors lack its prefix.
+    shares_checkpoint: ClassVar[bool] = False
     # Raised when its graph changes, so that those in the cache are built again.
     revision: ClassVar[int] = 0
 
@@ -64,9 +65,13 @@ class Family(ABC):
         return 0
 
     @property
-    def empty_state_shape(self) -> tuple[int, ...]:
-        """The shape of a causal graph's `past` before any token."""
-        raise NotImplementedError
+    def is_causal(self) -> bool:
+        """Whether no token sees a later one. Its graph then uses `Layers.past`."""
+        return False
+
+    def most_scores(self, context_length: int) -> int:
+        """Return how many attention scores its graph holds at once for a row of full length."""
+        return self.num_attention_heads * context_length**2
 
     @abstractmethod
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:

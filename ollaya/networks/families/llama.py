@@ -18,8 +18,7 @@ class Llama(Family):
     """A Llama-style decoder."""
 
     embedding_suffix = "embed_tokens.weight"
-    is_causal = True
-    revision = 1
+    revision = 2
 
     num_key_value_heads: int
     rope_theta: float
@@ -30,9 +29,8 @@ class Llama(Family):
         return self.embedding if self.tie_word_embeddings else "lm_head.weight"
 
     @property
-    def empty_state_shape(self) -> tuple[int, ...]:
-        head_width = self.hidden_size // self.num_attention_heads
-        return 2 * self.num_hidden_layers, self.num_key_value_heads, 0, head_width
+    def is_causal(self) -> bool:
+        return True
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
         return self._encode(net, None)
@@ -44,10 +42,8 @@ class Llama(Family):
         """Return the final states of the `wanted` tokens, or of all."""
         packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
         head_width, shared = width // heads, self.num_key_value_heads
-        angles = packing.rotary_angles(
-            head_width, self.rope_theta, net.max_length, packing.past.size(2)
-        )
-        bias = packing.causal_bias()
+        net.past.declare_keys(self.num_hidden_layers, shared, head_width)
+        angles = packing.rotary_angles(head_width, self.rope_theta, net.max_length, net.past.length)
         x = packing.per_token(packing.embeddings)
         for index in range(self.num_hidden_layers):
             layer = f"{self.prefix}layers.{index}"
@@ -60,12 +56,10 @@ class Llama(Family):
             # Each head of keys serves a group of the queries' heads, along a new second axis.
             q = packing.split_heads(q, heads, width).unsqueeze(1).reshape(shared, -1, 0, 0, 0)
             k, v = (
-                packing.after_past(
-                    packing.split_heads(part, shared, shared * head_width)
-                ).unsqueeze(1)
+                net.past.joined(packing.split_heads(part, shared, shared * head_width)).unsqueeze(1)
                 for part in (k, v)
             )
-            attended = packing.attend(q.dot_rows(k, head_width**-0.5), v, bias)
+            attended = packing.attend(q.dot_rows(k, head_width**-0.5), v, net.past.causal_bias)
             context = packing.merge_heads(attended, heads, width)
             if wanted and index == self.num_hidden_layers - 1:
                 x, context = x.take(wanted), context.take(wanted)

@@ -3,9 +3,15 @@
 from ollaya.networks.heads.base import Head
 from ollaya.networks.heads.gliclass import GliClassHead
 from ollaya.networks.heads.laya import LayaHead
-from ollaya.networks.heads.patches import MergedPatches
+from ollaya.networks.heads.patches import MergedPatches, QwenMerger
 from ollaya.networks.heads.sentence import SentenceEmbedding
-from ollaya.networks.heads.simple import Classifier, FirstEmbedding, LabelLogits, MeanEmbedding
+from ollaya.networks.heads.simple import (
+    Classifier,
+    FirstEmbedding,
+    LabelLogits,
+    MeanEmbedding,
+    Readout,
+)
 
 # By the arch layer's `head.type`.
 HEADS: dict[str, type[Head]] = {
@@ -16,5 +22,7 @@ HEADS: dict[str, type[Head]] = {
     "first-embedding": FirstEmbedding,
     "merged-patches": MergedPatches,
     "label-logits": LabelLogits,
+    "readout": Readout,
+    "qwen-merger": QwenMerger,
     "laya": LayaHead,
 }

@@ -54,3 +54,14 @@ class LabelLogits(Head):
         x = family.next_token_state(net)
         labels = net.checkpoint.rows(family.output_embedding, self.token_ids)
         return {"label_logits": net.project(x, labels, exact=True)}
+
+
+@frozen(kw_only=True)
+class Readout(Head):
+    """A matrix of its own, times the state from which the network would write its first token."""
+
+    tensor: str
+
+    def build(self, net: Layers, family: Family) -> dict[str, Value]:
+        x = family.next_token_state(net)
+        return {"logits": net.project(x, net.checkpoint[self.tensor], exact=True)}

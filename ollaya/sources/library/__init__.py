@@ -1,10 +1,12 @@
 """The built-in library: one JSON file a model, whose tags pin files on the hub.
 
 A tag is either an entry or the name of the tag that it repeats. An entry may start `from` another
-and replace its keys, or have further `networks`, each an entry or the name of one. Tags of networks
-that we build also come as `-fp32`, `-fp16` and `-int8`. An entry that is `read_at_pull` takes its
-decision and arch layers from the configuration files at its commit. One that is `fitted_as` a name
-takes the weights of its evidence from `models/fitted.json`.
+and replace its keys, or `extend` one: objects are then merged at every depth, and null drops a key.
+It may have further `networks`, each an entry or the name of one, and a file may name a `repository`
+and `commit` of its own. Tags of networks that we build also come as `-fp32`, `-fp16` and `-int8`.
+An entry that is `read_at_pull` takes its decision and arch layers from the configuration files at
+its commit. One that is `fitted_as` a name takes the weights of its evidence from
+`models/fitted.json`.
 """
 
 import json
@@ -64,11 +66,20 @@ def entry(model: str, tag: str) -> JsonObject:
     if isinstance(found, str):
         return entry(model, found)
     own = {**entry(model, found["from"]), **found} if "from" in found else dict(found)
+    if "extend" in found:
+        own = _merged(entry(model, found["extend"]), found)
     if "networks" in own:
         own = _joined(own)
     if "fitted_as" in own:
         own["decision"] = fitted.with_weights(own["decision"], own["fitted_as"])
     return own
+
+
+def entry_with_file(layer: Layer) -> JsonObject | None:
+    entries = (entry(*name.split(":")) for name in names())
+    return next(
+        (e for e in entries if layer.hex in (f["sha256"] for f in e.get("files", ()))), None
+    )
 
 
 def has(name: ModelName) -> bool:
@@ -111,6 +122,18 @@ def _tags(model: str) -> JsonObject:
     return json.loads(file.read_bytes()) if file.is_file() else {}
 
 
+def _merged(base: JsonObject, changes: JsonObject) -> JsonObject:
+    merged = dict(base)
+    for key, value in changes.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merged(base[key], value)
+        else:
+            merged[key] = value
+    return merged
+
+
 def _joined(own: JsonObject) -> JsonObject:
     """Return an entry of several networks, with what it takes from each of them filled in."""
     others = {
@@ -121,7 +144,8 @@ def _joined(own: JsonObject) -> JsonObject:
     arch, _ = compose({name: _component(part) for name, part in parts.items()})
     return own | {
         "parts": parts,
-        "decision": own["decision"] | {name: part["decision"] for name, part in others.items()},
+        "decision": own["decision"]
+        | {name: part["decision"] for name, part in others.items() if "decision" in part},
         "arch": arch,
         "license": "\n\n".join(part["license"] for part in parts.values() if "license" in part),
     }
@@ -133,12 +157,16 @@ def _component(pins: JsonObject) -> Component:
             Kind[file["kind"].upper()],
             f"sha256:{file['sha256']}",
             file["size"],
-            [f"{HUB_URL}/{pins['repository']}/resolve/{pins['commit']}/{file['path']}"],
+            [_url(pins | file)],
             file.get("annotations", {}),
         )
         for file in pins.get("files", ())
     ]
     return Component(pins.get("arch", {}), layers)
+
+
+def _url(file: JsonObject) -> str:
+    return f"{HUB_URL}/{file['repository']}/resolve/{file['commit']}/{file['path']}"
 
 
 def _recipe(pins: JsonObject) -> Recipe:
