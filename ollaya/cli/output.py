@@ -107,7 +107,7 @@ class Meter:
     def follow(self, line: dict[str, Any]) -> None:
         """Show a line of a pull's or a create's progress. Tiny layers are not worth one."""
         if "total" not in line:
-            self.say(line["status"])
+            self.say(f"Warning: {line['status']}" if line.get("warning") else line["status"])
         elif line["total"] > 100_000:
             self.show(line["status"], line["completed"], line["total"], size_text(line["total"]))
 

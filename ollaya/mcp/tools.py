@@ -111,10 +111,13 @@ def _explain_abstentions(client: Client, given: JsonObject, decision: Decision) 
 def _pull(client: Client, model: str, report: Report) -> JsonObject:
     completed: dict[str, int] = {}
     sizes: dict[str, int] = {}
+    warnings: list[str] = []
     reported, reported_at = 0, 0.0
 
     def progress(line: JsonObject) -> None:
         nonlocal reported, reported_at
+        if line.get("warning"):
+            warnings.append(line["status"])
         if "total" in line:
             completed[line["digest"]], sizes[line["digest"]] = line["completed"], line["total"]
         done, total = sum(completed.values()), sum(sizes.values())
@@ -125,4 +128,4 @@ def _pull(client: Client, model: str, report: Report) -> JsonObject:
             report(done, total, line["status"])
 
     client.follow("/api/pull", {"model": model}, progress)
-    return {"model": model, "status": "success"}
+    return {"model": model, "status": "success"} | ({"warnings": warnings} if warnings else {})

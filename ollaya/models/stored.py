@@ -27,7 +27,7 @@ from ollaya.store.manifest import (
     parse_document,
     structure,
 )
-from ollaya.util.errors import UnsupportedModel
+from ollaya.util.errors import InvalidRequest, UnsupportedModel
 from ollaya.util.jsontext import JsonObject
 
 
@@ -161,6 +161,15 @@ class StoredModel:
             elif self.config.family != "taught" and is_failed_by(self.config.source, question):
                 causes[question.id] = Unanswerable.FAILED_PRESET
         return causes
+
+    def can_answer(self, question: Question) -> bool:
+        """Whether it takes the question, as far as that is known without a state."""
+        try:
+            if self.known_layout:
+                self.known_layout.check_questions(str(self.name), [question])
+        except InvalidRequest:
+            return False
+        return not self.unanswerable([question])
 
     @cached_property
     def networks(self) -> dict[str, Network]:

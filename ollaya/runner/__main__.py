@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ollaya.core.hardware import Precision
+from ollaya.core.jobs import EmbedJob
 from ollaya.models.network import Network
 from ollaya.runner import children, messages
 from ollaya.runner.messages import Failed, Message, Reply
@@ -104,6 +105,12 @@ class Child:
                 return self._evaluate(order, progress)
             case messages.Load(stored):
                 return self._load(stored, progress)
+            case messages.Rehearse(stored, jobs):
+                self._load(stored, progress)
+                return messages.Evaluated.of(self._model.evaluate_many(jobs, progress.check))
+            case messages.Look(stored, images):
+                self._load(stored, progress)
+                return messages.Seen([self._vector(stored.name, image) for image in images])
             case messages.Build(stored, network, precision):
                 from ollaya.backends.onnx.building import build_graph
 
@@ -127,6 +134,12 @@ class Child:
             if self._model.placement != before:
                 self._parent.send(messages.Loaded(self._model.placement))
         return messages.Evaluated.of(results)
+
+    def _vector(self, model: str, image: str) -> list[float]:
+        (result,) = self._model.embed_many([EmbedJob(model, "", [image])])
+        if isinstance(result, OllayaError):
+            raise result
+        return list(result.vector)
 
     def _load(self, stored: messages.ModelRef, progress: Progress) -> Reply:
         from ollaya.backends.loaded import LoadedModel

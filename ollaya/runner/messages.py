@@ -94,6 +94,22 @@ class Probe:
 
 
 @frozen
+class Rehearse:
+    """Load a model and run these jobs on it. The reply is `Evaluated`."""
+
+    model: ModelRef
+    jobs: list[Job]
+
+
+@frozen
+class Look:
+    """Load an encoder of photos and run it on these images. The reply is `Seen`."""
+
+    model: ModelRef
+    images: list[str]
+
+
+@frozen
 class Load:
     """Load a model. The reply is `Loaded`."""
 
@@ -165,6 +181,13 @@ class Probed:
 
 
 @frozen
+class Seen:
+    """A vector for each image."""
+
+    vectors: list[list[float]]
+
+
+@frozen
 class Loaded:
     """The model is ready. It is sent again if the model moves to another device."""
 
@@ -207,8 +230,9 @@ class Stopped:
     """The order was cancelled before it was done."""
 
 
-Order = Build | DescribeGguf | Probe | Load | Evaluate
-Reply = Built | Described | Probed | Loaded | Evaluated
+OneShot = Build | DescribeGguf | Probe | Rehearse | Look
+Order = OneShot | Load | Evaluate
+Reply = Built | Described | Probed | Seen | Loaded | Evaluated
 Message = Order | Cancel | Ping | Pulse | Building | Log | Reply | Failed | Stopped
 
 _BY_NAME = {kind.__name__: kind for kind in get_args(Message)}

@@ -1,17 +1,22 @@
 """One-off work in a child process, which takes its memory and its crashes with it."""
 
 import queue
+import signal
 import subprocess
 import threading
 from contextlib import suppress
 from typing import IO, TypeVar
 
 from ollaya.runner import children
-from ollaya.runner.messages import Build, DescribeGguf, Probe, encode
+from ollaya.runner.messages import OneShot, encode
 from ollaya.store.progress import Progress
 from ollaya.util.errors import ModelLoadFailed
 
 Reply = TypeVar("Reply")
+
+
+class ChildKilled(ModelLoadFailed):
+    """Something else killed the child, as the system does when memory runs out."""
 
 
 def _forward(output: IO[bytes], lines: "queue.SimpleQueue[bytes]") -> None:
@@ -20,9 +25,7 @@ def _forward(output: IO[bytes], lines: "queue.SimpleQueue[bytes]") -> None:
     lines.put(b"")
 
 
-def run_one_shot(
-    order: Build | DescribeGguf | Probe, expected: type[Reply], progress: Progress
-) -> Reply:
+def run_one_shot(order: OneShot, expected: type[Reply], progress: Progress) -> Reply:
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     pipe = subprocess.PIPE
     with subprocess.Popen(
@@ -38,7 +41,10 @@ def run_one_shot(
                 progress.check()
                 with suppress(queue.Empty):
                     if not (text := lines.get(timeout=0.1)).endswith(b"\n"):
-                        raise ModelLoadFailed(
+                        failure = (
+                            ChildKilled if child.wait() == -signal.SIGKILL else ModelLoadFailed
+                        )
+                        raise failure(
                             f"the {type(order).__name__} process {children.ending(child.wait())}"
                         )
                     if isinstance(reply := children.read_reply(text), expected):

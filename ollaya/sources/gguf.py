@@ -51,9 +51,9 @@ def described(recipe: Recipe, store: ModelStore, progress: Progress) -> Recipe:
 
 
 def _pinned_decider_config(weights: Layer) -> JsonObject | None:
-    entry = library.entry_with_file(weights)
-    if not entry or entry["config"]["family"] != "decider":
+    if not (name := library.name_of([weights], "decider")):
         return None
+    entry = library.entry(*name.split(":"))
     choice, _, noul = entry["calibration"]["temperature"]
     score = entry["decision"]["isolated_row_temperature"]
     return {"temperature_by_type": {"choice": choice, "score": score, "noul": noul}}

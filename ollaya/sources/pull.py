@@ -10,7 +10,7 @@ from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
-from ollaya.sources import gguf, library
+from ollaya.sources import gguf, library, self_test
 from ollaya.sources.download import Download, resumable_bytes
 from ollaya.sources.hub import HubRepository
 from ollaya.sources.web import FetchFailed, Web
@@ -187,7 +187,16 @@ class _Pull:
             recipe = gguf.described(offer.undescribed, self.store, self.progress)
             model = self.store.add_recipe(model.name, recipe)
         preparing.prepare(self.store, model, self.progress)
+        if self_test.library_name(model) and not self._is_listed(model):
+            self.progress.status("testing its answers")
+            verdict = self_test.check(self.store, model, self.progress)
+            (self.progress.warn if verdict.is_warning else self.progress.status)(verdict.text)
         return model
+
+    def _is_listed(self, model: StoredModel) -> bool:
+        """Whether this very model is in the store, so that the pull changes nothing."""
+        path = self.store.manifest_path(model.name)
+        return path.is_file() and path.read_bytes() == model.manifest_bytes
 
     def _finish(self, model: StoredModel) -> None:
         self.progress.status("writing manifest")

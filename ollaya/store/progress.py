@@ -21,6 +21,10 @@ class Progress:
         self.check()
         self._report({"status": text})
 
+    def warn(self, text: str) -> None:
+        self.check()
+        self._report({"status": text, "warning": True})
+
     def transferred(self, layer: Layer, completed: int) -> None:
         self.check()
         status = f"pulling {layer.hex[:12]}"

@@ -133,6 +133,10 @@ class InferenceFailed(OllayaError, code="INFERENCE_FAILED", status=500):
     """The model failed or its process died during this request."""
 
 
+class SelfTestFailed(OllayaError, code="SELF_TEST_FAILED", status=500):
+    """A library model gave a wrong answer to a known case."""
+
+
 class StorageError(OllayaError, code="STORAGE_ERROR", status=500):
     """The store cannot be read or written."""
 

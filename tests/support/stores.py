@@ -14,7 +14,7 @@ from ollaya.models.model_store import ModelStore
 from ollaya.models.network import NETWORK_ANNOTATION
 from ollaya.models.recipe import Recipe
 from ollaya.settings import Settings
-from ollaya.sources import library
+from ollaya.sources import library, self_test
 from ollaya.sources.create import Changes, create, create_from_files, create_from_recipe
 from ollaya.sources.pull import pull
 from ollaya.store.manifest import Kind
@@ -86,6 +86,8 @@ def pull_as_pinned(registry, store, name, folder, monkeypatch):
         data = files[pin["path"]]
         pin |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
     monkeypatch.setattr(library, "_tags", lambda _: tags)
+    # Random weights cannot give the known answers.
+    monkeypatch.setattr(self_test, "library_name", lambda _: None)
     pull(
         ModelStore(evolve(store.settings, hub_url=registry.url)),
         store.settings.name(name),

@@ -1,20 +1,46 @@
-"""`ollaya verify`: checks every blob in the store against its digest."""
+"""`ollaya verify`: checks every blob in the store against its digest, or one model's answers."""
 
 from argparse import ArgumentParser, Namespace
 
 from ollaya.cli.local import local_store
 from ollaya.cli.output import plain
-from ollaya.sources import upkeep
-from ollaya.util.errors import StorageError
+from ollaya.models import resolve
+from ollaya.sources import self_test, upkeep
+from ollaya.store.progress import Progress
+from ollaya.util.errors import InvalidInput, ModelLoadFailed, StorageError
 
-EXAMPLE = "ollaya verify"
+EXAMPLE = "ollaya verify --answers duo:en"
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    """Add no flags."""
+    parser.add_argument(
+        "--answers", metavar="MODEL", help="instead, ask a library model its known cases again"
+    )
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.answers is None:
+        _check_blobs()
+    else:
+        _check_answers(arguments.answers)
+
+
+def _check_answers(name: str) -> None:
+    store = local_store(name)
+    models = resolve.answering_models(store, resolve.find(store, name))
+    for model in models:
+        if not self_test.library_name(model):
+            raise InvalidInput(
+                f"{model.name} is not a library model, so it has no known cases; "
+                "measure it on your own rows with `ollaya eval`"
+            )
+        verdict = self_test.check(store, model, Progress())
+        if not verdict.was_tested:
+            raise ModelLoadFailed(verdict.text)
+        print(f"Warning: {verdict.text}" if verdict.is_warning else verdict.text, flush=True)
+
+
+def _check_blobs() -> None:
     broken = []
     for name, problem in upkeep.verify(local_store()):
         print(plain(problem or f"{name} is intact"), flush=True)

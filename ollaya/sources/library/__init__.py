@@ -10,7 +10,7 @@ its commit. One that is `fitted_as` a name takes the weights of its evidence fro
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 
 from ollaya.core.hardware import Precision
@@ -75,11 +75,20 @@ def entry(model: str, tag: str) -> JsonObject:
     return own
 
 
-def entry_with_file(layer: Layer) -> JsonObject | None:
-    entries = (entry(*name.split(":")) for name in names())
-    return next(
-        (e for e in entries if layer.hex in (f["sha256"] for f in e.get("files", ()))), None
-    )
+def name_of(layers: Iterable[Layer], family: str) -> str | None:
+    """Return the tag of that family whose weights are those among the layers, if there is one."""
+    wanted = _weights_among(layers)
+    for name in names():
+        model, tag = name.split(":")
+        if wanted and not isinstance(_tags(model)[tag], str):
+            pinned = _recipe(entry(model, tag))
+            if (pinned.config["family"], _weights_among(pinned.files)) == (family, wanted):
+                return name
+    return None
+
+
+def _weights_among(layers: Iterable[Layer]) -> set[str]:
+    return {layer.digest for layer in layers if layer.kind in (Kind.WEIGHTS, Kind.GGUF)}
 
 
 def has(name: ModelName) -> bool:

@@ -1,0 +1,35 @@
+"""Which models have known cases. `tests/full` runs the cases on real weights."""
+
+import pytest
+
+from ollaya.core.names import ModelName
+from ollaya.sources import library, self_test
+from ollaya.store.progress import Progress
+from ollaya.util.errors import SelfTestFailed
+
+NAMES = [each["name"] for each in library.catalogue() if ":" in each["name"]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_library_model_is_known_by_its_weights(name):
+    pinned = library._recipe(library.entry(*name.split(":")))
+    assert library.name_of(pinned.files, pinned.config["family"]) == name.replace(
+        "e4b-vision", "e4b"
+    )
+    assert library.name_of(pinned.files, "taught") is None
+
+
+@pytest.mark.parametrize(("name", "count"), [("nli", 8), ("encoder", 4), ("smol", 10), ("dino", 2)])
+def test_each_kind_gets_the_cases_that_it_can_take(store, name, count):
+    assert len(self_test.find(store, store.model(ModelName.parse(name)), Progress())) == count
+
+
+def test_random_weights_fail(store):
+    with pytest.raises(SelfTestFailed, match="in the case"):
+        self_test.check(store, store.model(ModelName.parse("nli")), Progress())
+
+
+def test_the_command_says_when_a_model_has_none(tiny_server):
+    result = tiny_server.cli("verify", "--answers", "nli", check=False)
+    assert result.returncode == 1
+    assert "not a library model" in result.stderr
