@@ -18,7 +18,7 @@ from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Outputs, Pass, Row, Steps, interleaved
 from ollaya.layouts.state import too_many_tokens
 from ollaya.util import limits
-from ollaya.util.errors import InferenceFailed, Issue, OllayaError, StateTruncated
+from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue, OllayaError, StateTruncated
 
 T = TypeVar("T")
 Engines = Mapping[str, Engine]
@@ -49,7 +49,7 @@ def drive(
 ) -> list[RawResult | OllayaError]:
     """Return each job's result, or its own error. The jobs share the time evenly."""
     started, tokenizers = time.perf_counter_ns(), _tokenizers(engines, check)
-    steps = [_decide(layout, job, tokenizers, check, budget) for job in jobs]
+    steps = [_decide_what_it_can(layout, job, tokenizers, check, budget) for job in jobs]
     results = _run(steps, engines, check)
     share = (time.perf_counter_ns() - started) // max(1, len(jobs))
     return [r if isinstance(r, OllayaError) else evolve(r, nanoseconds=share) for r in results]
@@ -92,6 +92,30 @@ def _or_error(steps: Steps[T]) -> Steps[T | OllayaError]:
         return (yield from steps)
     except OllayaError as error:
         return error
+
+
+def _decide_what_it_can(
+    layout: Layout, job: Job, tokenizers: Tokenizers, check: CancelCheck, budget: TokenBudget | None
+) -> Steps[RawResult]:
+    """Decide, and start again without any question that is refused and may be declined."""
+    declined: list[str] = []
+    while (rest := job.without(declined)).questions or not declined:
+        try:
+            result = yield from _decide(layout, rest, tokenizers, check, budget)
+        except InvalidRequest as error:
+            at_fault = _questions_at_fault(error, rest)
+            if not at_fault or not set(at_fault) <= set(job.may_decline):
+                raise
+            declined += at_fault
+        else:
+            return evolve(result, declined=declined) if declined else result
+    return RawResult([], declined=declined)
+
+
+def _questions_at_fault(error: InvalidRequest, job: Job) -> list[str]:
+    """Return the ids of the questions that it names, or of all if it is about the whole job."""
+    places, ids = {issue.loc[:2] for issue in error.issues}, [q.id for q in job.questions]
+    return [each for each in ids if ("questions", each) in places] or ids
 
 
 def _decide(

@@ -7,7 +7,7 @@ from ollaya.core.names import ModelName
 from ollaya.layouts import LAYOUTS
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel, unsupported_layout
-from ollaya.models.strategies import strategy_of
+from ollaya.models.strategies import require_known_strategy
 from ollaya.store.manifest import Config
 from ollaya.util.errors import UnsupportedModel
 
@@ -25,7 +25,7 @@ def backend_for(store: ModelStore, model: StoredModel) -> Backend:
 def check_runnable(store: ModelStore, model: StoredModel) -> None:
     """Raise `UnsupportedModel` unless this install can run the model."""
     if model.router:
-        strategy_of(model)
+        require_known_strategy(model)
         return
     check_config(model.name, model.config)
     if not model.known_layout:

@@ -18,6 +18,8 @@ def print_answers(reply: Reply, verbose: bool) -> None:
             rows.append([key, "-", "", "", "abstains: unanswerable"])
             continue
         remark = f"abstains: {answer.abstain.replace('_', ' ')}" if answer.abstain else ""
+        if answer.model:
+            remark = ", ".join(filter(None, [f"by {answer.model}", remark]))
         rows.append([key, _summary(answer), *_measure(answer, best_option(answer)), remark])
         if verbose:
             for option in _listed_options(answer):

@@ -23,6 +23,8 @@ def evaluation(result: JsonObject) -> list[Rows]:
             tables += classes(run["questions"])
         if run["out_of_scope"]:
             tables.append(_table(f"not an option of {run['model']}", run["out_of_scope"], outside))
+    if "cascade" in result:
+        tables += _cascade(result["cascade"])
     if against:
         comparison: _Measures = {
             "rows": _number("rows", "d"),
@@ -93,6 +95,23 @@ def doubtful_labels(questions: JsonObject) -> list[Rows]:
         if rows:
             tables.append([[f"{key} looks wrong in", "label", "rather"], *rows])
     return tables
+
+
+def _cascade(cascade: JsonObject) -> list[Rows]:
+    stages = [
+        [each["model"], str(each["answers"]), f"{each['share']:.3f}", _number("accuracy")(each)]
+        for each in cascade["stages"]
+    ]
+    title = "to keep the fallback's accuracy"
+    advice = [[title, "no threshold is known"]]
+    if cut := cascade["threshold"]:
+        advice = [
+            [title, f"PARAMETER min_confidence {cut['min_confidence']:.4f}"],
+            ["share sent on", f"{cut['sent_on']:.3f}"],
+            ["accuracy on these rows", f"{cut['accuracy']:.3f}"],
+            ["the fallback's alone", f"{cut['fallback_accuracy']:.3f}"],
+        ]
+    return [[["stage", "answers", "share", "accuracy"], *stages], advice]
 
 
 def _quality(word: str) -> _Measures:

@@ -28,8 +28,9 @@ class RunContext:
             self.request["images"] = list(map(photos.encoded, arguments.image))
         # None leaves the questions to a router's targets, which may each have their own.
         self.questions: JsonObject | None = None
-        # What `/api/show` says of the model, then of any targets.
+        # What `/api/show` says of the model, then of any targets, then of any fallbacks.
         self.shown: list[JsonObject] = []
+        self._targets: list[JsonObject] = []
         # Why the model, or one of its targets, abstains from a question, by that question's id.
         self.unanswerable: dict[str, str] = {}
         self._noted: set[str] = set()
@@ -44,6 +45,10 @@ class RunContext:
         elif arguments.preset:
             self.questions = self.client.preset_questions(arguments.preset)
         own, *targets = self.shown = self._show_with_targets(arguments.model)
+        self._targets, stage = targets, own
+        while name := stage.get("fallback"):
+            stage, *its_targets = self._show_with_targets(name)
+            self.shown += [stage, *its_targets]
         if self.questions is None:
             self.questions = own["questions"]
         if self.questions is None and not (targets and all(t["questions"] for t in targets)):
@@ -57,9 +62,13 @@ class RunContext:
         return "min_confidence" in self.request or any("abstain" in each for each in own)
 
     @property
+    def has_fallback(self) -> bool:
+        return "fallback" in self.shown[0]
+
+    @property
     def all_questions(self) -> JsonObject:
         """The questions, or those of a router's targets where it leaves the questions to them."""
-        of_targets = (shown["questions"].items() for shown in self.shown[1:])
+        of_targets = (shown["questions"].items() for shown in self._targets)
         return self.questions or {key: asked for each in of_targets for key, asked in each}
 
     @property

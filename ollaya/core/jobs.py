@@ -1,8 +1,8 @@
 """What a model is asked and what it gives back, before calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.questions import Content, Question
@@ -19,6 +19,13 @@ class Job:
     may_truncate: bool = True
     overflow: Overflow = Overflow.CUT
     text: TextMode = TextMode.RAW
+    # The ids of the questions that the model may leave out if it cannot take them.
+    may_decline: Sequence[str] = ()
+
+    def without(self, question_ids: Collection[str]) -> "Job":
+        if not question_ids:
+            return self
+        return evolve(self, questions=[q for q in self.questions if q.id not in question_ids])
 
     def embed_job(self) -> "EmbedJob":
         return EmbedJob(self.model, self.state, self.images, self.overflow)
@@ -71,3 +78,5 @@ class RawResult:
     state_cleaned: Sequence[str] = ()
     # Whether there was neither text nor an image to read.
     state_empty: bool = False
+    # The ids of the questions that were left out, and have no logits.
+    declined: Sequence[str] = ()

@@ -51,6 +51,8 @@ class Answer:
     # Why the model declines to answer. The fields above still hold its best guess, but for
     # "unanswerable", where all options are equally likely.
     abstain: Abstain | None = None
+    # The model that gave it, where the one that was asked has a fallback.
+    model: str | None = None
     # Whether a threshold or a scope check applied, and so whether the wire has `abstain`.
     may_abstain: bool = False
 
@@ -63,6 +65,7 @@ class ChoiceAnswer:
     confidence: float
     probabilities: dict[str, float]
     abstain: Abstain | None
+    model: str | None = None
 
 
 @frozen(kw_only=True)
@@ -74,6 +77,7 @@ class ScoreAnswer:
     probabilities: dict[int, float]
     legend: dict[int, Any]
     abstain: Abstain | None
+    model: str | None = None
 
 
 @frozen(kw_only=True)
@@ -82,6 +86,7 @@ class NoulAnswer:
 
     noul: float
     abstain: Abstain | None
+    model: str | None = None
 
 
 @frozen(kw_only=True)

@@ -15,12 +15,16 @@ _WIRE_ORDER = (
     "probabilities",
     "laya",
     "logits",
+    "model",
 )
 
 
 def system_one_json(decision: Decision) -> JsonObject:
     """Return the reply of `/v1/systemone`, which has only TypeSafe's fields."""
-    answers = {q: answer_json(evolve(a, may_abstain=False)) for q, a in decision.answers.items()}
+    answers = {
+        q: answer_json(evolve(a, may_abstain=False, model=None))
+        for q, a in decision.answers.items()
+    }
     return {"model": decision.model, "answers": answers, "usage": asdict(decision.usage)}
 
 

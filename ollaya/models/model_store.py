@@ -2,6 +2,8 @@
 
 import logging
 
+from attrs import evolve
+
 from ollaya.core.names import ModelName
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
@@ -10,6 +12,8 @@ from ollaya.store.manifest import BadDocument, Kind
 from ollaya.store.store import Store, damaged, not_found
 from ollaya.util import limits
 from ollaya.util.errors import (
+    InvalidRequest,
+    Issue,
     ModelLoadFailed,
     ModelNotFound,
     StorageError,
@@ -66,6 +70,22 @@ class ModelStore(Store):
                 continue
         return readable
 
+    def stages(self, model: StoredModel, *, skip_missing: bool = False) -> list[StoredModel]:
+        """Return the model, its fallback, that one's fallback and so on. Raise for a circle."""
+        found = [model]
+        while name := found[-1].fallback:
+            if name in (each.name for each in found):
+                circle = " to ".join(map(str, [*(each.name for each in found), name]))
+                message = f"the fallbacks would go in a circle, from {circle}; leave one out"
+                raise InvalidRequest.of(Issue(("fallback",), message))
+            try:
+                found.append(self.model(name))
+            except ModelNotFound as error:
+                if skip_missing:
+                    break
+                raise ModelNotFound(f'{error} (the fallback of "{found[-1].name}")') from None
+        return found
+
     def add_recipe(self, name: ModelName, recipe: Recipe) -> StoredModel:
         """Store the layers that the recipe makes. The model is listed once its manifest is."""
         model, blobs = recipe.build(name)
@@ -77,6 +97,7 @@ class ModelStore(Store):
     def copy(self, source: ModelName, destination: ModelName) -> None:
         with storage_errors(f"copy {source}"), self.briefly_writing(destination):
             model = self.model(source)
+            self.stages(evolve(model, name=destination), skip_missing=True)
             data = model.manifest_bytes
             if routes := model.router_layer_for(destination):
                 data = model.manifest.replacing(

@@ -1,6 +1,10 @@
-"""From a name to the stored model, and from a router to its targets."""
+"""From a name to the stored model, and from a router or a cascade to the models that answer."""
+
+from collections.abc import Sequence
 
 from ollaya.core.names import ModelName
+from ollaya.core.questions import Question
+from ollaya.core.results import Unanswerable
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.store.store import damaged
@@ -46,6 +50,47 @@ def answering_models(
     return [
         target(store, model, route) for route, name in model.targets.items() if name not in missing
     ]
+
+
+def all_answering_models(
+    store: ModelStore, model: StoredModel, *, skip_missing: bool = False
+) -> list[StoredModel]:
+    """Return the answering models of the model and of each of its fallbacks, in order."""
+    return [
+        each
+        for stage in store.stages(model, skip_missing=skip_missing)
+        for each in answering_models(store, stage, skip_missing=skip_missing)
+    ]
+
+
+def with_all_it_needs(store: ModelStore, model: StoredModel) -> list[StoredModel]:
+    """Return the model last, after all that it names: its targets, its fallbacks and theirs."""
+    needed = {
+        each.name: each
+        for stage in reversed(store.stages(model))
+        for each in (*answering_models(store, stage), stage)
+    }
+    return list(needed.values())
+
+
+def unanswerable(
+    store: ModelStore, model: StoredModel, questions: Sequence[Question]
+) -> dict[str, Unanswerable]:
+    """Return the questions that one of its models abstains from and no stage answers, by id."""
+    causes: dict[str, Unanswerable] = {}
+    for stage in store.stages(model, skip_missing=True):
+        models = answering_models(store, stage, skip_missing=True)
+        for each in models:
+            causes |= each.unanswerable(questions)
+        questions = [q for q in questions if not all(each.can_answer(q) for each in models)]
+    return {question.id: causes[question.id] for question in questions if question.id in causes}
+
+
+def missing_parts(store: ModelStore, model: StoredModel) -> list[ModelName]:
+    """Return the targets and the fallback that it needs and the store lacks, as far as is known."""
+    stages = store.stages(model, skip_missing=True)
+    missing = [name for stage in stages for name in missing_targets(store, stage)]
+    return [*missing, *filter(None, [stages[-1].fallback])]
 
 
 def missing_targets(store: ModelStore, model: StoredModel) -> list[ModelName]:

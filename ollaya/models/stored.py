@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ollaya.core.calibration import Calibration
 from ollaya.core.hardware import Precision
@@ -40,6 +40,13 @@ class Router:
     routes: dict[str, str]
     # The route for words of no known language, if that is not the default.
     unknown_words: str | None = None
+
+
+@frozen
+class _Fallback:
+    """The fallback layer."""
+
+    model: str
 
 
 @frozen
@@ -85,7 +92,7 @@ class StoredModel:
         documents |= {kind.value: document for kind, document in upgraded.items()}
         described = structure(config, Config, "config")
         model = cls(name, data, manifest, described, documents, modified_at, tuple(upgraded))
-        for part in "targets", "questions", "parameters", "known_layout":
+        for part in "targets", "fallback", "questions", "parameters", "known_layout":
             getattr(model, part)
         return model
 
@@ -120,6 +127,20 @@ class StoredModel:
         return self.documents[Kind.ROUTER] | {
             "routes": {key: self.targets[key].full for key in routes}
         }
+
+    @cached_property
+    def fallback(self) -> ModelName | None:
+        """The model that gets the questions which this one leaves open."""
+        if (raw := self.documents.get(Kind.FALLBACK)) is None:
+            return None
+        try:
+            return self.name.sibling(structure(raw, _Fallback, "fallback layer").model)
+        except BadName as error:
+            raise BadDocument(f"its fallback has a bad model name: {error}") from None
+
+    def without_fallback(self) -> Self:
+        documents = {kind: each for kind, each in self.documents.items() if kind != Kind.FALLBACK}
+        return evolve(self, documents=documents)
 
     @cached_property
     def questions(self) -> Questions | None:

@@ -1,12 +1,13 @@
-"""Strategies, which say which model answers which questions, one step at a time."""
+"""Strategies, which say which models get a turn at a state."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Content, Question
-from ollaya.core.results import Answer
+from ollaya.core.results import Routing
+from ollaya.models import resolve
 from ollaya.models.languages import (
     MULTILINGUAL,
     Route,
@@ -14,6 +15,7 @@ from ollaya.models.languages import (
     route_by_questions,
     route_by_script,
 )
+from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import Router, StoredModel
 from ollaya.util.errors import UnsupportedModel
 
@@ -21,65 +23,89 @@ from ollaya.util.errors import UnsupportedModel
 class Step(NamedTuple):
     """One model's turn at a state."""
 
-    # The key of one of the router's targets. None is the model that was asked.
-    route: str | None = None
-    reason: str = ""
-    # Which of the last step's questions it is asked. None is all of them.
-    question_ids: Sequence[str] | None = None
+    # It is no router.
+    model: StoredModel
+    routing: Routing | None = None
+
+
+class Asking(NamedTuple):
+    """What a strategy knows of a request."""
+
+    store: ModelStore
+    questions: Sequence[Question]
+    text: TextMode | None
 
 
 class Strategy(Protocol):
-    """Says which target answers a state first, and which, if any, goes on from its answers."""
+    """Chooses the models for a state."""
 
-    def first(self, state: Content) -> Step: ...
-
-    def after(self, step: Step, answers: Mapping[str, Answer]) -> Step | None:
-        """Return the step that follows one with these answers, or None if they stand."""
+    def steps(self, state: Content) -> list[Step]:
+        """Return their turns in order. Each gets the questions that those before it left open."""
 
 
 class Direct:
     """The model that was asked answers everything."""
 
-    def first(self, state: Content) -> Step:
-        return Step()
+    def __init__(self, model: StoredModel) -> None:
+        self._steps = [Step(model)]
 
-    def after(self, step: Step, answers: Mapping[str, Answer]) -> Step | None:
-        return None
+    def steps(self, state: Content) -> list[Step]:
+        return self._steps
 
 
-class ByScript(Direct):
+class ByScript:
     """One target answers everything, chosen by the language of the state and the questions."""
 
-    def __init__(
-        self, router: Router, questions: Sequence[Question], text: TextMode | None
-    ) -> None:
-        self._router, self._questions, self._is_raw = router, questions, text is TextMode.RAW
+    def __init__(self, model: StoredModel, router: Router, asking: Asking) -> None:
+        self._model, self._router, self._asking = model, router, asking
+        self._targets: dict[str, StoredModel] = {}
 
-    def first(self, state: Content) -> Step:
-        found = route_by_script(state) if self._is_raw else route_as_cleaned(state)
+    def steps(self, state: Content) -> list[Step]:
+        is_raw = self._asking.text is TextMode.RAW
+        found = route_by_script(state) if is_raw else route_as_cleaned(state)
         if found.key != MULTILINGUAL:
             found = self._route_of_questions or found
-        key = self._router.unknown_words if found.has_unknown_words else found.key
-        return Step(key if key in self._router.routes else self._router.default, found.reason)
+        wanted = self._router.unknown_words if found.has_unknown_words else found.key
+        key = wanted if wanted and wanted in self._router.routes else self._router.default
+        if key not in self._targets:
+            self._targets[key] = resolve.target(self._asking.store, self._model, key)
+        target = self._targets[key]
+        routing = Routing(
+            router=str(self._model.name), model=str(target.name), route=key, reason=found.reason
+        )
+        return [Step(target, routing)]
 
     @cached_property
     def _route_of_questions(self) -> Route | None:
-        return route_by_questions(self._questions)
+        return route_by_questions(self._asking.questions)
 
 
-# By the router layer's `strategy`. Each is given the request's questions and its `text`.
-STRATEGIES: dict[str, Callable[[Router, Sequence[Question], TextMode | None], Strategy]] = {
-    "script": ByScript
-}
+class Cascade:
+    """A model and then each of its fallbacks, any of which may be a router."""
+
+    def __init__(self, model: StoredModel, asking: Asking) -> None:
+        self._stages = [_of_one_stage(stage, asking) for stage in asking.store.stages(model)]
+
+    def steps(self, state: Content) -> list[Step]:
+        return [step for stage in self._stages for step in stage.steps(state)]
 
 
-def strategy_of(
-    model: StoredModel, questions: Sequence[Question] = (), text: TextMode | None = None
-) -> Strategy:
-    """Return the model's strategy. Raise `UnsupportedModel` for one that is not known."""
-    if not model.router:
-        return Direct()
-    if model.router.strategy not in STRATEGIES:
+# By the router layer's `strategy`.
+STRATEGIES: dict[str, Callable[[StoredModel, Router, Asking], Strategy]] = {"script": ByScript}
+
+
+def strategy_of(model: StoredModel, asking: Asking) -> Strategy:
+    return Cascade(model, asking) if model.fallback else _of_one_stage(model, asking)
+
+
+def require_known_strategy(model: StoredModel) -> None:
+    if model.router and model.router.strategy not in STRATEGIES:
         known = " or ".join(map(repr, STRATEGIES))
         raise UnsupportedModel(f"{model.name} routes by a strategy other than {known}")
-    return STRATEGIES[model.router.strategy](model.router, questions, text)
+
+
+def _of_one_stage(model: StoredModel, asking: Asking) -> Strategy:
+    require_known_strategy(model)
+    if not model.router:
+        return Direct(model)
+    return STRATEGIES[model.router.strategy](model, model.router, asking)

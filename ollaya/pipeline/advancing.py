@@ -1,30 +1,38 @@
 """From a model's raw result to a decision, or to the plan of the next step."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 from attrs import evolve
 
 from ollaya.core.answers import answer, calibrated, checked
 from ollaya.core.jobs import RawResult
 from ollaya.core.questions import Question
-from ollaya.core.results import Decision, Routing, Usage
-from ollaya.models.model_store import ModelStore
-from ollaya.models.strategies import strategy_of
-from ollaya.pipeline.plan import Decided, Plan, plan_step
+from ollaya.core.results import Decision, Usage
+from ollaya.pipeline.plan import Decided, Plan, from_first_of_use, plan_step
 from ollaya.util.errors import OllayaError
 
+T = TypeVar("T")
 
-def advance(
-    store: ModelStore, plan: Plan, result: RawResult | OllayaError
-) -> Decided | Plan | OllayaError:
+
+def advance(plan: Plan, result: RawResult | OllayaError) -> Decided | Plan | OllayaError:
     """Return the state's decision, its next step or its error. HTTP and Python both use this."""
     if isinstance(result, OllayaError):
         return result
-    own = to_decision(plan, result)
-    decided = _merged(plan.earlier, own) if plan.earlier else own
-    strategy = strategy_of(plan.asked, plan.job.questions, plan.options.text)
-    if not (step := strategy.after(plan.step, own.decision.answers)):
+    if not plan.asked.fallback:
+        return to_decision(plan, result)
+    taken = evolve(plan, job=plan.job.without(result.declined))
+    decided = _merged(plan, to_decision(taken, result))
+    answers = decided.decision.answers
+    left = plan.job.without({key for key, given in answers.items() if not given.abstain})
+    later = [] if result.state_empty else from_first_of_use(plan.steps[1:], left)
+    if any(question.id not in answers for question in left.questions):
+        # If no step is of use, the last one says why.
+        later = later or plan.steps[-1:]
+    if not later:
         return decided
     try:
-        return evolve(plan_step(store, plan.asked, step, plan.options, plan.job), earlier=decided)
+        return evolve(plan_step(plan.asked, later, plan.options, left, decided), order=plan.order)
     except OllayaError as error:
         return error
 
@@ -50,7 +58,7 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
         model=plan.job.model,
         answers=answers,
         usage=Usage(input_tokens=result.input_tokens, output_tokens=0),
-        routing=_routing(plan),
+        routing=plan.steps[0].routing,
         state_truncated=result.state_truncated,
         eval_duration=result.nanoseconds,
         state_cleaned=list(result.state_cleaned),
@@ -66,28 +74,34 @@ def _threshold(plan: Plan, question: Question) -> float | None:
     return layout.min_confidence(question) if layout else None
 
 
-def _routing(plan: Plan) -> Routing | None:
-    if (route := plan.step.route) is None:
-        return None
-    return Routing(
-        router=str(plan.asked.name), model=plan.job.model, route=route, reason=plan.step.reason
-    )
+def _merged(plan: Plan, own: Decided) -> Decided:
+    """Return a cascade's answers so far: this step's over the earlier ones, with what all cost."""
+    latest = own.decision
+    answers = {key: evolve(given, model=latest.model) for key, given in latest.answers.items()}
+    if not (earlier := plan.earlier):
+        return evolve(own, decision=evolve(latest, model=str(plan.asked.name), answers=answers))
+    before = earlier.decision
+    # A guess is worth more than even probabilities.
+    kept = {key for key in before.answers if key in plan.unanswerable}
 
+    def newest(old: Mapping[str, T], new: Mapping[str, T]) -> dict[str, T]:
+        both = {**old, **{key: new[key] for key in new if key not in kept}}
+        return {key: both[key] for key in plan.order if key in both}
 
-def _merged(earlier: Decided, later: Decided) -> Decided:
-    """Return the later step's answers over the earlier ones, with what both cost."""
-    first, last = earlier.decision, later.decision
+    tokens = before.usage.input_tokens + latest.usage.input_tokens
     decision = evolve(
-        last,
-        answers=first.answers | last.answers,
-        usage=evolve(last.usage, input_tokens=first.usage.input_tokens + last.usage.input_tokens),
-        state_truncated=first.state_truncated or last.state_truncated,
-        eval_duration=first.eval_duration + last.eval_duration,
-        state_cleaned=list(dict.fromkeys([*first.state_cleaned, *last.state_cleaned])),
+        before,
+        answers=newest(before.answers, answers),
+        usage=evolve(before.usage, input_tokens=tokens),
+        routing=before.routing or latest.routing,
+        state_truncated=before.state_truncated or latest.state_truncated,
+        eval_duration=before.eval_duration + latest.eval_duration,
+        state_cleaned=list(dict.fromkeys([*before.state_cleaned, *latest.state_cleaned])),
     )
     return Decided(
         decision,
-        {**earlier.logits, **later.logits},
-        {**earlier.probabilities, **later.probabilities},
-        earlier.was_taught or later.was_taught,
+        newest(earlier.logits, own.logits),
+        newest(earlier.probabilities, own.probabilities),
+        earlier.was_taught or own.was_taught,
+        earlier.first_stage or earlier,
     )

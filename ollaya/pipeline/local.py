@@ -1,4 +1,4 @@
-"""A model, or a router with its targets, loaded into this process."""
+"""A model, with any targets and fallbacks, loaded into this process."""
 
 import ctypes
 import os
@@ -30,7 +30,7 @@ def pull_into(store: ModelStore, name: str, progress: Progress) -> None:
 
 
 def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> StoredModel:
-    """Return the stored model. With `pulling`, first pull it or its targets if they are missing."""
+    """Return the stored model. With `pulling`, first pull it and any missing part of it."""
     try:
         model = resolve.find(store, name)
     except ModelNotFound:
@@ -38,15 +38,14 @@ def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> Stor
             raise
         pull_into(store, name, pulling)
         return resolve.find(store, name)
-    if pulling:
-        for target in resolve.missing_targets(store, model):
-            pull(store, target, pulling)
-    resolve.answering_models(store, model)
+    while pulling and (missing := resolve.missing_parts(store, model)):
+        pull(store, missing[0], pulling)
+    resolve.all_answering_models(store, model)
     return model
 
 
 class LocalModel:
-    """A model, or a router with its targets, that decides in this process. Threads take turns."""
+    """A model, with any targets and fallbacks, that decides in this process. Threads take turns."""
 
     def __init__(
         self, store: ModelStore, model: str | StoredModel, pulling: Progress | None = None
@@ -83,7 +82,7 @@ class LocalModel:
                     loaded = self._load(next(iter(group.values())).model)
                     results = loaded.evaluate_many([plan.job for plan in group.values()], check)
                 for (index, plan), result in zip(group.items(), results, strict=True):
-                    latest[index] = advance(self._store, plan, result)
+                    latest[index] = advance(plan, result)
         return [each for each in latest.values() if not isinstance(each, Plan)]
 
     def evaluate_many(self, jobs: Sequence[Job]) -> list[RawResult | OllayaError]:
@@ -117,16 +116,25 @@ class LocalModel:
         self._digests[model.name] = model.digest
         for replaced in self._loaded.keys() - self._digests.values():
             self._loaded.pop(replaced).close()
-        if model.digest not in self._loaded:
-            needed, available = (
-                preparing.memory_needed(self._store, model),
-                machine.available_memory(),
-            )
-            if needed > available:
-                raise out_of_memory(model, needed, available)
+        if model.digest in self._loaded:
+            # The one that was used longest ago comes first.
+            self._loaded[model.digest] = self._loaded.pop(model.digest)
+        else:
+            self._make_room(model, self._loaded)
             graph_folder = partial(preparing.built_graph, self._store, model, progress=Progress())
             self._loaded[model.digest] = LoadedModel(self._store, model, graph_folder)
         return self._loaded[model.digest]
+
+    def _make_room(self, model: StoredModel, loaded: dict[str, LoadedModel]) -> None:
+        needed, slots = (
+            preparing.memory_needed(self._store, model),
+            self._store.settings.max_loaded_models,
+        )
+        while loaded and (len(loaded) >= slots or needed > machine.available_memory()):
+            loaded.pop(next(iter(loaded))).close()
+            machine.return_freed_memory()
+        if needed > (available := machine.available_memory()):
+            raise out_of_memory(model, needed, available)
 
 
 def _after_fork() -> None:

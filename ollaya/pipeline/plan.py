@@ -6,6 +6,7 @@ from attrs import Factory, evolve, frozen
 
 from ollaya.core.jobs import Job
 from ollaya.core.modes import Overflow, TextMode
+from ollaya.core.names import ModelName
 from ollaya.core.presets import looks_for_hidden_text
 from ollaya.core.questions import Content, Question, as_text
 from ollaya.core.requests import DecideRequest, bad_state
@@ -14,7 +15,7 @@ from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
 from ollaya.models.stored import StoredModel
-from ollaya.models.strategies import Step, strategy_of
+from ollaya.models.strategies import Asking, Step, strategy_of
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest, Issue, OllayaError
 from ollaya.util.imagefiles import open_images
@@ -41,22 +42,30 @@ class Decided:
     probabilities: Mapping[str, Sequence[float]]
     # Whether the state is one that the model was taught.
     was_taught: bool
+    # In a cascade that went on: what the first model that had a turn decided.
+    first_stage: "Decided | None" = None
 
 
 @frozen
 class Plan:
     """One step for one state. It is a plain value, so that the server can queue it as bytes."""
 
-    # The model that the request named, and the one that answers this step, which is no router.
+    # The model that the request named.
     asked: StoredModel
-    model: StoredModel
-    step: Step
+    # This step, then those that may follow it.
+    steps: Sequence[Step]
     options: Options
     job: Job
     # The questions that the model abstains from whatever the state, by id.
     unanswerable: Mapping[str, Unanswerable] = Factory(dict)
-    # What the steps before it decided.
+    # In a cascade: the ids of the request's questions, and what the steps before this decided.
+    order: Sequence[str] = ()
     earlier: Decided | None = None
+
+    @property
+    def model(self) -> StoredModel:
+        """The model that answers this step."""
+        return self.steps[0].model
 
 
 class Planner:
@@ -74,26 +83,24 @@ class Planner:
         questions = (
             Presets(store).get(request.preset).questions if request.preset else request.questions
         )
-        self._store, self._images = store, request.images
+        self._images = request.images
         self._asked = asked or resolve.find(store, request.model)
         self._questions = questions or self._asked.questions or ()
         self._options = Options(
             request.extras, request.min_confidence, request.overflow, request.text, may_truncate
         )
-        self._strategy = strategy_of(self._asked, self._questions, request.text)
-        # Plans with an empty state, by their steps' routes and questions.
-        self._outlines: dict[tuple[str | None, tuple[str, ...]], Plan] = {}
+        self._strategy = strategy_of(self._asked, Asking(store, self._questions, request.text))
+        # Plans with an empty state, by their steps' models.
+        self._outlines: dict[tuple[ModelName, ...], Plan] = {}
 
     def plan(self, state: Content) -> Plan:
-        step = self._strategy.first(state)
-        key = step.route, tuple(step.question_ids or ())
+        steps = self._strategy.steps(state)
+        key = tuple(step.model.name for step in steps)
         if key not in self._outlines:
-            job = Job("", "", self._questions, self._images)
-            self._outlines[key] = plan_step(self._store, self._asked, step, self._options, job)
-            if self._images:
-                open_images(self._images)
+            self._outlines[key] = self._outline(steps)
         outline = self._outlines[key]
-        return evolve(outline, step=step, job=evolve(outline.job, state=state))
+        remaining = steps[-len(outline.steps) :]
+        return evolve(outline, steps=remaining, job=evolve(outline.job, state=state))
 
     def plan_or_refuse(self, state: object) -> Plan | OllayaError:
         """Plan one state, or return an error if it is not text, an object or a list."""
@@ -108,17 +115,36 @@ class Planner:
                 raise InvalidRequest.of(Issue(("states",), message, "too_long"))
         return plans
 
+    def _outline(self, steps: Sequence[Step]) -> Plan:
+        if not (questions := self._questions or steps[0].model.questions):
+            raise InvalidRequest.of(Issue(("questions",), "Field required", "missing"))
+        job = Job("", "", questions, self._images)
+        if self._asked.fallback:
+            # If no step is of use, the last one says why.
+            steps = from_first_of_use(steps, job) or steps[-1:]
+        plan = plan_step(self._asked, steps, self._options, job)
+        if self._images:
+            open_images(self._images)
+        return evolve(plan, order=[q.id for q in questions]) if self._asked.fallback else plan
+
+
+def from_first_of_use(steps: Sequence[Step], job: Job) -> Sequence[Step]:
+    """Return the steps from the first whose model can answer some of the job."""
+    for index, (model, _) in enumerate(steps):
+        if len(job.images) <= model.max_images and any(map(model.can_answer, job.questions)):
+            return steps[index:]
+    return []
+
 
 def plan_step(
-    store: ModelStore, asked: StoredModel, step: Step, options: Options, job: Job
+    asked: StoredModel,
+    steps: Sequence[Step],
+    options: Options,
+    job: Job,
+    earlier: Decided | None = None,
 ) -> Plan:
-    """Return the plan that puts the job's state, images and questions to the step's model."""
-    model = asked if step.route is None else resolve.target(store, asked, step.route)
-    questions = job.questions or model.questions or ()
-    if step.question_ids is not None:
-        questions = [question for question in questions if question.id in step.question_ids]
-    if not questions:
-        raise InvalidRequest.of(Issue(("questions",), "Field required", "missing"))
+    """Return the plan that puts the job's state, images and questions to the first step's model."""
+    model, questions = steps[0].model, job.questions
     if len(job.images) > model.max_images:
         most = f"at most {model.max_images}" if model.max_images else "no"
         raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
@@ -126,8 +152,13 @@ def plan_step(
     overflow, text = options.overflow or overflow, options.text or text
     # Whoever set `keep_end` on the model has chosen to lose a state's start.
     may_truncate = options.may_truncate or overflow is Overflow.KEEP_END
-    own = Job(str(model.name), job.state, questions, job.images, may_truncate, overflow, text)
-    return Plan(asked, model, step, options, own, model.unanswerable(questions))
+    # The last model must take the questions that have no answer yet.
+    answered = earlier.decision.answers if earlier else {}
+    may_decline = [q.id for q in questions if steps[1:] or q.id in answered]
+    own = Job(
+        str(model.name), job.state, questions, job.images, may_truncate, overflow, text, may_decline
+    )
+    return Plan(asked, steps, options, own, model.unanswerable(questions), earlier=earlier)
 
 
 def _default_modes(model: StoredModel, questions: Sequence[Question]) -> tuple[Overflow, TextMode]:

@@ -57,7 +57,7 @@ async def carry_out(
         served = [await _evaluate(server, each, prepared.keep_alive) for each in current.waiting]
         load_seconds += sum(each.load_seconds for each in served)
         digests |= {str(each.model.name): each.model.digest for each in current.waiting}
-        next_round = partial(_next_round, server, current, served)
+        next_round = partial(_next_round, current, served)
         # A thousand decisions take long enough to hold up other clients.
         if sum(len(each.results) for each in served) > 1:
             current = await trio.to_thread.run_sync(next_round, limiter=server.budget.parser)
@@ -71,9 +71,12 @@ async def carry_out(
 
 
 async def load_or_unload(server: ServerState, name: str, keep_alive: float | None) -> Outcome:
-    """Load a model or a router's targets, or unload them if `keep_alive` is zero."""
+    """Load a model or a router's targets, or with a `keep_alive` of 0 unload them and fallbacks."""
     asked, load_seconds = resolve.find(server.store, name), 0.0
-    models = resolve.answering_models(server.store, asked, skip_missing=keep_alive == 0)
+    if keep_alive == 0:
+        models = resolve.all_answering_models(server.store, asked, skip_missing=True)
+    else:
+        models = resolve.answering_models(server.store, asked)
     await server.follow_store(leave_unloaded=[model.digest for model in models])
     for model in models:
         if keep_alive == 0:
@@ -105,8 +108,8 @@ async def _evaluate(server: ServerState, queued: QueuedPlans, keep_alive: float 
     return served
 
 
-def _next_round(server: ServerState, current: Round, served: Sequence[Served]) -> Round:
+def _next_round(current: Round, served: Sequence[Served]) -> Round:
     latest: dict[int, Decided | Plan | OllayaError] = dict(current.done)
     for queued, each in zip(current.waiting, served, strict=True):
-        latest |= queued.advanced(server.store, each.results)
+        latest |= queued.advanced(each.results)
     return Round.of(latest)

@@ -1,4 +1,4 @@
-"""One tar that carries a model, or a router with its targets, to another store.
+"""One tar that carries a model, with any targets and fallbacks, to another store.
 
 It holds `ollaya.json`, which lists each model's name and manifest digest, and `blobs/sha256-<hex>`
 for every manifest and layer. Nothing is extracted by its own path: members are looked up by digest.
@@ -43,7 +43,7 @@ class _Entry:
 @frozen
 class _Index:
     format: int
-    # Targets come before their router.
+    # Targets and fallbacks come before the model that names them.
     models: list[_Entry]
 
 
@@ -53,8 +53,7 @@ class _Member(NamedTuple):
 
 
 def export(store: ModelStore, name: ModelName, path: Path, progress: Progress) -> None:
-    asked = store.model(name)
-    models = list({m.name: m for m in (*resolve.answering_models(store, asked), asked)}.values())
+    models = resolve.with_all_it_needs(store, store.model(name))
     index = {
         "format": _FORMAT,
         "models": [{"name": str(m.name), "digest": f"sha256:{m.digest}"} for m in models],

@@ -10,7 +10,7 @@ from ollaya.core import questions as question_forms
 from ollaya.core.calibration import checked_calibration
 from ollaya.core.hardware import Precision
 from ollaya.core.questions import Questions
-from ollaya.core.requests import writable_name
+from ollaya.core.requests import model_name, writable_name
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
@@ -42,6 +42,7 @@ class Changes:
     parameters: JsonObject = field(default=Factory(dict), metadata=wire(checked_parameters))
     license: str | None = field(default=None, metadata=wire(_license))
     description: str | None = None
+    fallback: str | None = field(default=None, metadata=wire(model_name))
 
 
 def create(store: ModelStore, base_name: str, changes: Changes, progress: Progress) -> None:
@@ -111,6 +112,9 @@ def _derive(
         if changes.parameters
         else None,
         Kind.ROUTER: base.router_layer_for(name),
+        Kind.FALLBACK: {"model": store.settings.name(changes.fallback).full}
+        if changes.fallback
+        else None,
     }
     # A new calibration is fitted on the upgraded model's logits, so it must be stored with them.
     made |= {kind: base.documents[kind] for kind in base.upgraded if made.get(kind) is None}
@@ -126,6 +130,7 @@ def _derive(
         is_old = layer.digest in inherited
         progress.status(f"{'using existing' if is_old else 'creating new'} layer {layer.digest}")
     model = StoredModel.parse(name, manifest.to_bytes(), store.read_blob)
+    store.stages(model)
     preparing.prepare(store, model, progress)
     progress.status("writing manifest")
     store.write_manifest(name, model.manifest_bytes)

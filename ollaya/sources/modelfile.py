@@ -16,6 +16,7 @@ DIRECTIVES = (
     "QUESTIONS",
     "CALIBRATION",
     "PARAMETER",
+    "FALLBACK",
     "LICENSE",
     "DESCRIPTION",
 )
@@ -69,6 +70,8 @@ def read(path: Path) -> Modelfile:
                 raise directive.refuse(f"{name} is not valid JSON: {error}") from None
         elif name == "LICENSE":
             changes["license"] = _text(directive, folder)
+        elif name == "FALLBACK":
+            changes["fallback"] = directive.value.strip("\"'")
         elif name == "DESCRIPTION":
             changes["description"] = directive.value
         elif directive.name == "PARAMETER":

@@ -43,6 +43,8 @@ def modelfile(store: ModelStore, model: StoredModel) -> str:
     if is_own(Kind.PARAMS):
         parameters = asdict(model.parameters)
         lines += [f"PARAMETER {k} {value}" for k, value in parameters.items() if value is not None]
+    if is_own(Kind.FALLBACK):
+        lines.append(f"FALLBACK {model.fallback}")
     if parent and is_own(Kind.LICENSE):
         lines.append(f"LICENSE {_block(license_text(store, model))}")
     if parent and model.config.description not in ("", parent.config.description):

@@ -24,7 +24,7 @@ def verify(store: ModelStore) -> Iterator[tuple[ModelName, str | None]]:
     for name in store.names():
         try:
             model = store.model(name)
-            resolve.answering_models(store, model)
+            resolve.all_answering_models(store, model)
             for layer in [*model.needed_layers(), *filter(store.has_blob, model.manifest.layers)]:
                 if (
                     not store.has_blob(layer)

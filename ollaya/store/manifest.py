@@ -28,6 +28,7 @@ class Kind(StrEnum):
     DECISION = "application/vnd.ollaya.decision"
     CALIBRATION = "application/vnd.ollaya.calibration"
     ROUTER = "application/vnd.ollaya.router"
+    FALLBACK = "application/vnd.ollaya.fallback"
     QUESTIONS = "application/vnd.ollaya.questions"
     PARAMS = "application/vnd.ollaya.params"
     LICENSE = "application/vnd.ollaya.license"
@@ -43,6 +44,7 @@ DOCUMENTS = frozenset(
         Kind.DECISION,
         Kind.CALIBRATION,
         Kind.ROUTER,
+        Kind.FALLBACK,
         Kind.QUESTIONS,
         Kind.PARAMS,
         Kind.ARCH,

@@ -13,7 +13,7 @@ from ollaya.models.stored import StoredModel
 def link_model(source: ModelStore, model: StoredModel, destination: ModelStore) -> None:
     """Link a model into another store. Deleting it there then removes only the links."""
     with destination.adding():
-        for part in *resolve.answering_models(source, model), model:
+        for part in resolve.with_all_it_needs(source, model):
             for layer in filter(source.has_blob, part.manifest.blobs):
                 _link(source.blob_path(layer), destination.blob_path(layer))
             networks = part.networks.values() if part.is_built_here else ()

@@ -8,7 +8,7 @@ from attrs import frozen
 from ollaya.core.questions import Question
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
-from ollaya.tuning import metrics
+from ollaya.tuning import cascades, metrics
 from ollaya.tuning.dataset import Dataset, require_options
 from ollaya.tuning.outcomes import EvalOptions, OnProgress, Outcome, ask_stored, by_question
 from ollaya.util.jsontext import JsonObject
@@ -77,6 +77,8 @@ class Assessment:
     precision: float
     run: Run
     against: Run | None = None
+    # The first model's stages, if it has a fallback.
+    cascade: JsonObject | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -93,6 +95,7 @@ class Assessment:
             "precision": self.precision,
             "against": against,
             "warnings": self.warnings,
+            **({"cascade": self.cascade} if self.cascade else {}),
         }
 
 
@@ -117,7 +120,11 @@ def evaluate(
         Run(model, ask_stored(store, model, examples, on_progress, options))
         for model, examples in zip(models, readings, strict=True)
     ]
-    return Assessment(len(readings[0]), precision, *runs)
+    labelled = [outcome for group in runs[0].labelled.values() for outcome in group]
+    cascade = None
+    if models[0].fallback and labelled:
+        cascade = cascades.measure(store, models[0], labelled, options, on_progress)
+    return Assessment(len(readings[0]), precision, runs[0], runs[1] if runs[1:] else None, cascade)
 
 
 def _own_forms(model: StoredModel, asked: Sequence[Question]) -> list[Question]:

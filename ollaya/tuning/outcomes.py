@@ -1,6 +1,6 @@
 """A model's answers to a file's rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 
 from attrs import frozen
@@ -50,6 +50,9 @@ class Outcome:
     abstain: Abstain | None = None
     was_taught: bool = False
     state_cleaned: Sequence[str] = ()
+    # In a cascade: the model that answered, and the first one's answer if this replaced it.
+    model: str | None = None
+    replaced: "Outcome | None" = None
 
     @property
     def label(self) -> int:
@@ -105,25 +108,28 @@ def ask(
                 raise InvalidInput(f"{example.where}: {result}")
             if isinstance(result, OllayaError):
                 raise result
-            outcomes += _outcomes(example, result)
+            outcomes += (_outcome(example, question, result) for question in example.questions)
         on_progress(str(model.model.name), done := done + len(batch), len(examples))
     return outcomes
 
 
-def _outcomes(example: Example, decided: Decided) -> Iterator[Outcome]:
-    decision = decided.decision
-    for question in example.questions:
-        yield Outcome(
-            example,
-            question,
-            decided.probabilities[question.id],
-            decided.logits[question.id],
-            decision.eval_duration / 1e9,
-            decision.state_truncated,
-            decision.answers[question.id].abstain,
-            decided.was_taught,
-            decision.state_cleaned,
-        )
+def _outcome(example: Example, question: Question, decided: Decided) -> Outcome:
+    decision, first = decided.decision, decided.first_stage
+    answer = decision.answers[question.id]
+    earlier = first and first.decision.answers.get(question.id)
+    return Outcome(
+        example,
+        question,
+        decided.probabilities[question.id],
+        decided.logits[question.id],
+        decision.eval_duration / 1e9,
+        decision.state_truncated,
+        answer.abstain,
+        decided.was_taught,
+        decision.state_cleaned,
+        answer.model,
+        _outcome(example, question, first) if first and earlier and earlier != answer else None,
+    )
 
 
 def ask_stored(

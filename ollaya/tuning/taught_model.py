@@ -37,6 +37,12 @@ class Parts:
             raise InvalidInput(
                 f"{self.encoder.name} is not an encoder; use minilm, mpnet or dinov2, or import one"
             )
+        for part in self.models:
+            if part.fallback:
+                raise InvalidInput(
+                    f"{part.name} has a fallback, which a taught model cannot hold; teach on the "
+                    "model that it was made from, then give the taught one a FALLBACK"
+                )
         if self.base and (not self.base.is_built_here or self.base.config.family == "taught"):
             raise InvalidInput(
                 f"{self.base.name} cannot be a base, as a router, a GGUF and a taught model "

@@ -29,7 +29,8 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     labelled.check_output(arguments.out, arguments.data)
     store = local_store(arguments.model)
-    model = labelled.find(store, arguments.model)
+    # A calibration is of one model's logits.
+    model = labelled.find(store, arguments.model).without_fallback()
     if model.router:
         raise InvalidInput(f"{model.name} is a router; calibrate each of its targets")
     dataset = labelled.read(store, arguments, model)

@@ -21,6 +21,8 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     given = modelfile.read(arguments.file)
     client, request = connect(), {"model": arguments.name, **given.changes}
+    if "fallback" in request:
+        show_or_pull(client, request["fallback"])
     if not isinstance(given.base, Path):
         show_or_pull(client, given.base)
         follow(client, "/api/create", request | {"from": given.base})

@@ -44,6 +44,7 @@ def _facts(body: dict[str, Any]) -> list[tuple[str, object]]:
         ("languages", ", ".join(info["general.languages"])),
         ("capabilities", ", ".join(body["capabilities"])),
         ("routes", ", ".join(f"{key} to {target}" for key, target in routes.items())),
+        ("falls back to", body.get("fallback")),
         ("questions", ", ".join(body["questions"] or ())),
         ("made from", details["parent_model"]),
         ("source", info["general.source"]),

@@ -27,13 +27,13 @@ def run(arguments: Namespace) -> None:
 
 def _check_answers(name: str) -> None:
     store = local_store(name)
-    models = resolve.answering_models(store, resolve.find(store, name))
-    for model in models:
-        if not self_test.library_name(model):
-            raise InvalidInput(
-                f"{model.name} is not a library model, so it has no known cases; "
-                "measure it on your own rows with `ollaya eval`"
-            )
+    models = resolve.all_answering_models(store, resolve.find(store, name))
+    if not (known := list(filter(self_test.library_name, models))):
+        raise InvalidInput(
+            f"{name} is not a library model, so it has no known cases; "
+            "measure it on your own rows with `ollaya eval`"
+        )
+    for model in known:
         verdict = self_test.check(store, model, Progress())
         if not verdict.was_tested:
             raise ModelLoadFailed(verdict.text)

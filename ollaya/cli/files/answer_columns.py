@@ -14,7 +14,12 @@ _PER_ROW = ("state_truncated", "error")
 
 
 def added_columns(
-    questions: JsonObject, may_abstain: bool, unanswerable: Collection[str], taken: Iterable[str]
+    questions: JsonObject,
+    may_abstain: bool,
+    unanswerable: Collection[str],
+    taken: Iterable[str],
+    *,
+    has_fallback: bool,
 ) -> dict[str, str]:
     """Return the columns of answers, each with the name that it gets beside the `taken` ones."""
     groups = []
@@ -25,6 +30,8 @@ def added_columns(
             parts.append("abstain")
         if may_abstain and kind != "noul":
             parts += ["runner_up", "runner_up_probability"]
+        if has_fallback:
+            parts.append("model")
         groups.append([key, *(f"{key}_{part}" for part in parts)])
     groups += [[name] for name in _PER_ROW]
     names = distinct(groups, taken)
@@ -67,6 +74,8 @@ def cells(result: Decision | str) -> JsonObject:
 
 def _answer_cells(key: str, answer: Answer) -> JsonObject:
     found: JsonObject = {f"{key}_abstain": answer.abstain} if answer.may_abstain else {}
+    if answer.model:
+        found[f"{key}_model"] = answer.model
     if answer.abstain == "unanswerable":
         # It has no best guess, and the first option must not pass for one.
         return found

@@ -87,7 +87,11 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
         raise InvalidInput(f"{table.label} is a folder of photos, and {arguments.model} takes none")
     context.load()
     added = answer_columns.added_columns(
-        context.questions, context.may_abstain, context.unanswerable, columns
+        context.questions,
+        context.may_abstain,
+        context.unanswerable,
+        columns,
+        has_fallback=context.has_fallback,
     )
     keys = added | answer_columns.distinct([["answers"]], columns)
     titles = [*(table.header.titles if table.header else columns), *added.values()]

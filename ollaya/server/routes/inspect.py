@@ -106,6 +106,7 @@ async def show(server: ServerState, call: HttpCall) -> None:
             "modified_at": timestamp(model.modified_at),
             "digest": model.digest,
         }
+        | ({"fallback": str(model.fallback)} if model.fallback else {})
         | _unanswerable(server, model, request.questions)
     )
 
@@ -117,8 +118,7 @@ def _unanswerable(
         return {}
     causes = {
         key: {"cause": cause.name.lower(), "message": cause.value}
-        for answering in resolve.answering_models(server.store, model, skip_missing=True)
-        for key, cause in answering.unanswerable(questions).items()
+        for key, cause in resolve.unanswerable(server.store, model, questions).items()
     }
     return {"unanswerable": causes}
 
@@ -145,11 +145,12 @@ def _release_date(model: StoredModel) -> str:
 
 
 def _capabilities(server: ServerState, model: StoredModel) -> list[str]:
+    """Return what any of its stages can do. A router can do what all its targets can."""
+    found: dict[str, None] = {}
     with suppress(ModelNotFound):
-        first, *others = resolve.answering_models(server.store, model)
-        return [
-            ability
-            for ability in first.capabilities
-            if all(ability in m.capabilities for m in others)
-        ]
-    return []
+        for stage in server.store.stages(model, skip_missing=True):
+            first, *others = resolve.answering_models(server.store, stage)
+            for ability in first.capabilities:
+                if all(ability in each.capabilities for each in others):
+                    found[ability] = None
+    return list(found)

@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 from attrs import evolve, frozen
 
 from ollaya.core.jobs import RawResult
-from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.advancing import advance
 from ollaya.pipeline.plan import Decided, Plan, by_model
@@ -44,12 +43,12 @@ class QueuedPlans:
         return len(self.jobs) + len(self.bare_job)
 
     def advanced(
-        self, store: ModelStore, results: Sequence[RawResult | OllayaError]
+        self, results: Sequence[RawResult | OllayaError]
     ) -> dict[int, Decided | Plan | OllayaError]:
         """Return what comes of each plan, given its result."""
         (bare,) = decode_jobs(self.bare_job)
         latest = {
-            index: advance(store, evolve(outline, job=bare), result)
+            index: advance(evolve(outline, job=bare), result)
             for (index, outline), result in zip(self.outlines.items(), results, strict=True)
         }
         # Only a further step needs the states, which take long to parse.
@@ -71,9 +70,9 @@ class Round(NamedTuple):
     def of(cls, latest: Mapping[int, Decided | Plan | OllayaError]) -> Self:
         waiting: list[QueuedPlans] = []
         for plans in by_model(latest):
-            by_questions: dict[tuple[str, ...], dict[int, Plan]] = {}
+            by_questions: dict[tuple[tuple[str, ...], ...], dict[int, Plan]] = {}
             for index, plan in plans.items():
                 ids = tuple(question.id for question in plan.job.questions)
-                by_questions.setdefault(ids, {})[index] = plan
+                by_questions.setdefault((ids, tuple(plan.job.may_decline)), {})[index] = plan
             waiting += map(QueuedPlans.of, by_questions.values())
         return cls({i: each for i, each in latest.items() if not isinstance(each, Plan)}, waiting)
