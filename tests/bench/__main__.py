@@ -1,6 +1,6 @@
 """python -m tests.bench PART...
 
-[graphs] [duo] [last_release] [server] [taught] [batch] [photos] [classifier] [gguf] [hostile]
+The parts are named below. Without any, all of them run.
 """
 
 import sys
@@ -19,6 +19,7 @@ for part in sys.argv[1:] or (
     "batch",
     "photos",
     "classifier",
+    "decider",
     "gguf",
     "hostile",
 ):

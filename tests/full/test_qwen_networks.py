@@ -12,9 +12,6 @@ from PIL import Image
 
 import ollaya
 from ollaya.backends.llama.engine import LlamaEngine
-from ollaya.backends.tokenizers.from_file import FileTokenizer
-from ollaya.core.jobs import Job
-from ollaya.core.questions import Questions
 from ollaya.layouts.decoders.decider import DeciderSlots
 from ollaya.models.recipe import Recipe
 from ollaya.sources import library
@@ -22,6 +19,7 @@ from ollaya.store.manifest import Kind
 from ollaya.util.errors import UnsupportedModel
 from ollaya.util.validation import validate
 from tests.support import qwen, qwen_oracle, real
+from tests.support.qwen_oracle import expected_logits
 from tests.support.stores import QUESTIONS, add_recipe, import_folder, store_at
 
 # llama.cpp wants the published width of a head.
@@ -72,15 +70,6 @@ def store(tmp_path_factory):
     return store
 
 
-def expected_logits(oracle, layout, state, questions=ASKED):
-    job = Job("", state, validate(questions, Questions))
-    rows = layout.encode(job, FileTokenizer(qwen_oracle.tokenizer_file())).rows
-    return [
-        layout.read(question, [[oracle.logits(row.ids)] for row in own]).values
-        for question, own in zip(job.questions, rows, strict=True)
-    ]
-
-
 def assert_logits(decision, expected, within):
     for answer, own in zip(decision.answers.values(), expected, strict=True):
         assert answer.logits == pytest.approx(own, abs=within)
@@ -91,7 +80,7 @@ def assert_logits(decision, expected, within):
 def test_the_logits_are_transformers(store, family, way, within):
     oracle = qwen_oracle.Oracle(checkpoint(family))
     layout = store.model(store.settings.name(f"{family}:{way}")).layout
-    expected = [expected_logits(oracle, layout, state) for state in STATES]
+    expected = [expected_logits(oracle, layout, state, ASKED) for state in STATES]
     with ollaya.load(f"{family}:{way}", models=store.root) as model:
         batch = list(model.decide_many(STATES, ASKED, extras=["logits"]))
         assert batch[-1].usage.input_tokens > 1024 * len(ASKED)

@@ -183,7 +183,9 @@ def test_a_modelfile_a_file_and_eval(store, expected, start_server, tmp_path):
     with (table := tmp_path / "rows.csv").open("w") as file:
         csv.writer(file).writerows([["text", "team"], *([r["text"], r["team"]] for r in ROWS)])
     flags = "--column", "text", "--questions", questions
-    written = server.cli("run", "both", "--input", table, *flags).stdout.splitlines()
+    written = server.cli(
+        "run", "both", "--input", table, "--output", "-", *flags
+    ).stdout.splitlines()
     models = [answers["team"].model for answers in expected]
     assert [row["ollaya_team_model"] for row in csv.DictReader(written)] == models
 

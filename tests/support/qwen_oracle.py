@@ -1,6 +1,7 @@
 """transformers' logits for a Qwen3.5 checkpoint, Qwen's vocabulary, and llama.cpp's converter."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -9,8 +10,12 @@ import transformers
 from safetensors.torch import load_file
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from ollaya.backends.tokenizers.from_file import FileTokenizer
+from ollaya.core.jobs import Job
+from ollaya.core.questions import Questions
 from ollaya.sources import library
-from tests.support import real
+from ollaya.util.validation import validate
+from tests.support import qwen, real
 
 LABEL_IDS = library.entry("decider", "0.8b")["decision"]["labels"]["ids"]
 _SPLIT = (
@@ -59,6 +64,26 @@ def tokenizer_file():
         return path
 
     return real.made_once("qwen-tokenizer.json", make)
+
+
+def full_size_decider():
+    """A random checkpoint of `decider:0.8b`'s size."""
+
+    def make(folder):
+        qwen.write_checkpoint(folder, "decider", qwen.FULL_SIZE, "BF16")
+        shutil.copy(tokenizer_file(), folder / "tokenizer.json")
+        return folder
+
+    return real.made_once("qwen/full-size", make)
+
+
+def expected_logits(oracle, layout, state, questions):
+    job = Job("", state, validate(questions, Questions))
+    rows = layout.encode(job, FileTokenizer(tokenizer_file())).rows
+    return [
+        layout.read(question, [[oracle.logits(row.ids)] for row in own]).values
+        for question, own in zip(job.questions, rows, strict=True)
+    ]
 
 
 class Oracle:

@@ -6,6 +6,7 @@ import pytest
 
 import ollaya
 from tests.support import real
+from tests.support.stores import derive
 from tests.support.targets import missed
 
 
@@ -67,3 +68,26 @@ def test_a_base_does_no_harm(task):
     )
     print("\n", task, *(f"{f.accuracy:.3f} ({f.calibration_error:.2f})" for f in (alone, based)))
     assert based.accuracy >= alone.accuracy - 0.02
+
+
+def test_a_cascade_keeps_the_larger_encoders_accuracy():
+    """The threshold is the one that `eval` gives on HWU64, and the figures are BANKING77's."""
+    store = real.library_store()
+
+    def measure(task, threshold):
+        for name, encoder in (
+            ("verify:quick", "minilm:l6-int8"),
+            ("verify:careful", "mpnet:base-int8"),
+        ):
+            rows = rows_of(f"{task}-train10")
+            ollaya.teach(name, rows, label="intent", encoder=encoder, models=store.root)
+        parameters = {"min_confidence": threshold}
+        derive(store, "verify", "verify:quick", parameters=parameters, fallback="verify:careful")
+        return ollaya.evaluate("verify", rows_of(f"{task}-test"), models=store.root)
+
+    threshold = measure("hwu64", 0).details["cascade"]["threshold"]["min_confidence"]
+    report = measure("banking77", threshold)
+    cascade, accuracy = report.details["cascade"], report.questions["intent"].accuracy
+    print(f"\nthreshold {threshold}: accuracy {accuracy:.4f}; {cascade}")
+    assert accuracy >= cascade["threshold"]["fallback_accuracy"] - 0.005
+    assert cascade["stages"][1]["share"] <= 0.35
