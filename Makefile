@@ -16,7 +16,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-full: $(VENV)/.full
-	$(BIN)/pytest -q tests/full
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/full
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

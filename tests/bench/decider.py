@@ -1,4 +1,4 @@
-"""A random network of `decider:0.8b`'s size: five questions against one, and against transformers."""
+"""A random network of `decider:0.8b`'s size: five nouls against one, and against transformers."""
 
 from contextlib import closing
 from functools import partial
@@ -29,7 +29,8 @@ def run(home):
     five = {text: {"type": "noul", "instructions": text} for text in ASKED}
     one = {ASKED[0]: five[ASKED[0]]}
     torch.set_num_threads(store.settings.threads)
-    oracle, layout = qwen_oracle.Oracle(folder), store.model(store.settings.name("fp32")).layout
+    layout = store.model(store.settings.name("fp32")).layout
+    oracle = qwen_oracle.Oracle(folder, layout.label_ids)
     with Server(home, log="warning") as server, closing(Caller(server.port)) as caller:
         contenders = {
             (model, len(asked)): partial(

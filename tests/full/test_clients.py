@@ -80,7 +80,7 @@ def test_typesafe_sdk_exceptions_and_retries():
             sdk.TypeSafeClient(base_url=server.url, api_key="wrong").system_one(**asked)
         with pytest.raises(sdk.TypeSafeNotFoundError, match="try pulling"):
             client.system_one(**asked, model="none")
-        with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="box"):
+        with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="any of the expected tags"):
             client.system_one(state="x", questions={"q": sdk.Box(instructions="y")})
         with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="corrupt PNG"):
             client.system_one(

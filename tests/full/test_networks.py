@@ -74,18 +74,18 @@ def test_tiny_classifiers(make, tmp_path):
 def test_berts_classifier_reads_token_types(tmp_path):
     name = "BertForSequenceClassification"
     torch.manual_seed(0)
-    config = transformers.BertConfig(**tiny.SIZES | tiny.LABELS, initializer_range=0.1)
+    config = transformers.BertConfig(**tiny.SIZES, num_labels=1, initializer_range=0.1)
     oracle, store = getattr(transformers, name)(config).eval(), store_at(tmp_path / "models")
     oracle.save_pretrained(tmp_path)
     tiny.word_tokenizer().save(str(tmp_path / "tokenizer.json"))
     import_folder(store, "tiny", tmp_path)
     with ollaya.load("tiny", models=store.root) as model:
-        asked = {"q": {"type": "noul", "instructions": "of and"}}
-        ours = model.decide("the a is", asked, extras=["logits"]).answers["q"].logits
+        asked = {"q": {"type": "noul", "instructions": "the a is"}}
+        ours = model.decide("of and", asked, extras=["logits"]).answers["q"].logits
     ids, types = torch.tensor([[[1, 5, 6, 7, 2, 10, 11, 2]], [[0, 0, 0, 0, 0, 1, 1, 1]]])
     with torch.no_grad():
-        expected = oracle(input_ids=ids, token_type_ids=types).logits[0, :2]
-    np.testing.assert_allclose(ours, expected, atol=1e-3, rtol=0)
+        expected = oracle(input_ids=ids, token_type_ids=types).logits[0, 0]
+    np.testing.assert_allclose(ours[1] - ours[0], expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["nli:base", "nli:multilingual"])

@@ -12,12 +12,10 @@ from PIL import Image
 
 import ollaya
 from ollaya.backends.llama.engine import LlamaEngine
-from ollaya.layouts.decoders.decider import DeciderSlots
 from ollaya.models.recipe import Recipe
 from ollaya.sources import library
 from ollaya.store.manifest import Kind
 from ollaya.util.errors import UnsupportedModel
-from ollaya.util.validation import validate
 from tests.support import qwen, qwen_oracle, real
 from tests.support.qwen_oracle import expected_logits
 from tests.support.stores import QUESTIONS, add_recipe, import_folder, store_at
@@ -45,6 +43,17 @@ def gguf_file(family):
     return real.made_once(f"qwen/{family}.gguf", partial(qwen_oracle.convert, checkpoint(family)))
 
 
+def own_labels(family):
+    labels = qwen_oracle.labels()
+    if family == "d3":
+        return {"codes": labels["strings"], "code_ids": labels["ids"]}
+    return {"labels": labels}
+
+
+def oracle_of(folder):
+    return qwen_oracle.Oracle(folder, qwen_oracle.labels()["ids"])
+
+
 def gguf_recipe(store, family, weights):
     """The library's entry for a GGUF of that family, on another file."""
     entry = library.entry(family, GGUF_ENTRIES[family])
@@ -52,7 +61,7 @@ def gguf_recipe(store, family, weights):
         store.add_file(Kind.GGUF, weights),
         store.add_file(Kind.TOKENIZER, qwen_oracle.tokenizer_file()),
     ]
-    return Recipe(entry["config"], files, {Kind.DECISION: entry["decision"]})
+    return Recipe(entry["config"], files, {Kind.DECISION: entry["decision"] | own_labels(family)})
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +70,11 @@ def store(tmp_path_factory):
     store = store_at(folder / "models")
     (folder / "decider_config.json").write_text(json.dumps(TEMPERATURES))
     for family, entry in ENTRIES.items():
-        add_recipe(store, f"{family}:graph", partial(qwen.recipe, store, checkpoint(family), entry))
+        add_recipe(
+            store,
+            f"{family}:graph",
+            partial(qwen.recipe, store, checkpoint(family), entry, **own_labels(family)),
+        )
         add_recipe(
             store, f"{family}:pinned", partial(gguf_recipe, store, family, gguf_file(family))
         )
@@ -78,7 +91,7 @@ def assert_logits(decision, expected, within):
 @pytest.mark.parametrize(("way", "within"), [("graph", 1e-4), ("pinned", 1e-3), ("imported", 1e-3)])
 @pytest.mark.parametrize("family", ENTRIES)
 def test_the_logits_are_transformers(store, family, way, within):
-    oracle = qwen_oracle.Oracle(checkpoint(family))
+    oracle = oracle_of(checkpoint(family))
     layout = store.model(store.settings.name(f"{family}:{way}")).layout
     expected = [expected_logits(oracle, layout, state, ASKED) for state in STATES]
     with ollaya.load(f"{family}:{way}", models=store.root) as model:
@@ -92,16 +105,14 @@ def test_the_logits_are_transformers(store, family, way, within):
 
 
 def test_d3s_attention_is_not_causal():
-    oracle, ids = qwen_oracle.Oracle(checkpoint("d3")), list(range(100, 200))
+    oracle, ids = oracle_of(checkpoint("d3")), list(range(100, 200))
     assert oracle.logits(ids) != pytest.approx(oracle.logits(ids, causal=True), abs=0.01)
 
 
-def test_the_labels_ids_are_the_goldens(store):
-    golden = json.loads(real.shared("goldens/decider-0.8b-decision.json").read_text())
-    theirs = validate(golden, DeciderSlots).labels
-    for name in "decider:graph", "decider:imported":
-        assert store.model(store.settings.name(name)).layout.labels == theirs
-    assert store.model(store.settings.name("d3:imported")).layout.code_ids == theirs.ids
+def test_an_import_finds_the_labels_that_the_authors_do(store):
+    decider, d3 = (store.model(store.settings.name(f"{family}:imported")) for family in ENTRIES)
+    assert decider.decision["labels"] == qwen_oracle.labels()
+    assert d3.decision["code_ids"] == qwen_oracle.labels()["ids"]
 
 
 def test_an_imported_gguf_keeps_its_authors_temperatures(store):
@@ -156,11 +167,11 @@ def test_the_tower_and_its_positions_are_transformers(store, size):
             row = torch.tensor([[*lead, *ids]])
             kinds = (row == config.image_token_id).int()
             output = network(row, **seen, mm_token_type_ids=kinds, logits_to_keep=1)
-            return output.logits[0, -1, qwen_oracle.LABEL_IDS].tolist()
+            return output.logits[0, -1, layout.label_ids].tolist()
 
     with ollaya.load("sees", models=store.root) as model:
         ask = partial(model.decide, STATES[2], QUESTIONS, extras=["logits"])
-        for oracle, images in (WithImage(), [file.getvalue()]), (qwen_oracle.Oracle(folder), []):
+        for oracle, images in (WithImage(), [file.getvalue()]), (oracle_of(folder), []):
             assert_logits(
                 ask(images=images), expected_logits(oracle, layout, STATES[2], QUESTIONS), 1e-4
             )

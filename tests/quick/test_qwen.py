@@ -97,6 +97,9 @@ def test_the_library_has_the_originals_files_and_network():
                 each for each in theirs if each["mediaType"].endswith(("weights", "tokenizer"))
             ]
             assert [(f.digest, f.size) for f in ours] == [(f["digest"], f["size"]) for f in large]
+    labels = library.entry("decider", "2b-q8_0")["decision"]["labels"]
+    assert labels.items() <= golden("decider-0.8b-decision")["labels"].items()
+    assert library.entry("d3", "lite-q8_0")["decision"]["code_ids"] == labels["ids"]
     backbone = library.entry("decider", "2b")["arch"]["backbone"]
     assert backbone.items() <= golden("decider-2b-arch")["backbone"].items()
 

@@ -14,8 +14,10 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from ollaya.testing.linking import link_model
 from tests.support import real
 from tests.support.servers import environment, free_port
+from tests.support.stores import store_at
 
 ROOT = Path(__file__).parents[2]
 _EXAMPLE = re.compile(r"<!-- (run|save|reply) ?(\S*) -->\n```(\w+)\n(.*?)```", re.DOTALL)
@@ -111,20 +113,9 @@ PULLED = [
 
 def user_environment(programs, home):
     store = real.library_store(*PULLED)
-    models = shutil.copytree(
-        store.root,
-        home / ".ollaya/models",
-        copy_function=link_or_copy,
-        ignore=shutil.ignore_patterns("locks"),
-    )
-    assert models.exists()
+    own = store_at(home / ".ollaya/models")
+    for name in PULLED:
+        link_model(store, store.model(store.settings.name(name)), own)
     return environment(home, host=f"127.0.0.1:{free_port()}") | {
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"
     }
-
-
-def link_or_copy(source, destination):
-    try:
-        os.link(source, destination)
-    except OSError:
-        shutil.copy2(source, destination)

@@ -92,8 +92,11 @@ def assert_matches_authors(server, agent, name, state, questions):
             theirs["answers"][question],
             "noul" if answer["type"] == "noul" else "probabilities",
         )
-        assert answer[key] == pytest.approx(expected[key], abs=1e-3)
-        assert answer["laya"]["confidence"] == pytest.approx(expected["confidence"], abs=1e-3)
+        if state:
+            assert answer[key] == pytest.approx(expected[key], abs=1e-3)
+            assert answer["laya"]["confidence"] == pytest.approx(expected["confidence"], abs=1e-3)
+        else:
+            assert answer["abstain"] == "unanswerable"
         assert answer["laya"]["act_probability"] == pytest.approx(
             expected["action"]["act_probability"], abs=1e-3
         )

@@ -4,25 +4,27 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import cache
+from types import SimpleNamespace
 
 import torch
 import transformers
+from decider import prompt
 from safetensors.torch import load_file
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from ollaya.backends.tokenizers.from_file import FileTokenizer
 from ollaya.core.jobs import Job
 from ollaya.core.questions import Questions
-from ollaya.sources import library
 from ollaya.util.validation import validate
 from tests.support import qwen, real
 
-LABEL_IDS = library.entry("decider", "0.8b")["decision"]["labels"]["ids"]
 _SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 _NORMAL, _UNUSED = 1, 5
+_KEPT_ALIVE = []
 # The converter knows a tokenizer by a hash of its output, which a rebuilt one does not have.
 _CONVERT = """
 import runpy, sys
@@ -34,7 +36,7 @@ runpy.run_path(sys.path[0] + "/convert_hf_to_gguf.py", run_name="__main__")
 
 
 def tokenizer_file():
-    """Qwen3.5's vocabulary, from llama.cpp's test files, with decider's way of splitting."""
+    """An earlier Qwen's vocabulary, from llama.cpp's test files, split as decider's is."""
 
     def make(path):
         sys.path.append(str(real.llama_source() / "gguf-py"))
@@ -66,6 +68,19 @@ def tokenizer_file():
     return real.made_once("qwen-tokenizer.json", make)
 
 
+@cache
+def labels():
+    """The label table that decider's authors' code makes of that vocabulary."""
+    ours = FileTokenizer(tokenizer_file())
+    theirs = SimpleNamespace(encode=lambda text, add_special_tokens: ours.encode(text))
+    table = dict(
+        zip(("strings", "ids", "open_ids"), map(list, prompt.label_table(theirs)), strict=True)
+    )
+    # Their code caches by the tokenizer's address, which must therefore stay in use.
+    _KEPT_ALIVE.append(theirs)
+    return table
+
+
 def full_size_decider():
     """A random checkpoint of `decider:0.8b`'s size."""
 
@@ -89,7 +104,7 @@ def expected_logits(oracle, layout, state, questions):
 class Oracle:
     """A checkpoint in transformers, in fp32."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, label_ids):
         config = transformers.AutoConfig.from_pretrained(folder, attn_implementation="eager")
         with torch.device("meta"):
             self.network = transformers.Qwen3_5TextModel(config.text_config).eval()
@@ -102,7 +117,7 @@ class Oracle:
         if self._sees_whole_row:
             self._readout = load_file(folder / "readout.safetensors")["weight"]
         else:
-            self._readout = own["embed_tokens.weight"][LABEL_IDS]
+            self._readout = own["embed_tokens.weight"][label_ids]
 
     @torch.no_grad()
     def logits(self, ids, causal=False):
@@ -128,7 +143,7 @@ def convert(folder, path):
             "attention_mode": "noncausal_full_attention",
             "pooling": "last",
             "temperature": 1.5,
-            "token_ids": LABEL_IDS,
+            "token_ids": labels()["ids"],
         }
         (folder / "decision_config.json").write_text(json.dumps(described))
     else:

@@ -12,6 +12,7 @@ import pytest
 
 from ollaya.settings import HUB_URL
 from ollaya.sources.pull import pull
+from ollaya.store import files
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
 from tests.support import tiny
@@ -76,10 +77,9 @@ def library_checkpoint(name):
 def made_once(name, make):
     """`make` writes to the path that it is given, which gets its final name only when whole."""
     final = CACHE / name
-    if not final.exists():
-        draft = final.with_name(f"draft-{final.name}")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        make(draft).rename(final)
+    with files.locked(final.with_name(f"{final.name}.lock")):
+        if not final.exists():
+            make(final.with_name(f"draft-{final.name}")).rename(final)
     return final
 
 

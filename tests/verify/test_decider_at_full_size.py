@@ -4,7 +4,6 @@ import hashlib
 import json
 import shutil
 import sys
-from functools import cache
 
 import pytest
 
@@ -44,7 +43,8 @@ def test_it_is_built_and_asked_within_its_memory(name, most, registry, tmp_path)
     model = store.model(store.settings.name(name))
     estimate = expected_memory(store, model)
     shutil.rmtree(store.root)
-    expected = qwen_oracle.expected_logits(oracle(), model.layout, real.DOUBLE_CHARGE, QUESTIONS)
+    oracle = qwen_oracle.Oracle(folder, model.layout.label_ids)
+    expected = qwen_oracle.expected_logits(oracle, model.layout, real.DOUBLE_CHARGE, QUESTIONS)
     error = max(
         abs(ours - theirs)
         for answer, own in zip(short["answers"].values(), expected, strict=True)
@@ -57,8 +57,3 @@ def test_it_is_built_and_asked_within_its_memory(name, most, registry, tmp_path)
     assert max(building, peak) < most
     assert 0.5 < peak / estimate <= 1
     assert error < (0.5 if name.endswith("int8") else 1e-3)
-
-
-@cache
-def oracle():
-    return qwen_oracle.Oracle(qwen_oracle.full_size_decider())
