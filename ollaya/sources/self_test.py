@@ -1,14 +1,14 @@
 """Checks a library model on this machine, with cases that no working model can miss.
 
 `known_answers.json` has the cases and their pictures. An encoder of photos answers no question,
-and gets its `likenesses`. Library models under `choices_only` are too small, and too little known,
-to be failed on a noul. `measured` holds the probability that a model is known to give each right
-answer: from `python -m tests.fitting.known_answers`, or for a GGUF from other projects' tests.
+and gets its `likenesses`. `expected` lists the cases of each model or tag, with the log odds that
+it is known to give the right answer, or null. Those come from `tests.fitting.known_answers`, or for
+a GGUF from other projects' tests. A small model that was never run gets only the easiest cases.
 """
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -31,7 +31,13 @@ from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate
 
 KNOWN_ANSWERS = files(__package__) / "known_answers.json"
-_MOST_DRIFT = 0.1
+# In log odds. int8 moves a case by up to 0.3, and a scrambled matrix moves one by 1.8 or more.
+_WARNING_DRIFT, _FAILING_DRIFT = 0.5, 1.5
+# A GGUF differs more between devices, and its figures are not ours, so its drift only warns.
+_GGUF_WARNING_DRIFT = 1.2
+# With lower known odds, a working model may miss the case, and only its drift counts.
+_SAFE_LOG_ODDS = 0.8
+_MOST_LOG_ODDS = 6.0
 # Spreads two cosines into probabilities that damage would move.
 _LIKENESS_SCALE = 4
 
@@ -44,6 +50,12 @@ class Finding(NamedTuple):
     given: str
     # The probability that it gave the right answer.
     probability: float
+
+    @property
+    def log_odds(self) -> float:
+        bound = 1 / (1 + math.exp(_MOST_LOG_ODDS))
+        share = min(max(self.probability, bound), 1 - bound)
+        return math.log(share / (1 - share))
 
 
 class Verdict(NamedTuple):
@@ -59,39 +71,67 @@ def library_name(model: StoredModel) -> str | None:
     return library.name_of(model.manifest.layers, model.config.family)
 
 
+def expectations(model: StoredModel) -> dict[str, float | None]:
+    """Return a library model's cases, each with the log odds that it should give, if known."""
+    name, _, tag = str(library_name(model)).partition(":")
+    listed, entry = json.loads(KNOWN_ANSWERS.read_bytes())["expected"], library.entry(name, tag)
+    expected: dict[str, float | None] = listed.get(name, {}) | listed.get(f"{name}:{tag}", {})
+    own = model.decision, model.documents.get(Kind.CALIBRATION)
+    is_as_measured = own == (entry.get("decision"), entry.get("calibration"))
+    if is_as_measured:
+        return expected
+    return {case: None for case, odds in expected.items() if odds is None or odds >= _SAFE_LOG_ODDS}
+
+
 def check(store: ModelStore, model: StoredModel, progress: Progress) -> Verdict:
     """Test a model that has a `library_name`. Raise `SelfTestFailed` on a wrong answer."""
     needed, available = preparing.memory_needed(store, model), machine.available_memory()
     if needed > available:
         cause = f"it needs {needed / 1e6:,.0f} MB of memory and {available / 1e6:,.0f} MB is free"
         return _untested(model, cause)
+    expected = expectations(model)
     try:
-        findings = find(store, model, progress)
+        findings = find(store, model, expected, progress)
     except ChildKilled:
         return _untested(model, "its process was killed, perhaps for lack of memory")
+    return _judged(model, findings, expected)
+
+
+def _judged(
+    model: StoredModel, findings: Sequence[Finding], expected: Mapping[str, float | None]
+) -> Verdict:
+    drifts = {}
     for each in findings:
-        if each.given != each.right:
-            raise SelfTestFailed(
-                f"{model.name} failed its self-test: in the case {each.case} it answered "
-                f"{each.given}, where {each.right} is right. Ollaya runs it wrongly on this "
-                "machine; use another precision or model, and report this"
+        known = expected[each.case]
+        if each.given != each.right and (known is None or known >= _SAFE_LOG_ODDS):
+            raise _failure(
+                model, each.case, f"it answered {each.given}, where {each.right} is right"
             )
-    measured = _measured(model)
-    drifts = [
-        f"{each.case} {each.probability:.2f} for {measured[each.case]:.2f}"
-        for each in findings
-        if abs(each.probability - measured.get(each.case, each.probability)) > _MOST_DRIFT
-    ]
-    passed = f"{model.name} answers its {len(findings)} known cases rightly"
-    if drifts:
-        text = f"{passed}, but its probabilities have drifted: {', '.join(drifts)}"
-        return Verdict(text, is_warning=True)
+        drifts[each.case] = 0.0 if known is None else abs(each.log_odds - known)
+    case, drift = max(drifts.items(), key=lambda item: item[1])
+    is_gguf = model.manifest.first(Kind.GGUF) is not None
+    if drift > _FAILING_DRIFT and not is_gguf:
+        raise _failure(model, case, "its probability is far from the one that its weights give")
+    passed = f"{model.name} passed its {len(findings)} known cases"
+    if drift > (_GGUF_WARNING_DRIFT if is_gguf else _WARNING_DRIFT):
+        return Verdict(f"{passed}, but its probability in {case} has drifted", is_warning=True)
     return Verdict(passed)
 
 
-def find(store: ModelStore, model: StoredModel, progress: Progress) -> list[Finding]:
-    """Return the model's answers to the cases that suit it, from a child process."""
+def _failure(model: StoredModel, case: str, problem: str) -> SelfTestFailed:
+    return SelfTestFailed(
+        f"{model.name} failed its self-test: in the case {case} {problem}. It does not run "
+        "properly on this machine; use another precision or model, and report this"
+    )
+
+
+def find(
+    store: ModelStore, model: StoredModel, cases: Collection[str], progress: Progress
+) -> list[Finding]:
+    """Return the model's answers to those of the cases that it can take, from a child process."""
     known = json.loads(KNOWN_ANSWERS.read_bytes())
+    for kind in "cases", "likenesses":
+        known[kind] = {name: case for name, case in known[kind].items() if name in cases}
     ask = _likenesses if isinstance(model.layout, ImageEncoder) else _answers
     return list(ask(store, model, known, progress))
 
@@ -99,20 +139,18 @@ def find(store: ModelStore, model: StoredModel, progress: Progress) -> list[Find
 def _answers(
     store: ModelStore, model: StoredModel, known: JsonObject, progress: Progress
 ) -> Iterator[Finding]:
-    choices_only = str(library_name(model)).partition(":")[0] in known["choices_only"]
     jobs = {}
     for name, case in known["cases"].items():
         (question,) = questions = validate({name: case["question"]}, Questions)
         images = [known["images"][case["image"]]] if "image" in case else []
-        is_fair = question.type == "choice" or not choices_only
-        if is_fair and model.can_answer(question) and len(images) <= model.max_images:
+        if model.can_answer(question) and len(images) <= model.max_images:
             modes = model.overflow, model.text_mode
             jobs[name] = Job(str(model.name), case["state"], questions, images, True, *modes)
     order = messages.Rehearse(messages.ModelRef.of(store, model), list(jobs.values()))
     results = run_one_shot(order, messages.Evaluated, progress).results
     for (name, job), result in zip(jobs.items(), results, strict=True):
         if isinstance(result, OllayaError):
-            raise SelfTestFailed(f"{model.name} failed its self-test in the case {name}: {result}")
+            raise _failure(model, name, f"it gave an error: {result}")
         (shares,) = calibrated(job, result, model.calibration)
         options, right = list(job.questions[0].options), known["cases"][name]["answer"]
         yield Finding(name, right, options[winner(shares)], shares[options.index(right)])
@@ -134,17 +172,6 @@ def _likenesses(
 def _cosine(one: list[float], other: list[float]) -> float:
     product = sum(a * b for a, b in zip(one, other, strict=True))
     return product / (math.hypot(*one) * math.hypot(*other) or 1)
-
-
-def _measured(model: StoredModel) -> dict[str, float]:
-    """Return its known probabilities, unless it is asked or calibrated otherwise than they were."""
-    name = str(library_name(model))
-    entry = library.entry(*name.split(":"))
-    own = model.decision, model.documents.get(Kind.CALIBRATION)
-    if own != (entry.get("decision"), entry.get("calibration")):
-        return {}
-    measured: dict[str, float] = json.loads(KNOWN_ANSWERS.read_bytes())["measured"].get(name, {})
-    return measured
 
 
 def _untested(model: StoredModel, cause: str) -> Verdict:

@@ -1,4 +1,4 @@
-"""Measure library models on the self-test's cases, and write down their probabilities."""
+"""Measure library models on the self-test's cases, and write down their log odds."""
 
 import json
 import sys
@@ -10,9 +10,11 @@ from tests.support import real
 
 path = Path(str(self_test.KNOWN_ANSWERS))
 for name in sys.argv[1:]:
-    store = real.library_store(name)
-    findings = self_test.find(store, store.model(store.settings.name(name)), Progress())
-    known = json.loads(path.read_bytes())
-    known["measured"][name] = {each.case: round(each.probability, 3) for each in findings}
-    print(name, known["measured"][name], flush=True)
+    store, known = real.library_store(name), json.loads(path.read_bytes())
+    model, cases = store.model(store.settings.name(name)), [*known["cases"], *known["likenesses"]]
+    known["expected"][name] = {
+        each.case: round(each.log_odds, 2)
+        for each in self_test.find(store, model, cases, Progress())
+    }
+    print(name, known["expected"][name], flush=True)
     path.write_text(json.dumps(known, indent=2) + "\n")

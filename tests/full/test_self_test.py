@@ -49,7 +49,7 @@ def pulled(store):
 
 
 def test_a_sound_pull_passes_once(store):
-    assert {"status": "nli:small answers its 8 known cases rightly"} in pulled(store)
+    assert {"status": "nli:small passed its 8 known cases"} in pulled(store)
     assert {"status": "testing its answers"} not in pulled(store)
 
 
@@ -78,9 +78,9 @@ def test_one_scrambled_tensor_fails_the_pull(store, entry, registry):
 
 
 def test_a_drift_warns(store, entry):
-    entry["calibration"] = {"temperature": [5, 5, 5]}
+    entry["calibration"] = {"temperature": [1.2, 1.2, 1.2]}
     (warning,) = (line["status"] for line in pulled(store) if line.get("warning"))
-    assert "have drifted" in warning
+    assert "has drifted" in warning
     assert store.names() == [store.settings.name(NAME)]
 
 
@@ -95,5 +95,5 @@ def test_without_the_memory_it_is_not_tested(store, monkeypatch):
 def test_the_command_runs_it_again(name, tmp_path):
     with Server(tmp_path, models=real.library_store(name).root) as server:
         printed = server.cli("verify", "--answers", name).stdout
-    assert printed.startswith(f"{name} answers its")
+    assert printed.startswith(f"{name} passed its")
     assert "drifted" not in printed

@@ -55,7 +55,8 @@ def test_a_bank_declines_what_is_said_to_a_home_assistant(server):
 
 
 def test_a_stored_precision_holds_on_new_rows(server):
-    teach_intents(server, "hwu64", "--precision", "0.95")
+    # In fp32, which gives the same figure on every CPU.
+    teach_intents(server, "hwu64", "--precision", "0.95", "--encoder", "minilm")
     figures = eval_intents(server, "hwu64", "hwu64")["questions"]["intent"]
     assert figures["answered_accuracy"] == pytest.approx(0.95, abs=0.02)
     assert figures["answered"] >= 0.6

@@ -1,5 +1,7 @@
 """Which models have known cases. `tests/full` runs the cases on real weights."""
 
+import json
+
 import pytest
 
 from ollaya.core.names import ModelName
@@ -7,6 +9,8 @@ from ollaya.sources import library, self_test
 from ollaya.store.progress import Progress
 from ollaya.util.errors import SelfTestFailed
 
+KNOWN = json.loads(self_test.KNOWN_ANSWERS.read_bytes())
+CASES = [*KNOWN["cases"], *KNOWN["likenesses"]]
 NAMES = [each["name"] for each in library.catalogue() if ":" in each["name"]]
 
 
@@ -17,14 +21,18 @@ def test_every_library_model_is_known_by_its_weights(name):
         "e4b-vision", "e4b"
     )
     assert library.name_of(pinned.files, "taught") is None
+    assert len(KNOWN["expected"].get(name.partition(":")[0], KNOWN["expected"].get(name))) >= 2
 
 
 @pytest.mark.parametrize(("name", "count"), [("nli", 8), ("encoder", 4), ("smol", 10), ("dino", 2)])
 def test_each_kind_gets_the_cases_that_it_can_take(store, name, count):
-    assert len(self_test.find(store, store.model(ModelName.parse(name)), Progress())) == count
+    assert (
+        len(self_test.find(store, store.model(ModelName.parse(name)), CASES, Progress())) == count
+    )
 
 
-def test_random_weights_fail(store):
+def test_random_weights_fail(store, monkeypatch):
+    monkeypatch.setattr(self_test, "library_name", lambda _: "nli:base")
     with pytest.raises(SelfTestFailed, match="in the case"):
         self_test.check(store, store.model(ModelName.parse("nli")), Progress())
 
