@@ -51,6 +51,11 @@ class Qwen35(Family):
     def output_embedding(self) -> str:
         return self.embedding if self.tie_word_embeddings else "lm_head.weight"
 
+    @property
+    def derived_bytes(self) -> int:
+        # The recurrent states and their copies, and the keys of a few thousand tokens.
+        return 100_000 * self.hidden_size
+
     def most_scores(self, context_length: int) -> int:
         return context_length * (limits.PREFIX_PIECE_TOKENS if self.is_causal else context_length)
 
