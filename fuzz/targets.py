@@ -38,7 +38,10 @@ from ollaya.sources.archive import Archive
 from ollaya.store.manifest import BadDocument, Kind, Manifest
 from ollaya.tables import formulas, names
 from ollaya.tables.quoting import records
-from ollaya.tuning import labels, near_copies
+from ollaya.tables.reading import Record
+from ollaya.tuning import labels, tags, texts
+from ollaya.tuning.label_columns import LabelColumn
+from ollaya.tuning.rows import RowId, SourceRow
 from ollaya.util import jsontext
 from ollaya.util.durations import BadDuration, parse_duration
 from ollaya.util.errors import (
@@ -213,7 +216,12 @@ def row_values(data):
     path, _, text = text_of(data).partition("\n")
     assert formulas.unguarded(formulas.guarded(text)) in (text, text.removeprefix("'"))
     assert set(negation.polarity(text).values()) <= {1, -1}
-    assert near_copies.template(text) == near_copies.template(text.casefold()) or len(text) > 1000
+    assert texts.template(text) == texts.template(text.casefold()) or len(text) > 1000
+    with suppress(InvalidInput):
+        row = SourceRow(RowId("", 0), "", Record(0, {"tags": text, "text": path}))
+        (expanded,), columns = tags.expand([row], [LabelColumn("tags", "multi")], (), [])
+        assert expanded.record.values["text"] == path
+        assert all(expanded.record.values[column.name] == "true" for column in columns)
     with suppress(jsontext.JsonError, InvalidInput):
         value = jsontext.parse(text)
         assert len(levels.numbers_of([value, path])) in (0, 2)

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ollaya.api.labelling import Estimate, Labelling, RowToLabel, label
     from ollaya.api.learning import Figures, Report, evaluate, teach
     from ollaya.api.model import Model, load, pull
     from ollaya.api.questions import Choice, Noul, Score
@@ -20,8 +21,10 @@ __all__ = [
     "Choice",
     "ChoiceAnswer",
     "Decision",
+    "Estimate",
     "Figures",
     "InvalidRequest",
+    "Labelling",
     "Model",
     "ModelNotFound",
     "Noul",
@@ -29,19 +32,31 @@ __all__ = [
     "OllayaError",
     "Report",
     "Routing",
+    "RowToLabel",
     "Score",
     "ScoreAnswer",
     "evaluate",
+    "label",
     "load",
     "pull",
     "teach",
 ]
 
 
+_HOMES = (
+    "util.errors",
+    "core.results",
+    "api.questions",
+    "api.model",
+    "api.learning",
+    "api.labelling",
+)
+
+
 def __getattr__(name: str) -> object:
     # Imported on first use, so that `import ollaya` costs nothing.
     if name in __all__:
-        for module in "util.errors", "core.results", "api.questions", "api.model", "api.learning":
+        for module in _HOMES:
             if found := getattr(import_module(f"ollaya.{module}"), name, None):
                 return found
     raise AttributeError(f"module 'ollaya' has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,14 +14,13 @@ from ollaya.core.requests import NamedModel, parse_decide
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import find_or_pull
-from ollaya.sources.create import Changes
 from ollaya.store.progress import Progress
 from ollaya.tuning import evaluate as evaluating
 from ollaya.tuning import rows as row_sources
 from ollaya.tuning import teach as teaching
 from ollaya.tuning.dataset import Dataset, Selection
+from ollaya.tuning.lessons import Lesson
 from ollaya.tuning.outcomes import EvalOptions, OnProgress
-from ollaya.tuning.taught_model import Parts
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate
@@ -59,7 +59,7 @@ class Report:
     details: dict[str, Any] = attrs.field(repr=False)
 
     @classmethod
-    def _of(cls, result: JsonObject, dataset: Dataset) -> Self:
+    def _of(cls, result: JsonObject, notes: Sequence[str]) -> Self:
         def figures(given: JsonObject) -> Figures:
             renamed = {key.replace("agreement", "accuracy"): given[key] for key in given}
             return Figures(**{name: renamed[name] for name in attrs.fields_dict(Figures)})
@@ -68,14 +68,14 @@ class Report:
             model=result["model"],
             rows=result["rows"],
             questions={key: figures(given) for key, given in result["questions"].items()},
-            warnings=[*dataset.notes, *result["warnings"]],
+            warnings=[*notes, *result["warnings"]],
             details=result,
         )
 
 
 def teach(
     name: str,
-    rows: Rows,
+    rows: Rows | None = None,
     *,
     column: Names = (),
     label: Names = (),
@@ -85,33 +85,37 @@ def teach(
     encoder: str | None = None,
     base: str | None = None,
     teacher: str | None = None,
-    seed: int = 1,
+    seed: int | None = None,
     models: Folder | None = None,
     progress: OnProgress | None = None,
     text: Literal["raw", "clean"] | None = None,
+    unlabelled: Rows | None = None,
+    add: bool = False,
 ) -> Report:
-    """Make the model `name` from labelled rows, pulling what it needs. Raises `OllayaError`."""
+    """Make the model `name` from rows, pulling what it needs. Raises `OllayaError`."""
     store = open_store(name, models)
-    validate({"model": name}, Changes)
-    text_mode = parse_decide({"model": name, "text": text}).text
     _check_precision(precision)
-    dataset = _dataset(store, rows, column, label, questions, preset, None)
-    examples = teaching.examples_to_teach(dataset, has_teacher=bool(teacher))
-    taught = teaching.teach(
-        store,
-        name,
-        examples,
-        Parts(
-            _find(store, encoder or teaching.default_encoder(examples)),
-            _find(store, base) if base else None,
-        ),
-        teacher=_find(store, teacher) if teacher else None,
+    lesson = Lesson(
+        name=name,
+        data=[Path(rows)] if isinstance(rows, str | os.PathLike) else rows,
+        unlabelled=as_source(unlabelled),
+        add=add,
+        columns=as_names(column),
+        labels=as_names(label),
+        questions=as_json({"questions": questions})["questions"],
+        preset=preset,
+        encoder=encoder,
+        base=base,
+        teacher=teacher,
         precision=precision,
         seed=seed,
-        text=text_mode,
-        on_progress=progress or (lambda *_: None),
+        text=parse_decide({"model": "any", "text": text}).text,
     )
-    return Report._of(taught.to_json(), dataset)
+    notes: list[str] = []
+    taught = teaching.teach(
+        store, lesson, partial(find_model, store), progress or quietly, notes.extend
+    )
+    return Report._of(taught.to_json(), notes)
 
 
 def evaluate(
@@ -137,7 +141,7 @@ def evaluate(
     request = parse_decide(
         {"model": name, "overflow": overflow, "text": text, "min_confidence": min_confidence}
     )
-    found = [_find(store, each) for each in (name, against) if each]
+    found = [find_model(store, each) for each in (name, against) if each]
     dataset = _dataset(store, rows, column, label, questions, preset, found[0])
     assessment = evaluating.evaluate(
         store,
@@ -146,13 +150,25 @@ def evaluate(
         EvalOptions(request.overflow, request.min_confidence, request.text),
         precision=precision,
         out_of_scope=out_of_scope,
-        on_progress=progress or (lambda *_: None),
+        on_progress=progress or quietly,
     )
-    return Report._of(assessment.to_json(), dataset)
+    return Report._of(assessment.to_json(), [*dataset.notes, *dataset.warnings])
 
 
-def _find(store: ModelStore, name: str) -> StoredModel:
+def find_model(store: ModelStore, name: str) -> StoredModel:
     return find_or_pull(store, validate({"model": name}, NamedModel).model, Progress())
+
+
+def as_names(names: Names) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def as_source(rows: Rows) -> Any:
+    return Path(rows) if isinstance(rows, str | os.PathLike) else rows
+
+
+def quietly(what: str, done: int, total: int) -> None:
+    """Show no progress."""
 
 
 def _dataset(
@@ -164,9 +180,8 @@ def _dataset(
     preset: str | None,
     model: StoredModel | None,
 ) -> Dataset:
-    columns, labels = ([names] if isinstance(names, str) else names for names in (column, label))
     asked = as_json({"questions": questions})["questions"]
-    selection = Selection.of(store, columns, labels, asked, preset, model)
+    selection = Selection.of(store, as_names(column), as_names(label), asked, preset, model)
     if isinstance(rows, str | os.PathLike):
         return Dataset.of_files([Path(rows)], selection)
     return Dataset(row_sources.from_memory(rows), selection)

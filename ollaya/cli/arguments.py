@@ -32,6 +32,7 @@ COMMANDS: dict[str, str] = {
     "preset": "manage named sets of questions",
     "eval": "measure a model on your data",
     "calibrate": "fit a model's temperatures to your data",
+    "label": "label the rows of a file that would teach most",
     "teach": "make a tiny model for your own questions",
     "bench": "measure latency, load time and memory here",
     "export": "write a model to one file",

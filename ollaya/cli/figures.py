@@ -97,6 +97,32 @@ def doubtful_labels(questions: JsonObject) -> list[Rows]:
     return tables
 
 
+def additions(added: JsonObject | None) -> list[Rows]:
+    """Return what `teach --add` changed."""
+    if not added:
+        return []
+
+    def change(key: str) -> Callable[[JsonObject], str]:
+        return lambda own: (
+            "{before:.3f} to {after:.3f} on {rows}".format(**own[key]) if own[key] else ""
+        )
+
+    measures: _Measures = {
+        "earlier rows, held out": change("earlier_rows"),
+        "new rows, held out": change("new_rows"),
+        "new rows that it had wrong": lambda own: str(own["corrected"]),
+        "of those, right now": lambda own: str(own["corrected"] - len(own["still_wrong"])),
+    }
+    tables = [_table("before and after", added["questions"], measures)]
+    if changed := added["changed_labels"]:
+        rows = [[each[key] for key in ("row", "question", "from", "to")] for each in changed]
+        tables.append([["changed label in", "question", "from", "to"], *rows])
+    for key, own in added["questions"].items():
+        if rows := [[each["row"], each["label"], each["answer"]] for each in own["still_wrong"]]:
+            tables.append([[f"{key} is still wrong in", "label", "answer"], *rows])
+    return tables
+
+
 def _cascade(cascade: JsonObject) -> list[Rows]:
     stages = [
         [each["model"], str(each["answers"]), f"{each['share']:.3f}", _number("accuracy")(each)]

@@ -2,7 +2,7 @@
 
 import argparse
 import io
-from argparse import ArgumentParser
+from argparse import Action, ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,34 @@ def questions(parser: ArgumentParser) -> Any:
         "--questions", metavar="JSON", help="inline JSON, a file, @file, or @- for standard input"
     )
     return group
+
+
+class _InOrder(Action):
+    """Collects flags in their order, as `--choice` and `--level` belong to the `--ask` before."""
+
+    def __call__(
+        self,
+        parser: ArgumentParser,
+        namespace: Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        namespace.asked = [*namespace.asked, (self.option_strings[0], values)]
+
+
+def asked_questions(parser: ArgumentParser) -> None:
+    """Add the flags of `questions`, and those that spell questions out."""
+    parser.set_defaults(asked=[])
+    ordered: dict[str, Any] = {"action": _InOrder, "dest": "asked", "default": []}
+    questions(parser).add_argument(
+        "--ask", metavar="TEXT", help="a yes/no question; repeatable", **ordered
+    )
+    parser.add_argument(
+        "--choice", metavar="LABEL[=DESCRIPTION]", help="an option of the last --ask", **ordered
+    )
+    parser.add_argument(
+        "--level", metavar="TEXT", help="a level of the last --ask, lowest first", **ordered
+    )
 
 
 def overflow(parser: ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """States and questions as they are given on a command line."""
 
+from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,6 +41,13 @@ def read_questions(given: str) -> Any:
                 f"the fields are {', '.join(_QUESTION_FIELDS)}"
             )
     return questions
+
+
+def given_questions(arguments: Namespace) -> Any:
+    """Return the questions of `--ask` or `--questions`, or None."""
+    if arguments.asked:
+        return asked_questions(arguments.asked)
+    return read_questions(arguments.questions) if arguments.questions else None
 
 
 def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ollaya.cli import figures, flags
-from ollaya.cli.inputs import read_questions
+from ollaya.cli.inputs import given_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
 from ollaya.cli.suggestions import suggest_near_match
 from ollaya.core.modes import Overflow, TextMode
@@ -24,11 +24,11 @@ from ollaya.util.errors import BadFlags, ModelNotFound
 from ollaya.util.jsontext import JsonObject
 
 
-def data_flags(parser: ArgumentParser) -> None:
+def data_flags(parser: ArgumentParser, *, is_optional: bool = False) -> None:
     parser.add_argument(
         "data",
         type=Path,
-        nargs="+",
+        nargs="*" if is_optional else "+",
         metavar="DATA",
         help="labelled CSV or JSON Lines, or a folder of photos for each label",
     )
@@ -38,10 +38,11 @@ def data_flags(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COLUMN[:TYPE]",
-        help="a column of labels; repeatable; stars:score makes its labels ordered levels",
+        help="a column of labels; repeatable; stars:score makes ordered levels, "
+        "and tags:multi a noul for each tag",
     )
     flags.encoding(parser)
-    flags.questions(parser)
+    flags.asked_questions(parser)
     flags.output_format(parser)
 
 
@@ -68,7 +69,7 @@ def find(store: ModelStore, name: str) -> StoredModel:
 
 def read(store: ModelStore, arguments: Namespace, model: StoredModel | None) -> Dataset:
     """Read the labelled files. The model's questions serve where the flags give none."""
-    questions = arguments.questions and read_questions(arguments.questions)
+    questions = given_questions(arguments)
     selection = Selection.of(
         store, arguments.column, arguments.label, questions, arguments.preset, model
     )

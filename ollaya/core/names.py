@@ -99,6 +99,12 @@ class ModelName:
         return name if "/" in text else evolve(name, namespace=self.namespace)
 
     @property
+    def previous(self) -> Self:
+        """The name under which `teach` keeps the model that it replaces."""
+        tag = "previous" if self.tag == DEFAULT_TAG else f"{self.tag[:60]}-previous"
+        return evolve(self, tag=tag, digest=None)
+
+    @property
     def full(self) -> str:
         """The form that means the same whatever the default registry is."""
         pin = f"@sha256:{self.digest}" if self.digest else ""

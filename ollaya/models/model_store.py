@@ -16,6 +16,7 @@ from ollaya.util.errors import (
     Issue,
     ModelLoadFailed,
     ModelNotFound,
+    OllayaError,
     StorageError,
     storage_errors,
 )
@@ -106,5 +107,12 @@ class ModelStore(Store):
             self.write_held_manifest(destination, data)
 
     def delete(self, name: ModelName) -> None:
+        """Remove a model. A taught one takes with it the one that it replaced."""
+        try:
+            is_taught = self.model(name).config.family == "taught"
+        except OllayaError:
+            is_taught = False
         super().delete(name)
         self._parsed.pop(name, None)
+        if is_taught and self.manifest_path(name.previous).exists():
+            super().delete(name.previous)

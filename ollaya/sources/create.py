@@ -48,7 +48,8 @@ class Changes:
 def create(store: ModelStore, base_name: str, changes: Changes, progress: Progress) -> None:
     with store.writing(store.settings.name(changes.model)):
         base = store.model(store.settings.name(base_name))
-        _derive(store, base, {"parent_model": str(base.name)}, changes, progress)
+        model = _derive(store, base, {"parent_model": str(base.name)}, changes, progress)
+        _finish(store, model, progress)
 
 
 def create_from_files(
@@ -81,15 +82,26 @@ def create_from_files(
 
 
 def create_from_recipe(
-    store: ModelStore, recipe: Recipe, changes: Changes, progress: Progress
+    store: ModelStore,
+    recipe: Recipe,
+    changes: Changes,
+    progress: Progress,
+    *,
+    keep_replaced: bool = False,
 ) -> None:
-    """Make a model from a recipe, for a caller that holds its name's lock."""
+    """Make a model from a recipe, for a caller that holds its name's lock.
+
+    With `keep_replaced`, another model of that name stays under the name's `previous`.
+    """
     name = store.settings.name(changes.model)
     try:
         base = store.add_recipe(name, recipe)
     except BadDocument as error:
         raise UnsupportedModel(f"{name} cannot be made: {error}") from None
-    _derive(store, base, {}, changes, progress)
+    model, path = _derive(store, base, {}, changes, progress), store.manifest_path(name)
+    if keep_replaced and path.exists() and (replaced := path.read_bytes()) != model.manifest_bytes:
+        store.write_manifest(name.previous, replaced)
+    _finish(store, model, progress)
 
 
 def _derive(
@@ -98,7 +110,8 @@ def _derive(
     config: JsonObject,
     changes: Changes,
     progress: Progress,
-) -> None:
+) -> StoredModel:
+    """Return the changed model, with its layers and graphs in the store, but not yet listed."""
     name = store.settings.name(changes.model)
     check_runnable(store, base)
     _check_fit(store, base, changes)
@@ -132,8 +145,12 @@ def _derive(
     model = StoredModel.parse(name, manifest.to_bytes(), store.read_blob)
     store.stages(model)
     preparing.prepare(store, model, progress)
+    return model
+
+
+def _finish(store: ModelStore, model: StoredModel, progress: Progress) -> None:
     progress.status("writing manifest")
-    store.write_manifest(name, model.manifest_bytes)
+    store.write_manifest(model.name, model.manifest_bytes)
 
 
 def _check_fit(store: ModelStore, base: StoredModel, changes: Changes) -> None:

@@ -57,6 +57,7 @@ def prune(store: ModelStore) -> int:
             for path in list(store.graph_folders[-1].glob("graph-*")):
                 if path.name.removesuffix(".lock") not in wanted:
                     _remove_unless_building(path)
+        remove_tree(store.embeddings_folder)
         store.collect()
     return max(0, before - _disk_usage(folders))
 

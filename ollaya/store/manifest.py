@@ -35,6 +35,8 @@ class Kind(StrEnum):
     ARCH = "application/vnd.ollaya.arch"
     # A taught model's arrays, which only its runner reads.
     HEADS = "application/vnd.ollaya.heads"
+    # What a taught model keeps of its rows, which only `teach --add` reads.
+    ROWS = "application/vnd.ollaya.rows"
 
 
 # The small layers that say what a model is, which are read whole.

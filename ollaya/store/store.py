@@ -57,6 +57,10 @@ class Store:
         self._collection_due = self._locks / "collection-due"
 
     @property
+    def embeddings_folder(self) -> Path:
+        return self.graph_folders[-1] / "embeddings"
+
+    @property
     def graph_folders(self) -> list[Path]:
         """Where built graphs are looked for. New ones go to the last."""
         if self.settings.cache:

@@ -51,6 +51,16 @@ class Record(NamedTuple):
 
         One column gives its value, and several give an object.
         """
+        fields = self.fields(columns, without)
+        if len(fields) != 1:
+            return fields if any(v not in ("", None) for v in fields.values()) else None
+        (state,) = fields.values()
+        if isinstance(state, str):
+            return state.strip() or None
+        return str(state) if isinstance(state, int | float) else state or None
+
+    def fields(self, columns: Sequence[str], without: Collection[str] = ()) -> dict[str, Any]:
+        """Return the values of those columns, or else of all but those `without`, by name."""
         if not (columns or self.is_cells) and {"state"} == self.values.keys() - _BESIDE_A_STATE:
             columns = ["state"]
         row = self
@@ -67,12 +77,7 @@ class Record(NamedTuple):
             fields = {fold(name): v for name, v in kept.items()} if self.is_cells else kept
         if self.is_cells:
             fields = {name: (value or "").strip() for name, value in fields.items()}
-        if len(fields) != 1:
-            return fields if any(v not in ("", None) for v in fields.values()) else None
-        (state,) = fields.values()
-        if isinstance(state, str):
-            return state.strip() or None
-        return str(state) if isinstance(state, int | float) else state or None
+        return fields
 
     def _index_column(self) -> set[str]:
         """Return the unnamed first column in which R and pandas number the rows, if any."""

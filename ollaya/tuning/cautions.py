@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from ollaya.core.questions import Question, as_text
 from ollaya.models.languages import MULTILINGUAL, route_by_script
-from ollaya.tuning import metrics, near_copies
+from ollaya.tuning import metrics
 from ollaya.tuning.examples import Example
-from ollaya.tuning.fitting import FittedQuestion
+from ollaya.tuning.fitting import FEWEST_ROWS, FittedQuestion
 from ollaya.tuning.outcomes import option_names
 from ollaya.tuning.taught_model import Parts
+from ollaya.tuning.texts import template
 
 FEW_ROWS = 5
 _LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
@@ -34,7 +35,7 @@ def of_columns(examples: Sequence[Example], questions: Sequence[Question]) -> It
     rows = [(e.state, e.labels) for e in examples if isinstance(e.state, dict) and len(e.state) > 1]
     for column in dict.fromkeys(key for state, _ in rows for key in state):
         values = [as_text(state.get(column)) for state, _ in rows]
-        readings = values, list(map(near_copies.template, values))
+        readings = values, list(map(template, values))
         for question in questions:
             labels = [own.get(question.id) for _, own in rows]
             if any(_decides(reading, labels) for reading in readings):
@@ -64,22 +65,48 @@ def _decides(values: Sequence[str], labels: Sequence[int | None]) -> bool:
     return is_coded and len(recalls) > 1 and statistics.fmean(recalls) >= _LEAKING_SHARE
 
 
+def of_teacher(teacher: str | None) -> Iterator[str]:
+    if teacher:
+        yield (
+            f"agreement with {teacher} is not accuracy, and can be far above it; "
+            "measure with `ollaya eval` on rows that a person has labelled"
+        )
+
+
+def of_measuring(learnt: FittedQuestion, has_unlabelled: bool) -> Iterator[str]:
+    key = learnt.question.id
+    if not learnt.ordinary_outcomes:
+        yield (
+            f"{key} is unmeasured, as it has fewer than {FEWEST_ROWS} labelled rows that were not "
+            "chosen for being hard; `ollaya label` adds some"
+        )
+    if has_unlabelled and not learnt.learnt_from_unlabelled:
+        yield f"{key} did better from its labels alone, so it did not learn from the other rows"
+
+
 def of_question(
     learnt: FittedQuestion, too_alike: Sequence[int], parts: Parts, precision: float | None
 ) -> Iterator[str]:
     question, classes = learnt.question, metrics.by_class(learnt.outcomes)
     names = option_names(question)
     rows = {name: classes[name]["rows"] if name in classes else 0 for name in names}
-    if scarce := [f"{name} ({count})" for name, count in rows.items() if count < FEW_ROWS]:
+    # Unlabelled rows make up for few labels, and chosen rows are missed more often than others.
+    is_plain = not learnt.learnt_from_unlabelled and len(learnt.ordinary_outcomes) == len(
+        learnt.outcomes
+    )
+    scarce = [f"{name} ({count})" for name, count in rows.items() if count < FEW_ROWS]
+    if scarce and not learnt.learnt_from_unlabelled:
         yield f"{question.id}: fewer than {FEW_ROWS} rows for {_listed(scarce)}; add more"
     missed = [
         f"{name} ({classes[name]['recall']:.0%})"
         for name, count in rows.items()
         if count >= FEW_ROWS and classes[name]["recall"] < _LOW_RECALL
     ]
-    if not metrics.beats_guessing(learnt.outcomes):
+    if not any(
+        map(metrics.beats_guessing, filter(None, [learnt.outcomes, learnt.ordinary_outcomes]))
+    ):
         yield f"{question.id}: no better than guessing, as far as these rows can show"
-    elif missed:
+    elif missed and is_plain:
         yield f"{question.id}: it finds under half of the rows of {_listed(missed)}; add more"
     if too_alike:
         yield (

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from attrs import evolve, frozen
 
@@ -17,9 +17,9 @@ from ollaya.models.stored import StoredModel
 from ollaya.tables import photos
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Table
-from ollaya.tuning import labels, rows
+from ollaya.tuning import labels, own_columns, rows, tags
 from ollaya.tuning.examples import Example
-from ollaya.tuning.label_columns import LabelColumn
+from ollaya.tuning.label_columns import MULTI, LabelColumn
 from ollaya.util.errors import BadFlags, InvalidInput, InvalidRequest
 from ollaya.util.imagefiles import open_images
 from ollaya.util.phrases import count_of
@@ -77,15 +77,22 @@ class _Labelled(NamedTuple):
     labels: dict[str, str]
     folder: Path
     photo: Path | None = None
+    is_chosen: bool = False
 
 
 class Dataset:
     """Labelled rows, and the questions that they answer."""
 
     def __init__(self, source: Iterable[rows.SourceRow], selection: Selection) -> None:
-        self._selection = selection
         # What the user should know of how the rows were read.
         self.notes: list[str] = []
+        if any(column.type == MULTI for column in selection.labels):
+            known = selection.questions or ()
+            source, columns = tags.expand(source, selection.labels, known, self.notes)
+            selection = evolve(selection, labels=columns)
+        self._selection = selection
+        # The columns of labels that hold a model's answers.
+        self.answer_columns: set[str] = set()
         self._given = _given_questions(selection)
         self._rows = self._with_photos(self._read(source))
         inferred = (
@@ -93,6 +100,21 @@ class Dataset:
             for column, question in self._given.items()
         )
         self.questions = Questions(tuple(inferred) if self._shared else ())
+
+    @classmethod
+    def of(cls, source: Sequence[Path] | Any, selection: Selection, encoding: str | None) -> Self:
+        """Read a list of paths, or rows in memory."""
+        if isinstance(source, list) and source and isinstance(source[0], Path):
+            return cls.of_files(source, selection, encoding)
+        return cls(rows.from_memory(source), selection)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{column} looks like the output of `ollaya run`; unless a person has checked it, it "
+            "holds guesses and no labels, and the figures are only agreement with them"
+            for column in sorted(self.answer_columns)
+        ]
 
     @classmethod
     def of_files(
@@ -140,7 +162,11 @@ class Dataset:
             outside = {q: row.labels[q] for q in indexes if indexes[q] == labels.NOT_AN_OPTION}
             if kept:
                 own = Questions(tuple(kept))
-                found.append(Example(row.id, row.where, row.state, own, inside, outside, row.photo))
+                found.append(
+                    Example(
+                        row.id, row.where, row.state, own, inside, outside, row.photo, row.is_chosen
+                    )
+                )
         if not found:
             ids = ", ".join(question.id for question in shared)
             remedy = f"; name a column after a question: {ids}" if ids else ""
@@ -243,13 +269,18 @@ class Dataset:
         if not (columns or record.is_cells) and "state" in record.values:
             columns = ["state"]
         others = [*ids, *(q.id for q in selection.questions or ()), "labels", "questions"]
+        others += own_columns.of_labelling(ids.values())
+        self.answer_columns.update(each for each in ids if own_columns.holds_answers(record, each))
         state = record.state(columns, without=others)
         # R writes a missing text as it writes a missing label.
         if state is None or state == "NA":
             return None
         cells = record if nested is None else nested
         written = {key: labels.written(cells.get(column)) for column, key in ids.items()}
-        return _Labelled(row.id, row.where, state, questions or None, written, row.folder)
+        is_chosen = own_columns.pick_of(record) == own_columns.CHOSEN
+        return _Labelled(
+            row.id, row.where, state, questions or None, written, row.folder, is_chosen=is_chosen
+        )
 
     def _meanings(self, asked: Sequence[Sequence[Question]]) -> dict[int, dict[str, int]]:
         """Return the option that each written label means.

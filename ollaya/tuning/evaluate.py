@@ -8,7 +8,7 @@ from attrs import frozen
 from ollaya.core.questions import Question
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
-from ollaya.tuning import cascades, metrics
+from ollaya.tuning import cascades, metrics, own_columns
 from ollaya.tuning.dataset import Dataset, require_options
 from ollaya.tuning.outcomes import EvalOptions, OnProgress, Outcome, ask_stored, by_question
 from ollaya.util.jsontext import JsonObject
@@ -43,6 +43,11 @@ class Run:
             found.append(
                 f"{name} cannot answer {', '.join(sorted(declined))} on some or all rows, "
                 "and gives even probabilities there; `ollaya run` says why"
+            )
+        if chosen := {o.example.id for o in self.outcomes if o.example.is_chosen}:
+            found.append(
+                f"{len(chosen):,} of these rows were chosen for being hard, so the figures are "
+                f"too low; those whose {own_columns.PICK} is random show the accuracy"
             )
         if learnt := {o.example.id for o in self.outcomes if o.was_taught}:
             found.append(

@@ -26,6 +26,8 @@ class Example:
     # The labels that are none of their question's options, as they were written.
     outside: dict[str, str] = Factory(dict)
     photo: Path | None = None
+    # Whether it was chosen for being hard, and so says little of accuracy.
+    is_chosen: bool = False
 
     @property
     def images(self) -> list[str]:
@@ -47,3 +49,8 @@ class Example:
         if self.photo:
             return hashlib.sha256(self.images[0].encode()).hexdigest()
         return " ".join(self.text.casefold().split()).rstrip(".!? ") or self.text
+
+    @cached_property
+    def key(self) -> str:
+        """A short hash of its `wording`."""
+        return hashlib.sha256(self.wording.encode(errors="replace")).hexdigest()[:32]

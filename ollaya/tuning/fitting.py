@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve, frozen
@@ -13,16 +14,18 @@ from ollaya.core.questions import Question
 from ollaya.layouts.taught import negation
 from ollaya.layouts.taught.landmarks import Floats, Head, Landmarks, pack
 from ollaya.layouts.taught.negation import Cues
-from ollaya.tuning import metrics, near_copies
+from ollaya.tuning import metrics, near_copies, spread_heads, spreading
 from ollaya.tuning.heads import Fitted, Indexes, Problem, fit_head
 from ollaya.tuning.outcomes import OnProgress, Outcome
-from ollaya.tuning.texts import Text
+from ollaya.tuning.texts import Text, targets_of
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
 # This bounds a model's size and its time per answer. Further rows still teach, through these.
 MOST_LANDMARKS = 2048
+# With fewer labelled rows, nothing is measured.
+FEWEST_ROWS = 10
 _DECLINED_SHARE = 0.05
 # Similarity falls to e^-1.5 at the mean distance between texts, whatever the encoder's scale.
 _FALL, _LEAST_DISTANCE = 1.5, 0.01
@@ -40,10 +43,18 @@ class FittedQuestion:
     outcomes: list[Outcome]
     # For each option. None with a base, which reads a negation itself, and for photos.
     cues: list[Cues] | None
+    learnt_from_unlabelled: bool = False
+
+    @property
+    def ordinary_outcomes(self) -> list[Outcome]:
+        """Those that show its accuracy. Rows that were chosen for being hard would mislead."""
+        found = [outcome for outcome in self.outcomes if not outcome.example.is_chosen]
+        return found if len(found) >= min(FEWEST_ROWS, len(self.outcomes)) else []
 
     @property
     def commonest_share(self) -> float:
-        return max(Counter(o.label for o in self.outcomes).values()) / len(self.outcomes)
+        counts = Counter(outcome.label for outcome in self.ordinary_outcomes)
+        return max(counts.values()) / counts.total()
 
 
 @frozen
@@ -61,7 +72,7 @@ def require_memory(texts: int, questions: Sequence[Question]) -> None:
     """Raise now if fitting would run out of memory, as encoding comes first and takes long."""
     landmarks, options = min(texts, MOST_LANDMARKS), [len(q.options) for q in questions]
     # Two copies of the similarities; embeddings and outcomes; a head's scores; its eigenvectors.
-    for_a_text = 8 * landmarks + 6000 + sum(400 + 40 * n for n in options) + 100 * max(options)
+    for_a_text = 8 * landmarks + 9000 + sum(400 + 40 * n for n in options) + 100 * max(options)
     needed = texts * for_a_text + 36 * landmarks**2
     if needed > (available := machine.available_here()):
         raise InvalidInput(
@@ -77,6 +88,7 @@ def fit(
     seed: int,
     on_progress: OnProgress,
 ) -> Fit:
+    """Fit every question. Any unlabelled texts come after all the others."""
     # BLAS threads spin while they wait for each other, which crawls on a busy machine.
     with threadpool_limits(1):
         chosen = _landmark_indexes(texts, questions, seed)
@@ -84,8 +96,7 @@ def fit(
             np.array([texts[index].embedding for index in chosen]),
             [texts[index].grams for index in chosen],
         )
-        centre = landmarks.vectors.mean(axis=0)
-        sharpness = round(_FALL / max(1 - float(centre @ centre), _LEAST_DISTANCE), 4)
+        sharpness = sharpness_of(landmarks)
         alike = near_copies.find(texts, questions)
         similarities, nearest = _compare(
             texts, landmarks, chosen, alike.groups, sharpness, on_progress
@@ -93,21 +104,17 @@ def fit(
         of_rows = np.sort(nearest[[bool(text.copies) for text in texts]])
         # A new text is as likely as any taught one to be among the most unusual.
         least = float(of_rows[max(0, int(_DECLINED_SHARE * (len(of_rows) + 1)) - 1)])
+        spreader = None
+        if any(text.is_unlabelled for text in texts):
+            on_progress("finding neighbours", 0, 1)
+            vectors = np.array([text.embedding for text in texts])
+            spreader = spread_heads.SpreadFitter(vectors, similarities, chosen)
+            on_progress("finding neighbours", 1, 1)
+        compared = _Compared(texts, similarities, chosen, alike.groups, nearest >= least, spreader)
         fitted_questions = []
         for done, question in enumerate(questions):
             on_progress("fitting", done, len(questions))
-            fitted_questions.append(
-                _fit_question(
-                    question,
-                    texts,
-                    similarities,
-                    chosen,
-                    alike.groups,
-                    nearest >= least,
-                    precision,
-                    seed,
-                )
-            )
+            fitted_questions.append(_fit_question(question, compared, precision, seed))
         on_progress("fitting", len(questions), len(questions))
     fields = {
         "sharpness": sharpness,
@@ -119,12 +126,19 @@ def fit(
         },
         "cues": {each.question.id: each.cues for each in fitted_questions if each.cues},
     }
+    if unlabelled := sum(texts[index].is_unlabelled for index in chosen):
+        fields["unlabelled_landmarks"] = unlabelled
     return Fit(
         fitted_questions,
         fields,
         pack(landmarks, [learnt.head for learnt in fitted_questions]),
         alike,
     )
+
+
+def sharpness_of(landmarks: Landmarks) -> float:
+    centre = landmarks.vectors.mean(axis=0)
+    return round(_FALL / max(1 - float(centre @ centre), _LEAST_DISTANCE), 4)
 
 
 def _landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed: int) -> Indexes:
@@ -137,6 +151,7 @@ def _landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed
     in_turn = (index for turn in zip_longest(*groups.values()) for index in turn)
     names = [index for index, text in enumerate(texts) if text.names][: MOST_LANDMARKS // 4]
     ranked = list(dict.fromkeys([*names, *(index for index in in_turn if index is not None)]))
+    ranked += (index for index, text in enumerate(texts) if text.is_unlabelled)
     return np.sort(ranked[:MOST_LANDMARKS])
 
 
@@ -163,38 +178,81 @@ def _compare(
     return similarities, nearest
 
 
-def _fit_question(
-    question: Question,
-    texts: Sequence[Text],
-    similarities: Floats,
-    chosen: Indexes,
-    groups: Indexes,
-    in_scope: NDArray[np.bool_],
-    precision: float | None,
-    seed: int,
-) -> FittedQuestion:
-    rows = [index for index, text in enumerate(texts) if text.labels(question)]
+class _Compared(NamedTuple):
+    """The texts, with what all questions need to know of them."""
+
+    texts: Sequence[Text]
+    # [texts, landmarks], and the landmarks' indexes among the texts.
+    similarities: Floats
+    chosen: Indexes
+    groups: Indexes
+    in_scope: NDArray[np.bool_]
+    # None without unlabelled texts.
+    spreader: spread_heads.SpreadFitter | None
+
+
+def _plain_fit(question: Question, compared: _Compared, rows: list[int], seed: int) -> Fitted:
+    texts = compared.texts
     lines = [*rows, *(index for index, text in enumerate(texts) if question.id in text.names)]
-    targets = np.zeros((len(lines), len(question.options)))
-    for target, index in zip(targets, lines, strict=True):
-        labels = texts[index].labels(question) or [texts[index].names[question.id]]
-        np.add.at(target, labels, 1 / len(labels))
-    _, columns, own_lines = np.intersect1d(chosen, lines, return_indices=True)
+    _, columns, own_lines = np.intersect1d(compared.chosen, lines, return_indices=True)
     base = [texts[p].base_logits[question.id] for p in rows if texts[p].base_logits]
     problem = Problem(
-        similarities[lines],
+        compared.similarities[lines],
         columns,
         own_lines,
-        targets,
+        targets_of([texts[index] for index in lines], question),
         len(rows),
         np.array(base) if base else None,
         ordered=question.type == "score",
-        groups=groups[rows],
+        groups=compared.groups[rows],
     )
-    fitted = fit_head(problem, seed)
+    return fit_head(problem, seed)
+
+
+def _best_fit(
+    question: Question, compared: _Compared, rows: list[int], seed: int
+) -> tuple[Fitted, Indexes | None]:
+    """Return the head, and every text's guessed option if the head learnt from those."""
+    if not compared.spreader:
+        return _plain_fit(question, compared, rows, seed), None
+    texts, is_measured = compared.texts, len(rows) >= FEWEST_ROWS
+    others = (
+        index
+        for index in compared.chosen
+        if question.id in texts[index].names or question.id in texts[index].guesses
+    )
+    lines = np.array(list(dict.fromkeys([*rows, *others])), np.intp)
+    known = spreading.Known(
+        lines,
+        targets_of([texts[index] for index in lines], question),
+        compared.similarities[:, compared.chosen.searchsorted(lines)],
+    )
+    is_ordinary = np.array([texts[index].is_ordinary for index in rows], np.bool_)
+    fitted, guesses = compared.spreader.fit(
+        spread_heads.Labels(known, is_ordinary, compared.groups[rows]),
+        seed,
+        ordered=question.type == "score",
+        measure=is_measured,
+    )
+    if is_measured:
+        plain = _plain_fit(question, compared, rows, seed)
+        if spread_heads.is_clearly_better(plain, fitted, known.targets[: len(rows)]):
+            return plain, None
+    return fitted, guesses
+
+
+def _fit_question(
+    question: Question, compared: _Compared, precision: float | None, seed: int
+) -> FittedQuestion:
+    texts, in_scope = compared.texts, compared.in_scope
+    rows = [index for index, text in enumerate(texts) if text.labels(question)]
+    fitted, guesses = _best_fit(question, compared, rows, seed)
+    rows = rows[: len(fitted.held_out)]
     cues, contradicted = None, np.zeros(len(rows), np.bool_)
-    if not (base or texts[rows[0]].copies[0].photo):
-        cues, contradicted = _cues(question, [texts[index] for index in rows], fitted)
+    if not (texts[0].base_logits or texts[0].is_photo):
+        guessed = [] if guesses is None else zip(texts, guesses.tolist(), strict=True)
+        more = [(text.polarity, guess) for text, guess in guessed if text.is_unlabelled]
+        cues, contradicted = _cues(question, [texts[index] for index in rows], more, fitted)
     by_fold: dict[int, list[Outcome]] = {}
     for line, index in enumerate(rows):
         shares = fitted.held_out[line]
@@ -208,8 +266,11 @@ def _fit_question(
             if label is not None
         )
     outcomes = [outcome for group in by_fold.values() for outcome in group]
+    learnt = FittedQuestion(
+        question, fitted.head, fitted.penalty, None, outcomes, cues, guesses is not None
+    )
     if precision is None:
-        return FittedQuestion(question, fitted.head, fitted.penalty, None, outcomes, cues)
+        return learnt
     gated: list[Outcome] = []
     for fold, group in by_fold.items():
         others = [outcome for key in by_fold if key != fold for outcome in by_fold[key]]
@@ -218,24 +279,25 @@ def _fit_question(
             evolve(o, abstain=o.abstain or "low_confidence") if o.confidence < least else o
             for o in group
         )
-    return FittedQuestion(
-        question, fitted.head, fitted.penalty, _threshold(outcomes, precision), gated, cues
-    )
+    return evolve(learnt, threshold=_threshold(outcomes, precision), outcomes=gated)
 
 
 def _cues(
-    question: Question, texts: Sequence[Text], fitted: Fitted
+    question: Question,
+    texts: Sequence[Text],
+    guessed: list[tuple[negation.Polarity, int]],
+    fitted: Fitted,
 ) -> tuple[list[Cues], NDArray[np.bool_]]:
     """Return the options' cues, and which rows contradict those that the other folds give."""
-    rows = [(negation.polarity(t.copies[0].text), t.labels(question)[0]) for t in texts]
+    rows = [(t.polarity, t.labels(question)[0]) for t in texts]
     contradicted, options = np.zeros(len(rows), np.bool_), len(question.options)
     for fold in np.unique(fitted.folds):
         others = [rows[line] for line in np.flatnonzero(fitted.folds != fold)]
-        cues = negation.cues_by_option(others, options)
+        cues = negation.cues_by_option(others + guessed, options)
         for line in np.flatnonzero(fitted.folds == fold):
             answer = int(fitted.held_out[line].argmax())
             contradicted[line] = negation.contradicts(rows[line][0], cues[answer])
-    return negation.cues_by_option(rows, options), contradicted
+    return negation.cues_by_option(rows + guessed, options), contradicted
 
 
 def _threshold(outcomes: Sequence[Outcome], precision: float) -> float:

@@ -76,43 +76,47 @@ def fit_head(problem: Problem, seed: int) -> Fitted:
     ridge = _Ridge(kernel, problem.own_lines, problem.targets - prior)
     together = _members(problem.groups)
     candidates = [ridge.leaving_each_out(penalty, together)[:rows] + prior for penalty in PENALTIES]
-    linker = _Linker(candidates, wanted, prior, centred, problem.ordered)
-    shuffled = np.random.default_rng(seed).permutation(rows)
-    by_label = shuffled[np.argsort(wanted.argmax(axis=1)[shuffled], kind="stable")]
-    turns = {group: turn for turn, group in enumerate(dict.fromkeys(problem.groups[by_label]))}
-    folds = np.array([turns[group] % FOLDS for group in problem.groups], np.intp)
-    best, link = linker.choose(shuffled)
-    held_out = np.empty((rows, options))
-    for fold in range(FOLDS):
-        choice, own_link = linker.choose(shuffled[folds[shuffled] != fold])
-        held_out[folds == fold] = np.exp(
-            log_softmax(linker.evidence(choice, np.flatnonzero(folds == fold)) @ own_link)
-        )
-    # With one text a class, leaving it out shows nothing, and the scores must still decide.
-    link[0] += max(0, _LEAST_SCORE_WEIGHT - link[:2].sum())
+    shuffled, folds = deal(wanted, problem.groups, seed)
+    linker = Linker(candidates, wanted, prior, centred, problem.ordered)
+    best, link, held_out = linker.cross_validate(shuffled, folds)
     weights = np.zeros((landmarks, options))
     weights[problem.columns] = ridge.weights(PENALTIES[best])
     return Fitted(Head(weights, prior, link, scale, views), PENALTIES[best], held_out, folds)
 
 
-class _Ridge:
-    """Kernel ridge regression for any penalty.
+def deal(wanted: Floats, groups: Indexes, seed: int) -> tuple[Indexes, Indexes]:
+    """Return the rows in a random order, and each one's fold. Near-copies share theirs."""
+    shuffled = np.random.default_rng(seed).permutation(len(wanted))
+    by_label = shuffled[np.argsort(wanted.argmax(axis=1)[shuffled], kind="stable")]
+    turns = {group: turn for turn, group in enumerate(dict.fromkeys(groups[by_label]))}
+    return shuffled, np.array([turns[group] % FOLDS for group in groups], np.intp)
 
-    In a basis where every penalty is a division. Rows beyond the landmarks enter by Nyström.
+
+def basis_of(kernel: Floats, own_lines: Indexes) -> tuple[Floats, Floats, Floats]:
+    """Return a basis in which the lines' features are orthogonal, which overwrite the kernel.
+
+    They are the features' sums of squares, [landmarks, features] and [lines, features]. Lines
+    beyond the landmarks enter by Nyström.
     """
+    values, axes = np.linalg.eigh(kernel[own_lines])
+    # What is left in the smallest directions is rounding.
+    kept = values > 1e-3
+    values, basis = values[kept], axes[:, kept] / np.sqrt(values[kept])
+    if len(own_lines) < len(kernel):
+        gram = sum((f := kernel[block] @ basis).T @ f for block in _blocks(len(kernel)))
+        values, turn = np.linalg.eigh(np.asarray(gram))
+        basis = basis @ turn
+    features = kernel[:, : len(values)]
+    for block in _blocks(len(kernel)):
+        features[block] = kernel[block] @ basis
+    return values, basis, features
+
+
+class _Ridge:
+    """Kernel ridge regression, in a basis where every penalty is a division."""
 
     def __init__(self, kernel: Floats, own_lines: Indexes, targets: Floats) -> None:
-        values, axes = np.linalg.eigh(kernel[own_lines])
-        # What is left in the smallest directions is rounding.
-        kept = values > 1e-3
-        self._values, self._basis = values[kept], axes[:, kept] / np.sqrt(values[kept])
-        if len(own_lines) < len(kernel):
-            gram = sum((f := kernel[block] @ self._basis).T @ f for block in _blocks(len(kernel)))
-            self._values, turn = np.linalg.eigh(np.asarray(gram))
-            self._basis = self._basis @ turn
-        self._features = kernel[:, : len(self._values)]
-        for block in _blocks(len(kernel)):
-            self._features[block] = kernel[block] @ self._basis
+        self._values, self._basis, self._features = basis_of(kernel, own_lines)
         self._targets = targets.astype(np.float32)
         self._moments = self._features.T @ self._targets
 
@@ -136,7 +140,9 @@ class _Ridge:
         return np.asarray(self._targets - held_out)
 
 
-class _Linker:
+class Linker:
+    """Chooses among sets of held-out scores, and fits the link from scores to logits."""
+
     def __init__(
         self,
         candidates: list[Floats],
@@ -153,6 +159,19 @@ class _Linker:
     def evidence(self, candidate: int, rows: Indexes) -> Floats:
         base = None if self._base is None else self._base[rows]
         return evidence(self._candidates[candidate][rows], self._prior, base, self._ordered)
+
+    def cross_validate(self, shuffled: Indexes, folds: Indexes) -> tuple[int, Floats, Floats]:
+        """Return the best candidate, its link, and each row's probabilities by other folds'."""
+        best, link = self.choose(shuffled)
+        held_out = np.empty(self._wanted.shape)
+        for fold in range(FOLDS):
+            choice, own_link = self.choose(shuffled[folds[shuffled] != fold])
+            held_out[folds == fold] = np.exp(
+                log_softmax(self.evidence(choice, np.flatnonzero(folds == fold)) @ own_link)
+            )
+        # With one text a class, leaving it out shows nothing, and the scores must still decide.
+        link[0] += max(0, _LEAST_SCORE_WEIGHT - link[:2].sum())
+        return best, link, held_out
 
     def choose(self, rows: Indexes) -> tuple[int, Floats]:
         """Return the candidate with the least log loss on these rows, and its link."""

@@ -16,7 +16,9 @@ from ollaya.util.jsontext import JsonObject
 from ollaya.util.phrases import count_of
 from ollaya.util.validation import validate
 
-_FLAG = re.compile(rf"(?is)(.+?):({'|'.join(QUESTION_TYPES)})(?:=(.+))?")
+# In place of a type, for a column whose cells list tags.
+MULTI = "multi"
+_FLAG = re.compile(rf"(?is)(.+?):({'|'.join(QUESTION_TYPES)}|{MULTI})(?:=(.+))?")
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
 _BETWEEN = re.compile(r"[;|,/+&\n]")
 # Words whose order needs no telling, lowest first.
@@ -48,7 +50,7 @@ class LabelColumn:
         return cls(parts[1].strip(), parts[2].lower(), tuple(listed))
 
     def question(self, labels: Sequence[str]) -> Question:
-        names = _commonest_spellings(labels)
+        names = commonest_spellings(labels)
         answered = names.keys() - DOUBTFUL_BLANKS
         kind = self.type or ("noul" if answered and answered <= TRUTHS.keys() else "choice")
         if kind == "choice" and not self.type:
@@ -95,7 +97,7 @@ class LabelColumn:
             if len(own) > 1 and moving >= (1 if re.search("[;|]", key) else 2):
                 raise InvalidInput(
                     f"the cells of {self.name} hold several labels, as {names[key][:40]!r} does; "
-                    "give each label a yes/no column of its own, or with "
+                    f"--label {self.name}:multi makes a yes/no question of each, or with "
                     f"--label {self.name}:choice take each mix as one class"
                 )
 
@@ -108,7 +110,8 @@ class LabelColumn:
             )
 
 
-def _commonest_spellings(labels: Sequence[str]) -> dict[str, str]:
+def commonest_spellings(labels: Sequence[str]) -> dict[str, str]:
+    """Return the commonest way of writing each label, by its `spelling`."""
     names: dict[str, str] = {}
     for label, _ in sorted(Counter(labels).items(), key=lambda item: (-item[1], item[0])):
         if label and (key := spelling(label)) not in BLANKS:

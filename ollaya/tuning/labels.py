@@ -43,7 +43,7 @@ def written(cell: object) -> str:
         if len(labels := {written(item) for item in cell} - {""}) > 1:
             raise InvalidInput(
                 f"it has {len(labels)} labels for one question; keep one, "
-                "name one with a dotted path, or give each a yes/no column of its own"
+                "name one with a dotted path, or ask about each with --label COLUMN:multi"
             )
         return labels.pop() if labels else ""
     return "" if cell in (None, {}) else unicodedata.normalize("NFC", str(cell).strip())

@@ -3,7 +3,6 @@
 A row is easy while its near-copy is among the taught ones, so a test leaves them out together.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,12 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ollaya.core.questions import Question
-from ollaya.layouts.taught.landmarks import Floats, Grams, grams
+from ollaya.layouts.taught.landmarks import Floats, Grams
 from ollaya.tuning.heads import Indexes
 from ollaya.tuning.texts import Text
 
-_VARIABLE = re.compile(r"https?://\S+|[^\s@]{1,64}@\S+|[\w#$€£/:.,-]{0,40}\d[\w/:.,-]*")
-_SEARCHED_CHARACTERS = 4000
 # The cosine of two photos' embeddings, and that of two texts' sets of letter sequences.
 _SAME_SCENE, _SAME_WORDING = 0.93, 0.7
 _SKETCH_WIDTH = 256
@@ -33,11 +30,6 @@ class NearCopies(NamedTuple):
     groups: Indexes
     # The options whose rows are too alike to be left out in groups, by question id.
     too_alike: dict[str, list[int]]
-
-
-def template(text: str) -> str:
-    """Return the text with one mark for each number, code and address."""
-    return _VARIABLE.sub("0", text[:_SEARCHED_CHARACTERS].casefold())
 
 
 def find(texts: Sequence[Text], questions: Sequence[Question]) -> NearCopies:
@@ -59,15 +51,15 @@ def find(texts: Sequence[Text], questions: Sequence[Question]) -> NearCopies:
 def _grouped(texts: Sequence[Text]) -> Indexes:
     """Return each text's group. It must be like the group's first, so groups cannot drift."""
     groups = np.arange(len(texts))
-    is_photo = bool(texts[0].copies[0].photo)
+    is_photo = texts[0].is_photo
     width = len(texts[0].embedding) if is_photo else _SKETCH_WIDTH
     vectors, firsts = np.zeros((_COMPARED, width), np.float32), np.zeros(_COMPARED, np.intp)
     spellings: dict[int, Grams] = {}
     count = 0
     for index, text in enumerate(texts):
-        if not text.copies:
+        if text.is_unlabelled or text.names:
             continue
-        own = grams("" if is_photo else template(text.copies[0].text))
+        own = text.template
         vector = text.embedding if is_photo else _sketch(own)
         cosines = vectors[: max(1, min(count, _COMPARED))] @ vector
         best = int(cosines.argmax())

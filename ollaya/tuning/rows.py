@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ollaya.tables import photos
-from ollaya.tables.reading import Record, Table
+from ollaya.tables.reading import PhotoTable, Record, Table
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput
 from ollaya.util.values import plain, rows_of
@@ -65,6 +65,14 @@ def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[SourceRow]
         values = {photos.COLUMN: str(photo), label: folder}
         record = Record(0, jsontext.whole_characters(values))
         yield SourceRow(RowId(str(path), number), str(path / photo), record, path)
+
+
+def from_photos(table: PhotoTable, notes: list[str]) -> Iterator[SourceRow]:
+    """Yield a folder's photos as rows without labels."""
+    notes += table.notes
+    for number, record in enumerate(table):
+        where = str(table.path / record.values[photos.COLUMN])
+        yield SourceRow(RowId(str(table.path), number), where, record, table.path)
 
 
 def from_memory(rows: Any) -> Iterator[SourceRow]:

@@ -1,11 +1,12 @@
 """The layers of a taught model: its encoder's, any base's, and its own."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve, frozen
 
 from ollaya.backends.onnx import graph_cache
 from ollaya.core.modes import Overflow
+from ollaya.core.names import ModelName
 from ollaya.core.questions import Question, Questions, to_json
 from ollaya.layouts.base import MAIN, Encoder
 from ollaya.layouts.taught.kernel import BASE, as_base
@@ -76,17 +77,33 @@ class Parts:
         changes: Changes,
         questions: Sequence[Question],
         fitted: JsonObject,
-        heads: bytes,
-    ) -> None:
-        """Store the taught model. `fitted` are fields of its decision layer."""
-        with store.writing(store.settings.name(changes.model)):
+        arrays: Mapping[Kind, bytes],
+    ) -> ModelName | None:
+        """Store the taught model, and return the name that keeps any model which it replaces.
+
+        `fitted` are fields of its decision layer.
+        """
+        name = store.settings.name(changes.model)
+        with store.writing(name), store.writing(name.previous):
             # Looked up again under the lock, which is what keeps their blobs from being collected.
             for part in self.models:
                 if store.model(part.name).digest != part.digest:
                     raise InvalidInput(f"{part.name} changed while it was in use; teach again")
             recipe = self._recipe(store, questions, fitted)
-            recipe.made[Kind.HEADS] = heads
-            create_from_recipe(store, recipe, changes, Progress())
+            recipe.made.update(arrays)
+            create_from_recipe(store, recipe, changes, Progress(), keep_replaced=True)
+            return name.previous if store.manifest_path(name.previous).exists() else None
+
+    def are_those_of(self, taught: StoredModel) -> bool:
+        weights = [
+            {layer.digest for model in group for layer in model.manifest.all(Kind.WEIGHTS)}
+            for group in (self.models, [taught])
+        ]
+        layers = _encoder_layer(self.encoder), self.base and self.base.decision
+        return weights[0] == weights[1] and layers == (
+            taught.decision["encoder"],
+            taught.decision.get("base"),
+        )
 
     def _recipe(
         self, store: ModelStore, questions: Sequence[Question], fitted: JsonObject

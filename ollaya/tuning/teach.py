@@ -1,205 +1,296 @@
 """Makes a model from a sentence encoder and one fitted head per question."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ollaya.core.cleaning import clean
 from ollaya.core.modes import TextMode
 from ollaya.core.presets import looks_for_hidden_text
-from ollaya.core.questions import Question
+from ollaya.core.questions import Question, Questions
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources.create import Changes
-from ollaya.tuning import cautions, fitting, metrics, texts
-from ollaya.tuning.dataset import Dataset, require_options
+from ollaya.store.manifest import Kind
+from ollaya.tuning import adding, cautions, embeddings, fitting, kept_rows, lessons, pool, texts
+from ollaya.tuning.adding import Earlier
 from ollaya.tuning.examples import Example
-from ollaya.tuning.fitting import FittedQuestion
+from ollaya.tuning.lessons import Lesson, Material
 from ollaya.tuning.outcomes import OnProgress, Outcome, ask_stored
+from ollaya.tuning.taught import Taught
 from ollaya.tuning.taught_model import Parts
+from ollaya.tuning.texts import Text
 from ollaya.util.errors import InvalidInput
-from ollaya.util.jsontext import JsonObject
 from ollaya.util.phrases import count_of
+from ollaya.util.validation import validate
 
 TEXT_ENCODER, PHOTO_ENCODER = "minilm:l6-int8", "dinov2:small-int8"
-FEWEST_ROWS = 10
+# With more labelled texts, unlabelled ones add little, and few would become landmarks.
+_MOST_LABELS_TO_SPREAD = 1300
+_GUESSED_ROWS = 200
 
-
-@frozen
-class Taught:
-    """What `teach` made, and how good it is."""
-
-    model: str
-    parts: Parts
-    teacher: StoredModel | None
-    rows: int
-    copies: int
-    near_copies: int
-    replaced_another: bool
-    fitted_questions: list[FittedQuestion]
-    warnings: list[str]
-
-    @property
-    def measure(self) -> str:
-        """What its figure is called.
-
-        A teacher's labels may be wrong, so matching them is not accuracy.
-        """
-        return "agreement" if self.teacher else "accuracy"
-
-    def to_json(self) -> JsonObject:
-        return {
-            "model": self.model,
-            "encoder": str(self.parts.encoder.name),
-            "base": self.parts.base and str(self.parts.base.name),
-            "rows": self.rows,
-            "copies": self.copies,
-            "near_copies": self.near_copies,
-            "labels": f"model-labelled by {self.teacher.name}" if self.teacher else "given",
-            "questions": {
-                learnt.question.id: self._figures(learnt) for learnt in self.fitted_questions
-            },
-            "warnings": self.warnings,
-        }
-
-    def _figures(self, learnt: FittedQuestion) -> JsonObject:
-        quality = metrics.quality(learnt.outcomes)
-        return {key.replace("accuracy", self.measure): value for key, value in quality.items()} | {
-            "commonest_share": learnt.commonest_share,
-            "penalty": learnt.penalty,
-            # What a score of 1 is divided by to give its logit.
-            "temperature": round(1 / float(learnt.head.link[:2].sum()), 4),
-            "min_confidence": learnt.threshold,
-            "doubtful_labels": metrics.doubtful_json(learnt.outcomes),
-        }
-
-
-def examples_to_teach(dataset: Dataset, *, has_teacher: bool) -> list[Example]:
-    """Return the rows. Raise now for what would stop teaching, before a model is downloaded."""
-    examples = dataset.examples(needs_labels=not has_teacher)
-    questions = _questions_of(examples)
-    if not has_teacher:
-        require_options(examples)
-        _require_enough(examples, questions)
-    return examples
-
-
-def default_encoder(examples: Sequence[Example]) -> str:
-    return PHOTO_ENCODER if examples[0].photo else TEXT_ENCODER
+# Returns the stored model of a name, after pulling it if need be.
+Find = Callable[[str], StoredModel]
 
 
 def teach(
     store: ModelStore,
-    name: str,
-    examples: Sequence[Example],
-    parts: Parts,
-    *,
-    teacher: StoredModel | None,
-    precision: float | None,
-    seed: int,
-    text: TextMode | None,
+    lesson: Lesson,
+    find: Find,
     on_progress: OnProgress,
+    on_notes: Callable[[list[str]], None],
 ) -> Taught:
-    """Fit and store the model `name`. With a `teacher`, its answers are the labels."""
-    questions = _questions_of(examples)
-    has_photos = bool(examples[0].photo)
+    """Fit and store the lesson's model. `on_notes` is told how its rows were read."""
+    validate({"model": lesson.name}, Changes)
+    earlier = Earlier.of(store, lesson.name) if lesson.add else None
+    lesson = lesson.after(earlier) if earlier else lesson
+    material = lessons.read(store, lesson, earlier)
+    on_notes(material.notes)
+    return _Teaching(store, lesson, material, earlier, find, on_progress).run()
+
+
+def default_encoder(example: Example) -> str:
+    return PHOTO_ENCODER if example.photo else TEXT_ENCODER
+
+
+def cleaned(examples: Sequence[Example], text: TextMode | None) -> list[Example]:
+    """Return the rows as they are read, so that those which differ only in markup are copies."""
+    if text is TextMode.RAW:
+        return list(examples)
+    return [evolve(example, state=clean(example.state).state) for example in examples]
+
+
+def require_suited(parts: Parts, example: Example) -> None:
     for part in parts.models:
-        if has_photos and not part.max_images:
+        if example.photo and not part.max_images:
             raise InvalidInput(f"the rows are photos, and {part.name} reads only text")
-    if parts.encoder.max_images and not has_photos:
+    if parts.encoder.max_images and not example.photo:
         raise InvalidInput(f"{parts.encoder.name} is for photos, and the rows name none")
-    if parts.base:
-        parts.base.layout.check_questions(str(parts.base.name), questions)
-    if text is None and any(map(looks_for_hidden_text, questions)):
-        text = TextMode.RAW
-    if text is not TextMode.RAW:
-        # Cleaned here, so that rows which differ only in what is set aside count as copies.
-        examples = [evolve(example, state=clean(example.state).state) for example in examples]
-    fitting.require_memory(len({example.wording for example in examples}), questions)
-    warnings = []
-    if teacher:
-        examples = _labelled_by(ask_stored(store, teacher, examples, on_progress))
-        answered = {key for example in examples for key in example.labels}
-        if left_out := ", ".join(q.id for q in questions if q.id not in answered):
-            warnings.append(f"{teacher.name} cannot answer {left_out}, so that is not taught")
-        if not (questions := [q for q in questions if q.id in answered]):
+
+
+class _Teaching:
+    """One run of `teach`, from rows that have been read to a stored model."""
+
+    def __init__(
+        self,
+        store: ModelStore,
+        lesson: Lesson,
+        material: Material,
+        earlier: Earlier | None,
+        find: Find,
+        on_progress: OnProgress,
+    ) -> None:
+        self._store, self._earlier, self._find, self._on_progress = (
+            store,
+            earlier,
+            find,
+            on_progress,
+        )
+        self._questions, self._warnings = material.questions, material.warnings
+        if not (rows := [*material.labelled, *material.unlabelled]):
+            raise InvalidInput("there are no labelled rows")
+        if lesson.text is None and any(map(looks_for_hidden_text, self._questions)):
+            lesson = evolve(lesson, text=TextMode.RAW)
+        self._lesson = evolve(lesson, encoder=lesson.encoder or default_encoder(rows[0]))
+        self._labelled = cleaned(material.labelled, lesson.text)
+        self._unlabelled = cleaned(material.unlabelled, lesson.text)
+        self._has_photos = bool(rows[0].photo)
+        self._parts = self._find_parts()
+        require_suited(self._parts, rows[0])
+        self._skipped: list[str] = []
+
+    def run(self) -> Taught:
+        lesson, earlier = self._lesson, self._earlier
+        count = len({row.key for row in [*self._labelled, *self._unlabelled]})
+        fitting.require_memory(count + len(earlier.texts if earlier else ()), self._questions)
+        if lesson.teacher:
+            self._label_by_teacher(self._find(lesson.teacher))
+        encoded, changed_labels = self._encoded()
+        fit = fitting.fit(
+            encoded,
+            self._questions,
+            lesson.precision,
+            1 if lesson.seed is None else lesson.seed,
+            self._on_progress,
+        )
+        taught = self._described(encoded, fit)
+        if not earlier:
+            return evolve(taught, previous=self._save(taught, encoded, fit))
+        new = [row for text in encoded for row in text.copies if row.id.source != kept_rows.EARLIER]
+        new = [row for row in new if row.labels]
+        before = adding.answers_to(self._store, earlier.model, new, self._on_progress)
+        previous = self._save(taught, encoded, fit)
+        after = adding.answers_to(self._store, self._find(lesson.name), new, self._on_progress)
+        compared = {
+            each.question.id: adding.comparison(earlier, encoded, each, before, after)
+            for each in fit.fitted_questions
+        }
+        added = {"changed_labels": changed_labels, "questions": compared}
+        return evolve(taught, previous=previous, added=added)
+
+    def _find_parts(self) -> Parts:
+        lesson, earlier = self._lesson, self._earlier
+        if earlier and not lesson.base:
+            # The model has its encoder in it, which may not be in this store by name.
+            return Parts(earlier.model.without_fallback())
+        assert lesson.encoder
+        parts = Parts(self._find(lesson.encoder), self._find(lesson.base) if lesson.base else None)
+        if parts.base:
+            parts.base.layout.check_questions(str(parts.base.name), self._questions)
+        if earlier and not parts.are_those_of(earlier.model):
+            raise InvalidInput(
+                f"the encoder or the base of {lesson.name} has changed; teach all rows again"
+            )
+        return parts
+
+    def _label_by_teacher(self, teacher: StoredModel) -> None:
+        self._labelled = _labelled_by(
+            ask_stored(self._store, teacher, self._labelled, self._on_progress)
+        )
+        self._labelled = [row for row in self._labelled if row.labels]
+        answered = {key for example in self._labelled for key in example.labels}
+        left_out = ", ".join(q.id for q in self._questions if q.id not in answered)
+        if not answered:
             raise InvalidInput(f"{teacher.name} cannot answer {left_out}; `ollaya run` says why")
-    # A base has read the options' words already.
-    named = () if parts.base or has_photos else questions
-    distinct = [*texts.of_rows(examples), *texts.of_options(named)]
-    encoder, base = parts.as_they_will_run()
-    with closing(LocalModel(store, encoder)) as loaded:
-        encoded, skipped = texts.embed(loaded, distinct, on_progress)
-    if base:
-        with closing(LocalModel(store, base)) as loaded:
-            encoded, unread = texts.ask_base(loaded, encoded, questions, on_progress)
-        skipped += unread
-    _require_enough([row for each in encoded for row in each.copies], questions)
-    fit = fitting.fit(encoded, questions, precision, seed, on_progress)
+        if left_out:
+            self._warnings.append(f"{teacher.name} cannot answer {left_out}, so that is not taught")
+        if not self._earlier:
+            self._questions = [q for q in self._questions if q.id in answered]
+        self._lesson = evolve(self._lesson, teacher=str(teacher.name))
 
-    rows, parsed = len(examples) - len(skipped), store.settings.name(name)
-    used = " and the base ".join(str(part.name) for part in parts.models)
-    description = f"Taught on {describe_rows(rows, teacher)}, with the encoder {used}"
-    replaces = store.manifest_path(parsed).exists()
-    parameters = {"text": text} if text else {}
-    changes = Changes(model=name, description=description, parameters=parameters)
-    parts.save(store, changes, questions, fit.fields, fit.heads)
-    warnings += cautions.of_language(parts, examples)
-    if not has_photos:
-        warnings += cautions.of_columns(examples, questions)
-    if skipped:
-        warnings.append(f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}")
-    if has_photos and not parts.base and any(example.state for example in examples):
-        warnings.append("it learnt from the photos alone, and reads no other column")
-    for learnt in fit.fitted_questions:
-        too_alike = fit.alike.too_alike.get(learnt.question.id, ())
-        warnings += cautions.of_question(learnt, too_alike, parts, precision)
-    near = sum(count for count in Counter(fit.alike.groups.tolist()).values() if count > 1)
-    copies = rows - sum(bool(each.copies) for each in encoded)
-    return Taught(
-        str(parsed), parts, teacher, rows, copies, near, replaces, fit.fitted_questions, warnings
-    )
+    def _encoded(self) -> tuple[list[Text], list[dict[str, str]]]:
+        """Return the labelled texts, the options' words and the unlabelled, and changed labels."""
+        rows, changed_labels = texts.of_rows(self._labelled), list[dict[str, str]]()
+        if self._earlier:
+            rows, changed_labels = adding.merged(self._earlier.texts, rows, self._questions)
+        keys = {text.key for text in rows}
+        rows += (text for text in texts.of_rows(self._unlabelled) if text.key not in keys)
+        labelled = [text for text in rows if not text.is_unlabelled]
+        unlabelled = [text for text in rows if text.is_unlabelled][: pool.MOST_TEXTS]
+        if unlabelled and len(labelled) > _MOST_LABELS_TO_SPREAD:
+            self._warnings.append(
+                "with so many labels, rows without one add nothing, and were not used"
+            )
+            unlabelled = []
+        # A base has read the options' words already.
+        names = texts.of_options(() if self._parts.base or self._has_photos else self._questions)
+        encoder, base = self._parts.as_they_will_run()
+        source = self._lesson.unlabelled if isinstance(self._lesson.unlabelled, Path) else None
+        encoded, self._skipped = embeddings.embed(
+            self._store, encoder, [*labelled, *names, *unlabelled], source, self._on_progress
+        )
+        if base:
+            with closing(LocalModel(self._store, base)) as loaded:
+                unasked = [text for text in encoded if not text.base_logits]
+                self._skipped += texts.ask_base(
+                    loaded, unasked, self._questions, self._on_progress
+                )[1]
+            encoded = [text for text in encoded if text.base_logits]
+        self._require_something_to_learn_from(encoded)
+        return encoded, changed_labels
 
+    def _require_something_to_learn_from(self, encoded: Sequence[Text]) -> None:
+        """Raise for a question with too few labels, unless its own words can stand in for them."""
+        rows = [(text.key, row) for text in encoded for row in text.copies]
+        unlabelled = [text for text in encoded if text.is_unlabelled]
+        for question in self._questions:
+            if sum(bool(text.labels(question)) for text in encoded) >= fitting.FEWEST_ROWS:
+                for text in encoded:
+                    text.guesses.pop(question.id, None)
+                continue
+            if not unlabelled or self._has_photos or self._lesson.precision:
+                lessons.require_enough(rows, [question])
+                continue
+            named = sum(question.id in text.names for text in encoded)
+            if named < len(question.options) and not any(question.id in t.guesses for t in encoded):
+                self._guess(question, unlabelled[:_GUESSED_ROWS])
 
-def describe_rows(count: int, teacher: StoredModel | None) -> str:
-    return f"{count} rows" + (f", model-labelled by {teacher.name}" if teacher else "")
+    def _guess(self, question: Question, sample: Sequence[Text]) -> None:
+        """Have the starter answer a sample, as an encoder cannot read this question by itself."""
+        is_english = self._parts.encoder.config.languages == ["en"]
+        starter = self._find("duo:en" if is_english else "duo:multilingual")
+        asked = [evolve(text.copies[0], questions=Questions((question,))) for text in sample]
+        outcomes = ask_stored(self._store, starter, asked, self._on_progress)
+        for text, outcome in zip(sample, outcomes, strict=True):
+            if outcome.abstain != "unanswerable":
+                text.guesses[question.id] = outcome.answer
+        if not any(question.id in text.guesses for text in sample):
+            raise InvalidInput(f"{starter.name} cannot answer {question.id}, so it needs labels")
+        self._warnings.append(
+            f"{question.id} starts from {len(sample)} rows model-labelled by {starter.name}"
+        )
+
+    def _described(self, encoded: Sequence[Text], fit: fitting.Fit) -> Taught:
+        lesson, rows = (
+            self._lesson,
+            sum(bool(row.labels) for text in encoded for row in text.copies),
+        )
+        teacher = lesson.teacher or (self._earlier.settings["teacher"] if self._earlier else None)
+        return Taught(
+            model=str(self._store.settings.name(lesson.name)),
+            encoder=lesson.encoder and str(self._store.settings.name(lesson.encoder)),
+            base=lesson.base and str(self._store.settings.name(lesson.base)),
+            teacher=teacher,
+            rows=rows,
+            unlabelled_rows=sum(text.is_unlabelled for text in encoded),
+            copies=rows - sum(not (text.is_unlabelled or text.names) for text in encoded),
+            near_copies=sum(n for n in Counter(fit.alike.groups.tolist()).values() if n > 1),
+            fitted_questions=fit.fitted_questions,
+            warnings=[
+                *self._warnings,
+                *self._cautions(encoded, fit),
+                *cautions.of_teacher(teacher),
+            ],
+        )
+
+    def _cautions(self, encoded: Sequence[Text], fit: fitting.Fit) -> Iterator[str]:
+        parts, rows = self._parts, [*self._labelled, *self._unlabelled]
+        yield from cautions.of_language(parts, rows)
+        if not self._has_photos:
+            yield from cautions.of_columns(self._labelled, self._questions)
+        if self._skipped:
+            yield f"skipped {count_of(len(self._skipped), 'row')}, such as {self._skipped[0]}"
+        if self._has_photos and not parts.base and any(row.state for row in rows):
+            yield "it learnt from the photos alone, and reads no other column"
+        if self._earlier and Kind.CALIBRATION in self._earlier.model.documents:
+            yield "its CALIBRATION was for the earlier heads, and is left out"
+        has_pool = any(text.is_unlabelled for text in encoded)
+        for learnt in fit.fitted_questions:
+            too_alike = fit.alike.too_alike.get(learnt.question.id, ())
+            yield from cautions.of_measuring(learnt, has_pool)
+            if learnt.outcomes:
+                yield from cautions.of_question(learnt, too_alike, parts, self._lesson.precision)
+
+    def _save(self, taught: Taught, encoded: Sequence[Text], fit: fitting.Fit) -> str | None:
+        used = " and the base ".join(filter(None, [taught.encoder, taught.base]))
+        description = f"Taught on {taught.origin}, with the encoder {used}"
+        if taught.unmeasured:
+            description += f"; unmeasured on {', '.join(taught.unmeasured)}"
+        parameters, fallback = {"text": self._lesson.text} if self._lesson.text else {}, None
+        if self._earlier:
+            parameters = self._earlier.model.documents.get(Kind.PARAMS, {}) | parameters
+            fallback = self._earlier.model.fallback
+        changes = Changes(
+            model=self._lesson.name,
+            description=description,
+            parameters=parameters,
+            fallback=fallback.full if fallback else None,
+        )
+        settings = self._lesson.settings | {"teacher": taught.teacher}
+        rows = kept_rows.pack(encoded, settings, adding.right_keys(encoded, fit.fitted_questions))
+        arrays = {Kind.HEADS: fit.heads, Kind.ROWS: rows}
+        previous = self._parts.save(self._store, changes, self._questions, fit.fields, arrays)
+        return str(previous) if previous else None
 
 
 def _labelled_by(outcomes: Sequence[Outcome]) -> list[Example]:
     """Return the rows with a model's answers as their only labels."""
-    examples = {o.example.id: evolve(o.example, labels={}) for o in outcomes}
+    examples = {o.example.id: evolve(o.example, labels={}, is_chosen=False) for o in outcomes}
     for outcome in outcomes:
         if outcome.abstain != "unanswerable":
             examples[outcome.example.id].labels[outcome.question.id] = outcome.answer
     return list(examples.values())
-
-
-def _questions_of(examples: Sequence[Example]) -> list[Question]:
-    first: dict[str, Question] = {}
-    for example in examples:
-        for question in example.questions:
-            known = first.setdefault(question.id, question)
-            if known is not question and (
-                known != question or list(known.options) != list(question.options)
-            ):
-                raise InvalidInput(
-                    f"{example.where} asks {question.id} differently from earlier rows; "
-                    "a taught question is the same in all"
-                )
-    return list(first.values())
-
-
-def _require_enough(examples: Sequence[Example], questions: Sequence[Question]) -> None:
-    for question in questions:
-        wordings = [example.wording for example in examples if question.id in example.labels]
-        if len(wordings) < FEWEST_ROWS:
-            raise InvalidInput(
-                f"{question.id} has {len(wordings)} labelled rows and needs at least {FEWEST_ROWS}"
-            )
-        if len(set(wordings)) < 2:
-            raise InvalidInput(
-                f"every row for {question.id} has the same text; check which column --column names"
-            )

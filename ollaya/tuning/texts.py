@@ -1,8 +1,9 @@
 """The distinct texts that a model is taught, and what its networks make of them."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 from attrs import Factory, define, evolve
@@ -13,6 +14,7 @@ from ollaya.core.questions import Content, Question
 from ollaya.layouts.encoders.embedding import option_texts
 from ollaya.layouts.state import in_key_order
 from ollaya.layouts.taught.landmarks import Floats, Grams, grams
+from ollaya.layouts.taught.negation import Polarity, polarity
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel
 from ollaya.tuning.examples import Example
@@ -20,6 +22,8 @@ from ollaya.tuning.outcomes import OnProgress
 from ollaya.util.errors import InputTooLong, InvalidInput, InvalidRequest, OllayaError
 
 T = TypeVar("T")
+_VARIABLE = re.compile(r"https?://\S+|[^\s@]{1,64}@\S+|[\w#$€£/:.,-]{0,40}\d[\w/:.,-]*")
+_SEARCHED_CHARACTERS = 4000
 
 
 @define
@@ -28,12 +32,41 @@ class Text:
 
     state: Content
     grams: Grams
+    # Its rows' `Example.key`.
+    key: str = ""
+    is_photo: bool = False
     # The rows that say this. There are none for an option's own words.
     copies: list[Example] = Factory(list)
     # The option that it is the words of, by question id.
     names: dict[str, int] = Factory(dict)
     embedding: Floats = Factory(lambda: np.empty(0))
     base_logits: dict[str, Sequence[float]] = Factory(dict)
+    # A starter's answers, by question id, where nothing else says what the options mean.
+    guesses: dict[str, int] = Factory(dict)
+    # Its grams without numbers and addresses, and the words that it affirms and denies.
+    template: Grams = Factory(lambda: grams(""))
+    polarity: Polarity = Factory(dict)
+
+    @classmethod
+    def of(cls, example: Example) -> Self:
+        words = "" if example.photo else example.text
+        return cls(
+            example.state,
+            grams(words),
+            example.key,
+            bool(example.photo),
+            template=grams(template(words)),
+            polarity=polarity(words),
+        )
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it is a labelled row that was not chosen for being hard."""
+        return any(row.labels and not row.is_chosen for row in self.copies)
+
+    @property
+    def is_unlabelled(self) -> bool:
+        return not (self.names or any(row.labels for row in self.copies))
 
     @property
     def images(self) -> list[str]:
@@ -43,14 +76,17 @@ class Text:
         return [row.labels[question.id] for row in self.copies if question.id in row.labels]
 
 
+def template(text: str) -> str:
+    """Return the text with one mark for each number, code and address."""
+    return _VARIABLE.sub("0", text[:_SEARCHED_CHARACTERS].casefold())
+
+
 def of_rows(examples: Sequence[Example]) -> list[Text]:
     texts: dict[str, Text] = {}
     for example in examples:
-        if example.wording not in texts:
-            texts[example.wording] = Text(
-                example.state, grams("" if example.photo else example.text)
-            )
-        texts[example.wording].copies.append(example)
+        if example.key not in texts:
+            texts[example.key] = Text.of(example)
+        texts[example.key].copies.append(example)
     return list(texts.values())
 
 
@@ -63,6 +99,15 @@ def of_options(questions: Sequence[Question]) -> list[Text]:
         for index, text in enumerate(option_texts(question))
         if sum(map(str.isalpha, text)) > 1
     ]
+
+
+def targets_of(texts: Sequence[Text], question: Question) -> Floats:
+    """Return [texts, options]: each option's share of a text's labels, else its name or guess."""
+    targets = np.zeros((len(texts), len(question.options)))
+    for target, text in zip(targets, texts, strict=True):
+        labels = text.labels(question) or [(text.guesses | text.names)[question.id]]
+        np.add.at(target, labels, 1 / len(labels))
+    return targets
 
 
 def embed(
@@ -109,7 +154,9 @@ def _fill_in(
 ) -> tuple[list[Text], list[str]]:
     read: list[Text] = []
     skipped: list[str] = []
-    report(done := 0, len(texts))
+    done = 0
+    if texts:
+        report(done, len(texts))
     for batch in batches(texts, lambda text: text.copies[0].size if text.copies else 0):
         for text, result in zip(batch, run(batch), strict=True):
             is_bad_photo = isinstance(result, InvalidRequest) and not result.issues[0].loc

@@ -16,6 +16,7 @@ for part in sys.argv[1:] or (
     "last_release",
     "server",
     "taught",
+    "labelling",
     "batch",
     "photos",
     "classifier",

@@ -36,6 +36,7 @@ LEVELS = [
     {"mcp", "testing"},
     {"api"},
     {"server"},
+    {"labeller"},
     {"tuning", "client"},
     {"pipeline"},
     {"sources"},
@@ -90,8 +91,10 @@ def public_surface():
     }.items():
         yield signature(name, value) if inspect.isfunction(value) else name
         if attrs.has(value):
-            yield from (f"{name}.{field.name}" for field in attrs.fields(value))
-        elif value in (ollaya.Model, ScriptedServer):
+            yield from (
+                f"{name}.{field.name}" for field in attrs.fields(value) if field.name[0] != "_"
+            )
+        elif value in (ollaya.Model, ollaya.Labelling, ScriptedServer):
             members = {
                 key: member for key, member in vars(value).items() if not key.startswith("_")
             }

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from ollaya.testing.linking import link_model
 from tests.support import real
+from tests.support.pools import read_rows, write_rows
 from tests.support.servers import environment, free_port
 from tests.support.stores import store_at
 
@@ -45,6 +46,9 @@ def add_users_files(page, folder):
     text = page.read_text()
     if "--label intent" in text or 'label="intent"' in text:
         shutil.copy(real.shared("intents/banking77-train10.csv"), folder / "tickets.csv")
+    if "inbox.csv" in text:
+        rows = read_rows(real.shared("intents/banking77-pool.csv"))[::5]
+        write_rows(folder / "inbox.csv", [{"text": row["text"]} for row in rows])
     if "photo.jpg" in text:
         shutil.copy(min(real.shared("photos/test/hat").iterdir()), folder / "photo.jpg")
         for label, kind in ("open", "hat"), ("closed", "shoes"):

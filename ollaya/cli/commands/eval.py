@@ -52,4 +52,4 @@ def run(arguments: Namespace) -> None:
     tables = figures.evaluation(result := assessment.to_json())
     labelled.write_report(arguments, result["model"], tables, assessment.run.labelled)
     labelled.show(arguments, result, tables)
-    labelled.tell(dataset.notes, assessment.warnings)
+    labelled.tell(dataset.notes, [*dataset.warnings, *assessment.warnings])

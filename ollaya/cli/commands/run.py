@@ -3,10 +3,9 @@
 import fcntl
 import sys
 import termios
-from argparse import Action, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ollaya.cli import flags
 from ollaya.cli.expecting import Unexpected, read_expectations, unmet_expectations
@@ -30,33 +29,10 @@ _DATA_SUFFIXES = (
 )
 
 
-class _InOrder(Action):
-    """Collects flags in their order, as `--choice` and `--level` belong to the `--ask` before."""
-
-    def __call__(
-        self,
-        parser: ArgumentParser,
-        namespace: Namespace,
-        values: Any,
-        option_string: str | None = None,
-    ) -> None:
-        namespace.asked = [*namespace.asked, (self.option_strings[0], values)]
-
-
 def add_flags(parser: ArgumentParser) -> None:
     flags.model(parser)
     parser.add_argument("state", nargs="*", metavar="STATE", help="else piped input, else a prompt")
-    parser.set_defaults(asked=[])
-    ordered: dict[str, Any] = {"action": _InOrder, "dest": "asked", "default": []}
-    flags.questions(parser).add_argument(
-        "--ask", metavar="TEXT", help="a yes/no question; repeatable", **ordered
-    )
-    parser.add_argument(
-        "--choice", metavar="LABEL[=DESCRIPTION]", help="an option of the last --ask", **ordered
-    )
-    parser.add_argument(
-        "--level", metavar="TEXT", help="a level of the last --ask, lowest first", **ordered
-    )
+    flags.asked_questions(parser)
     flags.images(parser)
     parser.add_argument("--state-json", action="store_true", help="the state must be JSON")
     parser.add_argument(

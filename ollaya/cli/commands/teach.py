@@ -1,22 +1,30 @@
 """`ollaya teach`: makes a model from labelled rows, in this process."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
+from pathlib import Path
 
 from ollaya.cli import figures, flags, labelled
+from ollaya.cli.inputs import given_questions
 from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, note
 from ollaya.core.modes import TextMode
-from ollaya.sources.create import Changes
 from ollaya.tuning import teach as teaching
-from ollaya.tuning.taught_model import Parts
-from ollaya.util.validation import validate
+from ollaya.tuning.lessons import Lesson
+from ollaya.tuning.taught import Taught
 
 EXAMPLE = "ollaya teach tickets tickets.csv --column text --label team"
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
-    labelled.data_flags(parser)
+    labelled.data_flags(parser, is_optional=True)
+    parser.add_argument(
+        "--unlabelled", type=Path, metavar="FILE", help="learn from these rows too, without labels"
+    )
+    parser.add_argument(
+        "--add", action="store_true", help="keep the model's rows and settings, and add these"
+    )
     parser.add_argument(
         "--precision",
         type=labelled.precision,
@@ -33,7 +41,7 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--teacher", metavar="MODEL", help="label the rows with this model")
     parser.add_argument(
-        "--seed", type=flags.count, default=1, metavar="N", help="for the cross-validation folds"
+        "--seed", type=flags.count, metavar="N", help="for the cross-validation folds"
     )
     flags.text_mode(parser)
     labelled.report_flag(parser)
@@ -42,34 +50,61 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     labelled.check_output(arguments.report, arguments.data)
     store = local_store(arguments.encoder, arguments.base, arguments.teacher)
-    validate({"model": arguments.name}, Changes)
-    dataset = labelled.read(store, arguments, None)
-    examples = teaching.examples_to_teach(dataset, has_teacher=bool(arguments.teacher))
-    labelled.tell(dataset.notes, [])
-    encoder = labelled.find(store, arguments.encoder or teaching.default_encoder(examples))
-    base, teacher = (n and labelled.find(store, n) for n in (arguments.base, arguments.teacher))
+    lesson = Lesson(
+        name=arguments.name,
+        data=arguments.data or None,
+        unlabelled=arguments.unlabelled,
+        add=arguments.add,
+        columns=arguments.column,
+        labels=arguments.label,
+        questions=given_questions(arguments),
+        preset=arguments.preset,
+        encoding=arguments.encoding,
+        encoder=arguments.encoder,
+        base=arguments.base,
+        teacher=arguments.teacher,
+        precision=arguments.precision,
+        seed=arguments.seed,
+        text=arguments.text and TextMode(arguments.text),
+    )
+    note(f"reading {', '.join(map(str, filter(None, [*arguments.data, arguments.unlabelled])))}")
     with Meter() as meter:
         taught = teaching.teach(
             store,
-            arguments.name,
-            examples,
-            Parts(encoder, base),
-            teacher=teacher,
-            precision=arguments.precision,
-            seed=arguments.seed,
-            text=arguments.text and TextMode(arguments.text),
-            on_progress=meter.show,
+            lesson,
+            partial(labelled.find, store),
+            meter.show,
+            partial(labelled.tell, warnings=[]),
         )
-    verb, result = "replaced" if taught.replaced_another else "made", taught.to_json()
-    origin = teaching.describe_rows(taught.rows, teacher)
-    copies = f", where {taught.copies} copies of rows count once" if taught.copies else ""
-    if taught.near_copies:
-        copies += f", and near-copies ({taught.near_copies}) are left out together"
-    note(f"{verb} {taught.model}, taught on {origin}; the figures are cross-validated{copies}")
-    tables = [figures.fitted_questions(result["questions"], taught.measure)]
-    tables += figures.classes(result["questions"])
-    outcomes = {learnt.question.id: learnt.outcomes for learnt in taught.fitted_questions}
+    note(_summary(taught))
+    result, tables = taught.to_json(), []
+    if result["questions"]:
+        tables = [figures.fitted_questions(result["questions"], taught.measure)]
+        tables += figures.classes(result["questions"])
+    outcomes = {
+        each.question.id: each.ordinary_outcomes
+        for each in taught.fitted_questions
+        if each.ordinary_outcomes
+    }
     labelled.write_report(arguments, taught.model, tables, outcomes)
-    labelled.show(arguments, result, [*tables, *figures.doubtful_labels(result["questions"])])
+    tables += figures.doubtful_labels(result["questions"])
+    labelled.show(arguments, result, [*tables, *figures.additions(taught.added)])
     labelled.tell([], taught.warnings)
+    if taught.previous:
+        more = "" if arguments.add else "; to keep a model's rows and add to them, teach with --add"
+        note(f"to go back to the earlier model: ollaya cp {taught.previous} {taught.model}{more}")
     check_server_has(store, taught.model)
+
+
+def _summary(taught: Taught) -> str:
+    text = f"{'replaced' if taught.previous else 'made'} {taught.model}, taught on {taught.origin}"
+    if not (measured := [each for each in taught.fitted_questions if each.ordinary_outcomes]):
+        return text
+    text += "; the figures are cross-validated"
+    if any(len(each.ordinary_outcomes) < len(each.outcomes) for each in measured):
+        text += " on the rows that were not chosen for being hard"
+    if taught.copies:
+        text += f", where {taught.copies} copies of rows count once"
+    if taught.near_copies:
+        text += f", and near-copies ({taught.near_copies}) are left out together"
+    return text

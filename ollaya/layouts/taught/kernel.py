@@ -56,6 +56,8 @@ class TaughtKernel(TaughtQuestions):
     sharpness: float
     # A state with a lower cosine to every landmark is out of scope.
     least_cosine: float = -1.0
+    # How many of the landmarks, from the last, had no label.
+    unlabelled_landmarks: int = 0
     # By question id.
     thresholds: dict[str, float] = Factory(dict)
     # By question id, then for each option.
@@ -142,5 +144,7 @@ class TaughtKernel(TaughtQuestions):
             question_logits,
             state_tokens=state.state_tokens,
             in_scope=nearest >= self.least_cosine,
-            was_taught=nearest >= _SAME_TEXT,
+            was_taught=bool(
+                (cosines[: len(cosines) - self.unlabelled_landmarks] >= _SAME_TEXT).any()
+            ),
         )

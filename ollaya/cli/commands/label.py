@@ -1,0 +1,115 @@
+"""`ollaya label`: labels the rows of a file that would teach most."""
+
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from ollaya.cli import flags, labelled
+from ollaya.cli.commands import teach
+from ollaya.cli.inputs import given_questions
+from ollaya.cli.labelling_screen import Screen, progress_lines
+from ollaya.cli.local import local_store
+from ollaya.cli.output import Meter, note, plain
+from ollaya.labeller.labels_file import questions_path
+from ollaya.labeller.opening import Task, open_task
+from ollaya.labeller.session import Labelling
+from ollaya.sources.create import Changes
+from ollaya.util.errors import BadFlags
+from ollaya.util.phrases import count_of
+from ollaya.util.validation import validate
+
+EXAMPLE = "ollaya label inbox.csv --labels labels.csv --column text --questions team.json"
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="CSV or JSON Lines, or a folder of photos"
+    )
+    parser.add_argument(
+        "--labels",
+        type=Path,
+        required=True,
+        metavar="LABELS.csv",
+        help="keeps the labels; a second start goes on from it",
+    )
+    flags.columns(parser, "the whole row")
+    flags.asked_questions(parser)
+    ending = parser.add_mutually_exclusive_group()
+    ending.add_argument(
+        "--next", type=flags.count, metavar="N", help="ask nothing, and add N rows to fill in"
+    )
+    ending.add_argument("--teach", metavar="NAME", help="teach this model at the end")
+    parser.add_argument("--encoder", metavar="MODEL", help="as for teach")
+    parser.add_argument(
+        "--seed", type=flags.count, default=1, metavar="N", help="for the random rows"
+    )
+    flags.encoding(parser)
+
+
+def run(arguments: Namespace) -> None:
+    if not (arguments.next or (sys.stdin.isatty() and sys.stdout.isatty())):
+        raise BadFlags(
+            "there is no terminal to ask in; --next 25 adds rows to fill in a spreadsheet"
+        )
+    if arguments.teach is not None:
+        validate({"model": arguments.teach}, Changes)
+    labelling = _opened(arguments)
+    # BLAS threads spin while they wait, which would hold up the next row.
+    with threadpool_limits(1):
+        if arguments.next:
+            count = labelling.write_next(arguments.next)
+            ids = ", ".join(labelling.questions)
+            note(f"added {count_of(count, 'row')} to {arguments.labels}; fill in {ids}")
+        else:
+            labelling.write_next(0)
+            with suppress(KeyboardInterrupt):
+                Screen(labelling).run()
+            print("\n")
+            labelled.tell(labelling.notes, [])
+        estimates = labelling.estimates()
+    for line in progress_lines(estimates):
+        print(plain(line))
+    words = _teach_arguments(arguments, has_labels=any(each.labels for each in estimates.values()))
+    if arguments.teach:
+        teach.add_flags(parser := ArgumentParser())
+        teach.run(parser.parse_args(words))
+    else:
+        print(plain(f"to teach a model: ollaya teach {shlex.join(words)}"))
+
+
+def _opened(arguments: Namespace) -> Labelling:
+    store = local_store(arguments.encoder)
+    task = Task(
+        source=arguments.file,
+        labels=arguments.labels,
+        columns=arguments.column,
+        questions=given_questions(arguments),
+        preset=arguments.preset,
+        encoding=arguments.encoding,
+        encoder=arguments.encoder,
+        seed=arguments.seed,
+    )
+    note(f"reading {arguments.file}")
+    with Meter() as meter:
+        labelling = Labelling(open_task(store, task, partial(labelled.find, store), meter.show))
+    labelled.tell(labelling.notes, [])
+    return labelling
+
+
+def _teach_arguments(arguments: Namespace, *, has_labels: bool) -> list[str]:
+    words = [
+        arguments.teach or "NAME",
+        *([arguments.labels] if has_labels or arguments.next else []),
+    ]
+    words += "--unlabelled", arguments.file, "--questions", questions_path(arguments.labels)
+    for column in arguments.column:
+        words += "--column", column
+    for flag in "encoder", "encoding":
+        if value := getattr(arguments, flag):
+            words += f"--{flag}", value
+    return list(map(str, words))

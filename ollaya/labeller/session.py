@@ -1,0 +1,191 @@
+"""One run of labelling: hands out rows, and keeps their answers."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from attrs import field, frozen
+
+from ollaya.core.questions import Content, Question
+from ollaya.labeller.learner import Estimate, Evidence, Label, Learner
+from ollaya.labeller.opening import Opened
+from ollaya.layouts.taught.landmarks import Floats
+from ollaya.tuning import labels, own_columns
+from ollaya.tuning.adding import with_labels
+from ollaya.tuning.outcomes import option_names
+from ollaya.tuning.own_columns import CHOSEN, RANDOM, SKIPPED
+from ollaya.util.errors import InvalidInput
+
+_RANDOM_EVERY = 5
+
+
+@frozen(kw_only=True)
+class RowToLabel:
+    """A row whose label would teach much, or one of the random ones that measure."""
+
+    state: Content
+    photo: Path | None
+    # For each question that it has no label for: the labels, the likeliest first. There are none
+    # while nothing is known of that question.
+    guesses: dict[str, list[str]]
+    _index: int = field(repr=False)
+    _pick: str = field(repr=False)
+
+
+class _Entry(NamedTuple):
+    """One thing that this run has written of a row."""
+
+    text: int
+    pick: str
+    # None for a row that is skipped, or left to be filled in.
+    question: str | None = None
+    option: int = 0
+    guesses: dict[str, list[str]] | None = None
+
+
+class Labelling:
+    """The loop of `ollaya label`. Each answer is in the file of labels when its call returns."""
+
+    def __init__(self, opened: Opened) -> None:
+        self._file, self._texts, self._cells = opened.file, opened.texts, opened.cells
+        self._questions = {question.id: question for question in opened.questions}
+        self._learner = Learner(self._texts)
+        # What the user should know of how the files were read.
+        self.notes = opened.notes
+        self._entries: list[_Entry] = []
+        indexes = {text.key: index for index, text in enumerate(self._texts)}
+        self._earlier: list[_Entry] = []
+        for example, pick in opened.written:
+            if (index := indexes.get(example.key)) is not None:
+                self._earlier.append(_Entry(index, pick))
+                self._earlier += (_Entry(index, pick, *label) for label in example.labels.items())
+        self._file.save_questions(opened.questions)
+
+    @property
+    def questions(self) -> dict[str, Question]:
+        """The questions by id, with any labels that were added."""
+        return dict(self._questions)
+
+    def next(self, count: int = 10) -> list[RowToLabel]:
+        """Return rows to label: first any that the file has with empty cells, then new ones."""
+        guesses, known = self._guesses(), self._labels_by_text()
+        picks = {entry.text: entry.pick for entry in [*self._earlier, *self._entries]}
+        unfinished = [
+            (index, pick)
+            for index, pick in picks.items()
+            if pick != SKIPPED and len(known.get(index, ())) < len(self._questions)
+        ][:count]
+        wanted = [*unfinished, *self._new_rows(guesses, count - len(unfinished))]
+        return [self._row(index, pick, guesses, known.get(index, set())) for index, pick in wanted]
+
+    def write_next(self, count: int) -> int:
+        """Add new rows to the file with empty cells for their labels, and return how many."""
+        guesses = self._guesses()
+        rows = [self._row(*each, guesses, set()) for each in self._new_rows(guesses, count)]
+        self._write(*(_Entry(row._index, row._pick, guesses=row.guesses) for row in rows))
+        return len(rows)
+
+    def answer(self, row: RowToLabel, question: str, label: object) -> None:
+        """Give a row its label for one question, as it would be written in a file."""
+        asked, written = self._question(question), labels.written(label)
+        option = labels.read_column(asked, [written], prefers_names=True)[written]
+        if option < 0:
+            raise InvalidInput(labels.not_an_option(asked, written))
+        self._write(_Entry(row._index, row._pick, question, option))
+
+    def skip(self, row: RowToLabel) -> None:
+        """Never offer this row again."""
+        self._write(_Entry(row._index, SKIPPED))
+
+    def undo(self) -> bool:
+        """Take back this run's last answer or skip, and return whether there was one."""
+        if not self._entries:
+            return False
+        self._save(self._entries[:-1])
+        return True
+
+    def add_label(self, question: str, label: str) -> None:
+        """Give a choice one more label, unless it has it already."""
+        asked, written = self._question(question), labels.written(label)
+        option = labels.read_column(asked, [written], prefers_names=True)[written]
+        if asked.type != "choice" or option == labels.NO_LABEL:
+            raise InvalidInput("only a choice can get a new label, and it must be a word or more")
+        if option == labels.NOT_AN_OPTION:
+            self._questions[question] = with_labels(asked, [written])
+            self._file.save_questions(list(self._questions.values()))
+
+    def estimates(self) -> dict[str, Estimate]:
+        """Return how good a model would be now, by question id."""
+        return self.estimating()()
+
+    def estimating(self) -> Callable[[], dict[str, Estimate]]:
+        """Return the work of `estimates` on today's labels, which another thread may do."""
+        evidence = list(self._evidence())
+        return lambda: {each.id: self._learner.estimate(each) for each in evidence}
+
+    def _question(self, key: str) -> Question:
+        if key not in self._questions:
+            raise InvalidInput(f"the questions are {', '.join(self._questions)}")
+        return self._questions[key]
+
+    def _evidence(self) -> Iterator[Evidence]:
+        for key, question in self._questions.items():
+            latest = {
+                entry.text: Label(entry.text, entry.option, entry.pick != CHOSEN)
+                for entry in [*self._earlier, *self._entries]
+                if entry.question == key
+            }
+            yield Evidence(key, len(question.options), list(latest.values()))
+
+    def _guesses(self) -> dict[str, Floats]:
+        return {each.id: self._learner.probabilities(each) for each in self._evidence()}
+
+    def _labels_by_text(self) -> dict[int, set[str]]:
+        found: dict[int, set[str]] = {}
+        for entry in *self._earlier, *self._entries:
+            if entry.question:
+                found.setdefault(entry.text, set()).add(entry.question)
+        return found
+
+    def _new_rows(self, guesses: dict[str, Floats], count: int) -> list[tuple[int, str]]:
+        """Return texts that are not in the file, with their picks. Every fifth is a random one."""
+        taken = {entry.text for entry in [*self._earlier, *self._entries]}
+        free = [i for i, text in enumerate(self._texts) if i not in taken and not text.names]
+        places = range(len(taken) + 1, len(taken) + 1 + min(count, len(free)))
+        picks = [CHOSEN if place % _RANDOM_EVERY else RANDOM for place in places]
+        # The pool is in a random order.
+        random = free[: picks.count(RANDOM)]
+        chosen = self._learner.most_teaching(guesses, [*taken, *random], picks.count(CHOSEN))
+        waiting = {RANDOM: iter(random), CHOSEN: iter(chosen)}
+        return [(next(waiting[pick]), pick) for pick in picks]
+
+    def _row(
+        self, index: int, pick: str, guesses: dict[str, Floats], known: set[str]
+    ) -> RowToLabel:
+        ranked = {}
+        for key, question in self._questions.items():
+            if key not in known:
+                names, shares = option_names(question), guesses[key][index]
+                order = (-shares).argsort() if shares.max() > shares.min() + 1e-4 else ()
+                ranked[key] = [names[option] for option in order]
+        example = self._texts[index].copies[0]
+        return RowToLabel(
+            state=example.state, photo=example.photo, guesses=ranked, index=index, pick=pick
+        )
+
+    def _write(self, *entries: _Entry) -> None:
+        self._save([*self._entries, *entries])
+
+    def _save(self, entries: list[_Entry]) -> None:
+        rows: dict[int, dict[str, str]] = {}
+        for entry in entries:
+            row = rows.setdefault(entry.text, dict(self._cells[self._texts[entry.text].key]))
+            # A row that is skipped after one of its answers keeps the way that it was picked.
+            if entry.question or not row.keys() & self._questions.keys():
+                row[own_columns.PICK] = entry.pick
+            if entry.question:
+                row[entry.question] = option_names(self._questions[entry.question])[entry.option]
+            for key, names in (entry.guesses or {}).items():
+                row[own_columns.guess_column(key)] = names[0] if names else ""
+        self._file.save(list(rows.values()))
+        self._entries = entries
