@@ -9,7 +9,7 @@ from ollaya.backends import cuda
 from ollaya.backends.backend import GraphFolder
 from ollaya.backends.engine import Engine
 from ollaya.backends.llama.header import cache_bytes
-from ollaya.backends.memory import WORKING_BYTES, total_size
+from ollaya.backends.memory import WORKING_BYTES, tokenizer_bytes, total_size
 from ollaya.core.hardware import AUTO, CPU, Device, DeviceKind
 from ollaya.core.names import ModelName
 from ollaya.layouts.decoders.prompted import GgufLayout
@@ -66,8 +66,10 @@ class LlamaBackend:
         if device.is_gpu:
             return 0
         ggufs, projectors = model.manifest.all(Kind.GGUF), model.manifest.all(Kind.PROJECTOR)
-        cache = sum(cache_bytes(self._store.blob_path(g), model.context_length) for g in ggufs)
-        return total_size([*ggufs, *projectors]) + cache + WORKING_BYTES
+        layout = model.layout
+        assert isinstance(layout, GgufLayout)
+        cache = sum(cache_bytes(self._store.blob_path(g), layout.llama.n_ctx) for g in ggufs)
+        return total_size([*ggufs, *projectors]) + cache + tokenizer_bytes(model) + WORKING_BYTES
 
     def quantisation(self, model: StoredModel, device: Device) -> str:
         return model.quantisation

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ollaya.backends.memory import WORKING_BYTES, total_size
+from ollaya.backends.memory import WORKING_BYTES, tokenizer_bytes, total_size
 from ollaya.backends.onnx.placement import has_many_rows, keeps_published_weights_narrow
 from ollaya.core.hardware import Precision
 from ollaya.models.model_store import ModelStore
@@ -13,8 +13,6 @@ from ollaya.store.manifest import Kind
 
 # Beyond that, for each attention score of a full-length row: two float32 tensors at a time.
 _BYTES_PER_SCORE = 8
-# Parsed, a BPE tokenizer.json takes about this many times its size.
-_TOKENIZER_GROWTH = 7
 # What a second row of full length adds, when two run side by side.
 _SECOND_ROW_BYTES = 110_000_000
 
@@ -22,7 +20,7 @@ _SECOND_ROW_BYTES = 110_000_000
 def expected_memory(store: ModelStore, model: StoredModel) -> int:
     """Return what loading on the CPU will take, judged from the files."""
     own = sum(_network_bytes(store, model, network) for network in model.networks.values())
-    return own + _TOKENIZER_GROWTH * total_size(model.manifest.all(Kind.TOKENIZER)) + WORKING_BYTES
+    return own + tokenizer_bytes(model) + WORKING_BYTES
 
 
 def _network_bytes(store: ModelStore, model: StoredModel, network: Network) -> int:
