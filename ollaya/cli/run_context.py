@@ -11,7 +11,7 @@ from ollaya.client import Reply
 from ollaya.core.results import SET_ASIDE, Decision, Unanswerable
 from ollaya.core.winner import unanswered
 from ollaya.tables import photos
-from ollaya.util.errors import InvalidInput, OllayaError
+from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError, RegistryError
 from ollaya.util.jsontext import JsonObject
 
 
@@ -47,7 +47,12 @@ class RunContext:
         own, *targets = self.shown = self._show_with_targets(arguments.model)
         self._targets, stage = targets, own
         while name := stage.get("fallback"):
-            stage, *its_targets = self._show_with_targets(name)
+            try:
+                stage, *its_targets = self._show_with_targets(name)
+            except (ModelNotFound, RegistryError) as error:
+                raise ModelNotFound(
+                    f"{name}, a fallback of {arguments.model}, is missing: {error}"
+                ) from None
             self.shown += [stage, *its_targets]
         if self.questions is None:
             self.questions = own["questions"]

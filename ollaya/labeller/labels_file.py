@@ -17,7 +17,7 @@ _LINE_END = re.compile(r"(\r\n?|\n)")
 
 
 def questions_path(labels: Path) -> Path:
-    """Return the file that keeps the questions, with any labels that were added to them."""
+    """Return the file that keeps the questions as they were given."""
     return labels.with_name(f"{labels.name}.questions.json")
 
 

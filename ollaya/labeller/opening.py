@@ -61,7 +61,7 @@ class Opened(NamedTuple):
 
 def open_task(store: ModelStore, task: Task, find: teach.Find, on_progress: OnProgress) -> Opened:
     check_path(task.labels, task.source)
-    questions = _questions(store, task)
+    given = questions = _questions(store, task)
     ids = [question.id for question in questions]
     others = [*ids, *own_columns.of_labelling(ids)]
     if shared := set(map(fold, task.columns)) & set(map(fold, others)):
@@ -101,6 +101,7 @@ def open_task(store: ModelStore, task: Task, find: teach.Find, on_progress: OnPr
         notes.append(f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}")
     if sum(not text.names for text in read) < 2:
         raise InvalidInput("there are fewer than two different rows; check --column")
+    file.save_questions(given)
     picks = map(own_columns.pick_of, records)
     return Opened(questions, file, read, cells, list(zip(written, picks, strict=True)), notes)
 

@@ -59,7 +59,6 @@ class Labelling:
             if (index := indexes.get(example.key)) is not None:
                 self._earlier.append(_Entry(index, pick))
                 self._earlier += (_Entry(index, pick, *label) for label in example.labels.items())
-        self._file.save_questions(opened.questions)
 
     @property
     def questions(self) -> dict[str, Question]:
@@ -105,14 +104,13 @@ class Labelling:
         return True
 
     def add_label(self, question: str, label: str) -> None:
-        """Give a choice one more label, unless it has it already."""
+        """Give a choice one more label. It lasts for as long as a row has it."""
         asked, written = self._question(question), labels.written(label)
         option = labels.read_column(asked, [written], prefers_names=True)[written]
         if asked.type != "choice" or option == labels.NO_LABEL:
             raise InvalidInput("only a choice can get a new label, and it must be a word or more")
         if option == labels.NOT_AN_OPTION:
             self._questions[question] = with_labels(asked, [written])
-            self._file.save_questions(list(self._questions.values()))
 
     def estimates(self) -> dict[str, Estimate]:
         """Return how good a model would be now, by question id."""

@@ -86,6 +86,20 @@ def unanswerable(
     return {question.id: causes[question.id] for question in questions if question.id in causes}
 
 
+def fallback_warning(
+    store: ModelStore, model: StoredModel, questions: Sequence[Question]
+) -> str | None:
+    """Return a warning if none of the model's fallbacks can answer some of these questions."""
+    if not model.fallback:
+        return None
+    later = all_answering_models(store, store.stages(model)[1], skip_missing=True)
+    stuck = ", ".join(q.id for q in questions if not any(each.can_answer(q) for each in later))
+    remedy = "if that is a taught model, teach it the same labels"
+    return (
+        f"{model.fallback} cannot answer {stuck}, so it never gets it; {remedy}" if stuck else None
+    )
+
+
 def missing_parts(store: ModelStore, model: StoredModel) -> list[ModelName]:
     """Return the targets and the fallback that it needs and the store lacks, as far as is known."""
     stages = store.stages(model, skip_missing=True)

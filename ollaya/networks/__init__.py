@@ -8,3 +8,6 @@ inside the methods that build. The builder itself runs only in the process that 
 # Part of every cached graph's key: raise it with any change to what the builder writes for all
 # families. For a change to one family, raise that family's `revision`.
 BUILDER_VERSION = 3
+
+# The one kind of carried state that grows with the tokens. Its output holds only the new ones.
+KEYS = "keys"

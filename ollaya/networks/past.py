@@ -8,11 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ollaya.networks import KEYS
 from ollaya.networks.graph import Graph, Value
 from ollaya.networks.packing import Packing
-
-# The one kind that grows with the tokens. Its output holds only the new ones.
-KEYS = "keys"
 
 
 class Past:

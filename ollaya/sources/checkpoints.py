@@ -43,9 +43,7 @@ def describe(checkpoint: Checkpoint) -> Recipe:
         )
         decision = found.decision
         decision["special_tokens"] = tokenizer.special_tokens(with_mask=is_laya)
-        if decision["layout"] not in _READS_PAIRS:
-            tokenizer.require_usual_single()
-        elif frame := tokenizer.pair_frame():
+        if decision["layout"] in _READS_PAIRS and (frame := tokenizer.pair_frame()):
             decision["pair"] = frame
     except KeyError as error:
         raise UnsupportedModel(

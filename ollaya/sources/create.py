@@ -11,6 +11,7 @@ from ollaya.core.calibration import checked_calibration
 from ollaya.core.hardware import Precision
 from ollaya.core.questions import Questions
 from ollaya.core.requests import model_name, writable_name
+from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
@@ -144,6 +145,8 @@ def _derive(
         progress.status(f"{'using existing' if is_old else 'creating new'} layer {layer.digest}")
     model = StoredModel.parse(name, manifest.to_bytes(), store.read_blob)
     store.stages(model)
+    if warning := resolve.fallback_warning(store, model, model.questions or ()):
+        progress.warn(warning)
     preparing.prepare(store, model, progress)
     return model
 

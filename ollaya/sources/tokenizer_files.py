@@ -43,11 +43,6 @@ class _Template(NamedTuple):
                 template.types.extend([piece["SpecialToken"]["type_id"]] * len(ids))
         return template
 
-    @property
-    def has_two_ends(self) -> bool:
-        """Whether it has one text, with one token before and one after, all of the first type."""
-        return list(map(len, self.between)) == [1, 1] and not any(self.types)
-
 
 def _unusual_template(of_what: str) -> BadDocument:
     return BadDocument(
@@ -85,7 +80,9 @@ class TokenizerFiles:
     def special_tokens(self, *, with_mask: bool) -> JsonObject:
         added = {token["content"]: token["id"] for token in self._tokenizer["added_tokens"]}
         tokens: JsonObject = {}
-        if (template := self._template("single")) and template.has_two_ends:
+        if template := self._template("single"):
+            if list(map(len, template.between)) != [1, 1] or any(template.types):
+                raise _unusual_template("a single text")
             (tokens["cls"],), (tokens["sep"],) = template.between
         for role in ("cls", "sep", "mask", "pad") if with_mask else ("cls", "sep", "pad"):
             if role in tokens:
@@ -96,11 +93,6 @@ class TokenizerFiles:
             if role == "mask":
                 tokens["mask_text"] = text
         return tokens
-
-    def require_usual_single(self) -> None:
-        """Refuse a tokenizer that frames one text otherwise than as [CLS] text [SEP]."""
-        if (template := self._template("single")) and not template.has_two_ends:
-            raise _unusual_template("a single text")
 
     def pair_frame(self) -> JsonObject | None:
         """Return the tokens around two texts, unless they are BERT's [CLS] a [SEP] b [SEP]."""

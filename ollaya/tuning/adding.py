@@ -135,7 +135,9 @@ def comparison(
     old = [o for o in fitted.outcomes if o.example.id.source == kept_rows.EARLIER]
     old = old if question in earlier.was_right else []
     was_right = set(earlier.was_right.get(question, ()))
-    new = [o for o in fitted.outcomes if o.example.id.source != kept_rows.EARLIER]
+    # The earlier model would be too good on a text that it had learnt.
+    learnt = {text.key for text in earlier.texts if text.labels(fitted.question)}
+    new = [o for o in fitted.outcomes if keys[o.example.id] not in learnt]
     first = {o.example.id: o.is_right for o in before}
     corrected = [o for o in after if not first[o.example.id]]
     return {

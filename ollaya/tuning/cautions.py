@@ -3,15 +3,19 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ollaya.core.questions import Question, as_text
+from ollaya.models import resolve
 from ollaya.models.languages import MULTILINGUAL, route_by_script
+from ollaya.models.model_store import ModelStore
 from ollaya.tuning import metrics
 from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import FEWEST_ROWS, FittedQuestion
 from ollaya.tuning.outcomes import option_names
 from ollaya.tuning.taught_model import Parts
 from ollaya.tuning.texts import template
+from ollaya.util.errors import OllayaError
 
 FEW_ROWS = 5
 _LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
@@ -63,6 +67,18 @@ def _decides(values: Sequence[str], labels: Sequence[int | None]) -> bool:
     # A text column whose rows come in copies decides too, and has nearly as many values as rows.
     is_coded = len(by_value) <= len(rows) / 3
     return is_coded and len(recalls) > 1 and statistics.fmean(recalls) >= _LEAKING_SHARE
+
+
+def of_replacing(
+    store: ModelStore, name: str, questions: Sequence[Question], *, is_adding: bool
+) -> Iterator[str]:
+    """Yield what becomes of the fallback and the threshold of the model that has the name now."""
+    with suppress(OllayaError):
+        model = store.model(store.settings.name(name))
+        if is_adding:
+            yield from filter(None, [resolve.fallback_warning(store, model, questions)])
+        elif model.fallback or model.parameters.min_confidence is not None:
+            yield f"the new {model.name} has no FALLBACK or min_confidence; --add keeps them"
 
 
 def of_teacher(teacher: str | None) -> Iterator[str]:

@@ -93,6 +93,10 @@ class Dataset:
         self._selection = selection
         # The columns of labels that hold a model's answers.
         self.answer_columns: set[str] = set()
+        # Whether `ollaya label` wrote the rows.
+        self.is_from_labelling = False
+        # The columns of a table that the states were made of.
+        self.text_columns: list[str] = []
         self._given = _given_questions(selection)
         self._rows = self._with_photos(self._read(source))
         inferred = (
@@ -277,6 +281,9 @@ class Dataset:
             return None
         cells = record if nested is None else nested
         written = {key: labels.written(cells.get(column)) for column, key in ids.items()}
+        self.is_from_labelling |= record.has(own_columns.PICK)
+        if record.is_cells and not self.text_columns:
+            self.text_columns = list(record.fields(columns, others))
         is_chosen = own_columns.pick_of(record) == own_columns.CHOSEN
         return _Labelled(
             row.id, row.where, state, questions or None, written, row.folder, is_chosen=is_chosen
@@ -295,7 +302,7 @@ class Dataset:
                     key = as_text([question.id, question.type, question.options])
                     meanings[id(question)] = columns.setdefault(key, (question, {}))[1]
                 meanings[id(question)][row.labels[question.id]] = labels.NO_LABEL
-        prefers_names = bool(self._selection.labels)
+        prefers_names = bool(self._selection.labels) or self.is_from_labelling
         for question, column in columns.values():
             column.update(labels.read_column(question, list(column), prefers_names=prefers_names))
         return meanings

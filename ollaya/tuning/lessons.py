@@ -88,6 +88,8 @@ class Material(NamedTuple):
     unlabelled: list[Example]
     notes: list[str]
     warnings: list[str]
+    # The columns of a table that the states were made of.
+    columns: Sequence[str] = ()
 
 
 def read(store: ModelStore, lesson: Lesson, earlier: Earlier | None) -> Material:
@@ -118,30 +120,27 @@ def read(store: ModelStore, lesson: Lesson, earlier: Earlier | None) -> Material
             "the labelled and the unlabelled rows must both be photos, or both texts"
         )
     notes = list(dict.fromkeys([*material.notes, *found.notes]))
-    return material._replace(unlabelled=rows, notes=notes)
+    return material._replace(
+        unlabelled=rows, notes=notes, columns=material.columns or list(found.rows[0].cells)
+    )
 
 
 def _labelled(dataset: Dataset, lesson: Lesson, earlier: Earlier | None) -> Material:
     may_lack_labels = bool(lesson.teacher) or lesson.unlabelled is not None
     examples = dataset.examples(needs_labels=not may_lack_labels)
-    if earlier:
-        questions = [
-            _with_new_labels(question, examples, dataset.notes) for question in earlier.questions
-        ]
-        if lesson.base and questions != list(earlier.questions):
-            raise InvalidInput(
-                "a model with a base cannot be given a new label; teach all rows again"
-            )
+    questions = list(earlier.questions) if earlier else _questions_of(examples)
+    if earlier or dataset.is_from_labelling:
+        questions = [_with_new_labels(question, examples, dataset.notes) for question in questions]
         examples = dataset.examples(questions, needs_labels=not may_lack_labels)
-    else:
-        questions = _questions_of(examples)
+    if earlier and lesson.base and questions != list(earlier.questions):
+        raise InvalidInput("a model with a base cannot be given a new label; teach all rows again")
     if not lesson.teacher:
         require_options(examples)
         examples = [example for example in examples if example.labels]
     if not (may_lack_labels or earlier):
         require_enough([(example.key, example) for example in examples], questions)
     warnings = [] if lesson.teacher else dataset.warnings
-    return Material(questions, examples, [], dataset.notes, warnings)
+    return Material(questions, examples, [], dataset.notes, warnings, dataset.text_columns)
 
 
 def _with_new_labels(question: Question, examples: Sequence[Example], notes: list[str]) -> Question:
@@ -175,7 +174,8 @@ def require_enough(rows: Sequence[tuple[str, Example]], questions: Sequence[Ques
         if len(keys) < FEWEST_ROWS:
             raise InvalidInput(
                 f"{question.id} has {len(keys)} labelled rows and needs at least {FEWEST_ROWS}; "
-                "`ollaya label` helps to get them, and with --unlabelled FILE it needs none"
+                "`ollaya label` helps to get them. Only texts that are taught with --unlabelled, "
+                "and without --precision, need none"
             )
         if len(set(keys)) < 2:
             raise InvalidInput(

@@ -99,6 +99,8 @@ class _Teaching:
         self._labelled = cleaned(material.labelled, lesson.text)
         self._unlabelled = cleaned(material.unlabelled, lesson.text)
         self._has_photos = bool(rows[0].photo)
+        if not (lesson.columns or self._has_photos):
+            self._lesson = evolve(self._lesson, columns=material.columns)
         self._parts = self._find_parts()
         require_suited(self._parts, rows[0])
         self._skipped: list[str] = []
@@ -258,6 +260,9 @@ class _Teaching:
             yield "it learnt from the photos alone, and reads no other column"
         if self._earlier and Kind.CALIBRATION in self._earlier.model.documents:
             yield "its CALIBRATION was for the earlier heads, and is left out"
+        yield from cautions.of_replacing(
+            self._store, self._lesson.name, self._questions, is_adding=bool(self._earlier)
+        )
         has_pool = any(text.is_unlabelled for text in encoded)
         for learnt in fit.fitted_questions:
             too_alike = fit.alike.too_alike.get(learnt.question.id, ())

@@ -147,3 +147,20 @@ def test_a_released_model_can_be_added_to(tmp_path):
     shutil.copytree(released.FIXTURES / "store", tmp_path / "models")
     report = ollaya.teach("taught:rows", NEW, add=True, models=tmp_path / "models")
     assert (report.rows, report.details["unlabelled_rows"]) == (18, 12)
+
+
+def test_adding_reads_the_columns_that_the_model_was_taught_on(store, tmp_path):
+    write_rows(tmp_path / "first.csv", [{"text": row["text"], "team": row["team"]} for row in ROWS])
+    write_rows(tmp_path / "more.csv", [{"id": 7, "text": ROWS[0]["text"], "team": "other"}])
+    teach(store, tmp_path / "first.csv", column=())
+    added = teach(store, tmp_path / "more.csv", add=True).details["added"]
+    assert len(added["changed_labels"]) == 1
+    assert added["questions"]["team"]["new_rows"] is None
+
+
+def test_a_fallback_is_never_lost_in_silence(store):
+    for name in "m", "large":
+        teach(store, ROWS, name)
+    derive(store, "m", "m", fallback="large")
+    assert "large:latest cannot answer team" in " ".join(teach(store, NEW, add=True).warnings)
+    assert "has no FALLBACK" in " ".join(teach(store, ROWS).warnings)

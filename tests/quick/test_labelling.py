@@ -250,3 +250,22 @@ def test_mistakes_are_named_and_write_nothing(folder, flags, message):
 
 def test_without_a_terminal_it_names_next(folder):
     assert "--next" in cli(folder, "label", *FLAGS, "--ask", "Is it late?", check=False).stderr
+
+
+def test_teach_takes_the_labels_that_rows_have_and_no_others(folder):
+    stars = {"stars": {"type": "score", "criteria": ["1", "2", "3", "4", "5"]}}
+    labelling = start(folder, questions=TEAM | stars)
+    labelling.add_label("team", "typo")
+    labelling.add_label("team", "sales")
+    for number, row in enumerate(labelling.next(12)):
+        labelling.answer(row, "team", ["sales", "other"][number % 2])
+        labelling.answer(row, "stars", [2, 4][number % 2])
+    saved = json.loads((folder / "labels.csv.questions.json").read_text())
+    report = ollaya.teach(
+        "m", folder / "labels.csv", questions=saved, encoder="encoder", models=folder / "models"
+    )
+    assert "team has new labels: sales" in report.warnings
+    with ollaya.load("m", models=folder / "models") as model:
+        team, level = model.decide("money").answers.values()
+    assert list(team.probabilities) == ["billing", "technical", "other", "sales"]
+    assert max(level.probabilities, key=level.probabilities.get) in ("1", "3")

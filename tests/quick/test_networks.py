@@ -186,7 +186,9 @@ def test_a_head_fits_any_family(store, name):
         (processors.RobertaProcessing(("[SEP]", 2), ("[CLS]", 1)), [2, 2]),
         (
             processors.TemplateProcessing(
-                "[CLS] $A", "[CLS] $A [MASK] $B [SEP]", [("[CLS]", 1), ("[SEP]", 2), ("[MASK]", 4)]
+                "[CLS] $A [SEP]",
+                "[CLS] $A [MASK] $B [SEP]",
+                [("[CLS]", 1), ("[SEP]", 2), ("[MASK]", 4)],
             ),
             [4],
         ),

@@ -68,7 +68,7 @@ def test_a_teachers_labels_are_called_what_they_are(tiny_server, tickets):
     result = tiny_server.cli("teach", "pupil", *tickets, "--encoder", "encoder", "--teacher", "nli")
     assert "model-labelled by nli" in result.stdout
     assert "agreement" in result.stdout
-    assert "accuracy" not in result.stdout
+    assert "accuracy" not in result.stdout.replace("is not accuracy", "")
 
 
 def test_eval_and_its_report(tiny_server, tickets, tmp_path):

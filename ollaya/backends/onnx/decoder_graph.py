@@ -27,8 +27,8 @@ from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.passes import Outputs, Pass, Prefix, Row, RowOutput
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
+from ollaya.networks import KEYS
 from ollaya.networks.checkpoint import Floats
-from ollaya.networks.past import KEYS
 from ollaya.util import limits
 
 # Rows are counted with their prefix, and cost far less than that.
