@@ -24,7 +24,7 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 
 verify: $(VENV)/.full
-	$(BIN)/pytest -q -s tests/verify
+	$(BIN)/pytest -q -s -o faulthandler_timeout=0 tests/verify
 
 bench: $(VENV)/.full
 	$(BIN)/python -m tests.bench
