@@ -16,7 +16,7 @@ test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 test-full: $(VENV)/.full
-	$(BIN)/pytest -q -n 2 --dist loadfile tests/full
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not slow" tests/full
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -24,6 +24,7 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 
 verify: $(VENV)/.full
+	$(BIN)/pytest -q -m slow tests/full
 	$(BIN)/pytest -q -s -o faulthandler_timeout=0 tests/verify
 
 bench: $(VENV)/.full

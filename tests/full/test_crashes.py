@@ -137,7 +137,11 @@ def attempt(request, registry, tiny_root, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(
-    ("fault", "outcomes"), [(kill, {-signal.SIGKILL}), (fill_disk, {REFUSED, FINISHED})]
+    ("fault", "outcomes"),
+    [
+        (kill, {-signal.SIGKILL}),
+        pytest.param(fill_disk, {REFUSED, FINISHED}, marks=pytest.mark.slow),
+    ],
 )
 def test_every_listed_model_answers_and_the_same_command_succeeds(attempt, fault, outcomes):
     for number in itertools.count():

@@ -8,9 +8,9 @@ from ollaya.tuning import metrics
 from tests.support import needles, real, tasks
 
 
-@pytest.mark.parametrize(("task", "floor"), [("home", 0.85), ("intent", 0.93), ("topic", 0.77)])
-def test_choices(server, task, floor):
-    assert metrics.accuracy(tasks.outcomes(server, "duo:en", tasks.rows_of(task))) >= floor
+def test_choices(server):
+    # `make verify` has the other public tasks.
+    assert metrics.accuracy(tasks.outcomes(server, "duo:en", tasks.rows_of("home"))) >= 0.85
 
 
 @pytest.mark.parametrize(

@@ -166,11 +166,13 @@ def test_the_estimate_of_the_cache_is_what_llama_cpp_keeps(imported):
     assert cache_bytes(path, 400) == pytest.approx(kept, rel=0.01)
 
 
+@pytest.mark.slow
 def test_five_kinds_of_clothes_without_tiles(imported):
     found = clothes.outcomes(imported, "whole", "test", clothes.FIVE, 2, nouls=False)["choice"]
     assert metrics.accuracy(found) >= 0.75
 
 
+@pytest.mark.slow
 def test_tiles_and_text_that_looks_like_an_image(imported):
     asked = {"q": {"type": "choice", "instructions": "What colour?", "criteria": ["red", "blue"]}}
     state, blue = "A photo. <__media__> <image> zebra7731", [pictures.plain((0, 0, 255), 256, 32)]

@@ -77,6 +77,7 @@ def test_a_cross_encoder():
 
 
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])
+@pytest.mark.slow
 def test_roberta_with_a_seeded_head(name, tmp_path):
     source, folder, store = real.hub_files(name), tmp_path / "c", store_at(tmp_path / "models")
     torch.manual_seed(0)

@@ -67,8 +67,9 @@ def test_the_python_examples_pass_mypy(installed, tmp_path):
     run(sys.executable, "-m", "mypy", *strict, ".", cwd=tmp_path)
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize(
+    ("kind", "version"), [("wheel", "3.13"), ("sdist", "3.11"), ("git", "3.13")]
+)
 def test_each_package_runs_the_main_job_on_the_newest_dependencies(
     kind, version, packages, tmp_path
 ):

@@ -34,6 +34,7 @@ def test_ids_and_probabilities(imported, case):
 
 
 @pytest.mark.parametrize("make", [tiny.laya, tiny.deberta])
+@pytest.mark.slow
 def test_a_torch_export_runs_as_a_published_graph(make, tmp_path):
     store, folder = store_at(tmp_path / "models"), make(tmp_path / "checkpoint")
     import_folder(store, "built", folder)

@@ -89,6 +89,7 @@ def test_berts_classifier_reads_token_types(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["nli:base", "nli:multilingual"])
+@pytest.mark.slow
 def test_the_judges(name):
     lengths = [3, 17, 130, 512]
     assert_classifies_alike(real.library_store(name), name, real.library_checkpoint(name), lengths)

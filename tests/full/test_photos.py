@@ -88,6 +88,7 @@ def test_dinov2_gives_transformers_embedding():
     np.testing.assert_allclose(result.vector, first / first.norm(), atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_smolvlm_tells_five_kinds_of_clothes_apart(server, smolvlm):
     found = clothes.outcomes(server, smolvlm, "test", clothes.FIVE, nouls=False)["choice"]
     assert len(found) == 80
@@ -108,6 +109,7 @@ def test_the_clients_get_the_pictures_answer(server, smolvlm, label):
     assert reply.answers["kind"].choice == label
 
 
+@pytest.mark.slow
 def test_teaching_from_folders(server):
     def run(*arguments):
         return json.loads(server.cli(*arguments, "--format", "json").stdout)

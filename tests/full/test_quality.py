@@ -20,23 +20,14 @@ from tests.support import presets, real, tasks
 from tests.support.real import DOUBLE_CHARGE
 
 
-@pytest.mark.parametrize("task", ["intent", "topic"])
-def test_nli_small_through_the_server(server, task):
-    rows = real.shared_rows(f"eval/{task}.jsonl")
-    right = [
-        server.decide("nli:small", r["state"], r["questions"])["answers"][task]["choice"]
-        == r["labels"][task]
-        for r in rows
-    ]
-    assert sum(right) / len(right) >= 0.78
-
-
-@pytest.mark.parametrize("preset", built_in_presets())
+# `make verify` has the other presets, and the other models.
+@pytest.mark.parametrize("preset", ["triage", "guard"])
 def test_the_starter_abstains_from_the_preset_questions_that_it_fails(preset):
     with ollaya.load("duo:en", models=real.library_store("duo:en").root) as model:
         presets.assert_abstains_where_it_fails(model, preset)
 
 
+@pytest.mark.slow
 def test_int8_keeps_the_answers_on_real_weights():
     store = real.library_store("nli:small", "nli:small-int8")
     states = [row["state"] for row in presets.rows_of("triage")]

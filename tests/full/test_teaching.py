@@ -66,6 +66,7 @@ def test_a_stored_precision_holds_on_new_rows(server):
     ("task", "more", "floor"),
     [("spam", [], 0.90), ("topic", [], 0.78), ("sentiment", ["--base", "duo:en"], 0.58)],
 )
+@pytest.mark.slow
 def test_cross_validated(server, task, more, floor):
     result = run(server, "teach", "taught", real.shared(f"eval/{task}.jsonl"), *more)
     assert result["questions"][task]["accuracy"] >= floor

@@ -96,3 +96,8 @@ def test_int8_gets_no_worse(name, int8, kind):
     figures = int8_agreement(name, int8, kind)
     assert figures["mean_change"] <= 0.02
     assert figures["same_answer"] >= 0.965
+
+
+@pytest.mark.parametrize("task", ["intent", "topic"])
+def test_nli_small_on_whole_files(task):
+    assert metrics.accuracy(outcomes("nli:small", None)[task]) >= 0.78

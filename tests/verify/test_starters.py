@@ -87,7 +87,7 @@ def test_a_text_that_takes_back_its_start_among_a_thousand_words(pieces):
 
 
 @pytest.mark.parametrize("preset", built_in_presets())
-@pytest.mark.parametrize("model", [*FITTED[1:], "flan:base"])
+@pytest.mark.parametrize("model", [*FITTED, "flan:base"])
 def test_a_model_abstains_from_the_preset_questions_that_it_fails(model, preset):
     name = model if "duo" in model else f"{model}-int8"
     with ollaya.load(name, models=real.library_store(name).root) as loaded:
