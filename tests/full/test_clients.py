@@ -126,6 +126,7 @@ def test_ollama_client(registry, tiny_root, start_server):
     assert missing.value.status_code == 404
 
 
+@pytest.mark.slow
 def test_jevcompat(server, start_server, tmp_path):
     keyed = start_server(models=server.models, default_model="nli:small", api_key="key")
     for target in [server.url], [keyed.url, "--key", "key"]:
