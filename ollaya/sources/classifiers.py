@@ -18,7 +18,9 @@ def describe(
     checkpoint: Checkpoint, config: JsonObject, backbone: JsonObject, most_tokens: int
 ) -> Description:
     settings = SentenceSettings.read(checkpoint, most_tokens)
-    unnamed = {str(index): f"LABEL_{index}" for index in range(config.get("num_labels", 2))}
+    # One past the limit is enough for a refusal, whatever number the config claims.
+    count = min(config.get("num_labels", 2), limits.CHOICE_OPTIONS + 1)
+    unnamed = {str(index): f"LABEL_{index}" for index in range(count)}
     named = config.get("id2label") or unnamed
     labels = [str(named[str(index)]) for index in range(len(named))]
     is_multi = config.get("problem_type") == "multi_label_classification"
@@ -64,7 +66,7 @@ def _check_labels(labels: list[str], config: JsonObject) -> None:
     if config.get("problem_type") == "regression":
         raise BadDocument(_REGRESSION)
     if len(labels) > limits.CHOICE_OPTIONS:
-        raise BadDocument(f"it has {len(labels)} labels, and the limit is {limits.CHOICE_OPTIONS}")
+        raise BadDocument(f"it has too many labels, and the limit is {limits.CHOICE_OPTIONS}")
     if len(set(labels)) < len(labels):
         raise BadDocument("two of its labels have the same name; rename one in its config.json")
 

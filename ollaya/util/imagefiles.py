@@ -102,13 +102,16 @@ def read_header(data: bytes, position: int = 0) -> ImageFile:
 
 def open_picture(file: io.BytesIO, kind: Format) -> "Image.Image":
     """Return the undecoded picture. Our limits on its size take the place of Pillow's."""
-    from PIL import JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+    from PIL import Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
     if kind == "JPEG":
         return JpegImagePlugin.JpegImageFile(file)
     if kind == "PNG":
         return PngImagePlugin.PngImageFile(file)
-    return WebPImagePlugin.WebPImageFile(file)
+    try:
+        return WebPImagePlugin.WebPImageFile(file)
+    except Image.DecompressionBombError:
+        raise ValueError("it claims more pixels than any picture has") from None
 
 
 def refuse_image(position: int, problem: str) -> InvalidRequest:
