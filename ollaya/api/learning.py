@@ -16,7 +16,6 @@ from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import find_or_pull
 from ollaya.store.progress import Progress
 from ollaya.tuning import evaluate as evaluating
-from ollaya.tuning import rows as row_sources
 from ollaya.tuning import teach as teaching
 from ollaya.tuning.dataset import Dataset, Selection
 from ollaya.tuning.lessons import Lesson
@@ -97,7 +96,7 @@ def teach(
     _check_precision(precision)
     lesson = Lesson(
         name=name,
-        data=[Path(rows)] if isinstance(rows, str | os.PathLike) else rows,
+        data=_as_data(rows),
         unlabelled=as_source(unlabelled),
         add=add,
         columns=as_names(column),
@@ -182,9 +181,13 @@ def _dataset(
 ) -> Dataset:
     asked = as_json({"questions": questions})["questions"]
     selection = Selection.of(store, as_names(column), as_names(label), asked, preset, model)
-    if isinstance(rows, str | os.PathLike):
-        return Dataset.of_files([Path(rows)], selection)
-    return Dataset(row_sources.from_memory(rows), selection)
+    return Dataset.of(_as_data(rows), selection, None)
+
+
+def _as_data(rows: Rows) -> Any:
+    """Return a path as a list of one, and rows in memory as they are."""
+    source = as_source(rows)
+    return [source] if isinstance(source, Path) else source
 
 
 def _check_precision(precision: float | None) -> None:

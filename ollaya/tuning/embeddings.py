@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ollaya.layouts.base import MAIN
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import LocalModel
@@ -40,7 +41,7 @@ def embed(
 
 
 def _path_for(store: ModelStore, encoder: StoredModel, source: Path) -> Path:
-    weights = [layer.digest for layer in encoder.networks["main"].weights]
+    weights = [layer.digest for layer in encoder.networks[MAIN].weights]
     identity = [str(source.resolve()), weights, encoder.decision, encoder.documents[Kind.PARAMS]]
     return store.embeddings_folder / hashlib.sha256(ascii(identity).encode()).hexdigest()
 
