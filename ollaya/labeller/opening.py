@@ -16,10 +16,9 @@ from ollaya.tables import photos
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Record
 from ollaya.tuning import cautions, embeddings, labels, own_columns, pool, teach, texts
-from ollaya.tuning.adding import with_labels
+from ollaya.tuning.adding import with_new_labels
 from ollaya.tuning.dataset import Selection
 from ollaya.tuning.examples import Example
-from ollaya.tuning.label_columns import commonest_spellings
 from ollaya.tuning.outcomes import OnProgress
 from ollaya.tuning.rows import RowId
 from ollaya.tuning.taught_model import Parts
@@ -72,7 +71,7 @@ def open_task(store: ModelStore, task: Task, find: teach.Find, on_progress: OnPr
     columns = list(dict.fromkeys(name for row in found.rows for name in row.cells))
     file = LabelsFile(task.labels, columns, others, found.table, task.encoding)
     records, notes = [each for each in file if each.state(columns)], found.notes
-    questions = [_with_written_labels(question, records, notes) for question in questions]
+    questions = [with_new_labels(each, _outside(each, records), notes) for each in questions]
     first = found.rows[0].example
     written = _examples(task.labels, records, columns, questions, bool(first.photo))
 
@@ -125,18 +124,10 @@ def _meanings(question: Question, records: Sequence[Record]) -> list[tuple[str, 
     return [(label, meanings[label]) for label in written]
 
 
-def _with_written_labels(
-    question: Question, records: Sequence[Record], notes: list[str]
-) -> Question:
-    """Return a choice with the labels that the file has beyond its own."""
-    outside = [
-        label for label, option in _meanings(question, records) if option == labels.NOT_AN_OPTION
-    ]
-    if question.type != "choice" or not outside:
-        return question
-    new = sorted(commonest_spellings(outside).values())
-    notes.append(f"{question.id} also has these labels, from the file: {', '.join(new)[:300]}")
-    return with_labels(question, new)
+def _outside(question: Question, records: Sequence[Record]) -> list[str]:
+    """Return the file's labels that are none of the question's options."""
+    meanings = _meanings(question, records)
+    return [label for label, option in meanings if option == labels.NOT_AN_OPTION]
 
 
 def _examples(

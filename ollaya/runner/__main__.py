@@ -3,12 +3,10 @@
 import logging
 import os
 import queue
-import signal
 import sys
 import threading
 import time
 from pathlib import Path
-from typing import BinaryIO
 
 from ollaya.core.hardware import Precision
 from ollaya.core.jobs import EmbedJob
@@ -35,11 +33,7 @@ class Parent(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._replies: BinaryIO = os.fdopen(os.dup(1), "wb")
-        # What native libraries print may quote a prompt, and would break the replies.
-        discard = os.open(os.devnull, os.O_WRONLY)
-        os.dup2(discard, 1)
-        os.dup2(discard, 2)
+        self._replies = children.take_output()
         self._requests: queue.SimpleQueue[tuple[bytes, Progress]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
@@ -159,9 +153,7 @@ class Child:
 
 
 def main() -> None:
-    # A service manager signals the whole group, and the parent decides when work ends.
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, signal.SIG_IGN)
+    children.ignore_signals()
     parent = Parent()
     children.log.addHandler(parent)
     child = Child(parent)

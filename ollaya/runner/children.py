@@ -2,8 +2,10 @@
 
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import ollaya
 from ollaya.runner.messages import Failed, Log, Message, Stopped, decode
@@ -47,3 +49,19 @@ def ending(returncode: int | None) -> str:
     if returncode and returncode < 0:
         return f"crashed with signal {-returncode}"
     return f"exited with status {returncode}"
+
+
+def take_output() -> BinaryIO:
+    """In a child: return the pipe to its parent, to which nothing else can print from now on."""
+    replies = os.fdopen(os.dup(1), "wb")
+    # What native libraries print may quote a prompt, and would break the replies.
+    discard = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(discard, 1)
+    os.dup2(discard, 2)
+    return replies
+
+
+def ignore_signals() -> None:
+    """In a child: leave it to the parent when work ends, as a service manager signals them all."""
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)

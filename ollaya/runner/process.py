@@ -1,7 +1,6 @@
 """The daemon's end of a runner process."""
 
 import math
-import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Protocol
@@ -24,6 +23,7 @@ from ollaya.runner.messages import (
     Ping,
     encode,
 )
+from ollaya.runner.pipes import Ended, Pipes, open_child
 from ollaya.util import machine
 from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed, OllayaError
 
@@ -53,10 +53,6 @@ class Runner(Protocol):
     async def wait_for_exit(self) -> None: ...
 
 
-class _Ended(Exception):
-    pass
-
-
 class _Stalled(Exception):
     pass
 
@@ -68,7 +64,7 @@ class RunnerProcess:
 
     def __init__(self, process: trio.Process, name: str) -> None:
         self._process, self._name = process, name
-        self._received = bytearray()
+        self._pipes = Pipes(process)
 
     @property
     def is_alive(self) -> bool:
@@ -94,9 +90,9 @@ class RunnerProcess:
                         loading.relative_deadline = remaining
                 self.placement = reply.placement
                 return
-        except (_Ended, _Stalled):
+        except (Ended, _Stalled):
             raise ModelLoadFailed(
-                f"the process of {model.name} {await self._ending()} while loading"
+                f"the process of {model.name} {await self._pipes.kill()} while loading"
             ) from None
         raise ModelLoadFailed(
             f"{model.name} did not load within {timeout:g} s; raise OLLAYA_LOAD_TIMEOUT"
@@ -111,12 +107,12 @@ class RunnerProcess:
                 await self._send(encode(Cancel()))
                 await self._result()
             if stopping.cancelled_caught:
-                await self._ending()
+                await self._pipes.kill()
             raise Abandoned
-        except _Ended:
-            problem = await self._ending()
+        except Ended:
+            problem = await self._pipes.kill()
         except _Stalled:
-            await self._ending()
+            await self._pipes.kill()
             problem = f"made no progress for {PING_SECONDS * MISSED_PINGS} s and was replaced"
         raise InferenceFailed(f"the process of {self._name} {problem}; try again")
 
@@ -139,52 +135,19 @@ class RunnerProcess:
 
         A thread of the child does nothing but read, so a full pipe means that it is stopped.
         """
-        assert self._process.stdin
         try:
             with trio.fail_after(PING_SECONDS * MISSED_PINGS):
-                await self._process.stdin.send_all(data)
-        except trio.BrokenResourceError:
-            raise _Ended from None
+                await self._pipes.send(data)
         except trio.TooSlowError:
             raise _Stalled from None
 
     async def _reply(self) -> Message:
-        """Return the child's next message.
-
-        If cancelled, what has arrived stays for the next call.
-        """
-        assert self._process.stdout
-        while (end := self._received.find(b"\n")) < 0:
-            if not (data := await self._process.stdout.receive_some()):
-                raise _Ended
-            self._received += data
-        text = bytes(self._received[:end])
-        del self._received[: end + 1]
-        return children.read_reply(text)
-
-    async def _ending(self) -> str:
-        self._process.kill()
-        return children.ending(await self._process.wait())
+        return children.read_reply(await self._pipes.next_line())
 
 
 @asynccontextmanager
 async def open_runner(store: ModelStore, model: StoredModel) -> AsyncIterator[Runner]:
-    try:
-        process = await trio.lowlevel.open_process(
-            children.COMMAND,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=children.environment(),
-        )
-    except OSError as error:
-        raise ModelLoadFailed(f"cannot start a process for {model.name}: {error}") from error
-    try:
+    async with open_child(children.COMMAND, str(model.name)) as process:
         runner = RunnerProcess(process, str(model.name))
         await runner.load(store, model)
         yield runner
-    finally:
-        process.kill()
-        with trio.CancelScope(shield=True):
-            await process.wait()
-            assert process.stdio
-            await process.stdio.aclose()

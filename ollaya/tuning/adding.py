@@ -14,6 +14,7 @@ from ollaya.store.store import damaged
 from ollaya.tuning import kept_rows
 from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import FittedQuestion
+from ollaya.tuning.label_columns import commonest_spellings
 from ollaya.tuning.outcomes import OnProgress, Outcome, ask_stored, option_names
 from ollaya.tuning.texts import Text
 from ollaya.util.errors import InvalidInput
@@ -59,6 +60,15 @@ def with_labels(question: Question, labels: Sequence[str]) -> Question:
     criteria = dict(question.options) | dict.fromkeys(labels)
     source = question.source | {"criteria": criteria if any(criteria.values()) else list(criteria)}
     return validate({question.id: source}, Questions)[0]
+
+
+def with_new_labels(question: Question, outside: Sequence[str], notes: list[str]) -> Question:
+    """Return a choice that also has these labels, which rows have beyond its own, and note them."""
+    if question.type != "choice" or not outside:
+        return question
+    labels = sorted(commonest_spellings(outside).values())
+    notes.append(f"{question.id} has new labels: {', '.join(labels)[:300]}")
+    return with_labels(question, labels)
 
 
 def merged(

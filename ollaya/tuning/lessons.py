@@ -9,11 +9,10 @@ from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.models.model_store import ModelStore
 from ollaya.tuning import own_columns, pool
-from ollaya.tuning.adding import Earlier, with_labels
+from ollaya.tuning.adding import Earlier, with_new_labels
 from ollaya.tuning.dataset import Dataset, Selection, require_options
 from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import FEWEST_ROWS
-from ollaya.tuning.label_columns import commonest_spellings
 from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.jsontext import JsonObject
 
@@ -130,7 +129,7 @@ def _labelled(dataset: Dataset, lesson: Lesson, earlier: Earlier | None) -> Mate
     examples = dataset.examples(needs_labels=not may_lack_labels)
     questions = list(earlier.questions) if earlier else _questions_of(examples)
     if earlier or dataset.is_from_labelling:
-        questions = [_with_new_labels(question, examples, dataset.notes) for question in questions]
+        questions = [with_new_labels(q, _outside(q, examples), dataset.notes) for q in questions]
         examples = dataset.examples(questions, needs_labels=not may_lack_labels)
     if earlier and lesson.base and questions != list(earlier.questions):
         raise InvalidInput("a model with a base cannot be given a new label; teach all rows again")
@@ -143,13 +142,8 @@ def _labelled(dataset: Dataset, lesson: Lesson, earlier: Earlier | None) -> Mate
     return Material(questions, examples, [], dataset.notes, warnings, dataset.text_columns)
 
 
-def _with_new_labels(question: Question, examples: Sequence[Example], notes: list[str]) -> Question:
-    outside = [each.outside[question.id] for each in examples if question.id in each.outside]
-    if question.type != "choice" or not outside:
-        return question
-    labels = sorted(commonest_spellings(outside).values())
-    notes.append(f"{question.id} has new labels: {', '.join(labels)[:300]}")
-    return with_labels(question, labels)
+def _outside(question: Question, examples: Sequence[Example]) -> list[str]:
+    return [each.outside[question.id] for each in examples if question.id in each.outside]
 
 
 def _questions_of(examples: Sequence[Example]) -> list[Question]:

@@ -5,14 +5,14 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ollaya.cli.output import note
 from ollaya.cli.run_context import RunContext
 from ollaya.core.results import Decision
 from ollaya.pipeline.batches import batches
 from ollaya.tables import photos
+from ollaya.tables.answer_sheet import InputRow
 from ollaya.tables.reading import Record
 from ollaya.util.errors import (
     DecideTimeout,
@@ -32,16 +32,6 @@ from ollaya.util.errors import (
 _BUSY_SECONDS, _BUSY_TRIES = 1, 120
 
 
-class InputRow(NamedTuple):
-    """A row of the input, with the state and the photo that it is asked about."""
-
-    record: Record
-    state: Any
-    photo: Path | None
-    # Why the row cannot be asked about at all.
-    problem: str | None
-
-
 def answered(
     context: RunContext, rows: Iterable[InputRow], most: int
 ) -> Iterator[tuple[Record, Decision | str]]:
@@ -52,7 +42,7 @@ def answered(
     def oldest() -> Iterator[tuple[Record, Decision | str]]:
         batch, future = sent.popleft()
         replies = iter(future.result())
-        return ((row.record, _result(row, row.problem or next(replies))) for row in batch)
+        return ((row.record, row.placed(row.problem or next(replies))) for row in batch)
 
     for batch in batches(rows, lambda row: len(str(row.state)), most):
         sent.append((batch, _in_background(context, [row for row in batch if not row.problem])))
@@ -78,11 +68,6 @@ def _in_background(context: RunContext, rows: Sequence[InputRow]) -> Future[list
 
     threading.Thread(target=work, daemon=True).start()
     return future
-
-
-def _result(row: InputRow, reply: Decision | str) -> Decision | str:
-    has_line = isinstance(reply, str) and row.record.line
-    return f"{row.record.place}: {reply}" if has_line else reply
 
 
 def _replies(

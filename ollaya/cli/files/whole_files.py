@@ -11,21 +11,19 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from ollaya.cli.files import answer_columns
-from ollaya.cli.files.row_answers import InputRow, answered
+from ollaya.cli.files.row_answers import answered
 from ollaya.cli.output import Meter, note
 from ollaya.cli.run_context import RunContext
 from ollaya.core.levels import names_of
-from ollaya.tables import photos
+from ollaya.tables import answer_columns
+from ollaya.tables.answer_sheet import AnswerSheet, InputRow, survey
 from ollaya.tables.names import fold
-from ollaya.tables.reading import PhotoTable, Record, Table, is_workbook
+from ollaya.tables.reading import PhotoTable, Table, is_workbook
 from ollaya.tables.writing import STANDARD, Dialect, open_output
 from ollaya.util import jsontext, limits, userfiles
 from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.phrases import count_of
 from ollaya.util.textfiles import open_text
-
-_MOST_COLUMNS = 2000
 
 
 def answer_file(context: RunContext, arguments: Namespace) -> None:
@@ -73,7 +71,7 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
     chosen: list[str] = arguments.column
     for column in chosen:
         table.require(column)
-    columns, total = _survey(table, chosen)
+    columns, total = survey(table, chosen)
     if table.header and table.header.line > 1:
         note(f"the header is line {table.header.line} of {table.label}")
     if not chosen and len(columns) > 1:
@@ -93,29 +91,22 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
         columns,
         has_fallback=context.has_fallback,
     )
-    keys = added | answer_columns.distinct([["answers"]], columns)
-    titles = [*(table.header.titles if table.header else columns), *added.values()]
-
     total, failed = min(total, arguments.limit or total), 0
     dialect, fingerprint = Dialect.of(arguments.output, table), _fingerprint(context, table, chosen)
+    sheet = AnswerSheet(table, columns, added, dialect)
     folder = Path() if _is_piped(arguments.input) else table.folder
-    opening = open_output(arguments.output, dialect, titles, fingerprint, table.path.stat())
+    opening = open_output(arguments.output, dialect, sheet.titles, fingerprint, table.path.stat())
     with opening as output, Meter() as meter:
         if output.rows_done:
             meter.say(f"resuming after {output.rows_done} rows")
         records = islice(table, output.rows_done, total)
-        rows = (_input_row(record, chosen, folder if context.sees else None) for record in records)
+        rows = (InputRow.of(record, chosen, folder if context.sees else None) for record in records)
         results = answered(context, rows, _most_rows(context))
         for done, (record, result) in enumerate(results, output.rows_done + 1):
             if isinstance(result, str):
                 failed += 1
                 meter.say(result)
-            if dialect.is_json:
-                fields = answer_columns.json_fields(result)
-                output.write_object(record.values | {keys[key]: fields[key] for key in fields})
-            else:
-                cells = answer_columns.cells(result)
-                output.write_cells([*map(record.values.get, columns), *map(cells.get, added)])
+            sheet.write(output, record, result)
             meter.show("rows", done, total)
         with_errors = f"; {failed} of them have an error in place of answers" if failed else ""
         name = "standard output" if arguments.output == STANDARD else arguments.output
@@ -130,38 +121,6 @@ def _most_rows(context: RunContext) -> int:
         return 1
     # An option takes at least four bytes of the questions.
     return max(1, 4 * limits.BATCH_OPTIONS // len(jsontext.compact(context.questions)))
-
-
-def _survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str], int]:
-    """Return the columns and the number of rows.
-
-    This also meets any bad byte before a row is written.
-    """
-    columns, count = dict.fromkeys(table.header.names if table.header else ()), 0
-    missing = list(chosen)
-    for record in table:
-        count += 1
-        missing = [column for column in missing if not record.has(column)]
-        columns |= dict.fromkeys(record.values)
-        if len(columns) > _MOST_COLUMNS:
-            raise InvalidInput(f"{table.label} has more than {_MOST_COLUMNS} columns")
-    if not count:
-        raise InvalidInput(
-            f"{table.label} has no rows"
-            + (f" under its header on line {table.header.line}" if table.header else "")
-        )
-    if missing:
-        raise InvalidInput(f"no line of {table.label} has the key {missing[0]!r}")
-    return list(columns), count
-
-
-def _input_row(record: Record, chosen: Sequence[str], photo_folder: Path | None) -> InputRow:
-    problem, state, photo = record.problem, record.state(chosen), None
-    if not problem and state is None:
-        problem = f"its {chosen[0]} is empty" if len(chosen) == 1 else "it is empty"
-    if photo_folder:
-        state, photo = photos.take_photo(state, photo_folder)
-    return InputRow(record, state, photo, problem)
 
 
 def _fingerprint(
