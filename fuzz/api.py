@@ -31,7 +31,7 @@ with tempfile.TemporaryDirectory() as folder, Registry() as registry:
         ]
         command += [
             "--exclude-path-regex",
-            "^/api/(pull|push|blobs)",
+            "^/api/(pull|push|blobs|projects/(update|create))",
             "--max-examples",
             "200",
             "--seed",

@@ -19,6 +19,7 @@ class _OneLineErrors(Parser):
 
 COMMANDS: dict[str, str] = {
     "run": "answer questions about a state or a whole file",
+    "ui": "open the page for trying, labelling and reviewing in a browser",
     "serve": "start the server",
     "mcp": "serve agents over the Model Context Protocol",
     "stop": "unload a model; without one, stop the server",

@@ -34,7 +34,7 @@ def numbers_of(levels: Iterable[object]) -> list[float]:
 
 def shown(answer: Answer, option: str) -> str:
     """Return an option as a file or a message gives it."""
-    names = names_of((answer.legend or {}).values())
+    names = names_of(answer.legend.values()) if answer.legend else []
     return names[int(option)] if names else option
 
 

@@ -125,6 +125,8 @@ class DecideRequest(NamedModel):
     overflow: Overflow | None = field(default=None, metadata=wire(_member_of(Overflow)))
     text: TextMode | None = field(default=None, metadata=wire(_member_of(TextMode)))
     min_confidence: float | None = field(default=None, metadata=wire(share))
+    # Whether it is left out of the activity and of any review, as text that is still being typed.
+    draft: bool = False
 
 
 def _states(raw: object) -> list[object]:

@@ -42,6 +42,8 @@ class Task:
     encoding: str | None = None
     encoder: str | None = None
     seed: int = 1
+    # Whether a cell may name a photo on this machine. One that was uploaded may not.
+    reads_photos: bool = True
 
 
 class Opened(NamedTuple):
@@ -67,7 +69,9 @@ def open_task(store: ModelStore, task: Task, find: teach.Find, on_progress: OnPr
         raise BadFlags(
             f"{min(shared)} is both a column of text and a question's; rename the question"
         )
-    found = pool.read(task.source, task.columns, others, task.encoding, task.seed)
+    found = pool.read(
+        task.source, task.columns, others, task.encoding, task.seed, reads_photos=task.reads_photos
+    )
     columns = list(dict.fromkeys(name for row in found.rows for name in row.cells))
     file = LabelsFile(task.labels, columns, others, found.table, task.encoding)
     records, notes = [each for each in file if each.state(columns)], found.notes

@@ -23,6 +23,8 @@ _RANDOM_EVERY = 5
 class RowToLabel:
     """A row whose label would teach much, or one of the random ones that measure."""
 
+    # `Labelling.row` finds it by this, in a later run too.
+    id: str
     state: Content
     photo: Path | None
     # For each question that it has no label for: the labels, the likeliest first. There are none
@@ -53,10 +55,10 @@ class Labelling:
         # What the user should know of how the files were read.
         self.notes = opened.notes
         self._entries: list[_Entry] = []
-        indexes = {text.key: index for index, text in enumerate(self._texts)}
+        self._indexes = {text.key: index for index, text in enumerate(self._texts)}
         self._earlier: list[_Entry] = []
         for example, pick in opened.written:
-            if (index := indexes.get(example.key)) is not None:
+            if (index := self._indexes.get(example.key)) is not None:
                 self._earlier.append(_Entry(index, pick))
                 self._earlier += (_Entry(index, pick, *label) for label in example.labels.items())
 
@@ -64,6 +66,19 @@ class Labelling:
     def questions(self) -> dict[str, Question]:
         """The questions by id, with any labels that were added."""
         return dict(self._questions)
+
+    @property
+    def labelled_rows(self) -> int:
+        """How many different rows have a label."""
+        return len(self._labels_by_text())
+
+    def row(self, row_id: str) -> RowToLabel:
+        """Return the row that has this `id`."""
+        pick, _, key = row_id.rpartition("-")
+        if not key or key not in self._indexes or pick not in (CHOSEN, RANDOM, ""):
+            raise InvalidInput("there is no such row; take the next ones again")
+        index = self._indexes[key]
+        return self._row(index, pick, self._guesses(), self._labels_by_text().get(index, set()))
 
     def next(self, count: int = 10) -> list[RowToLabel]:
         """Return rows to label: first any that the file has with empty cells, then new ones."""
@@ -168,7 +183,12 @@ class Labelling:
                 ranked[key] = [names[option] for option in order]
         example = self._texts[index].copies[0]
         return RowToLabel(
-            state=example.state, photo=example.photo, guesses=ranked, index=index, pick=pick
+            id=f"{pick}-{example.key}",
+            state=example.state,
+            photo=example.photo,
+            guesses=ranked,
+            index=index,
+            pick=pick,
         )
 
     def _write(self, *entries: _Entry) -> None:

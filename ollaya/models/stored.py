@@ -15,6 +15,7 @@ from ollaya.core.questions import Question, Questions
 from ollaya.core.results import Unanswerable
 from ollaya.layouts import LAYOUTS
 from ollaya.layouts.base import Layout
+from ollaya.layouts.taught.questions import TaughtQuestions
 from ollaya.models.fitted import upgraded_layers
 from ollaya.models.network import Network
 from ollaya.store.manifest import (
@@ -146,6 +147,12 @@ class StoredModel:
     def questions(self) -> Questions | None:
         raw = self.documents.get(Kind.QUESTIONS)
         return None if raw is None else structure(raw, Questions, "questions layer")
+
+    @cached_property
+    def taught_questions(self) -> Questions:
+        """The questions that it was taught. Other models have none."""
+        layout = self.known_layout
+        return layout.questions if isinstance(layout, TaughtQuestions) else Questions(())
 
     @cached_property
     def calibration(self) -> Calibration:

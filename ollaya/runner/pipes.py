@@ -25,14 +25,18 @@ class Pipes:
         assert self.process.stdin
         try:
             await self.process.stdin.send_all(data)
-        except trio.BrokenResourceError:
+        except (trio.BrokenResourceError, trio.ClosedResourceError):
             raise Ended from None
 
     async def next_line(self) -> bytes:
         """Return the child's next line. If cancelled, what has arrived stays for the next call."""
         assert self.process.stdout
         while (end := self._received.find(b"\n")) < 0:
-            if not (data := await self.process.stdout.receive_some()):
+            try:
+                data = await self.process.stdout.receive_some()
+            except trio.ClosedResourceError:
+                raise Ended from None
+            if not data:
                 raise Ended
             self._received += data
         line = bytes(self._received[:end])

@@ -7,8 +7,19 @@ from typing import Any
 import trio
 
 from ollaya.server.http.call import HttpCall, Receive, Send
-from ollaya.server.http.guards import Guards
-from ollaya.server.routes import decide, inspect, manage, presets, script, service
+from ollaya.server.http.guards import PAGE, Guards
+from ollaya.server.routes import (
+    decide,
+    inspect,
+    labelling,
+    manage,
+    page,
+    presets,
+    projects,
+    review,
+    script,
+    service,
+)
 from ollaya.server.state import ServerState
 from ollaya.util.errors import (
     Abandoned,
@@ -24,7 +35,9 @@ log = logging.getLogger("ollaya")
 
 Handler = Callable[[ServerState, HttpCall], Awaitable[None]]
 
-_BLOBS = "/api/blobs/{digest}"
+_BLOBS, _PAGE_FILES = "/api/blobs/{digest}", f"{PAGE}/{{file}}"
+# The routes that stand for every path that starts so.
+_BY_START = {"/api/blobs/": _BLOBS, f"{PAGE}/": _PAGE_FILES}
 _OLLAMA_ONLY = ("/api/generate", "/api/chat", "/api/embed", "/api/embeddings")
 ERROR_HEADERS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
 
@@ -35,9 +48,33 @@ async def _reserved(server: ServerState, call: HttpCall) -> None:
     )
 
 
+# These hold users' rows, states or labels.
+_PRIVATE_ROUTES: dict[str, dict[str, Handler]] = {
+    "/api/activity": {"GET": service.activity},
+    "/api/projects": {"GET": projects.list_all},
+    "/api/projects/create": {"POST": projects.create},
+    "/api/projects/show": {"POST": projects.show},
+    "/api/projects/update": {"POST": projects.update},
+    "/api/projects/next": {"POST": labelling.next_rows},
+    "/api/projects/label": {"POST": labelling.label},
+    "/api/projects/skip": {"POST": labelling.skip},
+    "/api/projects/undo": {"POST": labelling.undo},
+    "/api/projects/estimates": {"POST": labelling.estimates},
+    "/api/projects/teach": {"POST": projects.teach},
+    "/api/projects/answer": {"POST": projects.answer},
+    "/api/projects/download": {"POST": projects.download},
+    "/api/projects/delete": {"DELETE": projects.delete},
+    "/api/review/show": {"POST": review.show},
+    "/api/review/keep": {"POST": review.keep},
+    "/api/review/photo": {"POST": review.photo},
+    "/api/review/correct": {"POST": review.correct},
+    "/api/review/teach": {"POST": review.teach},
+    "/api/review/clear": {"DELETE": review.clear},
+}
 ROUTES: dict[str, dict[str, Handler]] = {
     "/": {"GET": service.root, "HEAD": service.root},
     "/api/version": {"GET": service.version},
+    "/api/server": {"GET": service.about},
     "/api/ready": {"GET": service.ready},
     "/metrics": {"GET": service.metrics},
     "/api/decide": {"POST": decide.native},
@@ -46,6 +83,7 @@ ROUTES: dict[str, dict[str, Handler]] = {
     "/v1/decisions": {"POST": decide.system_one},
     "/v1/models": {"GET": inspect.typesafe_models},
     "/api/tags": {"GET": inspect.tags},
+    "/api/library": {"GET": inspect.pullable},
     "/api/ps": {"GET": inspect.running},
     "/api/show": {"POST": inspect.show},
     "/api/pull": {"POST": manage.pull},
@@ -56,6 +94,9 @@ ROUTES: dict[str, dict[str, Handler]] = {
     "/api/presets/create": {"POST": presets.create},
     "/api/presets/show": {"POST": presets.show},
     "/api/presets/delete": {"DELETE": presets.delete},
+    PAGE: {"GET": page.index},
+    _PAGE_FILES: {"GET": page.file},
+    **_PRIVATE_ROUTES,
     "/api/push": {"POST": _reserved},
     _BLOBS: {"HEAD": _reserved, "POST": _reserved},
 }
@@ -66,7 +107,12 @@ SCRIPT_ROUTES: dict[str, dict[str, Handler]] = {
         "DELETE": script.reset_script,
     }
 }
-_WRITERS = {manage.pull, manage.create, manage.copy, manage.delete, presets.create, presets.delete}
+_WRITERS = {
+    *(manage.pull, manage.create, manage.copy, manage.delete, presets.create, presets.delete),
+    *(projects.create, projects.update, projects.teach, projects.answer, projects.delete),
+    *(labelling.next_rows, labelling.label, labelling.skip, labelling.undo, labelling.estimates),
+    *(review.keep, review.correct, review.teach, review.clear),
+}
 
 
 async def answer_other_scopes(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
@@ -83,7 +129,7 @@ class App:
 
     def __init__(self, server: ServerState) -> None:
         self._server = server
-        self._guards = Guards(server.settings)
+        self._guards = Guards(server.settings, has_page=True)
         self._routes = ROUTES | SCRIPT_ROUTES if server.script else ROUTES
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
@@ -129,7 +175,8 @@ class App:
         )
 
     def _route(self, call: HttpCall) -> Handler:
-        methods = self._routes.get(_BLOBS if call.path.startswith("/api/blobs/") else call.path)
+        starts = (route for start, route in _BY_START.items() if call.path.startswith(start))
+        methods = self._routes.get(next(starts, call.path))
         if call.path in _OLLAMA_ONLY:
             raise NotFound("decision models neither generate nor embed; use /api/decide")
         if not methods:
@@ -137,6 +184,8 @@ class App:
         if call.method not in methods:
             call.reply_headers["allow"] = ", ".join(methods)
             raise MethodNotAllowed(f"this path takes {' or '.join(methods)}")
+        if call.path in _PRIVATE_ROUTES:
+            self._guards.admit_to_private(call)
         if self._server.settings.read_only and methods[call.method] in _WRITERS:
             raise Forbidden("this server is read-only (OLLAYA_READ_ONLY)")
         return methods[call.method]

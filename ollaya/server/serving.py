@@ -1,20 +1,25 @@
 """Deciding, loading and unloading through the server's evaluators. Nothing here knows of HTTP."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import trio
 
 from ollaya.core.jobs import RawResult
+from ollaya.core.requests import DecideRequest
 from ollaya.core.results import Decision, Usage
 from ollaya.models import resolve
 from ollaya.pipeline.plan import Decided, Plan
+from ollaya.server.activity import Tally
 from ollaya.server.scheduling.queued import QueuedPlans, Round
 from ollaya.server.scheduling.scheduler import Served
 from ollaya.server.state import ServerState
 from ollaya.util.errors import OllayaError
 from ollaya.util.jsontext import JsonObject
+
+T = TypeVar("T")
 
 
 class Prepared(NamedTuple):
@@ -22,6 +27,7 @@ class Prepared(NamedTuple):
 
     first: Round
     keep_alive: float | None
+    is_draft: bool
 
 
 class Outcome(NamedTuple):
@@ -38,31 +44,53 @@ def prepare(
     server: ServerState,
     body: JsonObject,
     plans: Sequence[Plan | OllayaError],
-    keep_alive: float | None,
+    request: DecideRequest,
 ) -> Prepared:
     """Queue the plans. Call it where the body is parsed, so that no parsed state has to wait."""
     first = Round.of(dict(enumerate(plans)))
     for queued in first.waiting:
         server.evaluator_for(queued.model).note_request(body)
-    return Prepared(first, keep_alive)
+    return Prepared(first, request.keep_alive, request.draft)
 
 
 async def carry_out(
     server: ServerState, prepared: Prepared, hold: Callable[[int], None]
 ) -> Outcome:
-    """Take every state through its steps. `hold` is told how many bytes are waiting."""
+    """Decide, and count what came of it. `hold` is told how many bytes are waiting."""
+    if prepared.is_draft or not prepared.first.waiting:
+        return await _take_steps(server, prepared, hold)
+    asked, started = prepared.first.waiting[0].asked, trio.current_time()
+    try:
+        outcome = await _take_steps(server, prepared, hold)
+    except OllayaError:
+        failed = Tally(0, prepared.first.states, {})
+        server.activity.add(str(asked.name), failed, 0, time.time())
+        raise
+    seconds = trio.current_time() - started - outcome.load_seconds
+    tally = await _aside(server, partial(Tally.of, outcome.results), len(outcome.results))
+    server.activity.add(str(asked.name), tally, seconds, time.time())
+    await server.keeper.consider(asked, prepared.first, outcome.results)
+    return outcome
+
+
+async def _aside(server: ServerState, work: Callable[[], T], states: int) -> T:
+    """Do the work, for a batch in a thread, as a thousand decisions would hold up other clients."""
+    if states == 1:
+        return work()
+    return await trio.to_thread.run_sync(work, limiter=server.budget.parser)
+
+
+async def _take_steps(
+    server: ServerState, prepared: Prepared, hold: Callable[[int], None]
+) -> Outcome:
     current, load_seconds, digests = prepared.first, 0.0, dict[str, str]()
     while current.waiting:
         hold(sum(queued.size for queued in current.waiting))
         served = [await _evaluate(server, each, prepared.keep_alive) for each in current.waiting]
         load_seconds += sum(each.load_seconds for each in served)
         digests |= {str(each.model.name): each.model.digest for each in current.waiting}
-        next_round = partial(_next_round, current, served)
-        # A thousand decisions take long enough to hold up other clients.
-        if sum(len(each.results) for each in served) > 1:
-            current = await trio.to_thread.run_sync(next_round, limiter=server.budget.parser)
-        else:
-            current = next_round()
+        states = sum(len(each.results) for each in served)
+        current = await _aside(server, partial(_next_round, current, served), states)
     results = [
         result.decision if isinstance(result, Decided) else result
         for _, result in sorted(current.done.items())

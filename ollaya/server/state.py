@@ -1,6 +1,7 @@
 """What the routes share for as long as the server runs."""
 
 import logging
+import time
 from collections.abc import Collection
 from functools import partial
 
@@ -11,7 +12,9 @@ from ollaya.models.presets import Presets
 from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
 from ollaya.runner.process import open_runner
+from ollaya.server.activity import Activity
 from ollaya.server.http.budget import BodyBudget
+from ollaya.server.keeper import Keeper
 from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
 from ollaya.server.scheduling.evaluator import Evaluator, RunnerEvaluator
@@ -19,7 +22,9 @@ from ollaya.server.scheduling.preloads import Preloads
 from ollaya.server.scheduling.scheduler import Scheduler
 from ollaya.server.scripted.doubles import ScriptedModel, StoreWithScripted
 from ollaya.server.scripted.script import Script
+from ollaya.server.workers import Workers
 from ollaya.settings import Settings
+from ollaya.store.projects import Projects
 from ollaya.util.errors import OllayaError
 
 log = logging.getLogger("ollaya")
@@ -34,7 +39,9 @@ class ServerState:
         self.settings, self.script = settings, script
         self.store = StoreWithScripted(settings, script) if script else ModelStore(settings)
         self.presets = Presets(self.store)
-        self.metrics = Metrics()
+        self.projects = Projects(self.store)
+        self.metrics, self.activity = Metrics(), Activity(time.time())
+        self.keeper, self.workers = Keeper(self.store, nursery), Workers(nursery)
         self.budget = BodyBudget()
         nursery.start_soon(self.budget.tidy_after_bursts)
         self.operations = Operations(nursery)

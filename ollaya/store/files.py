@@ -50,6 +50,18 @@ def write_atomically(final: Path, data: bytes) -> None:
         file.write(data)
 
 
+def make_private_folder(path: Path) -> None:
+    """Make a folder, and any parent, that only their owner can enter."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(mode=0o700, exist_ok=True)
+
+
+def write_privately(final: Path, data: bytes) -> None:
+    """Replace a file in a private folder. Unlike `write_atomically`, it makes no folder."""
+    with replacing(final, [final.parent.stat()]) as file:
+        file.write(data)
+
+
 def file_digest(path: Path, between_chunks: Callable[[], None] = lambda: None) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:

@@ -70,6 +70,10 @@ class Store:
         user_cache = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
         return [self.root / "cache", user_cache / "ollaya"]
 
+    def review_folder(self, name: ModelName) -> Path:
+        """Return where a model's states are kept for review. It exists only while they are."""
+        return self.root / "review" / self._key(name)
+
     def blob_path(self, layer: Layer) -> Path:
         return self.blobs / f"sha256-{layer.hex}"
 
@@ -174,6 +178,7 @@ class Store:
                 name.digest and digest_of(path.read_bytes()) != f"sha256:{name.digest}"
             ):
                 raise not_found(name)
+            files.remove_tree(self.review_folder(name))
             self.collect_later()
             path.unlink()
             with suppress(OSError):
@@ -239,9 +244,11 @@ class Store:
                 f"a pull, create or import is writing {name}; wait for it to end"
             )
 
-        key = hashlib.sha256(bytes(self.manifest_path(name).relative_to(self.root))).hexdigest()
-        with files.locked(self._locks / f"name-{key}", shared=shared, when_busy=refuse):
+        with files.locked(self._locks / f"name-{self._key(name)}", shared=shared, when_busy=refuse):
             yield
+
+    def _key(self, name: ModelName) -> str:
+        return hashlib.sha256(bytes(self.manifest_path(name).relative_to(self.root))).hexdigest()
 
 
 def not_found(name: ModelName) -> ModelNotFound:

@@ -46,7 +46,7 @@ class Earlier(NamedTuple):
                 "once more from the file that it was made from and the new one, as in "
                 f"`ollaya teach {name} FIRST.csv NEW.csv`, and --add will work from then on"
             )
-        questions = validate(model.decision["questions"], Questions)
+        questions = model.taught_questions
         try:
             data = store.verified_path(model.name, layer).read_bytes()
             texts, about = kept_rows.unpack(data, questions, bool(model.max_images))
@@ -120,7 +120,7 @@ def answers_to(
     store: ModelStore, model: StoredModel, rows: Sequence[Example], on_progress: OnProgress
 ) -> list[Outcome]:
     """Return a taught model's own answers to the labelled questions of these rows."""
-    own = validate(model.decision["questions"], Questions)
+    own = model.taught_questions
     asked = [
         evolve(row, questions=Questions(tuple(q for q in own if q.id in row.labels)))
         for row in rows

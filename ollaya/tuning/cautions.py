@@ -10,6 +10,7 @@ from ollaya.models import resolve
 from ollaya.models.languages import MULTILINGUAL, route_by_script
 from ollaya.models.model_store import ModelStore
 from ollaya.tuning import metrics
+from ollaya.tuning.encoders import FOREIGN_SHARE, MULTILINGUAL_ENCODER
 from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import FEWEST_ROWS, FittedQuestion
 from ollaya.tuning.outcomes import option_names
@@ -18,16 +19,16 @@ from ollaya.tuning.texts import template
 from ollaya.util.errors import OllayaError
 
 FEW_ROWS = 5
-_LANGUAGE_SAMPLE, _FOREIGN_SHARE = 200, 0.2
+_LANGUAGE_SAMPLE = 200
 _LEAKING_SHARE, _LOW_RECALL, _MOST_NAMED = 0.95, 0.5, 8
 
 
 def of_language(parts: Parts, examples: Sequence[Example]) -> Iterator[str]:
     sample = examples[:: 1 + len(examples) // _LANGUAGE_SAMPLE]
     share = sum(route_by_script(e.state).key == MULTILINGUAL for e in sample) / len(sample)
-    remedies = ("--encoder minilm:multilingual-int8", "--base duo:multilingual")
+    remedies = (f"--encoder {MULTILINGUAL_ENCODER}", "--base duo:multilingual")
     for model, remedy in zip(parts.models, remedies, strict=False):
-        if share >= _FOREIGN_SHARE and model.config.languages == ["en"]:
+        if share >= FOREIGN_SHARE and model.config.languages == ["en"]:
             yield (
                 f"about {share:.0%} of the rows are not in English, "
                 f"which is all that {model.name} reads; teach with {remedy}"

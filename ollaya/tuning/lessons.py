@@ -38,9 +38,13 @@ class Lesson:
     precision: float | None = None
     seed: int | None = None
     text: TextMode | None = None
+    # In place of `data`: rows that have their questions and labels already.
+    examples: Sequence[Example] = ()
+    # Whether a cell may name a photo on this machine. One that was uploaded may not.
+    reads_photos: bool = True
 
     def __attrs_post_init__(self) -> None:
-        if self.data is None and self.unlabelled is None:
+        if self.data is None and self.unlabelled is None and not self.examples:
             raise BadFlags("give a file of labelled rows, or --unlabelled with the questions")
         if self.unlabelled is not None and (self.base or self.teacher):
             raise BadFlags("--unlabelled goes with neither --base nor --teacher; leave one out")
@@ -58,11 +62,13 @@ class Lesson:
             "text": self.text,
         }
 
-    def after(self, earlier: Earlier) -> "Lesson":
+    def after(self, earlier: Earlier, store: ModelStore) -> "Lesson":
         """Return the lesson with the model's own settings where it gives none."""
         kept = earlier.settings
         for flag in "encoder", "base", "text":
-            if getattr(self, flag) not in (None, kept[flag]):
+            meaning = str if flag == "text" else store.settings.name
+            given = getattr(self, flag)
+            if given and not (kept[flag] and meaning(given) == meaning(kept[flag])):
                 raise BadFlags(f"--add keeps the model's own --{flag}; teach all rows to change it")
         if self.questions or self.preset:
             raise BadFlags("--add keeps the model's own questions; teach all rows to change them")
@@ -93,6 +99,10 @@ class Material(NamedTuple):
 
 def read(store: ModelStore, lesson: Lesson, earlier: Earlier | None) -> Material:
     """Return the rows. Raise now for what would stop teaching, before a model is downloaded."""
+    if lesson.examples:
+        questions = _questions_of(lesson.examples)
+        _require_same_labels_for_a_base(lesson, earlier, questions)
+        return Material(questions, list(lesson.examples), [], [], [])
     selection = Selection.of(
         store,
         lesson.columns,
@@ -103,6 +113,8 @@ def read(store: ModelStore, lesson: Lesson, earlier: Earlier | None) -> Material
     )
     if earlier:
         selection = evolve(selection, questions=earlier.questions)
+    if not lesson.reads_photos:
+        selection = evolve(selection, has_photos=False)
     material = Material(list(selection.questions or ()), [], [], [], [])
     if lesson.data is not None:
         material = _labelled(Dataset.of(lesson.data, selection, lesson.encoding), lesson, earlier)
@@ -112,7 +124,13 @@ def read(store: ModelStore, lesson: Lesson, earlier: Earlier | None) -> Material
         return material
     ids = [question.id for question in material.questions]
     left_out = [*ids, *(label.name for label in selection.labels), *own_columns.of_labelling(ids)]
-    found = pool.read(lesson.unlabelled, lesson.columns, left_out, lesson.encoding)
+    found = pool.read(
+        lesson.unlabelled,
+        lesson.columns,
+        left_out,
+        lesson.encoding,
+        reads_photos=lesson.reads_photos,
+    )
     rows = [row.example for row in found.rows]
     if material.labelled and bool(rows[0].photo) != bool(material.labelled[0].photo):
         raise InvalidInput(
@@ -131,8 +149,7 @@ def _labelled(dataset: Dataset, lesson: Lesson, earlier: Earlier | None) -> Mate
     if earlier or dataset.is_from_labelling:
         questions = [with_new_labels(q, _outside(q, examples), dataset.notes) for q in questions]
         examples = dataset.examples(questions, needs_labels=not may_lack_labels)
-    if earlier and lesson.base and questions != list(earlier.questions):
-        raise InvalidInput("a model with a base cannot be given a new label; teach all rows again")
+    _require_same_labels_for_a_base(lesson, earlier, questions)
     if not lesson.teacher:
         require_options(examples)
         examples = [example for example in examples if example.labels]
@@ -140,6 +157,13 @@ def _labelled(dataset: Dataset, lesson: Lesson, earlier: Earlier | None) -> Mate
         require_enough([(example.key, example) for example in examples], questions)
     warnings = [] if lesson.teacher else dataset.warnings
     return Material(questions, examples, [], dataset.notes, warnings, dataset.text_columns)
+
+
+def _require_same_labels_for_a_base(
+    lesson: Lesson, earlier: Earlier | None, questions: list[Question]
+) -> None:
+    if earlier and lesson.base and questions != list(earlier.questions):
+        raise InvalidInput("a model with a base cannot be given a new label; teach all rows again")
 
 
 def _outside(question: Question, examples: Sequence[Example]) -> list[str]:

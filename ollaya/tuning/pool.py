@@ -44,6 +44,8 @@ def read(
     left_out: Collection[str],
     encoding: str | None = None,
     seed: int = 1,
+    *,
+    reads_photos: bool = True,
 ) -> Pool:
     """Return the sample of a file, a folder of photos, or rows in memory.
 
@@ -62,7 +64,7 @@ def read(
     drawn, total = _sample(_with_text(given, columns, left_out, notes), seed)
     if not drawn:
         raise InvalidInput(f"no row has any text{' in ' if columns else ''}{' and '.join(columns)}")
-    sample = _with_photos(drawn, notes)
+    sample = _with_photos(drawn, notes) if reads_photos else [row for row, _ in drawn]
     if total > len(sample) and len(sample) in (MOST_TEXTS, MOST_PHOTOS):
         notes.append(
             f"working with a random {len(sample):,} of the {total:,} rows, which is enough"

@@ -18,6 +18,7 @@ from ollaya.sources.create import Changes
 from ollaya.store.manifest import Kind
 from ollaya.tuning import adding, cautions, embeddings, fitting, kept_rows, lessons, pool, texts
 from ollaya.tuning.adding import Earlier
+from ollaya.tuning.encoders import PHOTO_ENCODER, TEXT_ENCODER
 from ollaya.tuning.examples import Example
 from ollaya.tuning.lessons import Lesson, Material
 from ollaya.tuning.outcomes import OnProgress, Outcome, ask_stored
@@ -28,7 +29,6 @@ from ollaya.util.errors import InvalidInput
 from ollaya.util.phrases import count_of
 from ollaya.util.validation import validate
 
-TEXT_ENCODER, PHOTO_ENCODER = "minilm:l6-int8", "dinov2:small-int8"
 # With more labelled texts, unlabelled ones add little, and few would become landmarks.
 _MOST_LABELS_TO_SPREAD = 1300
 _GUESSED_ROWS = 200
@@ -47,7 +47,7 @@ def teach(
     """Fit and store the lesson's model. `on_notes` is told how its rows were read."""
     validate({"model": lesson.name}, Changes)
     earlier = Earlier.of(store, lesson.name) if lesson.add else None
-    lesson = lesson.after(earlier) if earlier else lesson
+    lesson = lesson.after(earlier, store) if earlier else lesson
     material = lessons.read(store, lesson, earlier)
     on_notes(material.notes)
     return _Teaching(store, lesson, material, earlier, find, on_progress).run()

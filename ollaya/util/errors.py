@@ -66,7 +66,7 @@ class InvalidJson(OllayaError, code="INVALID_JSON", status=400):
 
 
 class InvalidInput(OllayaError, code="INVALID_INPUT", status=400):
-    """A file, flag or setting cannot be used. Only the CLI and the Python API raise it."""
+    """A file, label, flag or setting cannot be used."""
 
 
 class BadFlags(InvalidInput):
@@ -86,7 +86,7 @@ class ModelNotFound(OllayaError, code="MODEL_NOT_FOUND", status=404):
 
 
 class NotFound(OllayaError, code="NOT_FOUND", status=404):
-    """No such path or preset."""
+    """No such path, preset, project or kept state."""
 
 
 class MethodNotAllowed(OllayaError, code="METHOD_NOT_ALLOWED", status=405):

@@ -38,3 +38,11 @@ DOCUMENT_BYTES = 32 * MIB
 SAFETENSORS_HEADER_BYTES = 16 * MIB
 # A decoder reads a longer prefix in pieces of at most this, which bounds its attention's memory.
 PREFIX_PIECE_TOKENS = 512
+
+UPLOAD_BYTES = 64 * MIB
+PROJECTS = 100
+# Of the states that are kept for the review of one model.
+KEPT_STATES = 200
+KEPT_BYTES = 64 * MIB
+KEPT_PHOTO_BYTES = 8 * MIB
+KEPT_TEXT_BYTES = 65_536

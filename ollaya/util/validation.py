@@ -3,6 +3,7 @@
 Nothing is coerced, `null` counts as absent, and unknown fields are skipped.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -68,6 +69,17 @@ def only(*allowed: object) -> dict[str, Any]:
         return raw
 
     return wire(check)
+
+
+def matching(pattern: re.Pattern[str], expected: str) -> Callable[[object], str]:
+    """Return a check for a string of that form."""
+
+    def check(raw: object) -> str:
+        if not pattern.fullmatch(text := expect(str, raw)):
+            raise Fault(f"Input should be {expected}", "string_pattern_mismatch")
+        return text
+
+    return check
 
 
 def expect(kind: type[T], raw: Any) -> T:

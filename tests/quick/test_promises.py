@@ -6,14 +6,12 @@ The files in `tests/fixtures` are never regenerated. A release may add to them.
 import ast
 import graphlib
 import inspect
-import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
 import attrs
-import jsonschema
 import pytest
 
 import ollaya
@@ -23,7 +21,7 @@ from ollaya.server.app import ROUTES, SCRIPT_ROUTES
 from ollaya.settings import VARIABLES
 from ollaya.testing import ScriptedServer
 from ollaya.util.errors import ERRORS_BY_CODE
-from tests.support import released
+from tests.support import openapi, released
 from tests.support.released import FIXTURES
 from tests.support.stores import store_at
 
@@ -36,6 +34,7 @@ LEVELS = [
     {"mcp", "testing"},
     {"api"},
     {"server"},
+    {"worker"},
     {"labeller"},
     {"tuning", "client"},
     {"pipeline"},
@@ -125,7 +124,7 @@ def test_every_command_setting_and_error_is_in_the_docs():
     names = [
         *(f"ollaya {command}" for command in COMMANDS),
         *VARIABLES,
-        *ROUTES.keys() - {"/api/blobs/{digest}"},
+        *ROUTES.keys() - {"/api/blobs/{digest}", "/ui/{file}"},
     ]
     names += [line.split()[-1] for line in public_surface() if " --" in line or line[0].isdigit()]
     assert [name for name in names if name not in text] == []
@@ -136,7 +135,7 @@ def test_the_docs_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
             target, count = page.parent / file if file else page, count + 1
-            titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if target.exists() else []
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
             if not target.exists() or anchor not in ["", *anchors]:
                 broken.append(f"{page.name}: {file}#{anchor}")
@@ -145,35 +144,25 @@ def test_the_docs_links_lead_somewhere():
 
 
 def test_the_server_keeps_to_the_openapi_document(registry, tiny_root, start_server):
-    document = json.loads((ROOT / "docs/openapi.json").read_text())
-    operations = [
-        (m.upper(), path, op)
-        for path, item in document["paths"].items()
-        for m, op in item.items()
-        if m != "parameters"
-    ]
-    assert {(method, path) for method, path, _ in operations} == {
-        (m, path) for path, methods in ROUTES.items() for m in methods
-    }
-    assert document["info"]["version"] == ollaya.__version__
-
-    def check(value, schema):
-        jsonschema.validate(value, schema | {"components": document["components"]})
+    routes = {(method, path) for path, methods in ROUTES.items() for method in methods}
+    assert openapi.OPERATIONS.keys() == routes
+    assert openapi.DOCUMENT["info"]["version"] == ollaya.__version__
 
     registry.publish("nli:small", *registry.layers_of(store_at(tiny_root / "models"), "nli"))
     server = start_server(registry=registry.url)
     server.pull("nli:small")
-    for method, path, operation in operations:
+    for (method, path), operation in openapi.OPERATIONS.items():
+        # These depend on each other, and their own tests go through them in order.
+        if "tags" in operation:
+            continue
         body = operation.get("requestBody", {}).get("content", {}).get("application/json")
         if body:
-            check(body["example"], body["schema"])
-            check(server.request(method, path, {}).json, document["components"]["schemas"]["Error"])
-        reply = server.request(method, path, body and body["example"])
+            openapi.check(body["example"], body["schema"])
+            error = openapi.DOCUMENT["components"]["schemas"]["Error"]
+            openapi.check(server.request(method, path, {}).json, error)
+        reply = server.request(method, path.replace("{file}", "main.js"), body and body["example"])
         assert reply.status == (200 if "200" in operation["responses"] else 501)
-        content = operation["responses"].get("200", {}).get("content")
-        if content and "json" in (kind := reply.headers["content-type"]):
-            for value in reply.lines:
-                check(value, content[kind]["schema"])
+        openapi.check_reply(operation, reply)
 
 
 def imports():

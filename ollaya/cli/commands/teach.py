@@ -10,6 +10,7 @@ from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, note
 from ollaya.core.modes import TextMode
 from ollaya.tuning import teach as teaching
+from ollaya.tuning.encoders import PHOTO_ENCODER, TEXT_ENCODER
 from ollaya.tuning.lessons import Lesson
 from ollaya.tuning.taught import Taught
 
@@ -34,7 +35,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--encoder",
         metavar="MODEL",
-        help=f"default: {teaching.TEXT_ENCODER}, for English, or {teaching.PHOTO_ENCODER}",
+        help=f"default: {TEXT_ENCODER}, for English, or {PHOTO_ENCODER}",
     )
     parser.add_argument(
         "--base", metavar="MODEL", help="learn from this model's answers too, such as duo:en"

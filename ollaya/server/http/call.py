@@ -1,11 +1,13 @@
 """One request and its reply, over ASGI."""
 
+import os
 import re
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
+from urllib.parse import parse_qsl
 
 import trio
 
@@ -18,6 +20,7 @@ from ollaya.util.jsontext import JsonObject
 T = TypeVar("T")
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Any], Awaitable[None]]
+OnLine = Callable[[JsonObject], Awaitable[None]]
 
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _INLINE_BYTES = 65_536
@@ -34,6 +37,7 @@ class HttpCall:
         self.arrived = trio.current_time()
         self.method: str = scope["method"]
         self.path: str = scope["path"]
+        self._query: bytes = scope.get("query_string", b"")
         self.headers = {
             name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]
         }
@@ -47,6 +51,16 @@ class HttpCall:
         self._held = 0
         self._body_pending = True
         self._encoding = self.headers.get("content-encoding", "").strip().lower()
+
+    @property
+    def query(self) -> JsonObject:
+        return dict(parse_qsl(self._query.decode("latin-1")))
+
+    @property
+    def declared_length(self) -> int:
+        """The body's length by its header, or 0 if it comes in chunks."""
+        declared = self.headers.get("content-length", "")
+        return int(declared) if declared.isdecimal() else 0
 
     async def parse(
         self,
@@ -128,6 +142,26 @@ class HttpCall:
             await self._start(200, content_type)
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
+    async def reply_file(self, file: BinaryIO, content_type: str) -> None:
+        self.reply_headers["content-length"] = str(os.fstat(file.fileno()).st_size)
+        async with self.while_connected():
+            while piece := await trio.to_thread.run_sync(file.read, 4 * _INLINE_BYTES):
+                await self.stream(piece, content_type)
+        await self.stream(b"", content_type, is_last=True)
+
+    async def reply_after(
+        self, work: Callable[[OnLine], Awaitable[JsonObject]], stream: bool
+    ) -> None:
+        """Do long work, which stops if the client leaves. Its result is the last or only line."""
+
+        async def relay(line: JsonObject) -> None:
+            if stream:
+                await self.stream_line(line)
+
+        async with self.while_connected():
+            result = await work(relay)
+        await (self.end_stream if stream else self.reply_json)({"status": "success"} | result)
+
     async def stream_line(self, line: JsonObject) -> None:
         await self.stream(jsontext.compact(line) + b"\n", _LINES)
 
@@ -165,25 +199,38 @@ class HttpCall:
         then_cancel.cancel()
 
     async def read_body(self, most: int) -> bytes:
-        declared = self.headers.get("content-length", "")
-        if declared.isdecimal() and int(declared) > most:
+        if self.declared_length > most:
             raise bodies.too_large(most)
         body = bytearray()
         with trio.move_on_after(limits.BODY_SECONDS):
             while self._body_pending:
-                message = await self._receive()
-                if message["type"] == "http.disconnect":
-                    raise Abandoned
-                self._body_pending = message.get("more_body", False)
-                body += message["body"]
+                body += (piece := await self._next_piece())
                 if len(body) > most:
                     raise bodies.too_large(most)
-                was_small = len(body) - len(message["body"]) <= limits.BODY_BYTES
+                was_small = len(body) - len(piece) <= limits.BODY_BYTES
                 if was_small and self._encoding != "zstd":
                     bodies.require_images_if_large(body)
-                self._hold(len(message["body"]))
+                self._hold(len(piece))
             return bytes(body)
         raise RequestTimeout(f"the body did not arrive within {limits.BODY_SECONDS:.0f} seconds")
+
+    async def pass_body_to(self, write: Callable[[bytes], Awaitable[object]]) -> None:
+        """Hand over the body piece by piece, holding none of it. `write` may raise to refuse it."""
+        if self._encoding not in ("", "identity"):
+            raise UnsupportedEncoding("an upload is sent as it is, with no Content-Encoding")
+        while self._body_pending:
+            with trio.move_on_after(limits.BODY_SECONDS) as silence:
+                piece = await self._next_piece()
+            if silence.cancelled_caught:
+                raise RequestTimeout(f"the upload stalled for {limits.BODY_SECONDS:.0f} seconds")
+            await write(piece)
+
+    async def _next_piece(self) -> bytes:
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            raise Abandoned
+        self._body_pending = message.get("more_body", False)
+        return bytes(message["body"])
 
     def _hold(self, size: int) -> None:
         self._held += size

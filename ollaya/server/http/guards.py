@@ -11,6 +11,8 @@ from ollaya.server.http.call import HttpCall
 from ollaya.settings import Settings
 from ollaya.util.errors import Forbidden, Unauthorized
 
+PAGE = "/ui"
+
 _LOCAL_ORIGIN = re.compile(
     r"https?://(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(:[0-9]{1,5})?"
     r"|(app|file|tauri|vscode-webview|vscode-file)://.*"
@@ -41,10 +43,11 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def origin_is_allowed(origin: str, patterns: Iterable[str]) -> bool:
-    origin = origin.lower()
-    return bool(_LOCAL_ORIGIN.fullmatch(origin)) or any(
-        matches(p.lower().rstrip("/"), origin) for p in patterns
-    )
+    return bool(_LOCAL_ORIGIN.fullmatch(origin.lower())) or _is_listed(origin, patterns)
+
+
+def _is_listed(origin: str, patterns: Iterable[str]) -> bool:
+    return any(matches(pattern.lower().rstrip("/"), origin.lower()) for pattern in patterns)
 
 
 @lru_cache(maxsize=64)
@@ -68,7 +71,8 @@ def host_is_local(header: str) -> bool:
 class Guards:
     """The checks that every request passes before its route."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, has_page: bool = False) -> None:
+        self._has_page = has_page
         self._origins, self._key = settings.origins, settings.api_key
         self._checks_host = settings.address.is_loopback
 
@@ -80,7 +84,7 @@ class Guards:
                 "this Host is not allowed on a loopback server; a proxy should send Host: localhost"
             )
         if origin is not None:
-            if not origin_is_allowed(origin, self._origins):
+            if not (origin_is_allowed(origin, self._origins) or self._is_from_the_page(call)):
                 raise Forbidden("this Origin is not allowed; add it to OLLAYA_ORIGINS")
             call.reply_headers |= {
                 "access-control-allow-origin": origin,
@@ -90,7 +94,7 @@ class Guards:
             if call.method == "OPTIONS":
                 call.reply_headers |= _PREFLIGHT_HEADERS
                 return False
-        if self._key and not (call.path == "/" and call.method in ("GET", "HEAD")):
+        if self._key and not self._needs_no_key(call):
             scheme, _, key = call.headers.get("authorization", "").partition(" ")
             if (
                 not hmac.compare_digest(key.strip().encode(), self._key.encode())
@@ -100,3 +104,33 @@ class Guards:
                     "the API key is missing or wrong; send Authorization: Bearer <OLLAYA_API_KEY>"
                 )
         return True
+
+    def admit_to_private(self, call: HttpCall) -> None:
+        """Raise unless the request may see users' rows and states. Other local pages may not."""
+        origin, host = call.headers.get("origin"), call.headers.get("host", "")
+        if origin is None:
+            is_allowed = self._is_our_name(host) or _is_listed(f"http://{host}", self._origins)
+        else:
+            is_allowed = self._is_from_the_page(call) or _is_listed(origin, self._origins)
+        if not is_allowed:
+            raise Forbidden(
+                "this route is for the server's own page, at a local address or with "
+                "OLLAYA_API_KEY; to allow another page, add it to OLLAYA_ORIGINS"
+            )
+        call.reply_headers["cache-control"] = "no-store"
+
+    def _needs_no_key(self, call: HttpCall) -> bool:
+        # The page's files hold nothing of the user's, and it has to load to ask for the key.
+        is_page = self._has_page and (call.path == PAGE or call.path.startswith(f"{PAGE}/"))
+        return (call.path == "/" or is_page) and call.method in ("GET", "HEAD")
+
+    def _is_our_name(self, host: str) -> bool:
+        """Whether a page at that host is ours. A site that points its name here lacks the key."""
+        return host_is_local(host) or bool(self._key)
+
+    def _is_from_the_page(self, call: HttpCall) -> bool:
+        host = call.headers.get("host", "").lower()
+        is_same = call.headers["origin"].lower() in (f"http://{host}", f"https://{host}")
+        # A proxy changes the Host, but the browser still says that the origin is its page's own.
+        is_same = is_same or call.headers.get("sec-fetch-site") == "same-origin"
+        return self._has_page and is_same and self._is_our_name(host)

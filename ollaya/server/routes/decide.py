@@ -56,7 +56,7 @@ async def batch(server: ServerState, call: HttpCall) -> None:
     def prepare(body: JsonObject) -> Prepared:
         request, states = parse_batch(with_default_model(body, server.settings.default_model))
         plans = Planner(server.store, request).plan_many(states)
-        return serving.prepare(server, body, plans, request.keep_alive)
+        return serving.prepare(server, body, plans, request)
 
     outcome = await _carry_out(server, call, await call.parse(prepare, takes_images=True))
     timings = _timings(call, outcome)
@@ -72,7 +72,7 @@ def _prepare_one(
 ) -> Prepared:
     assert request.state is not None
     plan = Planner(server.store, request, may_truncate=may_truncate).plan(request.state)
-    return serving.prepare(server, body, [plan], request.keep_alive)
+    return serving.prepare(server, body, [plan], request)
 
 
 async def _carry_out(server: ServerState, call: HttpCall, prepared: Prepared) -> Outcome:

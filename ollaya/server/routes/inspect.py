@@ -12,6 +12,7 @@ from ollaya.models import resolve
 from ollaya.models.stored import StoredModel
 from ollaya.server.http.call import HttpCall
 from ollaya.server.state import ServerState
+from ollaya.sources import library
 from ollaya.sources.recreate import license_text, modelfile
 from ollaya.store.manifest import Kind
 from ollaya.util.durations import timestamp
@@ -40,6 +41,10 @@ async def tags(server: ServerState, call: HttpCall) -> None:
         for model in models
     ]
     await call.reply_json({"models": listed})
+
+
+async def pullable(server: ServerState, call: HttpCall) -> None:
+    await call.reply_json({"models": await trio.to_thread.run_sync(library.catalogue)})
 
 
 async def typesafe_models(server: ServerState, call: HttpCall) -> None:

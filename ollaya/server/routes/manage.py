@@ -7,7 +7,7 @@ import trio
 from attrs import field, frozen
 
 from ollaya.core.requests import NamedModel, model_name, writable_name
-from ollaya.server.http.call import HttpCall
+from ollaya.server.http.call import HttpCall, OnLine
 from ollaya.server.state import ServerState
 from ollaya.settings import hub_token_headers
 from ollaya.sources import create as creating
@@ -91,11 +91,10 @@ async def _follow(
     stream: bool,
     work: Callable[[Progress], None],
 ) -> None:
-    async def relay(line: JsonObject) -> None:
-        if stream:
-            await call.stream_line(line)
+    async def follow(on_line: OnLine) -> JsonObject:
+        await server.operations.follow(key, work, on_line)
+        with trio.CancelScope(shield=True):
+            await server.follow_store()
+        return {}
 
-    async with call.while_connected():
-        await server.operations.follow(key, work, relay)
-    await server.follow_store()
-    await (call.end_stream if stream else call.reply_json)({"status": "success"})
+    await call.reply_after(follow, stream)

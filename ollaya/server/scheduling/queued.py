@@ -39,6 +39,10 @@ class QueuedPlans:
         return next(iter(self.outlines.values())).model
 
     @property
+    def asked(self) -> StoredModel:
+        return next(iter(self.outlines.values())).asked
+
+    @property
     def size(self) -> int:
         return len(self.jobs) + len(self.bare_job)
 
@@ -65,6 +69,10 @@ class Round(NamedTuple):
 
     done: dict[int, Decided | OllayaError]
     waiting: list[QueuedPlans]
+
+    @property
+    def states(self) -> int:
+        return len(self.done) + sum(len(queued.outlines) for queued in self.waiting)
 
     @classmethod
     def of(cls, latest: Mapping[int, Decided | Plan | OllayaError]) -> Self:

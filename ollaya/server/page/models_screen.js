@@ -1,0 +1,137 @@
+// The Models screen: what is stored and loaded, and what can be downloaded.
+
+import { call, refreshServer, server } from "./api.js";
+import { fill, h, keyedList } from "./dom.js";
+import { size, sum } from "./format.js";
+import { pullControl } from "./pull_control.js";
+import { keptFresh, Status } from "./status.js";
+import { action, buttons, card, confirmed, field, figure, heading } from "./widgets.js";
+
+/** @import {LibraryModel, Screen, StoredModel} from "./types.js" */
+/** @typedef {StoredModel & {memory: number | undefined}} Stored */
+
+export const STARTER = "duo:en";
+
+/** @returns {Screen} */
+export function modelsScreen() {
+  const status = new Status();
+  const figures = h("div", { class: "figures" });
+  const empty = h("p", { class: "quiet" }, `None yet. Start with ${STARTER}, from the library.`);
+  const [storedList, libraryList] = [h("ul", { class: "rows" }), h("ul", { class: "rows" })];
+  const search = h("input", { type: "search", input: filterLibrary });
+  const element = h(
+    "div",
+    { class: "screen narrow stack" },
+    heading("Models", "A model is loaded when it is asked, and leaves memory when it is idle."),
+    status.element,
+    card("On this server", figures, empty, storedList),
+    card("Library", field("Find a model", search), libraryList),
+  );
+  /** @type {LibraryModel[]} */
+  let library = [];
+
+  const refresh = keptFresh(element, status, 3, async () => {
+    const [stored, loaded] = await Promise.all([call("api/tags"), call("api/ps"), refreshServer()]);
+    if (library.length === 0) library = (await call("api/library")).models;
+    show(stored.models, loaded.models);
+  });
+  const showStored = keyedList(
+    storedList,
+    (/** @type {Stored} */ model) => model.name,
+    (model) => storedRow(model, refresh),
+  );
+  const showLibrary = keyedList(
+    libraryList,
+    (/** @type {LibraryModel & {isStored: boolean}} */ model) => model.name,
+    (model) => libraryRow(model, refresh),
+  );
+
+  /**
+   * @param {StoredModel[]} stored
+   * @param {StoredModel[]} loaded
+   */
+  function show(stored, loaded) {
+    const memory = new Map(loaded.map((model) => [model.name, model.size]));
+    const names = new Set(stored.map((model) => model.name.replace(/:latest$/, "")));
+    const inUse = loaded.length > 0 ? size(sum([...memory.values()])) : "0 MB";
+    fill(figures, figure(inUse, "in memory"), figure(size(server.available_memory), "free"));
+    empty.hidden = stored.length > 0;
+    showStored(stored.map((model) => ({ ...model, memory: memory.get(model.name) })));
+    const starterFirst = library.toSorted((a, b) => +(b.name === STARTER) - +(a.name === STARTER));
+    showLibrary(starterFirst.map((model) => ({ ...model, isStored: names.has(model.name) })));
+    filterLibrary();
+  }
+
+  function filterLibrary() {
+    const wanted = search.value.trim().toLowerCase();
+    for (const row of libraryList.querySelectorAll("li")) {
+      row.hidden = !row.firstElementChild?.textContent?.toLowerCase().includes(wanted);
+    }
+  }
+
+  return { element, show: refresh };
+}
+
+/**
+ * @param {Stored} model
+ * @param {() => Promise<void>} refresh
+ */
+function storedRow({ name, details }, refresh) {
+  const status = new Status();
+  const isTaught = details.family === "taught";
+  const [facts, badge] = [h("small"), h("span", { class: "badge" })];
+
+  async function unload() {
+    await call("api/decide", { model: name, keep_alive: 0 });
+    await refresh();
+  }
+
+  async function remove() {
+    const consequence = isTaught
+      ? "Its previous version and any states kept for its review go too. Projects stay."
+      : "Programs that ask for it will get an error until it is downloaded or made again.";
+    if (!(await confirmed(`Remove ${name}?`, consequence, "Remove"))) return;
+    await call("api/delete", { model: name }, { method: "DELETE" });
+    await refresh();
+  }
+
+  const unloading = action("Unload", status, unload, { writes: false, about: name });
+  const element = h(
+    "li",
+    {},
+    h("div", {}, h("strong", {}, name), " ", badge, facts),
+    buttons(
+      unloading,
+      h("a", { class: "button", href: `#try/${name}`, "aria-label": `Try ${name}` }, "Try"),
+      action("Remove", status, remove, { look: "danger", about: name }),
+    ),
+    status.element,
+  );
+
+  /** @param {Stored} model */
+  function update(model) {
+    facts.textContent = `${isTaught ? "Taught · " : ""}${size(model.size)} on disk`;
+    badge.textContent = model.memory ? `Loaded · ${size(model.memory)}` : "";
+    unloading.hidden = badge.hidden = !model.memory;
+  }
+  return { element, update };
+}
+
+/**
+ * @param {LibraryModel} model
+ * @param {() => Promise<void>} refresh
+ */
+function libraryRow(model, refresh) {
+  const look = model.name === STARTER ? "primary" : undefined;
+  const { controls, status } = pullControl(model.name, refresh, { look });
+  const present = h("span", { class: "quiet" }, "Downloaded");
+  const about = h("small", {}, `${size(model.size)} · ${model.description}`);
+  const title = h("div", {}, h("strong", {}, model.name), about);
+
+  /** @param {{isStored: boolean}} latest */
+  function update({ isStored }) {
+    controls.hidden = isStored;
+    present.hidden = !isStored;
+  }
+  return { element: h("li", {}, title, controls, present, status.element), update };
+}

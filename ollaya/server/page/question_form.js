@@ -1,0 +1,207 @@
+// A form for questions. What the user does not edit stays exactly as it was given.
+
+import { fill, h } from "./dom.js";
+import { asText } from "./format.js";
+import { button, buttons, field } from "./widgets.js";
+
+/** @import {Question, Questions, QuestionType} from "./types.js" */
+
+const TYPES = { choice: "A choice", noul: "Yes or no", score: "A level" };
+const LINES = {
+  choice: ["Answers", "One a line. To describe one, write it as name: description"],
+  score: ["Levels", "One a line, from the lowest to the highest"],
+  noul: ["What counts (optional)", "A line that starts with yes: or no: describes that answer"],
+};
+const SIDES = new Map([
+  ["yes", "true"],
+  ["no", "false"],
+]);
+
+/** What the user must mend before the questions can be asked. */
+export class FormProblem extends Error {}
+
+export class QuestionForm {
+  /** Whether the user has changed the questions since they were set. */
+  isEdited = false;
+  #list = h("div", { class: "stack" });
+  #adding = button("Add a question", () => this.#addBlank());
+  element = h("div", { class: "stack" }, this.#list, buttons(this.#adding));
+  /** @type {QuestionFields[]} */
+  #questions = [];
+  #onChange;
+
+  /** @param {() => void} [onChange] */
+  constructor(onChange = () => {}) {
+    this.#onChange = onChange;
+    this.#list.addEventListener("input", () => this.#edited());
+  }
+
+  /** @param {Questions} questions */
+  set(questions) {
+    this.#questions = [];
+    fill(this.#list);
+    for (const [id, question] of Object.entries(questions)) this.#add(id, question);
+    this.isEdited = false;
+  }
+
+  /**
+   * Returns the questions, or throws a `FormProblem`.
+   * @returns {Questions}
+   */
+  read() {
+    const entries = this.#questions.map((fields) => fields.read());
+    if (entries.length === 0) throw new FormProblem("Add a question.");
+    const twice = repeated(entries.map(([id]) => id));
+    if (twice) throw new FormProblem(`Two questions are named “${twice}”. Rename one.`);
+    return Object.fromEntries(entries);
+  }
+
+  /**
+   * @param {string} id
+   * @param {Question} question
+   */
+  #add(id, question) {
+    const fields = new QuestionFields(id, question, () => {
+      this.#questions = this.#questions.filter((other) => other !== fields);
+      fields.element.remove();
+      this.#adding.focus();
+      this.#edited();
+    });
+    this.#questions.push(fields);
+    this.#list.append(fields.element);
+    return fields;
+  }
+
+  #addBlank() {
+    let number = this.#questions.length + 1;
+    while (this.#questions.some((fields) => fields.id.value === `q${number}`)) number += 1;
+    this.#add(`q${number}`, { type: "noul" }).words.focus();
+    this.#edited();
+  }
+
+  #edited() {
+    this.isEdited = true;
+    this.#onChange();
+  }
+}
+
+class QuestionFields {
+  id = h("input", { autocapitalize: "off", spellcheck: "false" });
+  words = h("input", { dir: "auto" });
+  #type = h(
+    "select",
+    { input: () => this.#showLines() },
+    Object.entries(TYPES).map(([value, text]) => new Option(text, value)),
+  );
+  #lines = h("textarea", { dir: "auto", autocapitalize: "off", input: () => this.#fitLines() });
+  #linesPlace = h("div");
+  #given;
+  /** The fields as they first showed, which tells whether they were edited. */
+  #shown;
+
+  /**
+   * @param {string} id
+   * @param {Question} question
+   * @param {() => void} onRemove
+   */
+  constructor(id, question, onRemove) {
+    this.#given = question;
+    this.id.value = id;
+    this.words.value = asText(question.instructions);
+    this.#type.value = question.type;
+    this.#lines.value = linesOf(question).join("\n");
+    this.#fitLines();
+    this.#shown = { words: this.words.value, lines: this.#lines.value };
+    const remove = button("✕", onRemove, "plain");
+    remove.title = remove.ariaLabel = "Remove the question";
+    this.element = h(
+      "div",
+      { class: "question", role: "group", "aria-label": "A question" },
+      h("div", { class: "inline" }, field("Question", this.words), remove),
+      h("div", { class: "inline" }, field("Kind", this.#type), field("Name", this.id)),
+      this.#linesPlace,
+    );
+    this.#showLines();
+  }
+
+  /** @returns {[string, Question]} */
+  read() {
+    const [id, type, given] = [this.id.value.trim(), this.#kind, this.#given];
+    if (!id) throw new FormProblem("Give each question a name.");
+    const hasNewWords = this.words.value !== this.#shown.words;
+    const instructions = hasNewWords ? this.words.value.trim() || undefined : given.instructions;
+    if (type === "noul" && !instructions && /^q\d+$/.test(id)) {
+      throw new FormProblem(`Write the question “${id}”, or remove it.`);
+    }
+    const isAsGiven = type === given.type && this.#lines.value === this.#shown.lines;
+    const typed = this.#linesPlace.hidden ? "" : this.#lines.value;
+    const criteria = isAsGiven && given.criteria ? given.criteria : criteriaOf(id, type, typed);
+    return [id, { type, instructions, criteria }];
+  }
+
+  get #kind() {
+    return /** @type {QuestionType} */ (this.#type.value);
+  }
+
+  #fitLines() {
+    this.#lines.rows = Math.min(Math.max(this.#lines.value.split("\n").length + 1, 3), 10);
+  }
+
+  #showLines() {
+    const [label = "", hint] = LINES[this.#kind];
+    const isDescribedNoul = this.#given.type === "noul" && this.#given.criteria;
+    this.#linesPlace.hidden = this.#kind === "noul" && !isDescribedNoul;
+    fill(this.#linesPlace, field(label, this.#lines, hint));
+  }
+}
+
+/** @param {Question} question */
+function linesOf({ type, criteria = [] }) {
+  if (Array.isArray(criteria)) return criteria.map(asText);
+  return Object.entries(criteria).map(([key, description]) => {
+    const side = key.toLowerCase() === "true" ? "yes" : "no";
+    const name = type === "noul" ? side : key;
+    return description ? `${name}: ${asText(description)}` : name;
+  });
+}
+
+/**
+ * @param {string} id
+ * @param {QuestionType} type
+ * @param {string} text
+ * @returns {Question["criteria"]}
+ */
+function criteriaOf(id, type, text) {
+  const lines = text.split("\n").flatMap((line) => line.trim() || []);
+  const pairs = lines.map(nameAndDescription);
+  if (type === "noul") {
+    const sides = pairs.map(([name, description]) => [SIDES.get(name.toLowerCase()), description]);
+    if (sides.some(([side]) => !side) || repeated(sides.map(([side]) => side ?? ""))) {
+      throw new FormProblem(`“${id}” takes one line that starts with yes: and one with no:`);
+    }
+    return sides.length > 0 ? Object.fromEntries(sides) : undefined;
+  }
+  const noun = type === "score" ? "levels" : "answers";
+  if (lines.length < 2) throw new FormProblem(`Give “${id}” at least two ${noun}, one a line.`);
+  if (type === "score") {
+    if (lines.length > 10) throw new FormProblem(`“${id}” can have at most ten levels.`);
+    return lines;
+  }
+  const twice = repeated(pairs.map(([name]) => name));
+  if (twice) throw new FormProblem(`“${id}” has the answer “${twice}” twice. Remove one.`);
+  return pairs.some(([, description]) => description) ? Object.fromEntries(pairs) : lines;
+}
+
+/**
+ * @param {string} line
+ * @returns {[string, string | null]}
+ */
+function nameAndDescription(line) {
+  const [, name, description] = /^(.+?):\s+(.+)$/.exec(line) ?? [];
+  return name && description ? [name.trim(), description] : [line, null];
+}
+
+/** @param {string[]} names */
+function repeated(names) {
+  return names.find((name, index) => names.indexOf(name) !== index);
+}

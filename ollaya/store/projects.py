@@ -1,0 +1,147 @@
+"""Labelling projects: an uploaded file with its questions and labels, each in a private folder."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import Factory, asdict, frozen
+
+from ollaya.store import files
+from ollaya.store.manifest import BadDocument, parse_document, structure
+from ollaya.store.store import Store
+from ollaya.util import jsontext, limits
+from ollaya.util.errors import InvalidInput, NotFound, StorageError, storage_errors
+
+PROJECT_ID = re.compile(r"[0-9a-f]{16}")
+_DESCRIPTION = "project.json"
+# An upload that has lain unfinished for this long was cut off by a crash.
+_ABANDONED_SECONDS = 3600
+
+
+@frozen(kw_only=True)
+class Project:
+    """What is known of an uploaded file, and what the user asks about its rows."""
+
+    id: str
+    # The file's name on the user's machine. It is never used as a path.
+    name: str
+    # That of the stored copy, which says how it is read.
+    suffix: str
+    created_at: float
+    rows: int
+    columns: list[str]
+    # The first rows' cells, shortened.
+    sample: list[list[str]]
+    notes: list[str]
+    # Until there are questions, these two are suggestions.
+    text_columns: list[str]
+    encoder: str
+    questions: dict[str, Any] = Factory(dict)
+    # The model that was last taught from it.
+    model: str | None = None
+
+
+@frozen
+class ProjectFolder:
+    """Where a project's files are."""
+
+    path: Path
+    suffix: str
+
+    @property
+    def rows(self) -> Path:
+        return self.path / f"rows{self.suffix}"
+
+    @property
+    def labels(self) -> Path:
+        return self.path / "labels.csv"
+
+    @property
+    def answers(self) -> Path:
+        return self.path / f"answers{self.suffix}"
+
+    @property
+    def embeddings(self) -> Path:
+        return self.path / "embeddings"
+
+    def read_progress(self) -> jsontext.JsonObject:
+        """Return how many rows are `labelled`, and each question's `history` of accuracy."""
+        # It only describes the labels, so losing it loses nothing of the user's.
+        with suppress(OSError, ValueError):
+            return dict(json.loads((self.path / "progress.json").read_bytes()))
+        return {"labelled": 0, "history": {}}
+
+    def write_progress(self, progress: jsontext.JsonObject) -> None:
+        files.write_privately(self.path / "progress.json", jsontext.compact(progress))
+
+
+class Projects:
+    """The projects in a store."""
+
+    def __init__(self, store: Store) -> None:
+        self._root = store.root / "projects"
+
+    def folder(self, project: Project) -> ProjectFolder:
+        return ProjectFolder(self._root / project.id, project.suffix)
+
+    def all(self) -> list[Project]:
+        """Return those that can be read, the newest first."""
+        found = []
+        for path in self._root.glob(f"*/{_DESCRIPTION}"):
+            with suppress(StorageError, NotFound):
+                found.append(self.get(path.parent.name))
+        return sorted(found, key=lambda project: -project.created_at)
+
+    def get(self, project_id: str) -> Project:
+        try:
+            data = (self._root / project_id / _DESCRIPTION).read_bytes()
+            described = parse_document(data, _DESCRIPTION) | {"id": project_id}
+            project: Project = structure(described, Project, _DESCRIPTION)
+        except FileNotFoundError:
+            raise _not_found() from None
+        except (OSError, BadDocument) as error:
+            raise StorageError(f"cannot read the project {project_id}: {error}") from None
+        return project
+
+    def save(self, project: Project) -> None:
+        with storage_errors("write the project"):
+            path = self.folder(project).path / _DESCRIPTION
+            files.write_privately(path, jsontext.indented(asdict(project)))
+
+    @contextmanager
+    def new_folder(self, suffix: str, size: int) -> Iterator[ProjectFolder]:
+        """Yield a folder for an upload of that size. It stays only if a project is saved in it."""
+        path = self._root / os.urandom(8).hex()
+        with storage_errors("keep the upload"):
+            self._remove_abandoned()
+            if len(list(self._root.glob("*"))) >= limits.PROJECTS:
+                raise InvalidInput(f"there are {limits.PROJECTS} projects; delete one first")
+            files.require_space("keep the upload", [(self._root, size)])
+            files.make_private_folder(path)
+            try:
+                yield ProjectFolder(path, suffix)
+            finally:
+                if not (path / _DESCRIPTION).exists():
+                    files.remove_tree(path)
+
+    def delete(self, project_id: str) -> None:
+        """Remove a project, even a damaged one, with all that was made of its rows."""
+        if not (path := self._root / project_id).is_dir():
+            raise _not_found()
+        with storage_errors("delete the project"):
+            files.remove_tree(path)
+
+    def _remove_abandoned(self) -> None:
+        for path in self._root.glob("*"):
+            is_old = path.stat().st_mtime < time.time() - _ABANDONED_SECONDS
+            if is_old and not any((path / name).exists() for name in (_DESCRIPTION, "labels.csv")):
+                files.remove_tree(path)
+
+
+def _not_found() -> NotFound:
+    return NotFound("there is no such project; it may have been deleted")

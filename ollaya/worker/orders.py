@@ -1,0 +1,126 @@
+"""What crosses a worker's pipes: one message a line, as JSON.
+
+The daemon sends an order. The worker sends any number of `Advanced` and `Log`, then `Done` or
+`Failed`. It ends when its input closes.
+"""
+
+import json
+from pathlib import Path
+from typing import get_args
+
+import cattrs
+from attrs import frozen
+
+from ollaya.runner.messages import Failed, Log
+from ollaya.store.kept_states import KeptState
+from ollaya.util import jsontext
+from ollaya.util.jsontext import JsonObject
+
+
+@frozen
+class Survey:
+    """Read an upload, rewrite it as UTF-8, and describe it."""
+
+    path: Path
+    name: str
+    encoding: str | None
+    # The name of the text's column, where the header cannot be told from a title without it.
+    column: str | None
+
+
+@frozen
+class Open:
+    """Start labelling a project. The five orders below follow this one."""
+
+    project: str
+
+
+@frozen
+class Next:
+    """Hand out rows to label."""
+
+    count: int
+
+
+@frozen
+class Label:
+    """Keep a row's label for one question."""
+
+    row: str
+    question: str
+    label: str
+    # Whether a choice may lack the label, and then gets it.
+    is_new: bool
+
+
+@frozen
+class Skip:
+    """Never offer a row again."""
+
+    row: str
+
+
+@frozen
+class Undo:
+    """Take back the last label or skip."""
+
+
+@frozen
+class Measure:
+    """Say how good a model would be."""
+
+
+@frozen
+class Teach:
+    """Teach a model from a project's labels and rows."""
+
+    project: str
+    model: str
+
+
+@frozen
+class AnswerRows:
+    """Write a project's whole file with a model's answers."""
+
+    project: str
+    model: str
+
+
+@frozen
+class AddCorrections:
+    """Add corrected states to a taught model."""
+
+    model: str
+    states: list[KeptState]
+
+
+@frozen
+class Advanced:
+    """A line of progress, as the API streams it."""
+
+    line: JsonObject
+
+
+@frozen
+class Done:
+    """An order's result, as the API gives it."""
+
+    result: JsonObject
+
+
+LabellingOrder = Next | Label | Skip | Undo | Measure
+Order = Survey | Open | LabellingOrder | Teach | AnswerRows | AddCorrections
+Message = Order | Advanced | Done | Failed | Log
+
+_BY_NAME = {kind.__name__: kind for kind in get_args(Message)}
+_converter = cattrs.Converter(detailed_validation=False)
+
+
+def encode(message: Message) -> bytes:
+    return jsontext.compact([type(message).__name__, _converter.unstructure(message)]) + b"\n"
+
+
+def decode(line: bytes) -> Message:
+    name, fields = json.loads(line)
+    message: Message = _converter.structure(fields, _BY_NAME[name])
+    return message

@@ -1,0 +1,91 @@
+"""`ollaya teach` for the server: from a project, or from a review's corrections."""
+
+from collections.abc import Sequence
+
+from ollaya.core.questions import Question, Questions
+from ollaya.store.kept_states import KeptState, KeptStates
+from ollaya.store.projects import ProjectFolder
+from ollaya.tables.reading import Table
+from ollaya.tuning import labels
+from ollaya.tuning.adding import with_new_labels
+from ollaya.tuning.examples import Example
+from ollaya.tuning.lessons import Lesson
+from ollaya.tuning.own_columns import PICK
+from ollaya.tuning.rows import RowId
+from ollaya.tuning.teach import teach
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject
+from ollaya.worker.context import Context
+from ollaya.worker.orders import AddCorrections, Teach
+
+
+def teach_project(context: Context, order: Teach) -> JsonObject:
+    project, folder = context.enter(order.project)
+    lesson = Lesson(
+        name=order.model,
+        data=[folder.labels] if folder.labels.exists() and _has_rows(folder) else None,
+        unlabelled=folder.rows,
+        columns=project.text_columns,
+        questions=project.questions,
+        encoder=project.encoder,
+        reads_photos=False,
+    )
+    return _teach(context, lesson, [])
+
+
+def add_corrections(context: Context, order: AddCorrections) -> JsonObject:
+    name, notes = context.store.settings.name(order.model), list[str]()
+    kept = KeptStates(context.store.review_folder(name))
+    questions = [
+        with_new_labels(question, _new_labels(question, order.states), notes)
+        for question in context.store.model(name).taught_questions
+    ]
+    examples = [
+        Example(
+            RowId("review", number),
+            each.id,
+            each.state,
+            Questions(tuple(questions)),
+            {q.id: _option(q, each.labels[q.id]) for q in questions if q.id in each.labels},
+            photo=kept.photo_path(each.id) if each.has_photo else None,
+        )
+        for number, each in enumerate(order.states)
+    ]
+    return _teach(context, Lesson(name=order.model, add=True, examples=examples), notes)
+
+
+def _teach(context: Context, lesson: Lesson, notes: list[str]) -> JsonObject:
+    taught = teach(context.store, lesson, context.find, context.on_progress, notes.extend)
+    result = taught.to_json()
+    for figures in result["questions"].values():
+        for doubt in figures["doubtful_labels"]:
+            doubt["row"] = context.reworded(doubt["row"])
+    return result | {
+        "notes": context.all_reworded(notes),
+        "warnings": context.all_reworded(taught.warnings),
+    }
+
+
+def _has_rows(folder: ProjectFolder) -> bool:
+    """Whether the file of labels has a row. Undoing every label leaves only its header."""
+    return any(True for _ in Table(folder.labels, [PICK]))
+
+
+def _meaning(question: Question, label: str) -> int:
+    """Return the option that a correction names, where a score's levels go by their places."""
+    if label in question.options:
+        return list(question.options).index(label)
+    if question.type != "choice":
+        return labels.NOT_AN_OPTION
+    return labels.read_column(question, [label], prefers_names=False)[label]
+
+
+def _new_labels(question: Question, states: Sequence[KeptState]) -> list[str]:
+    given = [each.labels[question.id] for each in states if question.id in each.labels]
+    return [label for label in given if _meaning(question, label) < 0]
+
+
+def _option(question: Question, label: str) -> int:
+    if (option := _meaning(question, label)) < 0:
+        raise InvalidInput(labels.not_an_option(question, label))
+    return option

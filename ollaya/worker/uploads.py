@@ -1,0 +1,74 @@
+"""Reads an uploaded file, and says what is in it."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from ollaya.core.questions import as_text
+from ollaya.models.languages import MULTILINGUAL, route_by_script
+from ollaya.store import files
+from ollaya.tables.answer_sheet import survey
+from ollaya.tables.names import fold
+from ollaya.tables.reading import Record, Table
+from ollaya.tuning.encoders import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TEXT_ENCODER
+from ollaya.util.errors import InvalidInput
+from ollaya.util.jsontext import JsonObject, whole_characters
+from ollaya.util.textfiles import is_utf8, open_text
+from ollaya.worker.context import Context
+from ollaya.worker.orders import Survey
+
+_JUDGED_ROWS, _SHOWN_ROWS, _SHOWN_CHARACTERS = 200, 3, 160
+
+
+def describe(context: Context, order: Survey) -> JsonObject:
+    """Return the fields of a `Project` that come from its file."""
+    context.names[order.path] = order.name
+    if not is_utf8(order.encoding):
+        _rewrite_as_utf8(order.path, order.encoding)
+    named = [order.column] if order.column else []
+    table = Table(order.path, named)
+    for column in named:
+        table.require(column)
+    columns, count = survey(table, named)
+    # Labelling would stop at such a row, and by then the user has written the questions.
+    if bad := next((record for record in table if record.problem), None):
+        raise InvalidInput(f"{bad.place} of {order.path}: {bad.problem}")
+    if not columns:
+        raise InvalidInput(f"no row of {order.path} has any text")
+    first = list(islice(table, _JUDGED_ROWS))
+    asked_for = [column for column in columns if fold(column) in map(fold, named)]
+    text = max(asked_for or columns, key=lambda column: _wordiness(first, column))
+    foreign = sum(route_by_script(_cell(row, text)).key == MULTILINGUAL for row in first)
+    notes = table.notes
+    if table.header and table.header.line > 1:
+        notes.append(f"the header is line {table.header.line}")
+    described = {
+        "rows": count,
+        "columns": columns,
+        "sample": [
+            [_shortened(_cell(row, name)) for name in columns] for row in first[:_SHOWN_ROWS]
+        ],
+        "notes": context.all_reworded(notes),
+        "text_columns": [text],
+        "encoder": MULTILINGUAL_ENCODER if foreign >= FOREIGN_SHARE * len(first) else TEXT_ENCODER,
+    }
+    return dict(whole_characters(described))
+
+
+def _rewrite_as_utf8(path: Path, encoding: str | None) -> None:
+    """Rewrite it with a byte order mark, which tells a spreadsheet the same of its downloads."""
+    with open_text(path, encoding) as text, files.replacing(path, [path.stat()]) as file:
+        file.write(text.read().removeprefix("\ufeff").encode("utf-8-sig"))
+
+
+def _cell(record: Record, column: str) -> str:
+    return as_text(record.get(column))
+
+
+def _wordiness(records: Sequence[Record], column: str) -> int:
+    """Return how many letters a column's distinct values have. Ids and dates have few."""
+    return sum(sum(map(str.isalpha, cell)) for cell in {_cell(each, column) for each in records})
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}…"
