@@ -23,7 +23,7 @@ from ollaya.testing import ScriptedServer
 from ollaya.util.errors import ERRORS_BY_CODE
 from tests.support import openapi, released
 from tests.support.released import FIXTURES
-from tests.support.stores import store_at
+from tests.support.stores import TICKET, store_at
 
 ROOT = Path(__file__).parents[2]
 PRESET_COMMANDS = ["list", "show", "create", "rm"]
@@ -62,6 +62,17 @@ def test_a_released_store_and_export_open_whole(start_server, tmp_path):
     server.delete(exported := "localhost:5000/library/published:latest")
     server.cli("import", FIXTURES / "export.tar")
     released.assert_answers_as_released(server, exported)
+
+
+def test_released_projects_and_kept_states_open_whole(start_server, tmp_path):
+    shutil.copytree(FIXTURES / "store", tmp_path / "models")
+    api = openapi.CheckedClient(start_server())
+    (project,) = api("projects")["projects"]
+    assert (project["name"], project["rows"], project["labelled"]) == ("inbox.csv", 12, 2)
+    # Of the rest, one was skipped.
+    assert len(api("projects/next", project=project["id"], count=12)["rows"]) == 9
+    (state,) = api("review/show", model="taught:rows")["states"]
+    assert (state["state"], state["labels"]) == (TICKET, {"team": "billing"})
 
 
 def public_surface():
