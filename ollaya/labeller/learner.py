@@ -8,7 +8,8 @@ from attrs import frozen
 
 from ollaya.layouts.taught.landmarks import Floats, Landmarks
 from ollaya.tuning import metrics, spreading
-from ollaya.tuning.fitting import FEWEST_ROWS, sharpness_of
+from ollaya.tuning.comparing import sharpness_of
+from ollaya.tuning.fitting import FEWEST_ROWS
 from ollaya.tuning.heads import FOLDS
 from ollaya.tuning.texts import Text
 

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
-from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve, frozen
@@ -12,23 +10,27 @@ from threadpoolctl import threadpool_limits
 
 from ollaya.core.questions import Question
 from ollaya.layouts.taught import negation
-from ollaya.layouts.taught.landmarks import Floats, Head, Landmarks, pack
+from ollaya.layouts.taught.landmarks import Head, Landmarks, pack
 from ollaya.layouts.taught.negation import Cues
 from ollaya.tuning import metrics, near_copies, spread_heads, spreading
-from ollaya.tuning.heads import Fitted, Indexes, Problem, fit_head
+from ollaya.tuning.comparing import (
+    MOST_LANDMARKS,
+    Compared,
+    compare,
+    landmark_indexes,
+    plain_fit,
+    sharpness_of,
+)
+from ollaya.tuning.heads import Fitted, Indexes
 from ollaya.tuning.outcomes import OnProgress, Outcome
 from ollaya.tuning.texts import Text, targets_of
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
-# This bounds a model's size and its time per answer. Further rows still teach, through these.
-MOST_LANDMARKS = 2048
 # With fewer labelled rows, nothing is measured.
 FEWEST_ROWS = 10
 _DECLINED_SHARE = 0.05
-# Similarity falls to e^-1.5 at the mean distance between texts, whatever the encoder's scale.
-_FALL, _LEAST_DISTANCE = 1.5, 0.01
 
 
 @frozen
@@ -91,14 +93,14 @@ def fit(
     """Fit every question. Any unlabelled texts come after all the others."""
     # BLAS threads spin while they wait for each other, which crawls on a busy machine.
     with threadpool_limits(1):
-        chosen = _landmark_indexes(texts, questions, seed)
+        chosen = landmark_indexes(texts, questions, seed)
         landmarks = Landmarks.of(
             np.array([texts[index].embedding for index in chosen]),
             [texts[index].grams for index in chosen],
         )
         sharpness = sharpness_of(landmarks)
         alike = near_copies.find(texts, questions)
-        similarities, nearest = _compare(
+        similarities, nearest = compare(
             texts, landmarks, chosen, alike.groups, sharpness, on_progress
         )
         of_rows = np.sort(nearest[[bool(text.copies) for text in texts]])
@@ -110,7 +112,7 @@ def fit(
             vectors = np.array([text.embedding for text in texts])
             spreader = spread_heads.SpreadFitter(vectors, similarities, chosen)
             on_progress("finding neighbours", 1, 1)
-        compared = _Compared(texts, similarities, chosen, alike.groups, nearest >= least, spreader)
+        compared = Compared(texts, similarities, chosen, alike.groups, nearest >= least, spreader)
         fitted_questions = []
         for done, question in enumerate(questions):
             on_progress("fitting", done, len(questions))
@@ -136,85 +138,12 @@ def fit(
     )
 
 
-def sharpness_of(landmarks: Landmarks) -> float:
-    centre = landmarks.vectors.mean(axis=0)
-    return round(_FALL / max(1 - float(centre @ centre), _LEAST_DISTANCE), 4)
-
-
-def _landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed: int) -> Indexes:
-    """Choose the rows to keep, one per label in turn, so that rare labels keep all theirs."""
-    groups: dict[tuple[str, int], list[int]] = {}
-    for index in np.random.default_rng(seed).permutation(len(texts)).tolist():
-        for question in questions:
-            for label in texts[index].labels(question)[:1]:
-                groups.setdefault((question.id, label), []).append(index)
-    in_turn = (index for turn in zip_longest(*groups.values()) for index in turn)
-    names = [index for index, text in enumerate(texts) if text.names][: MOST_LANDMARKS // 4]
-    ranked = list(dict.fromkeys([*names, *(index for index in in_turn if index is not None)]))
-    ranked += (index for index, text in enumerate(texts) if text.is_unlabelled)
-    return np.sort(ranked[:MOST_LANDMARKS])
-
-
-def _compare(
-    texts: Sequence[Text],
-    landmarks: Landmarks,
-    chosen: Indexes,
-    groups: Indexes,
-    sharpness: float,
-    on_progress: OnProgress,
-) -> tuple[Floats, Floats]:
-    """Return each text's similarity to each landmark, and its best cosine in another group."""
-    similarities = np.array([text.embedding for text in texts])
-    similarities[chosen] = landmarks.vectors
-    similarities = similarities @ landmarks.vectors.T
-    nearest, landmark_groups = np.empty(len(texts)), groups[chosen]
-    for index, text in enumerate(texts):
-        cosines = similarities[index].copy()
-        similarities[index] = landmarks.similarities(cosines, text.grams, sharpness)
-        cosines[landmark_groups == groups[index]] = -1
-        nearest[index] = cosines.max()
-        if index % 256 == 0 or index == len(texts) - 1:
-            on_progress("comparing", index + 1, len(texts))
-    return similarities, nearest
-
-
-class _Compared(NamedTuple):
-    """The texts, with what all questions need to know of them."""
-
-    texts: Sequence[Text]
-    # [texts, landmarks], and the landmarks' indexes among the texts.
-    similarities: Floats
-    chosen: Indexes
-    groups: Indexes
-    in_scope: NDArray[np.bool_]
-    # None without unlabelled texts.
-    spreader: spread_heads.SpreadFitter | None
-
-
-def _plain_fit(question: Question, compared: _Compared, rows: list[int], seed: int) -> Fitted:
-    texts = compared.texts
-    lines = [*rows, *(index for index, text in enumerate(texts) if question.id in text.names)]
-    _, columns, own_lines = np.intersect1d(compared.chosen, lines, return_indices=True)
-    base = [texts[p].base_logits[question.id] for p in rows if texts[p].base_logits]
-    problem = Problem(
-        compared.similarities[lines],
-        columns,
-        own_lines,
-        targets_of([texts[index] for index in lines], question),
-        len(rows),
-        np.array(base) if base else None,
-        ordered=question.type == "score",
-        groups=compared.groups[rows],
-    )
-    return fit_head(problem, seed)
-
-
 def _best_fit(
-    question: Question, compared: _Compared, rows: list[int], seed: int
+    question: Question, compared: Compared, rows: list[int], seed: int
 ) -> tuple[Fitted, Indexes | None]:
     """Return the head, and every text's guessed option if the head learnt from those."""
     if not compared.spreader:
-        return _plain_fit(question, compared, rows, seed), None
+        return plain_fit(question, compared, rows, seed), None
     texts, is_measured = compared.texts, len(rows) >= FEWEST_ROWS
     others = (
         index
@@ -235,14 +164,14 @@ def _best_fit(
         measure=is_measured,
     )
     if is_measured:
-        plain = _plain_fit(question, compared, rows, seed)
+        plain = plain_fit(question, compared, rows, seed)
         if spread_heads.is_clearly_better(plain, fitted, known.targets[: len(rows)]):
             return plain, None
     return fitted, guesses
 
 
 def _fit_question(
-    question: Question, compared: _Compared, precision: float | None, seed: int
+    question: Question, compared: Compared, precision: float | None, seed: int
 ) -> FittedQuestion:
     texts, in_scope = compared.texts, compared.in_scope
     rows = [index for index, text in enumerate(texts) if text.labels(question)]

@@ -10,7 +10,7 @@ import ollaya
 from ollaya.sources.archive import export, import_archive
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
-from ollaya.tuning import fitting
+from ollaya.tuning import comparing
 from tests.support.stores import CUES, store_at, ticket_rows
 
 OFF_TOPIC = "A B C D E F"
@@ -122,7 +122,7 @@ def test_long_texts_are_read_whole(teach, decide):
 
 
 def test_rows_beyond_the_landmarks_teach_without_making_the_model_larger(teach, store, monkeypatch):
-    monkeypatch.setattr(fitting, "MOST_LANDMARKS", 24)
+    monkeypatch.setattr(comparing, "MOST_LANDMARKS", 24)
     sizes = []
     for count in 30, 90:
         assert teach(ticket_rows(count)).questions["team"].accuracy == 1
