@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from attrs import evolve
@@ -49,10 +49,24 @@ def drive(
 ) -> list[RawResult | OllayaError]:
     """Return each job's result, or its own error. The jobs share the time evenly."""
     started, tokenizers = time.perf_counter_ns(), _tokenizers(engines, check)
-    steps = [_decide_what_it_can(layout, job, tokenizers, check, budget) for job in jobs]
-    results = _run(steps, engines, check)
+    cleaned = [_cleaned(job, check) for job in jobs]
+    jobs = [
+        evolve(job, state=each.state) if each.set_aside else job
+        for job, each in zip(jobs, cleaned, strict=True)
+    ]
+    (together,) = _run([layout.decide_together(jobs, tokenizers)], engines, check)
+    if isinstance(together, OllayaError):
+        return [together] * len(jobs)
+    if budget:
+        budget.spend(sum(result.input_tokens for result in together.values()))
+    left = [job for index, job in enumerate(jobs) if index not in together]
+    steps = [_decide_what_it_can(layout, job, tokenizers, check, budget) for job in left]
+    alone = iter(_run(steps, engines, check))
     share = (time.perf_counter_ns() - started) // max(1, len(jobs))
-    return [r if isinstance(r, OllayaError) else evolve(r, nanoseconds=share) for r in results]
+    return [
+        _finished(job, together.get(index) or next(alone), each.set_aside, share)
+        for index, (job, each) in enumerate(zip(jobs, cleaned, strict=True))
+    ]
 
 
 def embed(
@@ -61,6 +75,30 @@ def embed(
     """Return each job's vector, or its own error."""
     tokenizers = _tokenizers(engines, check)
     return _run([_embed(encoder, job, tokenizers, check) for job in jobs], engines, check)
+
+
+def _cleaned(job: Job, check: CancelCheck) -> Cleaned:
+    check()
+    return clean(job.state) if job.text is TextMode.CLEAN else Cleaned(job.state, [])
+
+
+def _finished(
+    job: Job, result: RawResult | OllayaError, set_aside: Sequence[str], nanoseconds: int
+) -> RawResult | OllayaError:
+    """Return the layout's result with what is known of the state, if its numbers are sound."""
+    if isinstance(result, OllayaError):
+        return result
+    if not result.question_logits:
+        return evolve(result, nanoseconds=nanoseconds)
+    sums = (sum(each.values) + (each.act_probability or 0) for each in result.question_logits)
+    if not all(map(math.isfinite, sums)):
+        return _not_finite(job.model)
+    return evolve(
+        result,
+        nanoseconds=nanoseconds,
+        state_cleaned=set_aside or (),
+        state_empty=not job.images and is_empty(job.state),
+    )
 
 
 def _tokenizers(engines: Engines, check: CancelCheck) -> Tokenizers:
@@ -72,7 +110,8 @@ def _run(
 ) -> list[T | OllayaError]:
     # A bad image fails the passes that it is run with, so those must be the ones that have it.
     steps = interleaved(
-        list(map(_or_error, all_steps)), lambda asked: (asked.network, list(asked.prefix.images))
+        list(map(_or_error, all_steps)),
+        lambda asked: (asked.network, asked.is_lookup, list(asked.prefix.images)),
     )
     try:
         passes = next(steps)
@@ -121,20 +160,10 @@ def _questions_at_fault(error: InvalidRequest, job: Job) -> list[str]:
 def _decide(
     layout: Layout, job: Job, tokenizers: Tokenizers, check: CancelCheck, budget: TokenBudget | None
 ) -> Steps[RawResult]:
-    """Clean the state if the job asks for that, and have the layout read all of it."""
-    state, set_aside = clean(job.state) if job.text is TextMode.CLEAN else Cleaned(job.state, [])
+    """Have the layout read all of the state."""
     meter = _Meter(job.model, check, may_truncate=job.may_truncate, budget=budget)
-    result = yield from meter.run(decide_whole_state(layout, evolve(job, state=state), tokenizers))
-    _require_finite(
-        job.model, (sum(r.values) + (r.act_probability or 0) for r in result.question_logits)
-    )
-    return evolve(
-        result,
-        input_tokens=meter.usage,
-        state_truncated=meter.has_truncated,
-        state_cleaned=set_aside or (),
-        state_empty=not job.images and is_empty(state),
-    )
+    result = yield from meter.run(decide_whole_state(layout, job, tokenizers))
+    return evolve(result, input_tokens=meter.usage, state_truncated=meter.has_truncated)
 
 
 def _embed(
@@ -142,13 +171,13 @@ def _embed(
 ) -> Steps[Embedded]:
     meter = _Meter(job.model, check, may_truncate=True)
     result = yield from meter.run(encoder.embed(job, tokenizers))
-    _require_finite(job.model, [sum(result.vector)])
+    if not math.isfinite(sum(result.vector)):
+        raise _not_finite(job.model)
     return result
 
 
-def _require_finite(model: str, numbers: Iterable[float]) -> None:
-    if not all(map(math.isfinite, numbers)):
-        raise InferenceFailed(f"{model} gave a number that is not finite; run `ollaya verify`")
+def _not_finite(model: str) -> InferenceFailed:
+    return InferenceFailed(f"{model} gave a number that is not finite; run `ollaya verify`")
 
 
 class _Meter:

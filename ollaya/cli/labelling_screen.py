@@ -13,7 +13,7 @@ from ollaya.core.questions import Question, as_text
 from ollaya.labeller.learner import Estimate
 from ollaya.labeller.session import Labelling, RowToLabel
 from ollaya.layouts.state import as_lines
-from ollaya.tuning.fitting import FEWEST_ROWS
+from ollaya.tuning.learning import FEWEST_ROWS
 from ollaya.tuning.outcomes import option_names
 from ollaya.util.errors import InvalidInput, InvalidRequest
 from ollaya.util.phrases import count_of

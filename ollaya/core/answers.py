@@ -12,6 +12,7 @@ from ollaya.core.winner import winner
 from ollaya.util.jsontext import JsonObject
 
 _DECIMALS = 4
+_STEPS = 10**_DECIMALS
 
 
 def calibrated(job: Job, result: RawResult, calibration: Calibration) -> list[list[float]]:
@@ -33,10 +34,9 @@ def answer(
     if question.type == "noul":
         return Answer(type="noul", noul=_rounded(probabilities[1]), **more)
     more["confidence"] = confidence(probabilities)
-    more["probabilities"] = {
-        option: round(share, _DECIMALS)
-        for option, share in zip(question.options, probabilities, strict=True)
-    }
+    # Several times faster than `round` with digits, which goes through text.
+    rounded = [round(share * _STEPS) / _STEPS for share in probabilities]
+    more["probabilities"] = dict(zip(question.options, rounded, strict=True))
     if question.type == "choice":
         return Answer(type="choice", choice=list(question.options)[winner(probabilities)], **more)
     score = _rounded(sum(level * p for level, p in enumerate(probabilities)))

@@ -39,6 +39,8 @@ class EmbedJob:
     state: Content
     images: Sequence[str] = ()
     overflow: Overflow = Overflow.CUT
+    # Asks for the mean of its tokens' vectors instead, which is empty unless the text is short.
+    is_lookup: bool = False
 
 
 @frozen

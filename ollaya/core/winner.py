@@ -7,7 +7,7 @@ from ollaya.core.results import Answer, Decision
 
 def winner(probabilities: Sequence[float]) -> int:
     """Return the index of the likeliest option. A tie goes to the first, so a noul of 0.5 is no."""
-    return max(range(len(probabilities)), key=probabilities.__getitem__)
+    return probabilities.index(max(probabilities))
 
 
 def shares(answer: Answer) -> dict[str, float]:

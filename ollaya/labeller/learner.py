@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
-from ollaya.layouts.taught.landmarks import Floats, Landmarks
+from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
+from ollaya.layouts.taught.spelling import Spellings
 from ollaya.tuning import metrics, spreading
 from ollaya.tuning.comparing import sharpness_of
-from ollaya.tuning.fitting import FEWEST_ROWS
 from ollaya.tuning.heads import FOLDS
+from ollaya.tuning.learning import FEWEST_ROWS
 from ollaya.tuning.texts import Text
 
 _NEIGHBOURHOOD = 8
@@ -55,8 +56,9 @@ class Learner:
 
     def __init__(self, texts: Sequence[Text]) -> None:
         self._texts, vectors = texts, np.array([text.embedding for text in texts])
-        self._all = Landmarks.of(vectors, [text.grams for text in texts])
-        self._sharpness, self._graph = sharpness_of(self._all), spreading.graph_of(vectors)
+        self._vectors = as_stored(vectors)
+        self._spellings = Spellings.of([text.grams for text in texts])
+        self._sharpness, self._graph = sharpness_of(self._vectors), spreading.graph_of(vectors)
         self._around = np.column_stack(
             [np.arange(len(texts)), self._graph.neighbours[:, :_NEIGHBOURHOOD]]
         )
@@ -127,6 +129,7 @@ class Learner:
 
     def _column(self, index: int) -> Floats:
         if index not in self._columns:
-            cosines, grams = self._all.vectors @ self._all.vectors[index], self._texts[index].grams
-            self._columns[index] = self._all.similarities(cosines, grams, self._sharpness)
+            cosines = self._vectors @ self._vectors[index]
+            (spelling,) = self._spellings.likeness([self._texts[index].grams])
+            self._columns[index] = similarities(cosines, spelling, self._sharpness)
         return self._columns[index]

@@ -83,6 +83,8 @@ class Pass(NamedTuple):
     # The layout keeps these outputs for later jobs. They are left out of `usage`, which would
     # otherwise depend on the requests that came before.
     is_cached: bool = False
+    # Each row's one output is then the mean of its tokens' vectors, and the network does not run.
+    is_lookup: bool = False
 
 
 class Outputs(NamedTuple):

@@ -12,7 +12,8 @@ from ollaya.models.model_store import ModelStore
 from ollaya.tuning import metrics
 from ollaya.tuning.encoders import FOREIGN_SHARE, MULTILINGUAL_ENCODER
 from ollaya.tuning.examples import Example
-from ollaya.tuning.fitting import FEWEST_ROWS, FittedQuestion
+from ollaya.tuning.fitting import FittedQuestion
+from ollaya.tuning.learning import FEWEST_ROWS
 from ollaya.tuning.outcomes import option_names
 from ollaya.tuning.taught_model import Parts
 from ollaya.tuning.texts import template

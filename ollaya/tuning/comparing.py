@@ -5,11 +5,10 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ollaya.core.questions import Question
-from ollaya.layouts.taught.landmarks import Floats, Landmarks
-from ollaya.tuning import spread_heads
+from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
+from ollaya.layouts.taught.spelling import Spellings
 from ollaya.tuning.heads import Fitted, Indexes, Problem, fit_head
 from ollaya.tuning.outcomes import OnProgress
 from ollaya.tuning.texts import Text, targets_of
@@ -18,10 +17,11 @@ from ollaya.tuning.texts import Text, targets_of
 MOST_LANDMARKS = 2048
 # Similarity falls to e^-1.5 at the mean distance between texts, whatever the encoder's scale.
 _FALL, _LEAST_DISTANCE = 1.5, 0.01
+_TEXTS_AT_ONCE = 256
 
 
-def sharpness_of(landmarks: Landmarks) -> float:
-    centre = landmarks.vectors.mean(axis=0)
+def sharpness_of(landmarks: Floats) -> float:
+    centre = landmarks.mean(axis=0)
     return round(_FALL / max(1 - float(centre @ centre), _LEAST_DISTANCE), 4)
 
 
@@ -39,55 +39,68 @@ def landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed:
     return np.sort(ranked[:MOST_LANDMARKS])
 
 
-def compare(
-    texts: Sequence[Text],
-    landmarks: Landmarks,
-    chosen: Indexes,
-    groups: Indexes,
-    sharpness: float,
-    on_progress: OnProgress,
-) -> tuple[Floats, Floats]:
-    """Return each text's similarity to each landmark, and its best cosine in another group."""
-    similarities = np.array([text.embedding for text in texts])
-    similarities[chosen] = landmarks.vectors
-    similarities = similarities @ landmarks.vectors.T
-    nearest, landmark_groups = np.empty(len(texts)), groups[chosen]
-    for index, text in enumerate(texts):
-        cosines = similarities[index].copy()
-        similarities[index] = landmarks.similarities(cosines, text.grams, sharpness)
-        cosines[landmark_groups == groups[index]] = -1
-        nearest[index] = cosines.max()
-        if index % 256 == 0 or index == len(texts) - 1:
-            on_progress("comparing", index + 1, len(texts))
-    return similarities, nearest
+class Landmarks(NamedTuple):
+    """The texts, and those of them that the model keeps."""
+
+    texts: Sequence[Text]
+    # The landmarks' indexes among the texts.
+    chosen: Indexes
+    spellings: Spellings
+    # For each text. Those with the same number are near-copies.
+    groups: Indexes
 
 
 class Compared(NamedTuple):
-    """The texts, with what all questions need to know of them."""
+    """How like each landmark each text is, by vectors of one kind."""
 
-    texts: Sequence[Text]
-    # [texts, landmarks], and the landmarks' indexes among the texts.
+    landmarks: Landmarks
+    # The landmarks' own.
+    vectors: Floats
+    sharpness: float
+    # [texts, landmarks]
     similarities: Floats
-    chosen: Indexes
-    groups: Indexes
-    in_scope: NDArray[np.bool_]
-    # None without unlabelled texts.
-    spreader: spread_heads.SpreadFitter | None
+    # Each text's best cosine to a landmark of another group.
+    nearest: Floats
 
 
-def plain_fit(question: Question, compared: Compared, rows: list[int], seed: int) -> Fitted:
-    texts = compared.texts
-    lines = [*rows, *(index for index, text in enumerate(texts) if question.id in text.names)]
-    _, columns, own_lines = np.intersect1d(compared.chosen, lines, return_indices=True)
+def compare(landmarks: Landmarks, vectors: Floats, on_progress: OnProgress) -> Compared:
+    """Compare the texts by these vectors, which are overwritten."""
+    texts, chosen, spellings, groups = landmarks
+    vectors[chosen] = own = as_stored(vectors[chosen])
+    sharpness, found, nearest = sharpness_of(own), vectors @ own.T, np.empty(len(texts))
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        block = slice(start, start + _TEXTS_AT_ONCE)
+        is_own_group = groups[block, None] == groups[chosen]
+        nearest[block] = np.where(is_own_group, -1, found[block]).max(axis=1)
+        spelling = spellings.likeness([text.grams for text in texts[block]])
+        found[block] = similarities(found[block], spelling, sharpness)
+        on_progress("comparing", min(block.stop, len(texts)), len(texts))
+    return Compared(landmarks, own, sharpness, found, nearest)
+
+
+def plain_fit(
+    question: Question,
+    compared: Compared,
+    rows: list[int],
+    seed: int,
+    targets: Floats | None = None,
+) -> Fitted:
+    """Fit a head to these rows and the options' names. `targets` stand in for their labels."""
+    texts, chosen, _, groups = compared.landmarks
+    names = [index for index, text in enumerate(texts) if question.id in text.names]
+    lines = [*rows, *names]
+    _, columns, own_lines = np.intersect1d(chosen, lines, return_indices=True)
     base = [texts[p].base_logits[question.id] for p in rows if texts[p].base_logits]
+    if targets is None:
+        targets = targets_of([texts[index] for index in rows], question)
     problem = Problem(
         compared.similarities[lines],
         columns,
         own_lines,
-        targets_of([texts[index] for index in lines], question),
+        np.concatenate([targets, targets_of([texts[index] for index in names], question)]),
         len(rows),
         np.array(base) if base else None,
         ordered=question.type == "score",
-        groups=compared.groups[rows],
+        groups=groups[rows],
     )
     return fit_head(problem, seed)

@@ -2,34 +2,32 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from ollaya.core.answers import shown_confidence
 from ollaya.core.questions import Question
-from ollaya.layouts.taught import negation
-from ollaya.layouts.taught.landmarks import Head, Landmarks, pack
-from ollaya.layouts.taught.negation import Cues
-from ollaya.tuning import metrics, near_copies, spread_heads, spreading
+from ollaya.core.results import Abstain
+from ollaya.layouts.taught.landmarks import Arrays, Floats, Head, Way, pack
+from ollaya.layouts.taught.spelling import Spellings
+from ollaya.tuning import metrics, near_copies, quick_way, spread_heads
 from ollaya.tuning.comparing import (
     MOST_LANDMARKS,
-    Compared,
+    Landmarks,
     compare,
     landmark_indexes,
-    plain_fit,
-    sharpness_of,
 )
-from ollaya.tuning.heads import Fitted, Indexes
+from ollaya.tuning.learning import FEWEST_ROWS, Learnt, learn
 from ollaya.tuning.outcomes import OnProgress, Outcome
-from ollaya.tuning.texts import Text, targets_of
+from ollaya.tuning.texts import Text
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
-# With fewer labelled rows, nothing is measured.
-FEWEST_ROWS = 10
 _DECLINED_SHARE = 0.05
 
 
@@ -43,8 +41,6 @@ class FittedQuestion:
     threshold: float | None
     # One for each text and label, from a fit and from choices that left that text out.
     outcomes: list[Outcome]
-    # For each option. None with a base, which reads a negation itself, and for photos.
-    cues: list[Cues] | None
     learnt_from_unlabelled: bool = False
 
     @property
@@ -68,13 +64,15 @@ class Fit:
     fields: JsonObject
     heads: bytes
     alike: near_copies.NearCopies
+    # The share of the rows that took the quick way when held out.
+    quick_share: float
 
 
 def require_memory(texts: int, questions: Sequence[Question]) -> None:
     """Raise now if fitting would run out of memory, as encoding comes first and takes long."""
     landmarks, options = min(texts, MOST_LANDMARKS), [len(q.options) for q in questions]
     # Two copies of the similarities; embeddings and outcomes; a head's scores; its eigenvectors.
-    for_a_text = 8 * landmarks + 9000 + sum(400 + 40 * n for n in options) + 100 * max(options)
+    for_a_text = 8 * landmarks + 12_000 + sum(400 + 40 * n for n in options) + 100 * max(options)
     needed = texts * for_a_text + 36 * landmarks**2
     if needed > (available := machine.available_here()):
         raise InvalidInput(
@@ -93,113 +91,105 @@ def fit(
     """Fit every question. Any unlabelled texts come after all the others."""
     # BLAS threads spin while they wait for each other, which crawls on a busy machine.
     with threadpool_limits(1):
-        chosen = landmark_indexes(texts, questions, seed)
-        landmarks = Landmarks.of(
-            np.array([texts[index].embedding for index in chosen]),
-            [texts[index].grams for index in chosen],
-        )
-        sharpness = sharpness_of(landmarks)
-        alike = near_copies.find(texts, questions)
-        similarities, nearest = compare(
-            texts, landmarks, chosen, alike.groups, sharpness, on_progress
-        )
-        of_rows = np.sort(nearest[[bool(text.copies) for text in texts]])
-        # A new text is as likely as any taught one to be among the most unusual.
-        least = float(of_rows[max(0, int(_DECLINED_SHARE * (len(of_rows) + 1)) - 1)])
-        spreader = None
-        if any(text.is_unlabelled for text in texts):
-            on_progress("finding neighbours", 0, 1)
-            vectors = np.array([text.embedding for text in texts])
-            spreader = spread_heads.SpreadFitter(vectors, similarities, chosen)
-            on_progress("finding neighbours", 1, 1)
-        compared = Compared(texts, similarities, chosen, alike.groups, nearest >= least, spreader)
-        fitted_questions = []
-        for done, question in enumerate(questions):
-            on_progress("fitting", done, len(questions))
-            fitted_questions.append(_fit_question(question, compared, precision, seed))
-        on_progress("fitting", len(questions), len(questions))
-    fields = {
-        "sharpness": sharpness,
-        "least_cosine": round(least - 5e-5, 4),
+        chosen, alike = landmark_indexes(texts, questions, seed), near_copies.find(texts, questions)
+        spellings = Spellings.of([texts[index].grams for index in chosen])
+        landmarks = Landmarks(texts, chosen, spellings, alike.groups)
+        full = _fit_full_way(landmarks, questions, seed, on_progress)
+        # Without labels for the rows that it would answer, nothing shows that a precision holds.
+        may_be_quick = precision is None or not any(text.is_unlabelled for text in texts)
+        quick = None
+        if may_be_quick:
+            declined = [_declined(each, texts, precision) for each in full.learnt]
+            quick = quick_way.fit(
+                landmarks, full.learnt, declined, full.in_scope, seed, on_progress
+            )
+    fitted_questions = [
+        _measured(each, texts, precision) for each in (quick.learnt if quick else full.learnt)
+    ]
+    fields: JsonObject = {
+        "sharpness": full.sharpness,
+        "least_cosine": round(full.least_cosine - 5e-5, 4),
         "thresholds": {
             each.question.id: each.threshold
             for each in fitted_questions
             if each.threshold is not None
         },
-        "cues": {each.question.id: each.cues for each in fitted_questions if each.cues},
+        "cues": {each.question.id: each.cues for each in full.learnt if each.cues},
     }
     if unlabelled := sum(texts[index].is_unlabelled for index in chosen):
         fields["unlabelled_landmarks"] = unlabelled
-    return Fit(
-        fitted_questions,
-        fields,
-        pack(landmarks, [learnt.head for learnt in fitted_questions]),
-        alike,
-    )
+    arrays = Arrays(spellings, Way(full.vectors, [each.head for each in fitted_questions]))
+    if quick:
+        fields["quick"] = asdict(quick.limits)
+        arrays = arrays._replace(quick=quick.way, centre=quick.centre)
+    return Fit(fitted_questions, fields, pack(arrays), alike, quick.share if quick else 0.0)
 
 
-def _best_fit(
-    question: Question, compared: Compared, rows: list[int], seed: int
-) -> tuple[Fitted, Indexes | None]:
-    """Return the head, and every text's guessed option if the head learnt from those."""
-    if not compared.spreader:
-        return plain_fit(question, compared, rows, seed), None
-    texts, is_measured = compared.texts, len(rows) >= FEWEST_ROWS
-    others = (
-        index
-        for index in compared.chosen
-        if question.id in texts[index].names or question.id in texts[index].guesses
-    )
-    lines = np.array(list(dict.fromkeys([*rows, *others])), np.intp)
-    known = spreading.Known(
-        lines,
-        targets_of([texts[index] for index in lines], question),
-        compared.similarities[:, compared.chosen.searchsorted(lines)],
-    )
-    is_ordinary = np.array([texts[index].is_ordinary for index in rows], np.bool_)
-    fitted, guesses = compared.spreader.fit(
-        spread_heads.Labels(known, is_ordinary, compared.groups[rows]),
-        seed,
-        ordered=question.type == "score",
-        measure=is_measured,
-    )
-    if is_measured:
-        plain = plain_fit(question, compared, rows, seed)
-        if spread_heads.is_clearly_better(plain, fitted, known.targets[: len(rows)]):
-            return plain, None
-    return fitted, guesses
+class _FullWay(NamedTuple):
+    """What is fitted on the network's embeddings."""
+
+    vectors: Floats
+    sharpness: float
+    least_cosine: float
+    # For each text.
+    in_scope: NDArray[np.bool_]
+    learnt: list[Learnt]
 
 
-def _fit_question(
-    question: Question, compared: Compared, precision: float | None, seed: int
-) -> FittedQuestion:
-    texts, in_scope = compared.texts, compared.in_scope
-    rows = [index for index, text in enumerate(texts) if text.labels(question)]
-    fitted, guesses = _best_fit(question, compared, rows, seed)
-    rows = rows[: len(fitted.held_out)]
-    cues, contradicted = None, np.zeros(len(rows), np.bool_)
-    if not (texts[0].base_logits or texts[0].is_photo):
-        guessed = [] if guesses is None else zip(texts, guesses.tolist(), strict=True)
-        more = [(text.polarity, guess) for text, guess in guessed if text.is_unlabelled]
-        cues, contradicted = _cues(question, [texts[index] for index in rows], more, fitted)
-    by_fold: dict[int, list[Outcome]] = {}
-    for line, index in enumerate(rows):
-        shares = fitted.held_out[line]
-        if contradicted[line]:
-            shares = shares**negation.DOUBTED_SCALE / (shares**negation.DOUBTED_SCALE).sum()
-        stands = in_scope[index] and not contradicted[line]
+def _fit_full_way(
+    landmarks: Landmarks, questions: Sequence[Question], seed: int, on_progress: OnProgress
+) -> _FullWay:
+    texts = landmarks.texts
+    compared = compare(landmarks, np.array([text.embedding for text in texts]), on_progress)
+    of_rows = np.sort(compared.nearest[[bool(text.copies) for text in texts]])
+    # A new text is as likely as any taught one to be among the most unusual.
+    least = float(of_rows[max(0, int(_DECLINED_SHARE * (len(of_rows) + 1)) - 1)])
+    in_scope, spreader = compared.nearest >= least, None
+    if any(text.is_unlabelled for text in texts):
+        on_progress("finding neighbours", 0, 1)
+        vectors = np.array([text.embedding for text in texts])
+        spreader = spread_heads.SpreadFitter(vectors, compared.similarities, landmarks.chosen)
+        on_progress("finding neighbours", 1, 1)
+    learnt = []
+    for done, question in enumerate(questions):
+        on_progress("fitting", done, len(questions))
+        learnt.append(learn(question, compared, spreader, in_scope, seed))
+    on_progress("fitting", len(questions), len(questions))
+    return _FullWay(compared.vectors, compared.sharpness, least, in_scope, learnt)
+
+
+def _outcomes_by_fold(learnt: Learnt, texts: Sequence[Text]) -> dict[int, list[Outcome]]:
+    question, by_fold = learnt.question, dict[int, list[Outcome]]()
+    for line, index in enumerate(learnt.rows):
+        shares = learnt.probabilities[line].tolist()
+        abstain: Abstain | None = None if learnt.stands[line] else "out_of_scope"
         by_label = {e.labels.get(question.id): e for e in reversed(texts[index].copies)}
-        by_fold.setdefault(int(fitted.folds[line]), []).extend(
-            Outcome(e, question, shares.tolist(), abstain=None if stands else "out_of_scope")
+        by_fold.setdefault(int(learnt.fitted.folds[line]), []).extend(
+            Outcome(e, question, shares, abstain=abstain)
             for label, e in by_label.items()
             if label is not None
         )
+    return by_fold
+
+
+def _declined(learnt: Learnt, texts: Sequence[Text], precision: float | None) -> NDArray[np.bool_]:
+    """Return whether the model would abstain on each of the measured rows."""
+    if precision is None:
+        return ~learnt.stands
+    outcomes = [each for group in _outcomes_by_fold(learnt, texts).values() for each in group]
+    least, kind = _threshold(outcomes, precision), learnt.question.type
+    is_unsure = [shown_confidence(kind, each) < least for each in learnt.probabilities.tolist()]
+    return ~learnt.stands | np.array(is_unsure, np.bool_)
+
+
+def _measured(learnt: Learnt, texts: Sequence[Text], precision: float | None) -> FittedQuestion:
+    by_fold, fitted = _outcomes_by_fold(learnt, texts), learnt.fitted
     outcomes = [outcome for group in by_fold.values() for outcome in group]
-    learnt = FittedQuestion(
-        question, fitted.head, fitted.penalty, None, outcomes, cues, guesses is not None
+    measured = FittedQuestion(
+        learnt.question, fitted.head, fitted.penalty, None, outcomes, learnt.learnt_from_unlabelled
     )
     if precision is None:
-        return learnt
+        return measured
     gated: list[Outcome] = []
     for fold, group in by_fold.items():
         others = [outcome for key in by_fold if key != fold for outcome in by_fold[key]]
@@ -208,25 +198,7 @@ def _fit_question(
             evolve(o, abstain=o.abstain or "low_confidence") if o.confidence < least else o
             for o in group
         )
-    return evolve(learnt, threshold=_threshold(outcomes, precision), outcomes=gated)
-
-
-def _cues(
-    question: Question,
-    texts: Sequence[Text],
-    guessed: list[tuple[negation.Polarity, int]],
-    fitted: Fitted,
-) -> tuple[list[Cues], NDArray[np.bool_]]:
-    """Return the options' cues, and which rows contradict those that the other folds give."""
-    rows = [(t.polarity, t.labels(question)[0]) for t in texts]
-    contradicted, options = np.zeros(len(rows), np.bool_), len(question.options)
-    for fold in np.unique(fitted.folds):
-        others = [rows[line] for line in np.flatnonzero(fitted.folds != fold)]
-        cues = negation.cues_by_option(others + guessed, options)
-        for line in np.flatnonzero(fitted.folds == fold):
-            answer = int(fitted.held_out[line].argmax())
-            contradicted[line] = negation.contradicts(rows[line][0], cues[answer])
-    return negation.cues_by_option(rows + guessed, options), contradicted
+    return evolve(measured, threshold=_threshold(outcomes, precision), outcomes=gated)
 
 
 def _threshold(outcomes: Sequence[Outcome], precision: float) -> float:

@@ -1,6 +1,7 @@
 """The rows layer: all that `teach --add` needs of a model's rows, which is never their text.
 
-It is a compressed .npz. `about` is JSON, and each other array has an item for each text.
+It is a compressed .npz. `about` is JSON, and each other array has an item for each text, or
+for each short one.
 """
 
 import io
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ollaya.core.questions import Question, Questions
-from ollaya.layouts.taught.landmarks import Grams
+from ollaya.layouts.taught.spelling import Grams
 from ollaya.tuning.examples import Example
 from ollaya.tuning.rows import RowId
 from ollaya.tuning.texts import Text
@@ -39,6 +40,7 @@ def pack(texts: Sequence[Text], settings: JsonObject, was_right: dict[str, list[
                 "polarity": text.polarity,
                 "base_logits": {key: list(each) for key, each in text.base_logits.items()},
                 "guesses": text.guesses,
+                "tokens": text.tokens,
             }
             for text in kept
         ],
@@ -46,6 +48,7 @@ def pack(texts: Sequence[Text], settings: JsonObject, was_right: dict[str, list[
     arrays: dict[str, NDArray[Any]] = {
         "about": np.frombuffer(jsontext.compact(about), np.uint8),
         "embeddings": np.array([text.embedding for text in kept], np.float16),
+        "token_means": np.array([text.token_mean for text in kept if text.tokens], np.float16),
         **_joined("grams", [text.grams for text in kept]),
         **_joined("templates", [text.template for text in kept]),
     }
@@ -69,9 +72,13 @@ def unpack(
             if about["format"] != _FORMAT:
                 raise ValueError("they are from a later Ollaya")
             parts = arrays["embeddings"], _split("grams", arrays), _split("templates", arrays)
-            return list(
-                _texts(about.pop("texts"), *parts, Questions(tuple(questions)), is_photo)
-            ), about
+            described = about.pop("texts")
+            texts = list(_texts(described, *parts, Questions(tuple(questions)), is_photo))
+            # Rows that were kept before there was a quick way have no token means.
+            means = arrays.get("token_means", ())
+            for text, mean in zip((text for text in texts if text.tokens), means, strict=True):
+                text.token_mean = mean
+            return texts, about
     except (KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError("they are malformed") from error
 
@@ -91,6 +98,7 @@ def _texts(
         text = Text("", grams, each["key"], is_photo, embedding=vector.astype(np.float32))
         text.template, text.polarity = template, each["polarity"]
         text.base_logits, text.guesses = each["base_logits"], each["guesses"]
+        text.tokens = each.get("tokens", 0)
         for labels, is_chosen in each["copies"]:
             count += 1
             where = f"row {count} of those taught earlier"

@@ -12,7 +12,7 @@ from ollaya.tuning import own_columns, pool
 from ollaya.tuning.adding import Earlier, with_new_labels
 from ollaya.tuning.dataset import Dataset, Selection, require_options
 from ollaya.tuning.examples import Example
-from ollaya.tuning.fitting import FEWEST_ROWS
+from ollaya.tuning.learning import FEWEST_ROWS
 from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.jsontext import JsonObject
 

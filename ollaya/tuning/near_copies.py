@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ollaya.core.questions import Question
-from ollaya.layouts.taught.landmarks import Floats, Grams
+from ollaya.layouts.taught.landmarks import Floats
+from ollaya.layouts.taught.spelling import Grams
 from ollaya.tuning.heads import Indexes
 from ollaya.tuning.texts import Text
 

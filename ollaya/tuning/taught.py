@@ -20,6 +20,8 @@ class Taught:
     copies: int
     near_copies: int
     fitted_questions: list[FittedQuestion]
+    # The share of the rows that needed no run of the encoder, when held out.
+    quick_share: float
     warnings: list[str]
     # The name under which the model that it replaced is kept.
     previous: str | None = None
@@ -59,6 +61,7 @@ class Taught:
                 for learnt in self.fitted_questions
                 if learnt.ordinary_outcomes
             },
+            "quick_share": round(self.quick_share, 4),
             "unmeasured": self.unmeasured,
             "previous": self.previous,
             "added": self.added,

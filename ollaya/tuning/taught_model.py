@@ -9,6 +9,7 @@ from ollaya.core.modes import Overflow
 from ollaya.core.names import ModelName
 from ollaya.core.questions import Question, Questions, to_json
 from ollaya.layouts.base import MAIN, Encoder
+from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.taught.kernel import BASE, as_base
 from ollaya.models.compose import Component, compose
 from ollaya.models.model_store import ModelStore
@@ -53,6 +54,13 @@ class Parts:
     @property
     def models(self) -> list[StoredModel]:
         return [model for model in (self.encoder, self.base) if model]
+
+    @property
+    def has_token_table(self) -> bool:
+        """Whether the encoder's engine can look a text's tokens up without running it."""
+        network = self.encoder.networks[MAIN]
+        assert network.architecture
+        return isinstance(network.layout, Embedding) and not network.architecture.backbone.is_causal
 
     def as_they_will_run(self) -> tuple[StoredModel, StoredModel | None]:
         """Return the encoder and the base, with the settings that they have in the taught model."""

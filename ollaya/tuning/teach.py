@@ -20,6 +20,7 @@ from ollaya.tuning import adding, cautions, embeddings, fitting, kept_rows, less
 from ollaya.tuning.adding import Earlier
 from ollaya.tuning.encoders import PHOTO_ENCODER, TEXT_ENCODER
 from ollaya.tuning.examples import Example
+from ollaya.tuning.learning import FEWEST_ROWS
 from ollaya.tuning.lessons import Lesson, Material
 from ollaya.tuning.outcomes import OnProgress, Outcome, ask_stored
 from ollaya.tuning.taught import Taught
@@ -192,6 +193,9 @@ class _Teaching:
                     loaded, unasked, self._questions, self._on_progress
                 )[1]
             encoded = [text for text in encoded if text.base_logits]
+        elif self._parts.has_token_table:
+            with closing(LocalModel(self._store, encoder)) as loaded:
+                texts.look_up(loaded, [text for text in encoded if text.state])
         self._require_something_to_learn_from(encoded)
         return encoded, changed_labels
 
@@ -200,7 +204,7 @@ class _Teaching:
         rows = [(text.key, row) for text in encoded for row in text.copies]
         unlabelled = [text for text in encoded if text.is_unlabelled]
         for question in self._questions:
-            if sum(bool(text.labels(question)) for text in encoded) >= fitting.FEWEST_ROWS:
+            if sum(bool(text.labels(question)) for text in encoded) >= FEWEST_ROWS:
                 for text in encoded:
                     text.guesses.pop(question.id, None)
                 continue
@@ -242,6 +246,7 @@ class _Teaching:
             copies=rows - sum(not (text.is_unlabelled or text.names) for text in encoded),
             near_copies=sum(n for n in Counter(fit.alike.groups.tolist()).values() if n > 1),
             fitted_questions=fit.fitted_questions,
+            quick_share=fit.quick_share,
             warnings=[
                 *self._warnings,
                 *self._cautions(encoded, fit),

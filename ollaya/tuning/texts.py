@@ -13,8 +13,9 @@ from ollaya.core.modes import Overflow
 from ollaya.core.questions import Content, Question
 from ollaya.layouts.encoders.embedding import option_texts
 from ollaya.layouts.state import in_key_order
-from ollaya.layouts.taught.landmarks import Floats, Grams, grams
+from ollaya.layouts.taught.landmarks import Floats
 from ollaya.layouts.taught.negation import Polarity, polarity
+from ollaya.layouts.taught.spelling import Grams, grams
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel
 from ollaya.tuning.examples import Example
@@ -40,6 +41,9 @@ class Text:
     # The option that it is the words of, by question id.
     names: dict[str, int] = Factory(dict)
     embedding: Floats = Factory(lambda: np.empty(0))
+    # For the quick way: its number of tokens and the mean of their vectors, if it is short.
+    tokens: int = 0
+    token_mean: Floats = Factory(lambda: np.empty(0))
     base_logits: dict[str, Sequence[float]] = Factory(dict)
     # A starter's answers, by question id, where nothing else says what the options mean.
     guesses: dict[str, int] = Factory(dict)
@@ -125,6 +129,18 @@ def embed(
         text.embedding = np.array(result.vector, np.float32)
 
     return _fill_in(texts, run, keep, partial(on_progress, "encoding"))
+
+
+def look_up(model: LocalModel, texts: Sequence[Text]) -> None:
+    """Fill in the token means of the texts that are short."""
+    name = str(model.model.name)
+    for batch in batches(texts, lambda text: text.copies[0].size if text.copies else 0):
+        jobs = [EmbedJob(name, in_key_order(text.state), is_lookup=True) for text in batch]
+        for text, result in zip(batch, model.embed_many(jobs), strict=True):
+            if isinstance(result, OllayaError):
+                raise result
+            # As the rows layer keeps them, so that adding rows is the same as teaching all.
+            text.tokens, text.token_mean = result.state_tokens, np.array(result.vector, np.float16)
 
 
 def ask_base(

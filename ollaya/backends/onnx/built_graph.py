@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ollaya.backends.engine import CancelCheck, WholeRows, chunks
 from ollaya.backends.onnx.pool import GraphPool
@@ -13,7 +14,7 @@ from ollaya.layouts.base import Tokenizer
 from ollaya.layouts.passes import MarkedRow, Outputs, Pass, Row, RowOutput
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
-from ollaya.networks.checkpoint import Checkpoint
+from ollaya.networks.checkpoint import Checkpoint, Floats
 from ollaya.networks.tensors import index_tensors
 
 # Products are at full speed from here, and the activations still fit the cache.
@@ -73,6 +74,8 @@ class BuiltGraph:
 
     def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         whole = WholeRows(passes)
+        if passes[0].is_lookup:
+            return whole.outputs(self._token_means(whole.rows))
         cut = list(chunks(whole.rows, self._chunk_tokens, most_pairs=self._chunk_pairs))
         has_long_row = any(len(row.ids) > LONG_ROW for row in whole.rows)
 
@@ -87,6 +90,22 @@ class BuiltGraph:
     def close(self) -> None:
         self._checkpoint.close()
 
+    def _token_means(self, rows: Sequence[Row]) -> dict[Row, RowOutput]:
+        found: dict[Row, RowOutput] = {}
+        for chunk in chunks(rows, CHUNK_TOKENS):
+            embeddings, embedding_of_token = self._look_up(chunk)
+            tokens, means, start = embeddings[embedding_of_token], [], 0
+            for row in chunk:
+                means.append(tokens[start : (start := start + len(row.ids))].sum(0) / len(row.ids))
+            found |= split_by_row(chunk, [np.array(means)])
+        return found
+
+    def _look_up(self, rows: Sequence[Row]) -> tuple[Floats, NDArray[np.int64]]:
+        """Return the vector of each distinct id, and the index of each token's among those."""
+        indexes: dict[int, int] = {}
+        of_token = [indexes.setdefault(each, len(indexes)) for row in rows for each in row.ids]
+        return self._checkpoint.rows(self._embedding, list(indexes)), np.array(of_token, np.int64)
+
     def _pack(self, rows: Sequence[Row]) -> Feeds:
         """Return the inputs that `networks.packing` declares."""
         lengths = np.array([len(row.ids) for row in rows])
@@ -94,9 +113,9 @@ class BuiltGraph:
         offsets = np.arange(grid_length(lengths.max(), self._context_length))
         mask = offsets < lengths[:, None]
         row_of_token, positions = np.nonzero(mask)
-        ids, embedding_of_token = np.unique([i for r in rows for i in r.ids], return_inverse=True)
+        embeddings, embedding_of_token = self._look_up(rows)
         feeds = {
-            "embeddings": self._checkpoint.rows(self._embedding, ids.tolist()),
+            "embeddings": embeddings,
             "embedding_of_token": embedding_of_token,
             "slots": starts + offsets * mask,
             "last": np.cumsum(lengths) - 1,

@@ -1,5 +1,6 @@
 """An ONNX Runtime session, set up for a small machine."""
 
+from array import array
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -107,7 +108,9 @@ class Session:
 
 
 def split_by_row(rows: Sequence[Row], results: Sequence[NDArray[Any]]) -> dict[Row, RowOutput]:
-    lines = (result.reshape(len(rows), -1).tolist() for result in results)
+    # A list of floats would take eight times the memory, and far longer to make and to read.
+    matrices = (np.asarray(result, np.float32).reshape(len(rows), -1) for result in results)
+    lines = ([array("f", line.tobytes()) for line in matrix] for matrix in matrices)
     return dict(zip(rows, zip(*lines, strict=True), strict=True))
 
 

@@ -36,6 +36,9 @@ class Piecewise:
         return self._tokenizer.decode(ids)
 
     def _bounded(self, encode: Callable[[str], list[int]], text: str) -> list[int]:
+        if 0 < len(text) <= _PIECE_BYTES and text.isascii():
+            self._check()
+            return encode(text)
         ids: list[int] = []
         size = 0
         for piece, piece_size in _pieces(text):

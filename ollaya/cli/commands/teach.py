@@ -78,6 +78,12 @@ def run(arguments: Namespace) -> None:
             partial(labelled.tell, warnings=[]),
         )
     note(_summary(taught))
+    if taught.quick_share:
+        note(
+            f"{taught.quick_share:.0%} of such rows take the quick way, without running the encoder"
+        )
+    else:
+        note("no rows take the quick way, as these do not show that it would be as good")
     result, tables = taught.to_json(), []
     if result["questions"]:
         tables = [figures.fitted_questions(result["questions"], taught.measure)]

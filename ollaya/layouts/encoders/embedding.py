@@ -35,6 +35,8 @@ _LOGITS_PER_COSINE = 15.0
 # About 6 MB for 384 dimensions.
 _KEPT_OPTIONS = 4096
 _TEXTS_AT_ONCE = 256
+# In characters. So few cannot reach any limit on tokens, alone or as a whole batch.
+_LONGEST_SHORT_TEXT = 1000
 # Of instructions that rank passages, the start says enough, and fits any encoder.
 _SUBJECT_CHARACTERS = 120
 
@@ -121,6 +123,10 @@ class Embedding(SmallReader, Encoder):
     def embed(self, job: EmbedJob, tokenizers: Tokenizers) -> Steps[Embedded]:
         """Return the state's vector. That of a long text is the mean of its windows'."""
         text, tokenizer = as_lines(job.state), tokenizers[MAIN]
+        if job.is_lookup:
+            short = self.short_row(job, text, tokenizer)
+            means = yield from self.token_means([short[0]] if short else [])
+            return Embedded(means[0], text, short[1]) if short else Embedded(())
         row, count = self._row(job, text, tokenizer)
         rows = [row]
         if job.overflow in (Overflow.WINDOWS, Overflow.SELECT) and row.truncated:
@@ -138,6 +144,25 @@ class Embedding(SmallReader, Encoder):
             kept = len(text) * (self.max_len - 2) // count
             text = text[-kept:] if job.overflow is Overflow.KEEP_END else text[:kept]
         return Embedded(embedding, text, count)
+
+    def short_row(
+        self, job: Job | EmbedJob, text: str, tokenizer: Tokenizer
+    ) -> tuple[Row, int] | None:
+        """Return the text's row and its length in tokens, if it has some and they all fit."""
+        if len(text) > _LONGEST_SHORT_TEXT:
+            return None
+        row, count = self._row(job, text, tokenizer)
+        return (row, count) if count and not row.truncated else None
+
+    def vectors(self, rows: Sequence[Row]) -> Steps[list[Sequence[float]]]:
+        by_row = (yield Pass(MAIN, rows)).by_row if rows else {}
+        return [self._vector(by_row[row]) for row in rows]
+
+    def token_means(self, rows: Sequence[Row]) -> Steps[list[Sequence[float]]]:
+        """Return the mean of each row's vectors in the token table, without its special tokens."""
+        inner = [Row(row.ids[1:-1]) for row in rows]
+        by_row = (yield Pass(MAIN, inner, is_lookup=True)).by_row if rows else {}
+        return [by_row[row][0] for row in inner]
 
     def cosines(
         self, state: Sequence[float], question: Question, tokenizers: Tokenizers
@@ -158,8 +183,7 @@ class Embedding(SmallReader, Encoder):
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             group = texts[start : start + _TEXTS_AT_ONCE]
             rows = [self._row(job, text, tokenizers[MAIN])[0] for text in group]
-            by_row = (yield Pass(MAIN, rows)).by_row
-            vectors = [self._vector(by_row[row]) for row in rows]
+            vectors = yield from self.vectors(rows)
             for cosines, own_vectors in zip(found, subjects, strict=True):
                 cosines.extend(map(max, _products(vectors, own_vectors)))
         return found

@@ -1,30 +1,33 @@
 """`taught-kernel-v1`: a state is answered by its likeness to the rows that were taught.
 
 The same likeness says when a state is unlike all of them, and so out of scope. With a `base`, that
-model's logits for the question count towards it too.
+model's logits for the question count towards it too. With a quick way, a second set of heads
+answers the clear states from the encoder's token table alone.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from attrs import Factory, evolve, field, frozen
+from attrs import evolve, field, frozen
 
-from ollaya.core.jobs import Embedded, Job, Logits, RawResult
+from ollaya.core.jobs import Job, RawResult
 from ollaya.core.questions import Question, Questions
-from ollaya.core.winner import winner
-from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
+from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizer, Tokenizers
+from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.parts import Part
-from ollaya.layouts.passes import Steps
-from ollaya.layouts.state import in_key_order
-from ollaya.layouts.taught import negation
+from ollaya.layouts.passes import Row, Steps
+from ollaya.layouts.state import as_lines, in_key_order
+from ollaya.layouts.taught.fitted import FittedFields
 from ollaya.layouts.taught.questions import TaughtQuestions
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import Fault, converter, expect, wire
 
+if TYPE_CHECKING:
+    from ollaya.layouts.taught.answering import Heads, Verdict
+    from ollaya.layouts.taught.landmarks import Floats
+
 # Before the name of each of the base's networks.
 BASE = "base."
-# Landmarks are stored in 16 bits, and int8 differs a little from one CPU to another.
-_SAME_TEXT = 0.997
 
 
 def as_base(decision: JsonObject) -> JsonObject:
@@ -43,8 +46,28 @@ def _base_layout(raw: object) -> Layout:
     return layout
 
 
+class _Matched(NamedTuple):
+    """A job's questions."""
+
+    # Each that was taught, with the taught one.
+    pairs: list[tuple[Question, Question]]
+    # The ids of the others.
+    unknown: list[str]
+
+
+class _ShortState(NamedTuple):
+    """A job whose state is one row."""
+
+    # Its index among the jobs.
+    job: int
+    matched: _Matched
+    text: str
+    row: Row
+    tokens: int
+
+
 @frozen(kw_only=True)
-class TaughtKernel(TaughtQuestions):
+class TaughtKernel(TaughtQuestions, FittedFields):
     """The layout `taught-kernel-v1`."""
 
     joins_windows = True
@@ -52,18 +75,8 @@ class TaughtKernel(TaughtQuestions):
     questions: Questions
     encoder: Layout
     base: Layout | None = field(default=None, metadata=wire(_base_layout))
-    # How fast similarity falls with the cosine.
-    sharpness: float
-    # A state with a lower cosine to every landmark is out of scope.
-    least_cosine: float = -1.0
-    # How many of the landmarks, from the last, had no label.
-    unlabelled_landmarks: int = 0
-    # By question id.
-    thresholds: dict[str, float] = Factory(dict)
-    # By question id, then for each option.
-    cues: dict[str, list[dict[str, float]]] = Factory(dict)
-    # The landmarks, then the heads by question id. Only a runner loads them, as they need numpy.
-    _arrays: list[Any] = field(init=False, factory=list, eq=False, repr=False)
+    # Only a runner loads them, as they need numpy. The list then has one item.
+    _heads: list[Any] = field(init=False, factory=list, eq=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.encoder, Encoder):
@@ -91,60 +104,96 @@ class TaughtKernel(TaughtQuestions):
         return self.thresholds.get(self._taught_as(question)[0].id) if self.thresholds else None
 
     def with_heads(self, data: bytes) -> Layout:
-        from ollaya.layouts.taught.landmarks import unpack
+        from ollaya.layouts.taught.answering import Heads
 
-        landmarks, heads = unpack(data, [len(question.options) for question in self.questions])
         ready = evolve(self)
-        ready._arrays.extend(
-            [landmarks, {q.id: h for q, h in zip(self.questions, heads, strict=True)}]
-        )
+        ready._heads.append(Heads(data, self.questions, self))
         return ready
+
+    def decide_together(
+        self, jobs: Sequence[Job], tokenizers: Tokenizers
+    ) -> Steps[dict[int, RawResult]]:
+        if self.base or not isinstance(self.encoder, Embedding):
+            return {}
+        heads: Heads = self._heads[0]
+        states = list(self._short_states(self.encoder, jobs, tokenizers[MAIN]))
+        spelling = heads.spelling([state.text for state in states])
+        verdicts: dict[int, Verdict] = {}
+
+        def texts_and_spelling(chosen: list[int]) -> tuple[list[str], list["Floats"]]:
+            return [states[i].text for i in chosen], [spelling[i] for i in chosen]
+
+        if self.quick:
+            tried = [i for i, state in enumerate(states) if state.tokens <= self.quick.most_tokens]
+            means = yield from self.encoder.token_means([states[i].row for i in tried])
+            found = heads.quick_verdicts(*texts_and_spelling(tried), means)
+            verdicts = {i: verdict for i, verdict in zip(tried, found, strict=True) if verdict}
+        sent_on = [i for i in range(len(states)) if i not in verdicts]
+        embeddings = yield from self.encoder.vectors([states[i].row for i in sent_on])
+        verdicts.update(
+            zip(sent_on, heads.verdicts(*texts_and_spelling(sent_on), embeddings), strict=True)
+        )
+        return {
+            state.job: _result(state.matched, verdicts[i], state.tokens, len(state.row.ids))
+            for i, state in enumerate(states)
+        }
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)
-        taught = [self._taught_as(question)[0] for question in job.questions]
+        matched = self._matched(job.questions)
         ordered = evolve(job, state=in_key_order(job.state))
         assert isinstance(self.encoder, Encoder)
         state = yield from self.encoder.embed(ordered.embed_job(), tokenizers)
-        base_logits: dict[str, Sequence[float]] = {}
+        base_logits: dict[str, list[Sequence[float]]] = {}
         if self._base:
-            distinct = {question.id: question for question in taught}
+            distinct = {taught.id: taught for _, taught in matched.pairs}
             asked = evolve(ordered, questions=list(distinct.values()))
             judged = yield from self._base.decide_whole_state(asked, tokenizers)
             base_logits = {
-                key: r.values for key, r in zip(distinct, judged.question_logits, strict=True)
+                key: [r.values] for key, r in zip(distinct, judged.question_logits, strict=True)
             }
-        return self._answered(job, taught, state, base_logits)
+        heads: Heads = self._heads[0]
+        texts = [state.text]
+        (verdict,) = heads.verdicts(texts, heads.spelling(texts), [state.vector], base_logits)
+        return _result(matched, verdict, state.state_tokens)
 
-    def _answered(
-        self,
-        job: Job,
-        taught: list[Question],
-        state: Embedded,
-        base_logits: Mapping[str, Sequence[float]],
-    ) -> RawResult:
-        from ollaya.layouts.taught.landmarks import grams
-
-        landmarks, heads = self._arrays
-        cosines = landmarks.cosines(state.vector)
-        similarities = landmarks.similarities(cosines, grams(state.text), self.sharpness)
-        words = negation.polarity(state.text) if self.cues else {}
-        question_logits = []
-        for asked, question in zip(job.questions, taught, strict=True):
-            base = base_logits.get(question.id, ())
-            logits = heads[question.id].logits(similarities, base, question.type == "score")
-            cues = self.cues.get(question.id)
-            is_contradicted = bool(cues and negation.contradicts(words, cues[winner(logits)]))
-            scale = negation.DOUBTED_SCALE if is_contradicted else 1
-            by_option = dict(zip(question.options, logits, strict=True))
-            values = [scale * by_option[option] for option in asked.options]
-            question_logits.append(Logits(values, is_contradicted=is_contradicted))
-        nearest = float(cosines.max())
-        return RawResult(
-            question_logits,
-            state_tokens=state.state_tokens,
-            in_scope=nearest >= self.least_cosine,
-            was_taught=bool(
-                (cosines[: len(cosines) - self.unlabelled_landmarks] >= _SAME_TEXT).any()
-            ),
+    def _matched(self, questions: Sequence[Question]) -> _Matched:
+        found = [(asked, self._taught_as(asked)) for asked in questions]
+        return _Matched(
+            [(asked, taught[0]) for asked, taught in found if taught],
+            [asked.id for asked, taught in found if not taught],
         )
+
+    def _short_states(
+        self, encoder: Embedding, jobs: Sequence[Job], tokenizer: Tokenizer
+    ) -> Iterator[_ShortState]:
+        questions, matched = None, _Matched([], [])
+        for index, job in enumerate(jobs):
+            if job.questions is not questions:
+                questions, matched = job.questions, self._matched(job.questions)
+            if not matched.pairs or not set(matched.unknown) <= set(job.may_decline):
+                continue
+            text = as_lines(in_key_order(job.state))
+            if short := encoder.short_row(job, text, tokenizer):
+                yield _ShortState(index, matched, text, *short)
+
+
+def _result(
+    matched: _Matched, verdict: "Verdict", state_tokens: int, input_tokens: int = 0
+) -> RawResult:
+    """Return the asked questions' logits, each in the order of its own options."""
+    question_logits = []
+    for asked, taught in matched.pairs:
+        logits = verdict.logits[taught.id]
+        if list(asked.options) != list(taught.options):
+            by_option = dict(zip(taught.options, logits.values, strict=True))
+            logits = evolve(logits, values=[by_option[option] for option in asked.options])
+        question_logits.append(logits)
+    return RawResult(
+        question_logits,
+        input_tokens,
+        state_tokens,
+        in_scope=verdict.in_scope,
+        was_taught=verdict.was_taught,
+        declined=matched.unknown or (),
+    )

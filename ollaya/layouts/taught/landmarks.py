@@ -5,70 +5,39 @@ score for an option is a weighted sum of its similarities to the landmarks.
 """
 
 import io
-import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ollaya.layouts.taught.spelling import Spellings
+
 Floats = NDArray[np.floating[Any]]
-Grams = NDArray[np.uint32]
-
-_WORD = re.compile(r"\w+")
-_MOST_GRAMS = 256
-# Spelling catches the names and typos that an embedding blurs, but it is the lesser evidence.
-_SPELLING_WEIGHT = 0.15
-_STEP, _SCRAMBLE, _HALF = np.uint64(1_000_003), np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 
-def grams(text: str) -> Grams:
-    """Return hashes of the runs of 3 to 5 characters.
+def products(lines: Floats, others: Floats) -> Floats:
+    """Return [lines, others]: the dot product of each two.
 
-    Keeping the smallest samples a text evenly.
+    One large product would wake BLAS threads beside the encoder's, and would round a line
+    differently with the number of lines.
     """
-    spaced = f" {' '.join(_WORD.findall(text.casefold()))} "
-    letters = np.frombuffer(spaced.encode("utf-32-le"), "<u4").astype(np.uint64)
-    runs = [letters]
-    for length in range(1, 5):
-        runs.append(runs[-1][:-1] * _STEP + letters[length:])
-    hashes = np.concatenate(runs[2:]) * _SCRAMBLE >> _HALF
-    return np.unique(hashes.astype(np.uint32))[:_MOST_GRAMS]
+    return np.asarray(others[:, None, None, :] @ lines[:, :, None])[:, :, 0, 0].T
 
 
-class Landmarks:
-    """The taught texts that a state is compared with."""
+def as_stored(vectors: Floats) -> Floats:
+    """Return the vectors as they will be after their time in the heads layer."""
+    return vectors.astype(np.float16).astype(np.float32)
 
-    def __init__(self, vectors: Floats, hashes: Grams, owners: NDArray[np.uint16]) -> None:
-        """Keep the arrays.
 
-        `hashes` are all landmarks' grams in order, and `owners` say whose each is.
-        """
-        self.vectors, self._hashes, self._owners = vectors.astype(np.float32), hashes, owners
-        counts = np.bincount(owners, minlength=len(vectors))
-        self._scales = _SPELLING_WEIGHT / np.sqrt(np.maximum(counts, 1))
+def centred(token_means: Floats, centre: Floats) -> Floats:
+    """Return the quick way's vectors: the direction of each mean from the taught texts' centre."""
+    vectors = token_means - centre
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))
 
-    @classmethod
-    def of(cls, vectors: Floats, all_grams: Sequence[Grams]) -> Self:
-        hashes = np.concatenate(all_grams)
-        owners = np.repeat(np.arange(len(all_grams), dtype=np.uint16), list(map(len, all_grams)))
-        order = np.argsort(hashes, kind="stable")
-        return cls(vectors.astype(np.float16), hashes[order], owners[order])
 
-    def cosines(self, embedding: Sequence[float]) -> Floats:
-        # A dot product each, as one large product would wake BLAS threads beside the encoder's.
-        return np.asarray(self.vectors[:, None] @ np.array(embedding, np.float32))[:, 0]
-
-    def similarities(self, cosines: Floats, own: Grams, sharpness: float) -> Floats:
-        starts = self._hashes.searchsorted(own)
-        counts = self._hashes.searchsorted(own, "right") - starts
-        indexes = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-        shared = np.bincount(self._owners[indexes], minlength=len(self.vectors))
-        spelling = shared * self._scales / max(len(own), 1) ** 0.5
-        return np.asarray(np.exp(sharpness * (cosines - 1)) + spelling, np.float32)
-
-    def arrays(self) -> list[NDArray[Any]]:
-        return [self.vectors.astype(np.float16), self._hashes, self._owners]
+def similarities(cosines: Floats, spelling: Floats, sharpness: float) -> Floats:
+    return np.ascontiguousarray(np.exp(sharpness * (cosines - 1)) + spelling, np.float32)
 
 
 class Head(NamedTuple):
@@ -84,14 +53,32 @@ class Head(NamedTuple):
     base_scale: Floats
     base_views: Floats
 
-    def logits(self, similarities: Floats, base: Sequence[float], ordered: bool) -> list[float]:
-        centred = None
-        if base:
-            centred = np.array([base]) - np.mean(base)
-            view = (centred - self.base_scale[0]) / self.base_scale[1]
-            similarities = similarities + agreement(view, self.base_views)[0]
-        scores = np.einsum("l,lo->o", similarities, self.weights) + self.prior
-        return list((evidence(scores[None], self.prior, centred, ordered)[0] @ self.link).tolist())
+    def logits(self, similarities: Floats, base: Floats | None, ordered: bool) -> Floats:
+        """Return [states, options], given [states, landmarks] and any logits of the base's."""
+        if base is not None:
+            base = base - base.mean(axis=1, keepdims=True)
+            views = (base - self.base_scale[0]) / self.base_scale[1]
+            similarities = similarities + agreement(views, self.base_views)
+        scores = np.ascontiguousarray(products(similarities, self.weights.T)) + self.prior
+        return np.asarray(evidence(scores, self.prior, base, ordered) @ self.link)
+
+
+class Way(NamedTuple):
+    """The landmarks' vectors of one kind, and each question's head on those."""
+
+    vectors: Floats
+    heads: Sequence[Head]
+
+
+class Arrays(NamedTuple):
+    """The heads layer."""
+
+    spellings: Spellings
+    # On the network's embeddings.
+    full: Way
+    # Only with a quick way: on the means of token vectors, and the centre of those.
+    quick: Way | None = None
+    centre: Floats = np.empty(0)
 
 
 def agreement(views: Floats, others: Floats) -> Floats:
@@ -112,7 +99,7 @@ def evidence(scores: Floats, prior: Floats, base: Floats | None, ordered: bool) 
     if ordered:
         # Each row teaches every level, through the direction from the lowest to the highest.
         line = np.linspace(-1, 1, len(prior))
-        kinds += [(scores @ line)[:, None] * line, line, line**2]
+        kinds += [(scores * line).sum(axis=1, keepdims=True) * line, line, line**2]
     kinds.append(np.log(prior * len(prior) + 0.01))
     stacked = np.empty((*scores.shape, len(kinds)))
     for index, kind in enumerate(kinds):
@@ -125,18 +112,35 @@ def monotone_kinds(has_base: bool, ordered: bool) -> int:
     return 2 + [has_base, ordered].count(True)
 
 
-def pack(landmarks: Landmarks, heads: Sequence[Head]) -> bytes:
+def pack(arrays: Arrays) -> bytes:
     """Return the heads layer: arrays in numpy's .npy format, one after another."""
-    file = io.BytesIO()
-    for array in [*landmarks.arrays(), *(a.astype(np.float32) for head in heads for a in head)]:
+
+    def of_heads(way: Way) -> list[Floats]:
+        return [array.astype(np.float32) for head in way.heads for array in head]
+
+    full, quick, file = arrays.full, arrays.quick, io.BytesIO()
+    stored = [full.vectors.astype(np.float16), *arrays.spellings.arrays(), *of_heads(full)]
+    if quick:
+        stored += [arrays.centre, quick.vectors.astype(np.float16), *of_heads(quick)]
+    for array in stored:
         np.save(file, array)
     return file.getvalue()
 
 
-def unpack(data: bytes, option_counts: Sequence[int]) -> tuple[Landmarks, list[Head]]:
+def unpack(data: bytes, option_counts: Sequence[int], has_quick_way: bool) -> Arrays:
     file = io.BytesIO(data)
     vectors, hashes, owners = (np.load(file) for _ in range(3))
-    heads = [Head(*(np.load(file) for _ in Head._fields)) for _ in option_counts]
-    if [head.weights.shape for head in heads] != [(len(vectors), n) for n in option_counts]:
-        raise ValueError("they do not fit its questions")
-    return Landmarks(vectors, hashes, owners), heads
+
+    def read_way(own: Floats) -> Way:
+        heads = [Head(*(np.load(file) for _ in Head._fields)) for _ in option_counts]
+        shapes = [(len(vectors), count) for count in option_counts]
+        if len(own) != len(vectors) or [head.weights.shape for head in heads] != shapes:
+            raise ValueError("they do not fit its questions")
+        # A product reads one option's weights after another.
+        heads = [head._replace(weights=np.asfortranarray(head.weights)) for head in heads]
+        return Way(own.astype(np.float32), heads)
+
+    arrays = Arrays(Spellings(hashes, owners, len(vectors)), read_way(vectors))
+    if has_quick_way:
+        arrays = arrays._replace(centre=np.load(file), quick=read_way(np.load(file)))
+    return arrays

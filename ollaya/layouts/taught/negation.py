@@ -76,3 +76,15 @@ def contradicts(words: Polarity, cues: Mapping[str, float]) -> bool:
     """Whether an option's cues that the text turns round count over twice those that it keeps."""
     weights = [sign * cues.get(stem, 0) for stem, sign in words.items()]
     return -sum(w for w in weights if w < 0) > 2 * sum(w for w in weights if w > 0)
+
+
+def may_doubt(words: Polarity, cues: Mapping[str, float]) -> bool:
+    """Whether the text contradicts an option, or denies anything where its rows seldom do."""
+    is_unusual = -1 in words.values() and max(cues.values(), default=0) > 0
+    return is_unusual or contradicts(words, cues)
+
+
+def polarity_against(text: str, cues: Mapping[str, float]) -> Polarity:
+    """Return the text's polarity, or nothing where that plainly cannot go against these cues."""
+    matters = cues and (min(cues.values()) < 0 or _DENIES.search(text.casefold()))
+    return polarity(text) if matters else {}
