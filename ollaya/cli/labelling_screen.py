@@ -134,7 +134,9 @@ class Screen:
 
     def _ranked(self) -> list[str]:
         row, key = self._waiting[0]
-        return list(dict.fromkeys([*row.guesses[key], *option_names(self._question)]))
+        names = option_names(self._question)
+        # An undo may have taken back a label since the row's guesses were made.
+        return [name for name in dict.fromkeys([*row.guesses[key], *names]) if name in names]
 
     def _matches(self, typed: str) -> list[str]:
         """Return the labels that have these letters: the very word, then those that start so."""

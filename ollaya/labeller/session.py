@@ -55,6 +55,8 @@ class Labelling:
         # What the user should know of how the files were read.
         self.notes = opened.notes
         self._entries: list[_Entry] = []
+        # For each added label: how many entries there were then, and the question before it.
+        self._additions: list[tuple[int, Question]] = []
         self._indexes = {text.key: index for index, text in enumerate(self._texts)}
         self._earlier: list[_Entry] = []
         for example, pick in opened.written:
@@ -112,10 +114,16 @@ class Labelling:
         self._write(_Entry(row._index, SKIPPED))
 
     def undo(self) -> bool:
-        """Take back this run's last answer or skip, and return whether there was one."""
+        """Take back this run's last answer or skip, and return whether there was one.
+
+        A label that was added for that answer goes with it.
+        """
         if not self._entries:
             return False
         self._save(self._entries[:-1])
+        while self._additions and self._additions[-1][0] >= len(self._entries):
+            _, before = self._additions.pop()
+            self._questions[before.id] = before
         return True
 
     def add_label(self, question: str, label: str) -> None:
@@ -125,6 +133,7 @@ class Labelling:
         if asked.type != "choice" or option == labels.NO_LABEL:
             raise InvalidInput("only a choice can get a new label, and it must be a word or more")
         if option == labels.NOT_AN_OPTION:
+            self._additions.append((len(self._entries), asked))
             self._questions[question] = with_labels(asked, [written])
 
     def estimates(self) -> dict[str, Estimate]:

@@ -44,6 +44,9 @@ class Project:
     questions: dict[str, Any] = Factory(dict)
     # The model that was last taught from it.
     model: str | None = None
+    # That model's digest then, and when its teaching began.
+    model_digest: str | None = None
+    taught_at: float = 0.0
 
 
 @frozen

@@ -136,7 +136,7 @@ def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRo
     def ambiguous(row: CsvRow, doubt: str) -> InvalidInput:
         return InvalidInput(
             f"cannot tell if line {row.line} of {label} is the header: {doubt}; "
-            "name the text's column with --column"
+            "name the text's column with --column, or if the file has no header, add one"
         )
 
     delimiter = max(DELIMITERS, key=regularity)

@@ -78,6 +78,14 @@ def test_labelling_from_an_empty_store(serve, visit):
     user.page.keyboard.press("u")
     shows_count(user, 0)
     assert current_row(user) == mistaken
+    user.page.keyboard.press("/")
+    user.page.keyboard.type("mistyped\n")
+    shows_count(user, 1)
+    user.button("Undo").click()
+    shows_count(user, 0)
+    expect(user.find(".picks button")).to_have_count(len(INTENTS))
+    # Enter must now take the best guess, and not press Undo again.
+    expect(user.find(".labelling")).to_be_focused()
     label_by_key(3)
     skipped = current_row(user)
     user.page.keyboard.press("s")
@@ -116,9 +124,28 @@ def test_labelling_from_an_empty_store(serve, visit):
     unseen = [row for row in answered if row["Message"] not in given]
     assert statistics.fmean(row["label"] == truth[row["Message"]] for row in unseen) > 0.9
 
+    label_by_key(1)
+    user.download("Download all rows answered")
+    user.shows("does not know your latest labels")
+
     user.go("Try it")
     user.field("Text").fill("Somebody took my wallet with the card in it.")
     expect(user.find(".winner > :first-child")).to_have_text("lost_or_stolen_card")
+
+    # A correction adds an answer: Try follows, and the project asks before it teaches over that.
+    model, closing = {"model": "inbox-december"}, "I would like to close my account."
+    server.post("/api/review/keep", model | {"keep": True})
+    server.decide("inbox-december", closing, min_confidence=1)
+    (kept,) = server.post("/api/review/show", model).json["states"]
+    server.post("/api/review/correct", model | {"id": kept["id"], "labels": {"label": "close"}})
+    server.post("/api/review/teach", model | {"stream": False})
+    user.field("Text").fill(closing)
+    expect(user.find(".winner > :first-child")).to_have_text("close")
+    user.go("Label")
+    user.go("Open Inbox December.csv")
+    user.button("Teach a model").click()
+    user.shows("Any corrections from Review leave it")
+    user.page.keyboard.press("Escape")
 
     user.go("Label")
     user.check_looks("label-projects")
@@ -200,7 +227,7 @@ def test_reviewing_from_an_empty_store(serve, visit, tmp_path):
     assert user.page.locator("main :is(img, b)").count() == 0
 
     kept = user.find(".kept").filter(has_text=closing)
-    kept.get_by_text("None of these").click()
+    kept.get_by_text("Other answers").click()
     kept.get_by_label("Another answer, or a new one").fill("close_account")
     user.page.keyboard.press("Enter")
     user.button("Add 1 correction to the model").click()
@@ -255,7 +282,7 @@ def test_correcting_a_photo(serve, visit, tmp_path):
     server.decide("shelf", "", images=images)
     user = visit(server, "review")
     wait_until(lambda: user.find(".kept img").evaluate("(image) => image.naturalWidth"))
-    user.text("None of these").click()
+    user.text("Other answers").click()
     user.field("Another answer, or a new one").fill("trousers")
     user.button("Use").click()
     user.check_looks("review-photo")

@@ -50,7 +50,7 @@ def test_trying_from_an_empty_store(serve, visit, tmp_path):
     assert server.get("/api/activity").json["models"] == []
 
     user.button("Add a question").click()
-    user.shows("Write the question “q3”")
+    user.shows("Write the new question")
     user.page.keyboard.type("How does the customer feel?")
     user.field("Kind").last.select_option("A level")
     user.field("Levels").fill("The customer is happy.\n\nThe customer is unhappy.\n")
@@ -99,7 +99,7 @@ def test_two_models_side_by_side_with_notes_in_words(serve, visit):
     user.field("Text").fill(f"<html><body><p>{CRASH}</p></body></html>")
     user.field("Compare with").select_option("wary:latest")
     expect(user.find(".panel h3")).to_have_text(["duo:en", "wary:latest"])
-    expect(verdicts(user)).to_have_text(["tech", "no", "no answer", "no answer"])
+    expect(verdicts(user)).to_have_text(["tech", "no", "abstains", "abstains"])
     user.shows("HTML markup was set aside")
     user.shows("It abstains, as it is not sure enough")
     user.field("Question").last.fill("Which team is it?")

@@ -34,7 +34,7 @@ export function activityCards(activity, steps) {
       figure(sum(requests).toLocaleString("en"), sum(requests) === 1 ? "request" : "requests"),
       figure(sum(errors).toLocaleString("en"), "failed"),
       median !== null && figure(duration(median), "typical"),
-      slow !== null && figure(duration(slow), "or less for 95%"),
+      slow !== null && figure(duration(slow), "at most, in 95 of 100"),
     ),
     h(
       "div",
@@ -70,7 +70,7 @@ function questionCard(question, steps) {
     h(
       "div",
       { class: "pair" },
-      mix.length > 0 && columnChart("Mix of answers", mix, steps, percent, 1),
+      mix.length > 0 && columnChart("Mix of the answers given", mix, steps, percent, 1),
       columnChart("Share of abstentions", [asShares(abstained, asked)], steps, percent, 1),
     ),
     h("ul", { class: "legend" }, legend),

@@ -16,8 +16,8 @@ const PATIENCE_MS = 400;
 
 const OPEN_QUESTION = "Yes or no cannot answer this. Make it a choice, and list its answers.";
 const ABSTENTIONS = {
-  low_confidence: "It abstains, as it is not sure enough. This is its best guess.",
-  out_of_scope: "It abstains, as this is unlike what it was taught. This is its best guess.",
+  low_confidence: "It abstains, as it is not sure enough. The bars are its best guess.",
+  out_of_scope: "It abstains, as this is unlike what it was taught. The bars are its best guess.",
   unanswerable: "It cannot answer, as there is nothing to read.",
 };
 const SET_ASIDE = {
@@ -124,7 +124,8 @@ function answerView() {
     const listed = answer.type === "choice" ? shares.slice(0, MOST_BARS) : shares;
     const unlisted = shares.length - listed.length;
     title.textContent = words;
-    verdict.textContent = answer.abstain ? "no answer" : winner.text;
+    const declining = hasGuess ? "abstains" : "no answer";
+    verdict.textContent = answer.abstain ? declining : winner.text;
     element.classList.toggle("abstains", Boolean(answer.abstain));
     showBars(listed.map((each) => ({ ...each, isWinner: each.key === winner.key })));
     more.textContent = unlisted > 0 ? `and ${count(unlisted, "less likely answer")}` : "";

@@ -38,7 +38,7 @@ export class Corrections {
   #back = action("Go back to the previous model", this.#adding, () => this.#goBack());
   #more = button("Show more", () => this.#showMore());
   element = card(
-    "Unsure states",
+    "What it was unsure of",
     this.#privacy,
     buttons(this.#turnOn, this.#turnOff, this.#clear),
     this.#keeping.element,
@@ -89,6 +89,11 @@ export class Corrections {
     this.#clear.hidden = states.length === 0;
     this.#back.hidden = !previous;
     const corrected = this.#corrected.length;
+    // The last result no longer describes a model that lacks some corrections.
+    if (corrected > 0 && this.#result.hasChildNodes()) {
+      fill(this.#result);
+      this.#adding.clear();
+    }
     this.#add.hidden = corrected === 0 || !can_add;
     this.#add.textContent = `Add ${count(corrected, "correction")} to the model`;
     const waiting = `${count(states.length, "state")} kept. Pick the right answer for those that you know.`;
@@ -160,7 +165,7 @@ function beforeAndAfter([id, { earlier_rows, new_rows, corrected, still_wrong }]
   /** @type {(change: Change, noun: string) => HTMLElement | null} */
   const heldOut = (change, noun) => {
     if (!change) return null;
-    const title = `Right on ${count(change.rows, noun)}, each left out in turn`;
+    const title = `Right on ${count(change.rows, noun)}, each tested as if it were new`;
     return row(title, percent(change.before), percent(change.after));
   };
   const titles = [id, "Before", "After"].map((title) => h("th", { scope: "col" }, title));

@@ -136,7 +136,7 @@ function correction(words, question, answer, { current, save }) {
       h("span", { class: "quiet" }, said(answer)),
     ),
     list,
-    isChoice && !server.read_only && h("details", {}, h("summary", {}, "None of these"), typing),
+    isChoice && !server.read_only && h("details", {}, h("summary", {}, "Other answers"), typing),
   );
 }
 

@@ -13,7 +13,8 @@ import { button, buttons, noteList } from "./widgets.js";
 /** @import {Labelling, Project, Row} from "./types.js" */
 /** @typedef {{row: Row, question: string}} Turn */
 
-const KEYS = "Keys: a digit picks, Enter takes the best guess, S skips, U undoes, and / finds.";
+const KEYS =
+  "Keys: a digit picks, Enter takes the best guess, S skips for good, U undoes, / finds and Esc leaves the field.";
 
 export class LabellingView {
   #status = new Status();
@@ -63,7 +64,11 @@ export class LabellingView {
       h("small", { class: "keys" }, KEYS),
       this.#notes,
     );
-    const beside = h("div", { class: "stack" }, this.#accuracy.element, teachCard(project));
+    const beside = h("div", { class: "stack beside" }, this.#accuracy.element, teachCard(project));
+    // After a tap on one of its buttons, Enter must label a row and not press that button again.
+    beside.addEventListener("click", ({ detail, target }) => {
+      if (detail > 0 && target instanceof HTMLButtonElement) this.focus();
+    });
     this.element = h("div", { class: "split" }, this.#card, beside);
     const { signal } = this.#closing;
     addEventListener("keydown", (event) => this.#onKey(event), { signal });
@@ -123,7 +128,7 @@ export class LabellingView {
     this.#card.removeAttribute("aria-busy");
     this.#isBusy = false;
     if (!isChanged) return;
-    if (!document.activeElement?.closest(".split > .stack, dialog")) this.focus();
+    if (!document.activeElement?.closest(".beside, dialog")) this.focus();
     this.#accuracy.update(this.#labelling.labelled, this.#closing.signal);
   }
 

@@ -18,6 +18,7 @@ export function modelsScreen() {
   const figures = h("div", { class: "figures" });
   const empty = h("p", { class: "quiet" }, `None yet. Start with ${STARTER}, from the library.`);
   const [storedList, libraryList] = [h("ul", { class: "rows" }), h("ul", { class: "rows" })];
+  const noMatch = h("p", { class: "quiet", hidden: true }, "No model in the library matches.");
   const search = h("input", { type: "search", input: filterLibrary });
   const element = h(
     "div",
@@ -25,7 +26,7 @@ export function modelsScreen() {
     heading("Models", "A model is loaded when it is asked, and leaves memory when it is idle."),
     status.element,
     card("On this server", figures, empty, storedList),
-    card("Library", field("Find a model", search), libraryList),
+    card("Library", field("Find a model", search), libraryList, noMatch),
   );
   /** @type {LibraryModel[]} */
   let library = [];
@@ -54,7 +55,11 @@ export function modelsScreen() {
     const memory = new Map(loaded.map((model) => [model.name, model.size]));
     const names = new Set(stored.map((model) => model.name.replace(/:latest$/, "")));
     const inUse = loaded.length > 0 ? size(sum([...memory.values()])) : "0 MB";
-    fill(figures, figure(inUse, "in memory"), figure(size(server.available_memory), "free"));
+    fill(
+      figures,
+      figure(inUse, "in memory"),
+      figure(size(server.available_memory), "of memory free"),
+    );
     empty.hidden = stored.length > 0;
     showStored(stored.map((model) => ({ ...model, memory: memory.get(model.name) })));
     const starterFirst = library.toSorted((a, b) => +(b.name === STARTER) - +(a.name === STARTER));
@@ -67,6 +72,7 @@ export function modelsScreen() {
     for (const row of libraryList.querySelectorAll("li")) {
       row.hidden = !row.firstElementChild?.textContent?.toLowerCase().includes(wanted);
     }
+    noMatch.hidden = !wanted || Boolean(libraryList.querySelector("li:not([hidden])"));
   }
 
   return { element, show: refresh };

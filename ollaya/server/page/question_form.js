@@ -131,7 +131,7 @@ class QuestionFields {
     const hasNewWords = this.words.value !== this.#shown.words;
     const instructions = hasNewWords ? this.words.value.trim() || undefined : given.instructions;
     if (type === "noul" && !instructions && /^q\d+$/.test(id)) {
-      throw new FormProblem(`Write the question “${id}”, or remove it.`);
+      throw new FormProblem("Write the new question, or remove it.");
     }
     const isAsGiven = type === given.type && this.#lines.value === this.#shown.lines;
     const typed = this.#linesPlace.hidden ? "" : this.#lines.value;

@@ -40,7 +40,7 @@ export function teachCard(project) {
       teaching.progress,
     );
     project.model = taught.model;
-    teaching.say(`${taught.model} is ready.`);
+    teaching.say(`${taught.model} is ready, taught on ${count(taught.rows, "labelled row")}.`);
     fill(result, noteList([...accuracies(taught), ...taught.warnings]));
     showModel();
   }
@@ -49,7 +49,13 @@ export function teachCard(project) {
   async function mayReplace(model) {
     /** @type {StoredModel[]} */
     const stored = (await call("api/tags")).models;
-    if (model === project.model || !stored.some((each) => each.name === model)) return true;
+    const current = stored.find((each) => each.name === model);
+    if (!current || current.digest === (await latest()).model_digest) return true;
+    if (model === project.model) {
+      const loss =
+        "It has changed since this project taught it. Any corrections from Review leave it, and wait there to be added again.";
+      return confirmed(`Teach ${model} from these labels alone?`, loss, "Teach");
+    }
     const effect = "Programs that use that name will get the new model's answers.";
     return confirmed(`Replace ${model}?`, effect, "Replace");
   }
@@ -69,7 +75,15 @@ export function teachCard(project) {
     const { rows, failed } = await follow("api/projects/answer", body, downloading.progress);
     await download("answers", project.suffix);
     const errors = failed ? ` ${failed} could not be answered; the error column says why.` : "";
-    downloading.say(`Downloaded ${count(rows, "row")}.${errors}`);
+    const age = (await latest()).has_new_labels
+      ? " It does not know your latest labels; teach it again to use them."
+      : "";
+    downloading.say(`Downloaded ${count(rows, "row")} with the model's answers.${errors}${age}`);
+  }
+
+  /** @returns {Promise<import("./types.js").Project>} */
+  function latest() {
+    return call("api/projects/show", { project: project.id });
   }
 
   function showModel() {

@@ -64,6 +64,8 @@ class TryScreen {
   #hasOwnQuestions = false;
   /** The model that the address names, until it is chosen. */
   #wanted = "";
+  /** By name. Teaching or a correction changes a model's digest, and may change its questions. */
+  #digests = new Map();
 
   constructor() {
     this.#form.set(FIRST_QUESTIONS);
@@ -122,10 +124,13 @@ class TryScreen {
     if (wanted) this.#model.value = wanted;
     const wasNamed = wanted === this.#wanted;
     this.#wanted = "";
+    const known = this.#digests.get(before);
+    this.#digests = new Map(models.map((model) => [model.name, model.digest]));
+    const hasChanged = this.#model.value !== before || this.#digests.get(before) !== known;
     this.#workspace.hidden = names.length === 0;
     this.#welcome.hidden = names.length > 0;
     if (names.length === 0) await this.#offerStarter();
-    else if (wasNamed || this.#model.value !== before) await this.#modelChosen();
+    else if (wasNamed || hasChanged) await this.#modelChosen();
   }
 
   async #offerStarter() {

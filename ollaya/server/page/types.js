@@ -34,7 +34,7 @@
  * @property {number} load_duration
  */
 
-/** @typedef {{name: string, size: number, details: {family: string}}} StoredModel */
+/** @typedef {{name: string, digest: string, size: number, details: {family: string}}} StoredModel */
 /** @typedef {{name: string, size: number, description: string}} LibraryModel */
 /** @typedef {{status: string, completed?: number, total?: number, warning?: boolean}} Line */
 
@@ -54,6 +54,8 @@
  * @property {string} encoder
  * @property {Questions} questions
  * @property {string | null} model
+ * @property {string | null} model_digest
+ * @property {boolean} has_new_labels
  */
 
 /** @typedef {{id: string, state: Content, guesses: Record<string, string[]>}} Row */
@@ -90,6 +92,7 @@
 
 /**
  * @typedef {object} Taught
+ * @property {number} rows
  * @property {string} model
  * @property {Record<string, {rows: number, accuracy: number}>} questions
  * @property {{questions: Record<string, Addition>} | null} added

@@ -135,9 +135,15 @@ async def teach(server: ServerState, call: HttpCall) -> None:
     project = with_questions(server, request)
 
     async def work(on_line: OnLine) -> JsonObject:
+        started = time.time()
         taught = await server.workers.run(orders.Teach(project.id, request.model), on_line)
         with trio.CancelScope(shield=True):
-            latest = evolve(server.projects.get(project.id), model=taught["model"])
+            latest = evolve(
+                server.projects.get(project.id),
+                model=taught["model"],
+                model_digest=server.store.model(server.settings.name(taught["model"])).digest,
+                taught_at=started,
+            )
             await trio.to_thread.run_sync(server.projects.save, latest)
             await server.follow_store()
         return taught
@@ -178,10 +184,13 @@ def with_questions(server: ServerState, request: NamedProject) -> Project:
 
 def _described(server: ServerState, project: Project) -> JsonObject:
     folder = server.projects.folder(project)
-    return asdict(project) | {
+    fields, has_labels = asdict(project), folder.labels.exists()
+    taught_at = fields.pop("taught_at")
+    return fields | {
         "created_at": timestamp(project.created_at),
         "labelled": folder.read_progress()["labelled"],
-        "has_labels": folder.labels.exists(),
+        "has_labels": has_labels,
+        "has_new_labels": has_labels and folder.labels.stat().st_mtime > taught_at,
     }
 
 
