@@ -4,6 +4,7 @@ hypercorn has no public hook for this, so its connection class is replaced by a 
 """
 
 import logging
+import math
 import resource
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,6 +43,10 @@ class Connection(TCPServer):
         self._app = app
         self._life = trio.CancelScope()
         self._is_ending = False
+        # Around the wait of the task that closes an idle connection, while there is one.
+        self._quiet: trio.CancelScope | None = None
+        # A reply's head, while it waits to leave in one write with the start of its body.
+        self._head, self._holds_head = b"", False
 
     async def run(self) -> None:
         self._open.add(self)
@@ -59,7 +64,11 @@ class Connection(TCPServer):
 
     async def protocol_send(self, event: Event) -> None:
         if isinstance(event, RawData):
-            await self._write(event.data)
+            data, self._head = self._head + event.data, b""
+            if self._holds_head:
+                self._head, self._holds_head = data, False
+            elif data:
+                await self._write(data)
             return
         if isinstance(event, Closed):
             await self._end_within(_LAST_REPLY_SECONDS)
@@ -69,7 +78,22 @@ class Connection(TCPServer):
             self._idle.pop(self, None)
             if event.idle:
                 self._idle[self] = None
+            if self._quiet:
+                # hypercorn would end that task for each request, and start another after it.
+                self._quiet.relative_deadline = (
+                    self.config.keep_alive_timeout if event.idle else math.inf
+                )
+                return
         await super().protocol_send(event)
+
+    async def _idle_timeout(self) -> None:
+        """Close the connection if it is idle for long, or idle when the server stops."""
+        with trio.move_on_after(self.config.keep_alive_timeout) as self._quiet:
+            await self.context.terminated.wait()
+        self._quiet = None
+        if self in self._idle:
+            with trio.CancelScope(shield=True):
+                await self._initiate_server_close()
 
     async def _read_data(self) -> None:
         await super()._read_data()
@@ -78,6 +102,8 @@ class Connection(TCPServer):
 
     async def _run_app(self, scope: Any, receive: Any, send: Send, *threads: Any) -> None:
         async def send_in_time(message: Any) -> None:
+            if message["type"] == "http.response.start" and scope["http_version"] != "2":
+                self._holds_head = True
             with trio.move_on_after(limits.REPLY_SECONDS):
                 return await send(message)
             self._abort()
