@@ -123,7 +123,8 @@ class Child:
     def _evaluate(self, order: messages.Evaluate, progress: Progress) -> Reply:
         before = self._model.placement
         try:
-            results = self._model.evaluate_many(order.jobs, progress.check, is_one_request=True)
+            jobs = order.jobs(self._stored)
+            results = self._model.evaluate_many(jobs, progress.check, is_one_request=True)
         finally:
             if self._model.placement != before:
                 self._parent.send(messages.Loaded(self._model.placement))
@@ -148,7 +149,7 @@ class Child:
             finally:
                 self._parent.send(messages.Building(False))
 
-        self._model = LoadedModel(store, model, graph_folder)
+        self._stored, self._model = model, LoadedModel(store, model, graph_folder)
         return messages.Loaded(self._model.placement)
 
 

@@ -6,16 +6,18 @@ closes, so a parent that is killed leaves none behind.
 """
 
 import json
+from array import array
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, get_args
 
 import cattrs
 from attrs import Factory, evolve, frozen
-from cattrs.gen import make_dict_unstructure_fn, override
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
 
 from ollaya.core.hardware import Device, Placement, Precision
-from ollaya.core.jobs import Job, RawResult
+from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.names import Registry
 from ollaya.core.questions import Content, Options, Question
 from ollaya.models.model_store import ModelStore
@@ -120,12 +122,13 @@ class Load:
 class Evaluate:
     """Run the job on each of the states. The reply is `Evaluated`."""
 
+    # Without questions it asks the model's own, which both ends have already.
     job: Job
     states: list[Content]
 
-    @property
-    def jobs(self) -> list[Job]:
-        return [evolve(self.job, state=state) for state in self.states]
+    def jobs(self, model: StoredModel) -> list[Job]:
+        questions = self.job.questions or model.questions or ()
+        return [evolve(self.job, state=state, questions=questions) for state in self.states]
 
 
 @frozen
@@ -245,6 +248,25 @@ _converter.register_unstructure_hook(
     Question, make_dict_unstructure_fn(Question, _converter, source=override(omit=True))
 )
 
+# As text, a question's many logits would take longer to write and to read than to compute.
+_converter.register_unstructure_hook(
+    Logits,
+    make_dict_unstructure_fn(
+        Logits,
+        _converter,
+        _cattrs_omit_if_default=True,
+        values=override(unstruct_hook=lambda values: b64encode(array("d", values)).decode()),
+    ),
+)
+_converter.register_structure_hook(
+    Logits,
+    make_dict_structure_fn(
+        Logits,
+        _converter,
+        values=override(struct_hook=lambda text, _: array("d", b64decode(text)).tolist()),
+    ),
+)
+
 
 def encode(message: Message) -> bytes:
     return jsontext.compact([type(message).__name__, _converter.unstructure(message)]) + b"\n"
@@ -256,7 +278,7 @@ def decode(line: bytes) -> Message:
     return message
 
 
-def decode_jobs(line: bytes) -> list[Job]:
+def decode_jobs(line: bytes, model: StoredModel) -> list[Job]:
     order = decode(line)
     assert isinstance(order, Evaluate)
-    return order.jobs
+    return order.jobs(model)

@@ -25,7 +25,9 @@ class QueuedPlans:
 
     @classmethod
     def of(cls, plans: Mapping[int, Plan]) -> Self:
-        job = evolve(next(iter(plans.values())).job, state="")
+        first = next(iter(plans.values()))
+        are_its_own = first.job.questions is first.model.questions
+        job = evolve(first.job, state="", questions=() if are_its_own else first.job.questions)
         bare = evolve(job, images=[""] * len(job.images))
         empty = evolve(bare, questions=())
         return cls(
@@ -50,14 +52,14 @@ class QueuedPlans:
         self, results: Sequence[RawResult | OllayaError]
     ) -> dict[int, Decided | Plan | OllayaError]:
         """Return what comes of each plan, given its result."""
-        (bare,) = decode_jobs(self.bare_job)
+        (bare,) = decode_jobs(self.bare_job, self.model)
         latest = {
             index: advance(evolve(outline, job=bare), result)
             for (index, outline), result in zip(self.outlines.items(), results, strict=True)
         }
         # Only a further step needs the states, which take long to parse.
         if any(isinstance(each, Plan) for each in latest.values()):
-            for index, job in zip(self.outlines, decode_jobs(self.jobs), strict=True):
+            for index, job in zip(self.outlines, decode_jobs(self.jobs, self.model), strict=True):
                 if isinstance(plan := latest[index], Plan):
                     whole = evolve(plan.job, state=job.state, images=job.images)
                     latest[index] = evolve(plan, job=whole)

@@ -103,7 +103,7 @@ class Script:
 
     async def evaluate(self, model: StoredModel, jobs: bytes, keep_alive: float | None) -> Served:
         results: list[RawResult | OllayaError] = []
-        for job in decode_jobs(jobs):
+        for job in decode_jobs(jobs, model):
             try:
                 if model.config.family == "taught" and model.questions:
                     require_taught(job.model, model.questions, job.questions)
