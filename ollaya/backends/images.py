@@ -1,6 +1,7 @@
 """An image file as upright 8-bit RGB."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +79,13 @@ def size_within(image: ImageFile, side: int) -> tuple[int, int]:
 def _png(image: ImageFile) -> Image.Image:
     checked = Png.read(image.data)
     picture = open_picture(io.BytesIO(checked.only_pixels()), "PNG")
+    # Pillow inflates no more than the picture holds, so it need not wait for the check.
+    with ThreadPoolExecutor(1) as pool:
+        checking = pool.submit(checked.require_whole)
+        try:
+            picture.load()
+        finally:
+            checking.result()
     # Pillow scales the samples to 8 bits, but not the colour that stands for transparent.
     clear, depth = picture.info.get("transparency"), checked.bits_per_sample
     if isinstance(clear, tuple) and depth == 16:

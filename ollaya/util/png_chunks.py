@@ -66,7 +66,11 @@ class Png(NamedTuple):
         return _file([self.chunks[0], *notes, (b"IDAT", b"")])
 
     def only_pixels(self) -> bytes:
-        """Return a file without notes or further frames. Raise if its data has the wrong size."""
+        """Return a file without notes or further frames."""
+        return _file(chunk for chunk in self.chunks if chunk[0] in _OF_PIXELS)
+
+    def require_whole(self) -> None:
+        """Raise if its data inflates to more or less than the picture holds."""
         left, inflater = self._inflated_size(), zlib.decompressobj()
         for kind, data in self.chunks:
             pending = data if kind == b"IDAT" else b""
@@ -77,7 +81,6 @@ class Png(NamedTuple):
                 pending = inflater.unconsumed_tail
         if left != len(inflater.flush()):
             raise ValueError("part of the picture is missing")
-        return _file(chunk for chunk in self.chunks if chunk[0] in _OF_PIXELS)
 
     def _inflated_size(self) -> int:
         (width, height), total = self.size, 0
