@@ -1,7 +1,14 @@
 """A question's text, reworded into what an entailment model can judge. English only."""
 
 import re
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import TypeVar, TypeVarTuple
 
+T = TypeVar("T")
+Texts = TypeVarTuple("Texts")
+
+_KEPT_RESULTS, _LONGEST_KEPT = 1024, 200
 _SEPARATORS = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z][a-z])")
 AUXILIARY = (
     r"is|are|was|were|does|do|did|has|have|had|can|could|will|would|should|must|may|might|shall"
@@ -16,6 +23,19 @@ _CATCH_ALL = re.compile(
 )
 
 
+def kept_if_short(work: Callable[[*Texts], T]) -> Callable[[*Texts], T]:
+    """Keep a function's results for short texts, as a question's options come with every request."""
+    kept = lru_cache(_KEPT_RESULTS)(work)
+
+    @wraps(work)
+    def either(*texts: *Texts) -> T:
+        is_short = sum(len(str(text)) for text in texts) <= _LONGEST_KEPT
+        return kept(*texts) if is_short else work(*texts)
+
+    return either
+
+
+@kept_if_short
 def words(label: str) -> str:
     """Return a label as words: `card arrival` for `card_arrival` or `cardArrival`."""
     spaced = _SEPARATORS.sub(" ", label).strip()
@@ -35,5 +55,9 @@ def is_sentence(text: str) -> bool:
 
 def is_catch_all(label: str, description: object) -> bool:
     """Whether an option stands for all that the others do not."""
-    texts = words(label), description if isinstance(description, str) else ""
-    return any(_CATCH_ALL.fullmatch(text.strip()) for text in texts)
+    return _is_catch_all(label, description if isinstance(description, str) else "")
+
+
+@kept_if_short
+def _is_catch_all(label: str, description: str) -> bool:
+    return any(_CATCH_ALL.fullmatch(text.strip()) for text in (words(label), description))

@@ -15,6 +15,8 @@ from ollaya.store.manifest import Kind, Manifest
 from ollaya.util.jsontext import JsonObject
 
 _NETWORK_FIELDS = ("engine", "family", "max_len", "special_tokens", "classes")
+# How near the best cosine an option of many must be to be judged. The others judge all five.
+_REACHES = {"duo:en": 0.15}
 
 
 def weights(name: str) -> JsonObject:
@@ -25,7 +27,8 @@ def weights(name: str) -> JsonObject:
 def with_weights(decision: JsonObject, name: str) -> JsonObject:
     """Return an NLI model's or a duo's decision layer with the weights that `name` was fitted."""
     if "judge" in decision:
-        return decision | {"judge": with_weights(decision["judge"], name)}
+        reach = {"reach": _REACHES[name]} if name in _REACHES else {}
+        return decision | reach | {"judge": with_weights(decision["judge"], name)}
     return decision | {"weights": weights(name)}
 
 

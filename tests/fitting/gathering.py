@@ -4,6 +4,8 @@ import sqlite3
 from array import array
 from contextlib import closing
 
+from attrs import evolve
+
 from ollaya.backends.engine import WholeRows
 from ollaya.core.cleaning import clean
 from ollaya.core.jobs import Job
@@ -61,7 +63,9 @@ def open_model(name):
 def gather(name, rows):
     local, engines = open_model(name)
     tokenizers = {key: engine.tokenizer for key, engine in engines.items()}
-    found = []
+    found, layout = [], local.model.layout
+    # Which options a narrowed choice has judged depends on the weights that are being fitted.
+    layout = evolve(layout, reach=None) if "duo" in name else layout
     with closing(local):
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             group = rows[start : start + _ROWS_AT_ONCE]
@@ -69,7 +73,7 @@ def gather(name, rows):
                 Job(name, clean(row.state).state, [row.question], overflow=Overflow.SELECT)
                 for row in group
             ]
-            steps = side_by_side([local.model.layout.find(job, tokenizers) for job in jobs])
+            steps = side_by_side([layout.find(job, tokenizers) for job in jobs])
             for row, findings in zip(group, _run(steps, engines), strict=True):
                 found.append(Found(row, findings.cases[0].kind, findings.evidence[0]))
     return found

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 
 from ollaya.core.jobs import Job, RawResult
 from ollaya.core.modes import TextMode
-from ollaya.core.questions import Question
+from ollaya.core.questions import Question, as_text
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
 from ollaya.layouts.composite.duo import ENCODER, JUDGE
 from ollaya.layouts.encoders.embedding import Embedding
@@ -20,7 +20,11 @@ from ollaya.layouts.encoders.entailment.hypotheses import yes_no_labels
 from ollaya.layouts.encoders.entailment.weighing import Entailment, Findings, judgeable
 from ollaya.layouts.parts import Part
 from ollaya.layouts.passes import Steps
+from ollaya.layouts.wording import is_catch_all
 from ollaya.util.validation import Fault
+
+# Fewer are often told apart by the question, which only the judge reads.
+_MANY_OPTIONS = 11
 
 
 @frozen(kw_only=True)
@@ -34,6 +38,8 @@ class Shortlist(SmallReader):
     judge: Entailment
     # How many of a choice's options are judged.
     shortlist: int
+    # Of many options, only those whose cosine is within this of the best one's are judged.
+    reach: float | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.shortlist < 2:
@@ -76,7 +82,7 @@ class Shortlist(SmallReader):
             state = state or (yield from self._encoder.run(embedding, tokenizers))
             comparing = partial(self.encoder.cosines, state.vector, question)
             found = yield from self._encoder.run(comparing, tokenizers)
-            cases.append(self._shortlisted(question, found))
+            cases.append(self._shortlisted(question, found, job))
         judge = Part(self.judge, {MAIN: JUDGE})
         return (yield from judge.run(partial(self.judge.find, job, cases=cases), tokenizers))
 
@@ -84,8 +90,18 @@ class Shortlist(SmallReader):
     def _encoder(self) -> Part[Embedding]:
         return Part(self.encoder, {MAIN: ENCODER})
 
-    def _shortlisted(self, question: Question, found: Sequence[float]) -> Case:
+    def _shortlisted(self, question: Question, found: Sequence[float], job: Job) -> Case:
         cosines = dict(zip(question.options, found, strict=True))
         # Ties go by the label, so that the options' order changes nothing.
         ranked = sorted(judgeable(question), key=lambda label: (-cosines[label], label))
-        return Case(question, ranked[: self.shortlist], cosines)
+        case = Case(question, ranked[: self.shortlist], cosines)
+        # A catch-all is weighed against what the judge finds, and so is one of several named.
+        if (
+            self.reach is None
+            or len(cosines) < _MANY_OPTIONS
+            or any(is_catch_all(*option) for option in question.options.items())
+            or case.names_several(as_text(job.state))
+        ):
+            return case
+        near = [each for each in case.judged if cosines[each] >= cosines[ranked[0]] - self.reach]
+        return Case(question, near, cosines, is_narrowed=True, spared=near)

@@ -33,7 +33,8 @@ BASE = "base."
 def as_base(decision: JsonObject) -> JsonObject:
     """Return a base's decision layer, with the rewording that taught heads are fitted on."""
     if isinstance(judge := decision.get("judge"), dict):
-        return decision | {"judge": as_base(judge)}
+        # The heads learn from every shortlisted option's logit, so all of those are judged.
+        return decision | {"judge": as_base(judge), "reach": None}
     if isinstance(templates := decision.get("templates"), dict) and "noul_single" in templates:
         reworded = str(templates["noul_single"]).replace("{statement}", "{first_wording}")
         return decision | {"templates": templates | {"noul_single": reworded}}

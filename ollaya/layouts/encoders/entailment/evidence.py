@@ -6,9 +6,9 @@ fitted on many unlike tasks, which also calibrates them.
 
 import re
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ollaya.core.questions import Question
 from ollaya.layouts.encoders.entailment import hypotheses
@@ -22,6 +22,9 @@ Judgements = Mapping[str, Judgement]
 # How much of its lean is taken from the margin of an option or a description.
 _LEAN_SHARE = 0.5
 _SEARCHED_CHARACTERS = 4000
+# In a narrowed choice: how far an unjudged option's margins are behind the worst judged one's, the
+# gap in logits within which answers are judged too, and what a cosine counts if nothing is judged.
+_BEHIND, _CLOSE, _SETTLED_SCALE = 2.0, 0.5, 2.0
 
 
 @frozen
@@ -32,6 +35,10 @@ class Case:
     # Of a choice: the options that are judged, and each option's cosine to the state, if known.
     judged: Sequence[str]
     cosines: Mapping[str, float]
+    # Whether `judged` has only the options that are close to the state, with the rest far behind.
+    is_narrowed: bool = False
+    # Those of them that are judged only as a subject, which then stands for their answer too.
+    spared: Collection[str] = ()
 
     @property
     def kind(self) -> str:
@@ -40,8 +47,8 @@ class Case:
 
     def hypotheses(self) -> Iterator[str]:
         if self.kind != "noul":
-            for claims in hypotheses.option_claims(self.question, self.judged):
-                yield from claims
+            for _, subject, answer in () if self._is_settled else self._option_claims():
+                yield from (subject, answer)
             return
         for claim in filter(None, self._claims().values()):
             yield from claim.statements
@@ -52,33 +59,49 @@ class Case:
         if self.kind == "noul":
             claims = self._claims().values()
             return [_for_claim(claim, judgements) if claim else {} for claim in claims]
-        claims_of = zip(
-            self.judged, hypotheses.option_claims(self.question, self.judged), strict=True
-        )
+        if self._is_settled:
+            cosines = (_SETTLED_SCALE * self.cosines[label] for label in self.question.options)
+            return _with_fewness([{"cosine": cosine} for cosine in cosines])
         judged = {
             label: _net("subject", judgements[subject]) | _net("answer", judgements[answer])
-            for label, (subject, answer) in claims_of
+            for label, subject, answer in self._option_claims()
         }
         if self.kind == "score":
             return list(judged.values())
         # An option that was not judged counts as much as the worst that was.
         names = next(iter(judged.values()))
         worst = {name: min(each[name] for each in judged.values()) for name in names}
+        if self.is_narrowed:
+            # With so few judged, even the worst of them may fit well.
+            worst |= {name: worst[name] - _BEHIND for name in names if "lean" not in name}
         by_option = [self._for_option(key, judged.get(key, worst)) for key in self.question.options]
-        if self._names_several(state):
+        if self.names_several(state):
             # As in "from savings to checking". The text is about both, so the question decides.
             return [
                 {f"named_{name}": value for name, value in each.items() if "subject" not in name}
                 for each in by_option
             ]
-        # Many options are nearly always subjects, and few are often told apart by the question.
-        fewness = 2 / len(by_option)
-        return [
-            each | {f"{name}_if_few": fewness * value for name, value in each.items()}
-            for each in by_option
-        ]
+        return _with_fewness(by_option)
 
-    def _names_several(self, state: str) -> bool:
+    def in_more_detail(self, logits: Sequence[float]) -> "Case | None":
+        """Return the case that also judges the answers of options that are close, if any are."""
+        by_label = dict(zip(self.question.options, logits, strict=True))
+        best = max(by_label[label] for label in self.judged)
+        behind = [label for label in self.spared if by_label[label] < best - _CLOSE]
+        return evolve(self, spared=behind) if len(self.judged) - len(behind) > 1 else None
+
+    @property
+    def _is_settled(self) -> bool:
+        return self.is_narrowed and len(self.judged) == 1
+
+    def _option_claims(self) -> Iterator[tuple[str, str, str]]:
+        """Yield each judged option's label, and its claims as a subject and as the answer."""
+        claims = hypotheses.option_claims(self.question, self.judged)
+        for label, (subject, answer) in zip(self.judged, claims, strict=True):
+            yield label, subject, subject if label in self.spared else answer
+
+    def names_several(self, state: str) -> bool:
+        """Whether the state has the labels of more than one of the judged options in it."""
         text = f" {_plain_words(state[:_SEARCHED_CHARACTERS])} "
         bare = (label for label in self.judged if not self.question.options[label])
         return sum(f" {_plain_words(words(label))} " in text for label in bare) > 1
@@ -107,6 +130,15 @@ class Case:
 
 def weighed(evidence: Evidence, weights: Mapping[str, float]) -> float:
     return sum(weights.get(name, 0.0) * value for name, value in evidence.items())
+
+
+def _with_fewness(by_option: list[Evidence]) -> list[Evidence]:
+    # Many options are nearly always subjects, and few are often told apart by the question.
+    fewness = 2 / len(by_option)
+    return [
+        each | {f"{name}_if_few": fewness * value for name, value in each.items()}
+        for each in by_option
+    ]
 
 
 def _plain_words(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ollaya.core.questions import Question, as_text
 from ollaya.layouts.encoders.entailment.english.answers import answered, is_degree
 from ollaya.layouts.encoders.entailment.english.statements import capitalised, statement
-from ollaya.layouts.wording import is_catch_all, is_sentence, phrase, words
+from ollaya.layouts.wording import is_catch_all, is_sentence, kept_if_short, phrase, words
 
 _YES = {"yes", "y", "true", "sí", "si", "oui", "ja", "sim", "tak", "evet", "да", "是", "はい"}
 _NO = {"no", "n", "false", "non", "nein", "nee", "nej", "não", "nie", "hayır", "нет", "否", "不是"}
@@ -107,6 +107,7 @@ def says_nothing(question: Question, label: str) -> bool:
     return question.type == "choice" and not is_graded and is_catch_all(description or label, None)
 
 
+@kept_if_short
 def _answered(instructions: str, answer: str) -> str | None:
     """Return a statement that gives this answer to the question, where one can be made."""
     if said := answered(instructions, phrase(answer)):

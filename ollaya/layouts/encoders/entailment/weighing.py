@@ -1,6 +1,6 @@
 """`nli-evidence-v1`: an entailment model that reads the question, and weighs what it finds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from attrs import field, frozen
@@ -82,11 +82,28 @@ class Entailment(SmallReader):
         state = StateTokens.of(job, tokenizer.encode_plain(text))
         asked = ((case.question, each) for case in cases for each in case.hypotheses())
         judgements = yield from self._judge.judge(state, asked, tokenizer)
-        return Findings(cases, [case.evidence(judgements, text) for case in cases], len(state))
+        cases, evidence = list(cases), [case.evidence(judgements, text) for case in cases]
+        closer = {}
+        for index, case in enumerate(cases):
+            if case.spared and (more := case.in_more_detail(self._logits(case, evidence[index]))):
+                closer[index] = more
+        if closer:
+            asked = (
+                (case.question, each)
+                for case in closer.values()
+                for each in case.hypotheses()
+                if each not in judgements
+            )
+            judgements |= yield from self._judge.judge(state, asked, tokenizer)
+            for index, case in closer.items():
+                cases[index], evidence[index] = case, case.evidence(judgements, text)
+        return Findings(cases, evidence, len(state))
 
     def weigh(self, findings: Findings) -> RawResult:
-        question_logits = []
-        for case, by_option in zip(findings.cases, findings.evidence, strict=True):
-            weights: Mapping[str, float] = self.weights.get(case.kind, {})
-            question_logits.append(Logits([weighed(evidence, weights) for evidence in by_option]))
+        pairs = zip(findings.cases, findings.evidence, strict=True)
+        question_logits = [Logits(self._logits(case, by_option)) for case, by_option in pairs]
         return RawResult(question_logits, state_tokens=findings.state_tokens)
+
+    def _logits(self, case: Case, by_option: Sequence[Evidence]) -> list[float]:
+        weights = self.weights.get(case.kind, {})
+        return [weighed(evidence, weights) for evidence in by_option]
