@@ -24,7 +24,7 @@ _CATCH_ALL = re.compile(
 
 
 def kept_if_short(work: Callable[[*Texts], T]) -> Callable[[*Texts], T]:
-    """Keep a function's results for short texts, as a question's options come with every request."""
+    """Keep a function's results for short texts, as the same options come with each request."""
     kept = lru_cache(_KEPT_RESULTS)(work)
 
     @wraps(work)

@@ -1,5 +1,6 @@
 """Linear layers and norms over a checkpoint. Precision is decided here and nowhere else."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -55,8 +56,14 @@ class Layers:
             # Norms, softmax and the residual stream stay in float32, where they cannot overflow.
             product = (x.cast(np.float16) @ weight.T.astype(np.float16)).cast(np.float32)
         else:
-            product = x @ self._stored_narrow(weight.T)
+            product = x @ self.stored_narrow(weight.T)
         return product if bias is None else product + bias
+
+    def joined_linear(self, x: Value, names: Sequence[str]) -> Value:
+        """Return several layers' outputs side by side. One wide product is quicker than theirs."""
+        weights, biases = zip(*map(self.weights, names), strict=True)
+        bias = [np.zeros(len(w)) if b is None else b for w, b in zip(weights, biases, strict=True)]
+        return self.project(x, np.concatenate(weights), np.concatenate(bias))
 
     def project_parts(
         self, inputs: list[Value], weight: Floats, bias: Floats | None
@@ -65,7 +72,7 @@ class Layers:
         biases = [None] * len(inputs) if bias is None else np.split(bias, len(inputs))
         return list(map(self.project, inputs, np.split(weight, len(inputs)), biases))
 
-    def _stored_narrow(self, weight: Floats) -> Value:
+    def stored_narrow(self, weight: Floats) -> Value:
         """Return the weight, stored in 16 bits if they hold it exactly and widened before each use.
 
         That halves their memory for a few percent of the time.
@@ -86,3 +93,7 @@ class Layers:
     @property
     def is_fp16(self) -> bool:
         return self._precision is Precision.FP16
+
+    @property
+    def is_fp32(self) -> bool:
+        return self._precision is Precision.FP32

@@ -28,7 +28,7 @@ class Packing:
         self.mask = graph.input("mask", np.float32, "rows", "length")
         self.length = self.slots.size(1)
         # By number of heads, so that the layers share them.
-        self._split_indices: dict[int, Value] = {}
+        self._split_indices: dict[tuple[int, int], list[Value]] = {}
         self._merge_indices: dict[int, Value] = {}
 
     @cached_property
@@ -106,9 +106,16 @@ class Packing:
 
     def split_heads(self, tokens: Value, heads: int, width: int) -> Value:
         """Turn [tokens, width] into [heads, rows, length, width / heads], padded by one gather."""
-        if heads not in self._split_indices:
-            self._split_indices[heads] = self.slots * heads + np.arange(heads).reshape(-1, 1, 1)
-        return tokens.reshape(-1, width // heads).take(self._split_indices[heads])
+        return self.split_parts(tokens, heads, width, 1)[0]
+
+    def split_parts(self, tokens: Value, heads: int, width: int, parts: int) -> list[Value]:
+        """Return `split_heads` of each part of [tokens, parts × width], without cutting it up."""
+        if (heads, parts) not in self._split_indices:
+            starts = self.slots * (parts * heads)
+            offsets = np.arange(parts * heads).reshape(parts, heads, 1, 1)
+            self._split_indices[heads, parts] = [starts + each for each in offsets]
+        by_head = tokens.reshape(-1, width // heads)
+        return [by_head.take(indices) for indices in self._split_indices[heads, parts]]
 
     def merge_heads(self, padded: Value, heads: int, width: int) -> Value:
         """Undo `split_heads`, which drops the padding again."""

@@ -37,6 +37,7 @@ class PostNorm(Family):
 class Bert(PostNorm):
     """BERT's encoder."""
 
+    revision = 1
     layer_name: ClassVar = "encoder.layer"
     attention: ClassVar = ("attention.self.query", "attention.self.key", "attention.self.value")
     importable = {
@@ -68,10 +69,8 @@ class Bert(PostNorm):
         x = self._embed(net, pairs)
         for index in range(self.num_hidden_layers):
             layer = f"{self.prefix}{self.layer_name}.{index}"
-            q, k, v = (
-                packing.split_heads(net.linear(x, f"{layer}.{name}"), heads, width)
-                for name in self.attention
-            )
+            joined = net.joined_linear(x, [f"{layer}.{name}" for name in self.attention])
+            q, k, v = packing.split_parts(joined, heads, width, 3)
             scores = q.dot_rows(k, (width / heads) ** -0.5)
             context = packing.merge_heads(packing.attend(scores, v), heads, width)
             if only_first and index == self.num_hidden_layers - 1:

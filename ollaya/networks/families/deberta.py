@@ -36,6 +36,7 @@ _V2_DEFAULTS = {
 class Deberta(PostNorm):
     """DeBERTa-v3's encoder."""
 
+    revision = 1
     importable = {
         "DebertaV2Model": "mean-embedding",
         "DebertaV2ForSequenceClassification": "sequence-classification",
@@ -91,9 +92,10 @@ class Deberta(PostNorm):
         x = packing.per_token(per_id)
         for index in range(count):
             layer = f"{self.prefix}encoder.layer.{index}"
-            parts = (attention.project(layer, part, x if index else per_id) for part in _PARTS)
-            q, k, v = parts if index else map(packing.per_token, parts)
-            x = self.after_attention(net, layer, x, attention.everywhere(layer, q, k, v))
+            names = [f"{layer}.attention.self.{part}_proj" for part in _PARTS]
+            joined = net.joined_linear(x if index else per_id, names)
+            context = attention.everywhere(layer, joined if index else packing.per_token(joined))
+            x = self.after_attention(net, layer, x, context)
         return x
 
 
@@ -134,8 +136,9 @@ class _Attention:
     def project(self, layer: str, part: str, x: Value) -> Value:
         return self._net.project(x, *self._weights(layer, part))
 
-    def everywhere(self, layer: str, q: Value, k: Value, v: Value) -> Value:
-        q, k, v = map(self._per_head, (q, k, v))
+    def everywhere(self, layer: str, joined: Value) -> Value:
+        """Return the attention's result, given each token's query, key and value side by side."""
+        q, k, v = self._packing.split_parts(joined, self._heads, self._width, 3)
         to_positions = self._skewed(q, self._positions(layer, "key", self._descending))
         from_positions = self._skewed(k, self._positions(layer, "query", self._ascending))
         scores = q.dot_rows(k, self._scale) + to_positions + from_positions.transpose(0, 1, 3, 2)
@@ -146,14 +149,40 @@ class _Attention:
         """Return the attention's result for each row's first token alone."""
         q = self.project(layer, "query", first)
         q = self._packing.queries_to_heads(q, first.size(0), self._heads, self._width)
-        k, v = (self._per_head(self.project(layer, part, x)) for part in ("key", "value"))
         rows = self._descending.slice(0, self._packing.length)
-        position_keys, position_queries = (
-            self._positions(layer, part, rows).unsqueeze(1) for part in ("key", "query")
-        )
+        positions = [self._positions(layer, part, rows) for part in ("key", "query")]
+        if self._net.is_fp32:
+            return self._without_keys_or_values(layer, x, q.op("Squeeze", [2]), *positions)
+        k, v = (self._per_head(self.project(layer, part, x)) for part in ("key", "value"))
+        position_keys, position_queries = (each.unsqueeze(1) for each in positions)
         scores = q.dot_rows(k + position_keys) + (k * position_queries).sum(3).reshape(0, 0, 1, -1)
         scores = scores * self._scale
         return self._packing.heads_to_queries(self._packing.attend(scores, v), self._width)
+
+    def _without_keys_or_values(
+        self, layer: str, x: Value, q: Value, position_keys: Value, position_queries: Value
+    ) -> Value:
+        """Return `at_first` for queries of [heads, rows, head width].
+
+        The keys' weights are applied to the few queries, and the values' to the weighted sums of
+        the states, in place of both to every token. In int8 the tokens' products are cheap enough.
+        """
+        (keys, key_bias), (values, value_bias) = (self._weights(layer, p) for p in _PARTS[1:])
+        by_head, states = (self._heads, -1, self._width), self._packing.to_grid(x)
+        to_states = self._net.stored_narrow(keys.reshape(by_head))
+        # Each term is [rows, heads, length].
+        content = (q @ to_states).transpose(1, 0, 2).dot_rows(states)
+        by_position = (position_queries @ to_states).transpose(1, 0, 2)
+        from_positions = by_position.dot_rows(states.transpose(1, 0, 2)).transpose(2, 1, 0)
+        to_positions = q.dot_rows(position_keys)
+        if key_bias is not None:
+            bias = self._net.graph.value(key_bias.reshape(self._heads, 1, -1))
+            to_positions += bias.dot_rows(position_queries)
+        scores = (content + from_positions + to_positions.transpose(1, 0, 2)) * self._scale
+        sums = self._packing.attend(scores, states).transpose(1, 0, 2)
+        context = sums.dot_rows(self._net.stored_narrow(values.reshape(by_head)))
+        context = context.transpose(1, 0, 2).reshape(-1, self._width)
+        return context if value_bias is None else context + value_bias
 
     def _weights(self, layer: str, part: str) -> tuple[Floats, Floats | None]:
         return self._net.weights(f"{layer}.attention.self.{part}_proj")
