@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, PngImagePlugin
 import ollaya
 from ollaya.api.model import _encoded
 from ollaya.backends.images import pixels
-from ollaya.backends.onnx import patches
+from ollaya.backends.onnx.decoder_graph import coordinates
 from ollaya.layouts.encoders.patch_grid import ImageSettings
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest
@@ -208,7 +208,7 @@ def test_sizes_and_positions():
         settings.target_size(*size) for size in [(30, 40), (240, 256), (750, 1000), (1024, 1024)]
     ]
     assert sizes == [(224, 320), (256, 256), (736, 992), (1024, 1024)]
-    assert patches.coordinates(np.arange(5), (1, 2)).tolist() == [
+    assert coordinates(np.arange(5), (1, 2)).tolist() == [
         [0, 0, 0],
         [1, 1, 1],
         [1, 1, 2],

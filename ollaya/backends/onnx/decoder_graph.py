@@ -20,7 +20,6 @@ from ollaya.backends.onnx.built_graph import (
     grid_length,
     open_checkpoint,
 )
-from ollaya.backends.onnx.patches import coordinates
 from ollaya.backends.onnx.session import Feeds, Session, split_by_row
 from ollaya.core.hardware import Device
 from ollaya.layouts.base import Tokenizer
@@ -204,3 +203,18 @@ class DecoderGraph:
 
 def _tokens_in(state: _State) -> int:
     return int(state[_GROWING].shape[2])
+
+
+def coordinates(indexes: NDArray[np.int64], cells: tuple[int, int] | None) -> NDArray[np.int64]:
+    """Return [tokens, 3]: the time, line and column of the tokens at those indexes of a row.
+
+    An image of that many `cells` follows the row's first token.
+    """
+    found = indexes[:, None].repeat(3, axis=1)
+    if cells:
+        count = math.prod(cells)
+        found[indexes > count] += max(cells) - count
+        is_image = (indexes > 0) & (indexes <= count)
+        lines, columns = np.divmod(indexes[is_image] - 1, cells[1])
+        found[is_image] = 1 + np.stack([np.zeros_like(lines), lines, columns], axis=1)
+    return found

@@ -1,6 +1,5 @@
 """An image as the patches of Qwen's vision tower, value for value as its authors make them."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -15,21 +14,6 @@ from ollaya.util.imagefiles import ImageFile
 def inputs_for(image: ImageFile, settings: ImageSettings) -> Feeds:
     height, width = settings.target_size(*image.upright_size[::-1])
     return tower_inputs(pixels(image, (width, height)), settings)
-
-
-def coordinates(indexes: NDArray[np.int64], cells: tuple[int, int] | None) -> NDArray[np.int64]:
-    """Return [tokens, 3]: the time, line and column of the tokens at those indexes of a row.
-
-    An image of that many `cells` follows the row's first token.
-    """
-    found = indexes[:, None].repeat(3, axis=1)
-    if cells:
-        count = math.prod(cells)
-        found[indexes > count] += max(cells) - count
-        is_image = (indexes > 0) & (indexes <= count)
-        lines, columns = np.divmod(indexes[is_image] - 1, cells[1])
-        found[is_image] = 1 + np.stack([np.zeros_like(lines), lines, columns], axis=1)
-    return found
 
 
 def tower_inputs(picture: Pixels, settings: ImageSettings) -> Feeds:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ollaya.backends.engine import CancelCheck, WholeRows, chunks
 from ollaya.backends.onnx import patches
+from ollaya.backends.onnx.decoder_graph import coordinates
 from ollaya.backends.onnx.published_graph import BATCH_TOKENS, padded_length
 from ollaya.backends.onnx.session import Feeds, Session, padded, split_by_row
 from ollaya.layouts.base import Tokenizer
@@ -62,7 +63,7 @@ class VisionGraphs:
         length = padded_length(max(map(len, lines)) + 1, padding)
         position_ids = np.zeros((3, len(rows), length), np.int64)
         for index, line in enumerate(lines):
-            position_ids[:, index, : len(line)] = patches.coordinates(np.arange(len(line)), cells).T
+            position_ids[:, index, : len(line)] = coordinates(np.arange(len(line)), cells).T
         offsets = np.arange(len(rows))[:, None] * length + 1 + np.arange(len(embeddings))
         return {
             "input_ids": padded(lines, length, padding.token),
