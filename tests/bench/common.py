@@ -2,7 +2,11 @@ import http.client
 import json
 import statistics
 import time
+from contextlib import closing
+from unittest import mock
 
+from ollaya.core.requests import parse_decide
+from ollaya.pipeline.local import LocalModel
 from tests.support import real
 from tests.support.stores import derive, import_folder, store_at
 
@@ -46,6 +50,15 @@ class Caller:
 
     def close(self):
         self._connection.close()
+
+
+def calls_for(store, body, owner):
+    """Return the arguments of each call of `owner.run` for a request that was made before."""
+    with closing(LocalModel(store, body["model"])) as model:
+        model.decide(parse_decide(body))
+        with mock.patch.object(owner, "run", autospec=True, side_effect=owner.run) as run:
+            model.decide(parse_decide(body))
+    return [call.args[1:] for call in run.call_args_list]
 
 
 def timed(work):

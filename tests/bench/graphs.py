@@ -11,15 +11,22 @@ import torch
 import transformers
 from onnx import TensorProto, helper, numpy_helper
 
+from ollaya.backends.engine import WholeRows
+from ollaya.backends.onnx.built_graph import BuiltGraph
 from ollaya.backends.onnx.session import padded
-from ollaya.backends.tokenizers.from_file import FileTokenizer
-from ollaya.core.jobs import Job
-from ollaya.core.questions import Questions
 from ollaya.networks.tensors import index_tensors
 from ollaya.store.manifest import Kind
 from ollaya.util import machine
-from ollaya.util.validation import validate
-from tests.bench.common import Caller, bench_store, has, print_table, race, request_bodies, timed
+from tests.bench.common import (
+    Caller,
+    bench_store,
+    calls_for,
+    has,
+    print_table,
+    race,
+    request_bodies,
+    timed,
+)
 from tests.support import exports, real
 from tests.support.servers import Server
 from tests.support.stores import add_recipe
@@ -115,11 +122,13 @@ def _pytorch(store, model, checkpoint):
         agent = laya.Agent(str(checkpoint), device="cpu")
         return lambda body: agent.system_one(body["state"], body["questions"])
     network = transformers.AutoModelForSequenceClassification.from_pretrained(checkpoint)
-    tokenizer = FileTokenizer(checkpoint / "tokenizer.json")
+    calls = {
+        body["state"]: calls_for(store, body | {"model": str(model.name)}, BuiltGraph)
+        for body in request_bodies().values()
+    }
 
     def answer(body):
-        job = Job("", body["state"], validate(body["questions"], Questions))
-        lines = [row.ids for rows in model.layout.encode(job, tokenizer).rows for row in rows]
+        lines = [row.ids for passes, _ in calls[body["state"]] for row in WholeRows(passes).rows]
         ids = torch.from_numpy(padded(lines, max(map(len, lines))))
         with torch.inference_mode():
             network(input_ids=ids, attention_mask=ids > 0)
@@ -128,7 +137,7 @@ def _pytorch(store, model, checkpoint):
 
 
 def _linear_flops(store, model, tokens):
-    """Of the products applied to every token. The last layer applies only keys and values."""
+    """Of the products applied to every token. Laya's last layer applies only keys and values."""
     tensors = index_tensors([store.blob_path(model.manifest.first(Kind.WEIGHTS))])
     backbone = model.networks["main"].architecture.backbone
     last = (
@@ -141,7 +150,7 @@ def _linear_flops(store, model, tokens):
         for name, t in tensors.items()
         if ".layer" in name and last not in name and len(t.shape) == 2
     )
-    return 2 * tokens * (inner + 2 * backbone.hidden_size**2)
+    return 2 * tokens * (inner + (model.config.family == "laya") * 2 * backbone.hidden_size**2)
 
 
 def matmul_peak(threads):

@@ -26,9 +26,12 @@ def run(home):
     ollaya.teach("bench-clothes", real.shared("photos/train"), models=store.root)
     torch.set_num_threads(store.settings.threads)
     path = min(real.shared("photos/test/hat").iterdir())
-    Image.open(path).resize((1920, 1080)).save(wide := io.BytesIO(), "JPEG", quality=85)
-    small, large = (
-        base64.b64encode(data).decode() for data in (path.read_bytes(), wide.getvalue())
+    wide = Image.open(path).resize((1920, 1080))
+    wide.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    wide.save(lossless := io.BytesIO(), "PNG")
+    small, large, png = (
+        base64.b64encode(data).decode()
+        for data in (path.read_bytes(), jpeg.getvalue(), lossless.getvalue())
     )
     one = {"kind": clothes.both_orders(clothes.FIVE)["forward"]}
     five = {
@@ -51,6 +54,7 @@ def run(home):
         taught = race({"small": asking(small), "large": asking(large), "theirs": _dinov2(path)}, 40)
         (second,) = set(server.runners) - {first}
         peaks = [f"{machine.process_memory(pid).peak / 1e6:.0f} MB" for pid in (first, second)]
+        formats = race({"png": asking(png), "jpeg": asking(large)}, 30)
 
     def against(ours, theirs):
         return f"{1000 * ours:,.0f} ms against {1000 * theirs:,.0f} ms, {theirs / ours:.1f}×"
@@ -67,6 +71,11 @@ def run(home):
                 f"{taught['large'] / taught['small']:.2f}",
             ],
             ["Runner's peak memory", peaks[1]],
+            [
+                "A PNG of 1920 by 1080 over the same picture as a JPEG",
+                f"{1000 * formats['png']:.0f} ms / {1000 * formats['jpeg']:.0f} ms = "
+                f"{formats['png'] / formats['jpeg']:.2f}",
+            ],
         ],
     )
 

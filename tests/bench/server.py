@@ -86,7 +86,10 @@ def _listing(server):
 def _scaling(server, caller, body):
     def asking(copies):
         questions = {
-            f"{key}{copy}": q for copy in range(copies) for key, q in body["questions"].items()
+            # Questions in the same words would be judged once.
+            f"{key}{copy}": q | {"instructions": f"{copy}. {q['instructions']}"}
+            for copy in range(copies)
+            for key, q in body["questions"].items()
         }
         return partial(caller.post, body | {"model": "nli:small", "questions": questions})
 

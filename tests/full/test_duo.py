@@ -29,6 +29,17 @@ def test_one_sentence_in_a_thousand_words(server):
     assert needles.search(server, list(needles.HIDDEN.items())[:2]) == ([True] * 2, [False] * 2)
 
 
+def test_many_options_are_judged_briefly(server):
+    # `make verify` has the whole files.
+    rows = tasks.rows_of("hwu64", 150)
+    body = {"model": "duo:en", "questions": rows[0]["questions"]}
+    results = server.post("/api/decide/batch", body | {"states": [row["state"] for row in rows]})
+    pairs = list(zip(results.json["results"], rows, strict=True))
+    right = (result["answers"]["q"]["choice"] == tasks.only_label(row) for result, row in pairs)
+    assert statistics.fmean(right) >= 0.62
+    assert statistics.fmean(result["usage"]["input_tokens"] for result, _ in pairs) < 100
+
+
 def test_other_wins_when_nothing_else_fits(server):
     asked = {
         "q": {"type": "choice", "criteria": ["billing", "shipping", "password_reset", "other"]}

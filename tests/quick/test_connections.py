@@ -140,6 +140,18 @@ async def test_a_client_that_does_not_read_is_dropped(connect, autojump_clock):
     assert trio.current_time() == limits.REPLY_SECONDS
 
 
+async def test_a_reply_is_one_write_and_idleness_counts_from_it(connect, autojump_clock):
+    client, ended = connect(trio.testing.lockstep_stream_pair)
+    for _ in range(3):
+        await trio.sleep(70)
+        await client.send_all(wire.http1_request())
+        reply = await client.receive_some()
+        assert reply.startswith(b"HTTP/1.1 200")
+        assert reply.endswith(b"is running")
+    await ended.wait()
+    assert trio.current_time() == 3 * 70 + 75
+
+
 NO_WINDOW = wire.frame(wire.SETTINGS, 0, (4).to_bytes(2) + bytes(4))
 
 

@@ -9,7 +9,7 @@ from ollaya.layouts.encoders import embedding
 from ollaya.layouts.encoders.entailment.english import first_wording
 from ollaya.store.manifest import Kind
 from tests.support import tiny
-from tests.support.stores import QUESTIONS, TICKET, add_recipe, router_recipe, store_at
+from tests.support.stores import QUESTIONS, TICKET, add_recipe, duo_recipe, router_recipe, store_at
 
 LABELS = tiny.WORDS[18:38]
 
@@ -55,6 +55,31 @@ def test_only_the_shortlist_is_judged_and_the_rest_go_to_the_judge_alone(tiny_se
     labels = [label for label in LABELS if label != "other"]
     assert tokens(labels[:4]) < tokens(labels[:5]) == tokens(labels)
     assert logits("duo") == pytest.approx(logits("nli"), abs=1e-4)
+
+
+def test_of_many_options_only_those_within_reach_are_judged(store):
+    labels = [label for label in LABELS if label != "other"]
+
+    def decide(reach, state, labels):
+        recipe = duo_recipe(store, "encoder", "nli")
+        recipe.made[Kind.DECISION]["reach"] = reach
+        recipe.made[Kind.DECISION]["judge"]["weights"]["choice"]["cosine"] = 10
+        add_recipe(store, "narrowed", lambda: recipe)
+        with ollaya.load("narrowed", models=store.root) as model:
+            return model.decide(state, choice(labels))
+
+    def tokens(*given):
+        return decide(*given).usage.input_tokens
+
+    settled = decide(0, labels[3], labels)
+    assert settled.answers["q"].choice == labels[3]
+    assert settled.usage.input_tokens == len(["[CLS]", labels[3], "[SEP]"])
+    assert tokens(0, TICKET[:5], labels) < tokens(2, TICKET[:5], labels)
+    # Few options, a catch-all, and a state that names several options.
+    for state, own in (labels[3], labels[:10]), (labels[3], [*labels, "other"]):
+        assert tokens(0, state, own) == tokens(None, state, own)
+    several = " ".join(labels)
+    assert tokens(0, several, labels) == tokens(None, several, labels)
 
 
 def test_leans_are_kept_between_requests_and_change_nothing(tiny_root, monkeypatch):

@@ -1,9 +1,13 @@
 """The kernel head's arithmetic, on made-up vectors."""
 
+import re
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from ollaya.layouts.taught import landmarks
+from ollaya.layouts.taught.spelling import Spellings, grams, grams_of_each
 from ollaya.tuning import heads
 
 
@@ -19,9 +23,9 @@ def problem(labels, x, options, *, ordered=False, kept=None):
 @pytest.mark.parametrize("kept", [40, 15])
 def test_leaving_a_row_out_equals_fitting_without_it(kept):
     chance = np.random.default_rng(0)
-    given = problem(chance.integers(3, size=40), chance.normal(size=(40, 20)), 3, kept=kept)
-    kernel, targets = given.similarities.astype(float), given.targets
-    quick = heads._Ridge(kernel.copy(), given.own_lines, targets).leaving_each_out(0.2, [])
+    posed = problem(chance.integers(3, size=40), chance.normal(size=(40, 20)), 3, kept=kept)
+    kernel, targets = posed.similarities.astype(float), posed.targets
+    quick = heads._Ridge(kernel.copy(), posed.own_lines, targets).leaving_each_out(0.2, [])
     for row in 0, 39:
         others, wanted = np.delete(kernel, row, 0), np.delete(targets, row, 0)
         weights = np.linalg.solve(others.T @ others + 0.2 * kernel[:kept], others.T @ wanted)
@@ -51,6 +55,20 @@ def test_the_order_of_levels_helps():
 
 def test_spelling_is_the_share_of_letter_runs_in_common():
     texts = ["refund", "Refund!", "crash"]
-    known = landmarks.Landmarks.of(np.eye(3), [landmarks.grams(text) for text in texts])
-    found = known.similarities(np.full(3, -np.inf), landmarks.grams("REFUND"), 1.0)
+    (found,) = Spellings.of(grams_of_each(texts)).likeness([grams("REFUND")])
     assert found == pytest.approx([0.15, 0.15, 0])
+
+
+@given(st.lists(st.text("ab é😀!", max_size=300), min_size=1, max_size=5))
+def test_texts_that_are_hashed_together_keep_their_own_runs(texts):
+    def one_by_one(text):
+        spaced, found = " " + " ".join(re.findall(r"\w+", text)) + " ", set()
+        for length in 3, 4, 5:
+            for start in range(len(spaced) - length + 1):
+                value = 0
+                for letter in spaced[start : start + length]:
+                    value = value * 1_000_003 + ord(letter)
+                found.add(value * 0x9E3779B97F4A7C15 % 2**64 >> 32)
+        return sorted(found)[:256]
+
+    assert [each.tolist() for each in grams_of_each(texts)] == list(map(one_by_one, texts))

@@ -1,5 +1,6 @@
 """The source of earlier releases, from this clone's history, to run beside today's."""
 
+import compileall
 import subprocess
 import sys
 import tarfile
@@ -17,6 +18,7 @@ def source(commit):
         archive = subprocess.run(command, capture_output=True, check=True).stdout
         with tarfile.open(fileobj=BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
+        compileall.compile_dir(folder / "ollaya", quiet=1)
         return folder
 
     return real.made_once(f"releases/{commit}", make)

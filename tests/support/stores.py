@@ -50,6 +50,18 @@ def ticket_rows(count=60):
     return rows
 
 
+def varied_rows(count, seed=0):
+    """Two of a team's words among others, so that no two rows are near-copies."""
+    chance, rows = random.Random(seed), []
+    cues = {team: cue.split() for team, cue in CUES.items()}
+    others = [word for word in tiny.WORDS if word not in " ".join([*CUES.values(), *CUES, "not"])]
+    for _, team in zip(range(count), itertools.cycle(CUES)):
+        words = [*cues[team], *chance.sample(others, 5)]
+        chance.shuffle(words)
+        rows.append({"text": " ".join(words), "team": team, "refund": team == "billing"})
+    return rows
+
+
 def store_at(path, **settings):
     return ModelStore(Settings(models=path, **settings))
 
