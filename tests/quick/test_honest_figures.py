@@ -85,7 +85,7 @@ def test_a_rare_class_is_judged_by_its_own_figures(teach):
 def test_too_many_rows_for_the_memory_are_refused_before_encoding(teach, monkeypatch):
     monkeypatch.setattr(machine, "available_here", lambda: 300_000_000)
     stages = []
-    with pytest.raises(ollaya.OllayaError, match=r"30,000 rows needs about \d+ MB.*300 MB is"):
+    with pytest.raises(ollaya.OllayaError, match=r"30,000 rows needs about [\d,]+ MB.*300 MB is"):
         teach([{"text": str(n), "y": n % 2} for n in range(30_000)], progress=stages.append)
     assert stages == []
 

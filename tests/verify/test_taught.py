@@ -18,7 +18,8 @@ def rows_of(name):
 def taught(rows, **options):
     """A function that measures the model that was taught these rows."""
     models = real.library_store().root
-    ollaya.teach("verify", rows, label="intent", models=models, **options)
+    report = ollaya.teach("verify", rows, label="intent", models=models, **options)
+    print(f"\nquick share {report.details['quick_share']:.2f}", end="")
     return lambda rows: ollaya.evaluate("verify", rows, out_of_scope=True, models=models)
 
 
