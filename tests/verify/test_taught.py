@@ -57,7 +57,7 @@ def test_what_a_bank_declines(precision):
         f"\nprecision {precision}: answers {own.answered:.3f} at {own.answered_accuracy:.3f}; "
         f"declines {elsewhere:.3f} of HWU64 and {untaught:.3f} of {len(left_out)} untaught intents"
     )
-    assert elsewhere >= 0.95
+    assert elsewhere >= 0.98
 
 
 @pytest.mark.parametrize("task", ["spam", "topic", "sentiment"])
