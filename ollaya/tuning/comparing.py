@@ -84,8 +84,13 @@ def plain_fit(
     rows: list[int],
     seed: int,
     targets: Floats | None = None,
+    *,
+    is_last: bool = False,
 ) -> Fitted:
-    """Fit a head to these rows and the options' names. `targets` stand in for their labels."""
+    """Fit a head to these rows and the options' names. `targets` stand in for their labels.
+
+    If it `is_last`, the similarities may be overwritten, which saves a copy of the largest array.
+    """
     texts, chosen, _, groups = compared.landmarks
     names = [index for index, text in enumerate(texts) if question.id in text.names]
     lines = [*rows, *names]
@@ -93,8 +98,9 @@ def plain_fit(
     base = [texts[p].base_logits[question.id] for p in rows if texts[p].base_logits]
     if targets is None:
         targets = targets_of([texts[index] for index in rows], question)
+    has_all = lines == list(range(len(texts)))
     problem = Problem(
-        compared.similarities[lines],
+        compared.similarities if is_last and has_all else compared.similarities[lines],
         columns,
         own_lines,
         np.concatenate([targets, targets_of([texts[index] for index in names], question)]),

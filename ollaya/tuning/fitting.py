@@ -99,6 +99,7 @@ def fit(
         may_be_quick = precision is None or not any(text.is_unlabelled for text in texts)
         quick = None
         if may_be_quick:
+            machine.return_freed_memory()
             declined = [_declined(each, texts, precision) for each in full.learnt]
             quick = quick_way.fit(
                 landmarks, full.learnt, declined, full.in_scope, seed, on_progress
@@ -153,7 +154,8 @@ def _fit_full_way(
     learnt = []
     for done, question in enumerate(questions):
         on_progress("fitting", done, len(questions))
-        learnt.append(learn(question, compared, spreader, in_scope, seed))
+        is_last = question is questions[-1]
+        learnt.append(learn(question, compared, spreader, in_scope, seed, is_last=is_last))
     on_progress("fitting", len(questions), len(questions))
     return _FullWay(compared.vectors, compared.sharpness, least, in_scope, learnt)
 

@@ -44,10 +44,15 @@ def learn(
     spreader: SpreadFitter | None,
     in_scope: NDArray[np.bool_],
     seed: int,
+    *,
+    is_last: bool,
 ) -> Learnt:
     texts = compared.landmarks.texts
     rows = [index for index, text in enumerate(texts) if text.labels(question)]
-    fitted, guesses = _best_fit(question, compared, spreader, rows, seed)
+    if spreader:
+        fitted, guesses = _best_fit(question, compared, spreader, rows, seed)
+    else:
+        fitted, guesses = plain_fit(question, compared, rows, seed, is_last=is_last), None
     rows = rows[: len(fitted.held_out)]
     cues, contradicted = None, np.zeros(len(rows), np.bool_)
     if not (texts[0].base_logits or texts[0].is_photo):
@@ -83,13 +88,11 @@ def predicted(fitted: Fitted, question: Question, similarities: Floats) -> Float
 def _best_fit(
     question: Question,
     compared: Compared,
-    spreader: SpreadFitter | None,
+    spreader: SpreadFitter,
     rows: list[int],
     seed: int,
 ) -> tuple[Fitted, Indexes | None]:
     """Return the head, and every text's guessed option if the head learnt from those."""
-    if not spreader:
-        return plain_fit(question, compared, rows, seed), None
     texts, chosen, _, groups = compared.landmarks
     is_measured = len(rows) >= FEWEST_ROWS
     others = (

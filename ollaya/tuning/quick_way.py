@@ -5,12 +5,14 @@ or declining. Where most rows have no label, the network's probabilities stand i
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ollaya.core.questions import Question
 from ollaya.layouts.taught import negation
 from ollaya.layouts.taught.fitted import QuickWay
 from ollaya.layouts.taught.landmarks import Floats, Head, Way, centred
@@ -70,9 +72,17 @@ class _Trial(NamedTuple):
         )
 
 
-def may_fit(texts: Sequence[Text]) -> bool:
-    """Whether the texts are enough for a quick way, and of a kind that can have one."""
-    return len(texts) >= _FEWEST_ROWS and not (texts[0].is_photo or texts[0].base_logits)
+def _may_fit(texts: Sequence[Text], questions: Sequence[Question]) -> bool:
+    """Whether there are enough texts, and most of every option's have a token mean.
+
+    The heads would otherwise never have seen some kind of state, and be sure about it all the same.
+    """
+    balance = Counter[tuple[str, int]]()
+    for text in texts:
+        # Those without a label count together.
+        for key in [(q.id, label) for q in questions for label in text.labels(q)] or [("", -1)]:
+            balance[key] += 1 if text.tokens else -1
+    return len(texts) >= _FEWEST_ROWS and min(balance.values()) > 0
 
 
 def fit(
@@ -89,14 +99,14 @@ def fit(
     """
     texts = landmarks.texts
     is_row, tokens = np.array([bool(t.copies) for t in texts]), np.array([t.tokens for t in texts])
-    if not may_fit(texts) or np.mean(tokens[is_row] > 0) < _LEAST_SHARE:
+    if not _may_fit(texts, [each.question for each in learnt]):
         return None
-    vectors, centre = _vectors(texts)
-    compared = compare(landmarks, vectors, on_progress)
+    centre = np.array([text.token_mean for text in texts if text.tokens], np.float32).mean(axis=0)
+    compared = compare(landmarks, _vectors(texts, centre), on_progress)
     trials = []
     for done, (each, own) in enumerate(zip(learnt, declined, strict=True)):
         on_progress("fitting the quick way", done, len(learnt))
-        trials.append(_trial(each, own, compared, in_scope, seed))
+        trials.append(_trial(each, own, compared, in_scope, seed, is_last=each is learnt[-1]))
     on_progress("fitting the quick way", len(learnt), len(learnt))
     is_open = is_row & (tokens > 0)
     for each, trial in zip(learnt, trials, strict=True):
@@ -133,15 +143,15 @@ def fit(
     )
 
 
-def _vectors(texts: Sequence[Text]) -> tuple[Floats, Floats]:
-    """Return the texts' vectors, and their centre. A text that is not short is like no other."""
-    means = np.array([text.token_mean for text in texts if text.tokens], np.float32)
-    centre, vectors = means.mean(axis=0), np.zeros((len(texts), means.shape[1]), np.float32)
-    vectors[[text.tokens > 0 for text in texts]] = centred(means, centre)
-    return vectors, centre
+def _vectors(texts: Sequence[Text], centre: Floats) -> Floats:
+    """Return the texts' vectors. That of a text without a token mean is like no other."""
+    means = [text.token_mean if text.tokens else centre for text in texts]
+    return centred(np.array(means, np.float32), centre)
 
 
-def _trial(learnt: Learnt, declined: Mask, compared: Compared, in_scope: Mask, seed: int) -> _Trial:
+def _trial(
+    learnt: Learnt, declined: Mask, compared: Compared, in_scope: Mask, seed: int, *, is_last: bool
+) -> _Trial:
     question, texts = learnt.question, compared.landmarks.texts
     rows = [index for index, text in enumerate(texts) if text.labels(question)]
     targets = targets_of([texts[index] for index in rows], question)
@@ -150,9 +160,12 @@ def _trial(learnt: Learnt, declined: Mask, compared: Compared, in_scope: Mask, s
         judged, truth, full = unlabelled, learnt.of_unlabelled, learnt.of_unlabelled
         rows, targets = [*rows, *unlabelled], np.concatenate([targets, truth])
         declined = ~in_scope[unlabelled]
-    fitted = plain_fit(question, compared, rows, seed, targets)
-    probabilities = predicted(fitted, question, compared.similarities)
+    others = np.setdiff1d(np.arange(len(texts)), rows)
+    of_others = compared.similarities[others]
+    fitted = plain_fit(question, compared, rows, seed, targets, is_last=is_last)
+    probabilities = np.empty((len(texts), len(question.options)))
     probabilities[rows] = fitted.held_out
+    probabilities[others] = predicted(fitted, question, of_others)
     quick, lines = probabilities[judged], np.arange(len(judged))
     return _Trial(
         fitted.head,

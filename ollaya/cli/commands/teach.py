@@ -83,7 +83,7 @@ def run(arguments: Namespace) -> None:
             f"{taught.quick_share:.0%} of such rows take the quick way, without running the encoder"
         )
     else:
-        note("no rows take the quick way, as these do not show that it would be as good")
+        note("no rows take the quick way: every state will run through the encoder")
     result, tables = taught.to_json(), []
     if result["questions"]:
         tables = [figures.fitted_questions(result["questions"], taught.measure)]
