@@ -9,7 +9,6 @@ from attrs import asdict, evolve, frozen
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from ollaya.core.answers import shown_confidence
 from ollaya.core.questions import Question
 from ollaya.core.results import Abstain
 from ollaya.layouts.taught.landmarks import Arrays, Floats, Head, Way, pack
@@ -95,15 +94,11 @@ def fit(
         spellings = Spellings.of([texts[index].grams for index in chosen])
         landmarks = Landmarks(texts, chosen, spellings, alike.groups)
         full = _fit_full_way(landmarks, questions, seed, on_progress)
-        # Without labels for the rows that it would answer, nothing shows that a precision holds.
-        may_be_quick = precision is None or not any(text.is_unlabelled for text in texts)
         quick = None
-        if may_be_quick:
+        # One threshold does not fit two sets of heads, and would decline more rows than it need.
+        if precision is None:
             machine.return_freed_memory()
-            declined = [_declined(each, texts, precision) for each in full.learnt]
-            quick = quick_way.fit(
-                landmarks, full.learnt, declined, full.in_scope, seed, on_progress
-            )
+            quick = quick_way.fit(landmarks, full.learnt, full.in_scope, seed, on_progress)
     fitted_questions = [
         _measured(each, texts, precision) for each in (quick.learnt if quick else full.learnt)
     ]
@@ -172,16 +167,6 @@ def _outcomes_by_fold(learnt: Learnt, texts: Sequence[Text]) -> dict[int, list[O
             if label is not None
         )
     return by_fold
-
-
-def _declined(learnt: Learnt, texts: Sequence[Text], precision: float | None) -> NDArray[np.bool_]:
-    """Return whether the model would abstain on each of the measured rows."""
-    if precision is None:
-        return ~learnt.stands
-    outcomes = [each for group in _outcomes_by_fold(learnt, texts).values() for each in group]
-    least, kind = _threshold(outcomes, precision), learnt.question.type
-    is_unsure = [shown_confidence(kind, each) < least for each in learnt.probabilities.tolist()]
-    return ~learnt.stands | np.array(is_unsure, np.bool_)
 
 
 def _measured(learnt: Learnt, texts: Sequence[Text], precision: float | None) -> FittedQuestion:

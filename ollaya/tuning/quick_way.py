@@ -88,15 +88,11 @@ def _may_fit(texts: Sequence[Text], questions: Sequence[Question]) -> bool:
 def fit(
     landmarks: Landmarks,
     learnt: Sequence[Learnt],
-    declined: Sequence[Mask],
     in_scope: Mask,
     seed: int,
     on_progress: OnProgress,
 ) -> QuickFit | None:
-    """Return the quick way, if one is worth having.
-
-    `declined` is for each question's measured rows, and `in_scope` for all the texts.
-    """
+    """Return the quick way, if one is worth having. `in_scope` has an item for each text."""
     texts = landmarks.texts
     is_row, tokens = np.array([bool(t.copies) for t in texts]), np.array([t.tokens for t in texts])
     if not _may_fit(texts, [each.question for each in learnt]):
@@ -104,9 +100,9 @@ def fit(
     centre = np.array([text.token_mean for text in texts if text.tokens], np.float32).mean(axis=0)
     compared = compare(landmarks, _vectors(texts, centre), on_progress)
     trials = []
-    for done, (each, own) in enumerate(zip(learnt, declined, strict=True)):
+    for done, each in enumerate(learnt):
         on_progress("fitting the quick way", done, len(learnt))
-        trials.append(_trial(each, own, compared, in_scope, seed, is_last=each is learnt[-1]))
+        trials.append(_trial(each, compared, in_scope, seed, is_last=each is learnt[-1]))
     on_progress("fitting the quick way", len(learnt), len(learnt))
     is_open = is_row & (tokens > 0)
     for each, trial in zip(learnt, trials, strict=True):
@@ -150,12 +146,12 @@ def _vectors(texts: Sequence[Text], centre: Floats) -> Floats:
 
 
 def _trial(
-    learnt: Learnt, declined: Mask, compared: Compared, in_scope: Mask, seed: int, *, is_last: bool
+    learnt: Learnt, compared: Compared, in_scope: Mask, seed: int, *, is_last: bool
 ) -> _Trial:
     question, texts = learnt.question, compared.landmarks.texts
     rows = [index for index, text in enumerate(texts) if text.labels(question)]
     targets = targets_of([texts[index] for index in rows], question)
-    judged, truth, full = rows, targets, learnt.probabilities
+    judged, truth, full, declined = rows, targets, learnt.probabilities, ~learnt.stands
     if unlabelled := [index for index, text in enumerate(texts) if text.is_unlabelled]:
         judged, truth, full = unlabelled, learnt.of_unlabelled, learnt.of_unlabelled
         rows, targets = [*rows, *unlabelled], np.concatenate([targets, truth])

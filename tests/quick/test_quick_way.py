@@ -89,6 +89,7 @@ def test_an_answer_does_not_depend_on_the_other_questions(teach, store):
 
 def test_there_is_none_where_the_rows_do_not_show_that_it_is_as_good(teach, monkeypatch):
     assert teach(ticket_rows()) == 0
+    assert teach(varied_rows(600), precision=0.9) == 0
     long = [row | {"text": row["text"] * 40, "team": "long"} for row in varied_rows(12, seed=2)]
     assert teach([*varied_rows(600), *long]) == 0
     monkeypatch.undo()
