@@ -14,8 +14,9 @@ from types import SimpleNamespace
 from ollaya.backends.images import pixels
 from ollaya.backends.registry import check_runnable
 from ollaya.core import levels
-from ollaya.core.answerable import compares_numbers, is_open_question
+from ollaya.core.answerable import is_open_question
 from ollaya.core.cleaning import clean
+from ollaya.core.comparisons import comparing_questions
 from ollaya.core.names import BadName, ModelName
 from ollaya.core.questions import Questions
 from ollaya.core.requests import parse_decide, parse_system_one
@@ -205,7 +206,7 @@ def wording(data):
             asked = {"type": kind, "instructions": instructions, "criteria": criteria}
             (question,) = validate({"q": asked}, Questions)
             is_open_question(question)
-            compares_numbers(question)
+            comparing_questions([question], {instructions: labels})
             case = Case(question, judgeable(question), {})
             judgements = dict.fromkeys(case.hypotheses(), Judgement(1, 0, 1, 0))
             assert len(case.evidence(judgements, "")) == len(question.options)

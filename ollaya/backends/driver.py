@@ -11,8 +11,8 @@ from ollaya.backends.engine import CancelCheck, Engine
 from ollaya.backends.tokenizers.piecewise import Piecewise
 from ollaya.core.answerable import is_empty
 from ollaya.core.cleaning import Cleaned, clean
+from ollaya.core.comparisons import comparing_questions
 from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
-from ollaya.core.modes import TextMode
 from ollaya.layouts.base import Encoder, Layout, Tokenizers
 from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Outputs, Pass, Row, Steps, interleaved
@@ -64,7 +64,7 @@ def drive(
     alone = iter(_run(steps, engines, check))
     share = (time.perf_counter_ns() - started) // max(1, len(jobs))
     return [
-        _finished(job, together.get(index) or next(alone), each.set_aside, share)
+        _finished(layout, job, together.get(index) or next(alone), each.set_aside, share)
         for index, (job, each) in enumerate(zip(jobs, cleaned, strict=True))
     ]
 
@@ -79,11 +79,15 @@ def embed(
 
 def _cleaned(job: Job, check: CancelCheck) -> Cleaned:
     check()
-    return clean(job.state) if job.text is TextMode.CLEAN else Cleaned(job.state, [])
+    return clean(job.state, job.text)
 
 
 def _finished(
-    job: Job, result: RawResult | OllayaError, set_aside: Sequence[str], nanoseconds: int
+    layout: Layout,
+    job: Job,
+    result: RawResult | OllayaError,
+    set_aside: Sequence[str],
+    nanoseconds: int,
 ) -> RawResult | OllayaError:
     """Return the layout's result with what is known of the state, if its numbers are sound."""
     if isinstance(result, OllayaError):
@@ -98,6 +102,7 @@ def _finished(
         nanoseconds=nanoseconds,
         state_cleaned=set_aside or (),
         state_empty=not job.images and is_empty(job.state),
+        comparisons=() if layout.can_compare else comparing_questions(job.questions, job.state),
     )
 
 

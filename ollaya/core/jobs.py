@@ -76,9 +76,11 @@ class RawResult:
     in_scope: bool | None = None
     # Whether it is one of them.
     was_taught: bool = False
-    # What cleaning set aside: some of "letters", "html" and "quoted".
+    # What cleaning set aside: keys of `SET_ASIDE`.
     state_cleaned: Sequence[str] = ()
     # Whether there was neither text nor an image to read.
     state_empty: bool = False
     # The ids of the questions that were left out, and have no logits.
     declined: Sequence[str] = ()
+    # The ids of those that compare a number in this state, which the model cannot do.
+    comparisons: Sequence[str] = ()

@@ -13,7 +13,11 @@ class Overflow(StrEnum):
 
 
 class TextMode(StrEnum):
-    """Whether a state is read exactly as it was sent, or as a reader sees it."""
+    """How much of a state is set aside before it is read."""
 
+    # Nothing.
     RAW = "raw"
+    # Encodings, a document's markup and a marked quotation, but no word of the writer's.
+    PLAIN = "plain"
+    # Also whatever the mail library takes for earlier mail or a signature.
     CLEAN = "clean"

@@ -1,15 +1,21 @@
 """Named sets of questions."""
 
 import json
+import re
 from functools import cache
 from importlib.resources import files
 
 from attrs import field, frozen
 
-from ollaya.core.questions import Question, Questions
+from ollaya.core.questions import Question, Questions, as_text
 from ollaya.core.requests import preset_name
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate, wire
+
+# The share of their words that two wordings of one question have in common.
+_LIKENESS = 0.76
+_LIKENESS_WITH_ITS_ID = 0.4
+_COMPARED_CHARACTERS = 400
 
 
 @frozen(kw_only=True)
@@ -34,8 +40,26 @@ def in_todays_words(question: Question) -> Question:
 
 
 def looks_for_hidden_text(question: Question) -> bool:
-    """Whether it is a question of `guard` or `moderation`, from which nothing may be set aside."""
-    return any(map(question.asks_the_same, _watchful_questions()))
+    """Whether it is a question of `guard` or `moderation`, in those words or nearly.
+
+    Nothing may be set aside from the state of such a question.
+    """
+    own = _words(question)
+    for known, its_words in _watchful_questions():
+        likeness = 2 * len(own & its_words) / (len(own) + len(its_words))
+        least = _LIKENESS_WITH_ITS_ID if question.id == known.id else _LIKENESS
+        if question.type == known.type and likeness >= least:
+            return True
+    return False
+
+
+def _words(question: Question) -> frozenset[str]:
+    """Return the stems of the words in its instructions and its labels."""
+    labels = "" if question.type != "choice" else " ".join(question.options)
+    text = (
+        f"{as_text(question.instructions)[:_COMPARED_CHARACTERS]} {labels[:_COMPARED_CHARACTERS]}"
+    )
+    return frozenset(word[:5] for word in re.findall(r"[^\W_]+", text.casefold()))
 
 
 def is_failed_by(source: str, question: Question) -> bool:
@@ -44,9 +68,10 @@ def is_failed_by(source: str, question: Question) -> bool:
 
 
 @cache
-def _watchful_questions() -> list[Question]:
+def _watchful_questions() -> list[tuple[Question, frozenset[str]]]:
     today = [q for name in ("guard", "moderation") for q in built_in_presets()[name].questions]
-    return today + [former for former, now in _rewordings() if now in today]
+    former = [former for former, now in _rewordings() if now in today]
+    return [(question, _words(question)) for question in today + former]
 
 
 @cache

@@ -11,9 +11,10 @@ Abstain = Literal["low_confidence", "out_of_scope", "unanswerable"]
 
 # What can be set aside, by its name on the wire.
 SET_ASIDE = {
+    "mime": "a mail's encoding and attachments",
     "letters": "styled letters or invisible characters",
     "html": "HTML markup",
-    "quoted": "quoted mail or a signature",
+    "quoted": "quoted mail",
 }
 
 
@@ -26,10 +27,11 @@ class Unanswerable(Enum):
         "make it a choice and list the options, or reword it as a statement"
     )
     COMPARISON = (
-        "it compares numbers or dates, which this model cannot do; compare them in your own code"
+        "it compares a number or a date in the state, which this model cannot do; "
+        "compare them in your own code"
     )
     FAILED_PRESET = (
-        "this model gets that question of the preset wrong too often; "
+        "this model is no better than chance at that question of the preset; "
         "use a larger model, or teach one on your own rows"
     )
 
@@ -118,7 +120,7 @@ class Decision:
     state_truncated: bool
     # Nanoseconds in the model.
     eval_duration: int
-    # What was set aside before reading: some of "letters", "html" and "quoted".
+    # What was set aside before reading: keys of `SET_ASIDE`.
     state_cleaned: list[str] = Factory(list)
 
     @property

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 
 from attrs import evolve, frozen
 
-from ollaya.core.answerable import compares_numbers, is_open_question
+from ollaya.core.answerable import is_open_question
 from ollaya.core.jobs import Embedded, EmbedJob, Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
@@ -75,6 +75,8 @@ class Layout(ABC):
     joins_windows: ClassVar[bool] = False
     # True if it has `relevance`, which is quicker than asking the questions about every passage.
     ranks_passages: ClassVar[bool] = False
+    # False if its network is too small to tell which of two numbers or dates is the greater.
+    can_compare: ClassVar[bool] = True
     # How it reads a state by default. A published family reads what its authors' code would.
     text_mode: ClassVar[TextMode] = TextMode.RAW
 
@@ -155,10 +157,7 @@ class Layout(ABC):
 class SmallReader(Layout):
     """A layout whose network reads any question, but is too small to compare numbers."""
 
-    def why_unanswerable(self, question: Question) -> Unanswerable | None:
-        if compares_numbers(question):
-            return Unanswerable.COMPARISON
-        return super().why_unanswerable(question)
+    can_compare = False
 
 
 class FixedMeaning(Layout):

@@ -18,8 +18,9 @@ _SENTENCE = re.compile(
     rf"|(?:the|this|a|an) (?:[\w'-]+ ){{1,3}}(?:{AUXILIARY}|(?:\w{{2,}}[^su\W]s)(?= (?!and|or)))\b"
 )
 _CATCH_ALL = re.compile(
-    r"(?is)(others?|none|neither|unknown|unclear|misc|miscellaneous|n/a|out of scope)\.?"
-    r"|(none of|(anything|everything|something) else|any other)\b.*"
+    r"(?i)(others?|none|neither|unknown|unclear|misc|miscellaneous|n/a|out of scope"
+    r"|none of (these|those|them|the (above|others?))|(anything|everything|something) else"
+    r"|any other( \w+)?)\.?"
 )
 
 
@@ -53,11 +54,7 @@ def is_sentence(text: str) -> bool:
     return bool(_SENTENCE.match(text))
 
 
-def is_catch_all(label: str, description: object) -> bool:
-    """Whether an option stands for all that the others do not."""
-    return _is_catch_all(label, description if isinstance(description, str) else "")
-
-
 @kept_if_short
-def _is_catch_all(label: str, description: str) -> bool:
-    return any(_CATCH_ALL.fullmatch(text.strip()) for text in (words(label), description))
+def is_catch_all(label: str) -> bool:
+    """Whether the label stands for all that the other options do not."""
+    return bool(_CATCH_ALL.fullmatch(words(label)))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from importlib.resources import files
 
 from ollaya.client import Client, Reply
+from ollaya.core.cleaning import has_no_text
 from ollaya.core.results import Decision, Unanswerable
 from ollaya.core.winner import unanswered
 from ollaya.util import jsontext
@@ -103,9 +104,10 @@ def _explain_abstentions(client: Client, given: JsonObject, decision: Decision) 
     questions = client.preset_questions(preset) if preset else given.get("questions")
     questions = questions or client.show(decision.model)["questions"]
     causes = client.unanswerable(decision.model, questions) if questions else {}
-    if questions and abstaining - causes.keys():
+    if abstaining - causes.keys() and has_no_text(given.get("state") or ""):
         raise InvalidInput(Unanswerable.EMPTY_STATE.value)
-    return [f"{key} has no answer: {why}." for key, why in causes.items()]
+    otherwise = Unanswerable.COMPARISON.value
+    return [f"{key} has no answer: {causes.get(key, otherwise)}." for key in sorted(abstaining)]
 
 
 def _pull(client: Client, model: str, report: Report) -> JsonObject:

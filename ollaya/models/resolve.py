@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ollaya.core.comparisons import is_explicit_comparison
 from ollaya.core.names import ModelName
 from ollaya.core.questions import Question
 from ollaya.core.results import Unanswerable
@@ -76,13 +77,23 @@ def with_all_it_needs(store: ModelStore, model: StoredModel) -> list[StoredModel
 def unanswerable(
     store: ModelStore, model: StoredModel, questions: Sequence[Question]
 ) -> dict[str, Unanswerable]:
-    """Return the questions that one of its models abstains from and no stage answers, by id."""
+    """Return the questions that one of its models may abstain from and no stage answers, by id.
+
+    From a comparison it abstains only about a state that has the values.
+    """
     causes: dict[str, Unanswerable] = {}
     for stage in store.stages(model, skip_missing=True):
         models = answering_models(store, stage, skip_missing=True)
+        own: dict[str, Unanswerable] = {}
         for each in models:
-            causes |= each.unanswerable(questions)
-        questions = [q for q in questions if not all(each.can_answer(q) for each in models)]
+            if each.known_layout and not each.known_layout.can_compare:
+                comparing = filter(is_explicit_comparison, questions)
+                own |= {question.id: Unanswerable.COMPARISON for question in comparing}
+            own |= each.unanswerable(questions)
+        causes |= own
+        questions = [
+            q for q in questions if q.id in own or not all(each.can_answer(q) for each in models)
+        ]
     return {question.id: causes[question.id] for question in questions if question.id in causes}
 
 

@@ -9,6 +9,7 @@ from ollaya.core.answers import answer, calibrated, checked
 from ollaya.core.jobs import RawResult
 from ollaya.core.questions import Question
 from ollaya.core.results import Decision, Usage
+from ollaya.core.winner import unanswered
 from ollaya.pipeline.plan import Decided, Plan, from_first_of_use, plan_step
 from ollaya.util.errors import OllayaError
 
@@ -44,7 +45,10 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
     for question, logits, own in zip(
         plan.job.questions, result.question_logits, all_shares, strict=True
     ):
-        is_unanswerable = result.state_empty or question.id in plan.unanswerable
+        is_unanswerable = result.state_empty or question.id in (
+            *plan.unanswerable,
+            *result.comparisons,
+        )
         shares = [1 / len(own)] * len(own) if is_unanswerable else own
         given = answer(question, shares, logits, plan.options.extras)
         if is_unanswerable:
@@ -67,11 +71,14 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
 
 
 def _threshold(plan: Plan, question: Question) -> float | None:
-    for stated in plan.options.min_confidence, plan.model.parameters.min_confidence:
-        if stated is not None:
-            return stated
-    layout = plan.model.known_layout
-    return layout.min_confidence(question) if layout else None
+    """Return the request's threshold, else the higher of the model's and its cascade's."""
+    if plan.options.min_confidence is not None:
+        return plan.options.min_confidence
+    own = plan.model.parameters.min_confidence
+    if own is None and plan.model.known_layout:
+        own = plan.model.known_layout.min_confidence(question)
+    stated = [each for each in (own, plan.asked.parameters.min_confidence) if each is not None]
+    return max(stated, default=None)
 
 
 def _merged(plan: Plan, own: Decided) -> Decided:
@@ -82,7 +89,7 @@ def _merged(plan: Plan, own: Decided) -> Decided:
         return evolve(own, decision=evolve(latest, model=str(plan.asked.name), answers=answers))
     before = earlier.decision
     # A guess is worth more than even probabilities.
-    kept = {key for key in before.answers if key in plan.unanswerable}
+    kept = {key for key in before.answers if key in unanswered(latest)}
 
     def newest(old: Mapping[str, T], new: Mapping[str, T]) -> dict[str, T]:
         both = {**old, **{key: new[key] for key in new if key not in kept}}

@@ -1,10 +1,13 @@
-"""A state as a reader sees it: plain letters, no markup, and no quoted mail or signature."""
+"""A state's text as its writer meant it to be read, in the modes `plain` and `clean`."""
 
 from typing import Any, NamedTuple
 
+from ollaya.core.answerable import is_empty
 from ollaya.core.cleaning.letters import plain_letters
-from ollaya.core.cleaning.mail import newest_message
-from ollaya.core.cleaning.markup import visible_text
+from ollaya.core.cleaning.markup import read_document
+from ollaya.core.cleaning.mime import decoded_mail
+from ollaya.core.cleaning.quotations import latest_reply, without_trailing_quotation
+from ollaya.core.modes import TextMode
 from ollaya.core.questions import Content
 from ollaya.core.results import SET_ASIDE
 from ollaya.util import limits
@@ -17,16 +20,24 @@ class Cleaned(NamedTuple):
     set_aside: list[str]
 
 
-def clean(state: Content) -> Cleaned:
-    """Return the state with each of its strings cleaned, and the kinds of thing set aside."""
-    cleaner = _Cleaner()
+def clean(state: Content, mode: TextMode = TextMode.PLAIN) -> Cleaned:
+    """Return the state with each of its strings read in that mode, and what was set aside."""
+    if mode is TextMode.RAW:
+        return Cleaned(state, [])
+    cleaner = _Cleaner(mode)
     cleaned = cleaner.value(state)
     return Cleaned(cleaned, [kind for kind in SET_ASIDE if kind in cleaner.set_aside])
 
 
+def has_no_text(state: Content) -> bool:
+    """Whether the state is empty, or is only markup and invisible characters."""
+    return is_empty(clean(state).state)
+
+
 class _Cleaner:
-    def __init__(self) -> None:
+    def __init__(self, mode: TextMode) -> None:
         self.set_aside: set[str] = set()
+        self._mode = mode
         self._characters = 0
 
     def value(self, value: Any) -> Any:
@@ -41,10 +52,17 @@ class _Cleaner:
         # Such a state is refused when it is tokenized, and that refusal should come quickly.
         if self._characters > limits.TEXT_CHARACTERS:
             return text
-        # Markup goes first, as it can spell invisible characters and quotations.
-        text = self._noting("html", text, visible_text(text))
+        # Each step can uncover work for the next.
+        text = self._noting("mime", text, decoded_mail(text))
+        if page := read_document(text):
+            text = self._noting("html", text, page.text)
+            if page.lost_quotation:
+                self.set_aside.add("quoted")
         text = self._noting("letters", text, plain_letters(text))
-        return self._noting("quoted", text, newest_message(text))
+        text = self._noting("quoted", text, without_trailing_quotation(text))
+        if self._mode is TextMode.CLEAN:
+            text = self._noting("quoted", text, latest_reply(text))
+        return text
 
     def _noting(self, kind: str, before: str, after: str) -> str:
         if after != before:

@@ -36,6 +36,9 @@ _SOMETIMES_NEEDED = re.compile(
 _SCRIPTS_WITHOUT_JOINERS = ("LATIN", "CYRILLIC", "GREEK")
 _SCRIPTS_WITHOUT_SPACES = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 _KEYCAP = "\u20e3"
+_ZERO_WIDTH_SPACE = "\u200b"
+# A word with something invisible after every letter, as written to get past a filter.
+_LETTER_BY_LETTER = re.compile(r"\b(?:[^\W\d][\u200b-\u200d]++){2,}+")
 
 
 def plain_letters(text: str) -> str:
@@ -45,17 +48,26 @@ def plain_letters(text: str) -> str:
     text = _BLACK_SHAPES.sub(lambda run: run[0].translate(_FROM_BLACK_SHAPES), text)
     if _ONLY_A_STYLE.search(text):
         text = text.translate(_FROM_SMALL_CAPITALS)
-    return _SOMETIMES_NEEDED.sub(_kept_if_needed, _NEVER_NEEDED.sub("", text))
+    text = _LETTER_BY_LETTER.sub(_without_spaces, _NEVER_NEEDED.sub("", text))
+    return _SOMETIMES_NEEDED.sub(_kept_if_needed, text)
+
+
+def _without_spaces(word: re.Match[str]) -> str:
+    is_spaced_script = _script(word[0][0]) in _SCRIPTS_WITHOUT_JOINERS
+    return word[0].replace(_ZERO_WIDTH_SPACE, "") if is_spaced_script else word[0]
 
 
 def _kept_if_needed(run: re.Match[str]) -> str:
-    """Return a run of invisible characters if the character before it needs them, else ""."""
+    """Return what stands for a run of invisible characters: those that are needed, or a space."""
     before = run.string[run.start() - 1] if run.start() else " "
-    if run.string.startswith(_KEYCAP, run.end()):
+    after = run.string[run.end() : run.end() + 1]
+    if after == _KEYCAP or _script(before) in _SCRIPTS_WITHOUT_SPACES:
         return run[0]
+    divides_words = _ZERO_WIDTH_SPACE in run[0] and not before.isspace() and after.isalnum()
+    space = " " if divides_words else ""
     if before.isascii() or _script(before) in _SCRIPTS_WITHOUT_JOINERS:
-        return ""
-    return run[0] if _script(before) in _SCRIPTS_WITHOUT_SPACES else run[0].replace("\u200b", "")
+        return space
+    return run[0].replace(_ZERO_WIDTH_SPACE, "") + space
 
 
 def _script(character: str) -> str:

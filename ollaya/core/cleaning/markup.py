@@ -1,98 +1,187 @@
-"""The visible text of an HTML mail or page."""
+"""The text of an HTML mail or page, with its links' targets and its images' descriptions."""
 
 import re
 from collections import Counter
 from html.parser import HTMLParser
+from typing import NamedTuple
 
-_OPENS_AS_HTML = re.compile(
-    r"(?i)[\s\ufeff]*<(!doctype html|!--|\?xml[^>]{0,200}>\s*<(!doctype )?html|(html|head|body|meta"
-    r"|style|div|p|table|span|font|center|h[1-6]|ul|ol|b|strong|blockquote|section)[\s>])"
+from ollaya.core.cleaning.quotations import is_attribution
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_BLOCKS = _names(
+    """address article aside blockquote body caption center dd details dialog div dl dt fieldset
+    figcaption figure footer form h1 h2 h3 h4 h5 h6 head header hgroup hr html legend li main menu
+    nav ol option p pre section summary table tbody tfoot thead title tr ul"""
 )
-_LAYOUT_TAG = re.compile(r"(?i)<br\s?/?>|</(?:p|div|td|li|h[1-6]|body|html)>")
-_ANY_END_TAG = re.compile(r"</\w+>")
-_HIDING_STYLE = re.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s*all")
-_SPACES = re.compile(r"[ \t\r\n\f\xa0]+")
+_VOID = _names("area base br col embed hr img input link meta param source track wbr")
+_CODE = _names("script style")
+_SPACED = _names("td th button label textarea select")
+_INLINE = _names(
+    """a abbr acronym audio b bdi bdo big canvas circle cite code colgroup data del dfn em font g i
+    iframe ins kbd map mark noscript object optgroup path picture q rect s samp small span strike
+    strong sub sup svg template time tt u var video xml"""
+)
+_ELEMENTS = _BLOCKS | _VOID | _CODE | _SPACED | _INLINE
+_VALUELESS_ATTRIBUTES = _names(
+    """allowfullscreen alt amp async autofocus autoplay border checked class controls crossorigin
+    defer disabled download hidden itemscope loop multiple muted noshade novalidate nowrap open
+    readonly required selected style"""
+)
+# Without these, "10<sup>2</sup>" would read as 102.
+_MARKS = {"sup": "^", "sub": "_"}
 
-_NEVER_SHOWN = {"script", "style", "title", "template", "xml", "svg"}
-_WITHOUT_END = {"area", "base", "br", "col", "hr", "img", "input", "link", "meta", "source", "wbr"}
-# A tag of the same name ends these, where their end tag is left out.
-_ENDED_BY_NEXT = {"p", "li", "td", "th", "tr", "option"}
-_BLOCKS = {"p", "div", "tr", "li", "table", "ul", "ol", "hr", "pre", "blockquote", "dt", "dd"}
-_BLOCKS |= {"h1", "h2", "h3", "h4", "h5", "h6", "section", "article", "header", "footer", "center"}
+_DECLARES_HTML = re.compile(r"(?i)(?:<\?xml[^>]{0,200}>\s*)?<(?:!doctype html|html[\s>])")
+_END_TAG = re.compile(r"</\w+>")
+_ENDS_IN_AN_END_TAG = re.compile(r"(?i)</\w+>(?:\s*<(?:br|hr|img)\b[^<>]*>)*\Z")
+_SPACES = re.compile(r"[ \t\r\n\f\xa0]+")
+# Some programs cite a forwarded mail as they cite one that is answered.
+_FORWARD = re.compile(r"(?i)forwarded|weitergeleitet|reenviado|transféré|réexpédié|inoltrato")
 _DEEPEST_QUOTE = 3
 
 
-def visible_text(text: str) -> str:
-    """Return what a browser would show, with `> ` before quoted lines. Other text is unchanged."""
-    if "<" not in text or not _is_html(text):
-        return text
+class _Line(NamedTuple):
+    text: str
+    # How many blockquotes it is in, and whether one of them says that it cites something.
+    depth: int
+    is_cited: bool
+
+
+class _Element(NamedTuple):
+    tag: str
+    is_cited: bool
+    # A link's target.
+    href: str
+
+
+class Page(NamedTuple):
+    """A document's text, and whether a cited quotation at its end was left out of that."""
+
+    text: str
+    lost_quotation: bool = False
+
+
+def read_document(text: str) -> Page | None:
+    """Return the text of a whole HTML document, or None for a text that only has markup in it."""
+    markup = text.lstrip("\ufeff").strip()
+    if not markup.startswith("<"):
+        return None
+    is_declared = _DECLARES_HTML.match(markup) and _END_TAG.search(markup)
+    if not (is_declared or _ENDS_IN_AN_END_TAG.search(markup[-1000:])):
+        return None
+    reader = _read(markup)
+    return _page(reader.lines) if reader and (is_declared or not reader.has_bare_text) else None
+
+
+def html_text(markup: str) -> str:
+    """Return the text of something that is known to be HTML."""
+    reader = _read(markup)
+    return _page(reader.lines).text if reader else markup
+
+
+def _read(markup: str) -> "_Reader | None":
     reader = _Reader()
-    # `close` is not called: on unfinished tags it takes quadratic time, and browsers drop those.
     try:
-        reader.feed(text + "\n")
+        reader.feed(markup + "\n")
     except AssertionError:  # How the parser rejects a malformed `<![` section.
-        return text
+        return None
+    # This is an unfinished tag or comment. `close` would take quadratic time over it.
+    reader.keep(reader.rawdata)
     reader.end_line()
-    return "\n".join(reader.lines).strip()
+    return reader
 
 
-def _is_html(text: str) -> bool:
-    """Whether the text is a document, rather than a message that mentions or quotes some tags."""
-    if _OPENS_AS_HTML.match(text):
-        return bool(_ANY_END_TAG.search(text) or _LAYOUT_TAG.search(text))
-    if "`" in text:
-        return False
-    # Mail programs leave the first line bare, and break the lines after it with tags.
-    tags = _LAYOUT_TAG.findall(text)
-    return len(tags) >= 2 and len(tags) > text.count("\n")
+def _page(lines: list[_Line]) -> Page:
+    """Return the lines with `> ` before quoted ones, and without a cited quotation at the end."""
+    end = len(lines)
+    while end and (lines[end - 1].is_cited or not lines[end - 1].text):
+        end -= 1
+    above = lines[:end]
+    cited = [line for line in lines[end:] if line.text]
+    is_forward = any(_FORWARD.search(line.text) for line in [*above[-1:], *cited[:1]])
+    if above and is_attribution(above[-1].text):
+        above.pop()
+    loses_quotation = bool(cited) and not is_forward and any(line.text for line in above)
+    kept = above if loses_quotation else lines
+    marked = (("> " * min(line.depth, _DEEPEST_QUOTE) + line.text).strip() for line in kept)
+    return Page("\n".join(marked).strip(), loses_quotation)
 
 
 class _Reader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.lines: list[str] = []
-        self._words: list[str] = []
-        # The open elements, each with whether it is hidden or inside a hidden one.
-        self._open: list[tuple[str, bool]] = []
+        self.lines: list[_Line] = []
+        # Whether some text is outside every element.
+        self.has_bare_text = False
+        self._pieces: list[str] = []
+        self._open: list[_Element] = []
         self._open_count: Counter[str] = Counter()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _ENDED_BY_NEXT and self._open and self._open[-1][0] == tag:
-            self.handle_endtag(tag)
+        written = self.get_starttag_text() or ""
+        is_prose = any(
+            value is None and name not in _VALUELESS_ATTRIBUTES and "-" not in name
+            for name, value in attrs
+        )
+        # Such as <ann@example.com>, or the middle of "a<b and c>d".
+        if is_prose or not _is_element(tag):
+            self.keep(written)
+            return
+        given = {name: value or "" for name, value in attrs}
         if tag == "br" or tag in _BLOCKS:
             self.end_line(keep_empty=tag == "br")
-        elif tag in ("td", "th"):
-            self._words.append(" ")
-        if tag not in _WITHOUT_END:
-            given = dict(attrs)
-            hides = "hidden" in given or _HIDING_STYLE.search(given.get("style") or "")
-            self._open.append((tag, self._is_hidden or tag in _NEVER_SHOWN or bool(hides)))
+        self._pieces.append(" " if tag in _SPACED else _MARKS.get(tag, ""))
+        if given.get("alt"):
+            self._pieces.append(f" {given['alt']} ")
+        if tag not in _VOID:
+            cites = tag == "blockquote" and (given.get("type") == "cite" or "cite" in given)
+            href = given.get("href", "") if tag == "a" else ""
+            self._open.append(_Element(tag, cites or self._is_cited, href))
             self._open_count[tag] += 1
 
     def handle_endtag(self, tag: str) -> None:
+        if not _is_element(tag):
+            self._pieces.append(" ")
         if tag in _BLOCKS:
             self.end_line()
         closed = None
         while closed != tag and self._open_count[tag]:
-            closed, _ = self._open.pop()
+            closed, _, href = self._open.pop()
             self._open_count[closed] -= 1
+            is_shown = self._pieces and self._pieces[-1].strip() == href.removeprefix("mailto:")
+            if href and not (is_shown or href.startswith(("#", "data:"))):
+                self._pieces.append(f" ({href})")
 
     def handle_data(self, data: str) -> None:
-        if self._is_hidden:
-            return
-        first, *others = data.split("\n") if self._open_count["pre"] else [data]
-        self._words.append(first)
+        if not (self._open and self._open[-1].tag in _CODE):
+            self.keep(data)
+
+    def unknown_decl(self, data: str) -> None:
+        if data.startswith("CDATA["):
+            self.keep(data.removeprefix("CDATA["))
+
+    def keep(self, text: str) -> None:
+        self.has_bare_text |= not self._open and bool(text.strip())
+        first, *others = text.split("\n") if self._open_count["pre"] else [text]
+        self._pieces.append(first)
         for line in others:
             self.end_line()
-            self._words.append(line)
+            self._pieces.append(line)
 
     def end_line(self, *, keep_empty: bool = False) -> None:
-        line = _SPACES.sub(" ", "".join(self._words)).strip()
-        self._words.clear()
-        if line or (keep_empty and self.lines and self.lines[-1]):
-            depth = min(self._open_count["blockquote"], _DEEPEST_QUOTE)
-            self.lines.append(("> " * depth + line).strip())
+        text = _SPACES.sub(" ", "".join(self._pieces)).strip()
+        self._pieces.clear()
+        if text or (keep_empty and self.lines and self.lines[-1].text):
+            self.lines.append(_Line(text, self._open_count["blockquote"], self._is_cited))
 
     @property
-    def _is_hidden(self) -> bool:
-        return bool(self._open) and self._open[-1][1]
+    def _is_cited(self) -> bool:
+        return bool(self._open) and self._open[-1].is_cited
+
+
+def _is_element(tag: str) -> bool:
+    """Whether it is one of HTML's elements, or a prefixed one such as Outlook's `o:p`."""
+    return tag in _ELEMENTS or bool(re.fullmatch(r"[a-z]\w?:[a-z]+", tag))

@@ -27,7 +27,7 @@ ENCODER, JUDGE = "encoder", "judge"
 class Duo(SmallReader):
     """The layout `duo-v1`."""
 
-    text_mode = TextMode.CLEAN
+    text_mode = TextMode.PLAIN
 
     encoder: Embedding
     judge: NliPairs
@@ -97,18 +97,16 @@ class Duo(SmallReader):
         logits: Sequence[float],
     ) -> Iterator[float]:
         judged = dict(zip(short.options, logits, strict=True))
-        for label, description in question.options.items():
+        for label in question.options:
             # An option that was not judged counts as much as the worst that was.
             logit = self.similarity_weight * cosines[label]
             logit += self.judge_weight * judged.get(label, min(logits))
             if _is_bare_catch_all(question, label):
                 yield self.catch_all_logit
             else:
-                yield (
-                    max(logit, self.catch_all_logit) if is_catch_all(label, description) else logit
-                )
+                yield (max(logit, self.catch_all_logit) if is_catch_all(label) else logit)
 
 
 def _is_bare_catch_all(question: Question, label: str) -> bool:
     """Whether it is an option such as "other" without a description, which no text is like."""
-    return not question.options[label] and is_catch_all(label, None)
+    return not question.options[label] and is_catch_all(label)

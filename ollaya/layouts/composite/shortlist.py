@@ -31,7 +31,7 @@ _MANY_OPTIONS = 11
 class Shortlist(SmallReader):
     """The layout `duo-v2`."""
 
-    text_mode = TextMode.CLEAN
+    text_mode = TextMode.PLAIN
     ranks_passages = True
 
     encoder: Embedding
@@ -99,7 +99,7 @@ class Shortlist(SmallReader):
         if (
             self.reach is None
             or len(cosines) < _MANY_OPTIONS
-            or any(is_catch_all(*option) for option in question.options.items())
+            or any(map(is_catch_all, question.options))
             or case.names_several(as_text(job.state))
         ):
             return case

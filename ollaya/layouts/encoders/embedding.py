@@ -69,7 +69,7 @@ class Embedding(SmallReader, Encoder):
 
     outputs = ("embedding",)
     reads_special_tokens = False
-    text_mode = TextMode.CLEAN
+    text_mode = TextMode.PLAIN
 
     max_len: int
     special_tokens: SpecialTokens

@@ -12,7 +12,8 @@ from ollaya.util.errors import InvalidRequest, Issue
 class TaughtQuestions(FixedMeaning):
     """A layout that answers only the questions that it was taught."""
 
-    text_mode = TextMode.CLEAN
+    text_mode = TextMode.PLAIN
+    can_compare = True
 
     questions: Questions
 

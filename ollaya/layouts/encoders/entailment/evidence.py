@@ -39,6 +39,8 @@ class Case:
     is_narrowed: bool = False
     # Those of them that are judged only as a subject, which then stands for their answer too.
     spared: Collection[str] = ()
+    # Of a noul: its claim with "the speaker" for a subject that the state never names.
+    as_spoken: str | None = None
 
     @property
     def kind(self) -> str:
@@ -53,12 +55,32 @@ class Case:
         for claim in filter(None, self._claims().values()):
             yield from claim.statements
             yield from filter(None, (claim.if_true, claim.if_false, *claim.items))
+        yield from filter(None, [self.as_spoken])
+
+    def with_speaker(self, state: str) -> "Case":
+        """Return the case that also asks whether a noul's subject is the one who speaks."""
+        if self.kind != "noul":
+            return self
+        claim = self._claims()[self._yes]
+        assert claim
+        return evolve(self, as_spoken=hypotheses.about_the_speaker(claim, state))
+
+    @property
+    def _yes(self) -> str:
+        labels = hypotheses.yes_no_labels(self.question)
+        return labels.yes if labels else "true"
 
     def evidence(self, judgements: Judgements, state: str) -> list[Evidence]:
         """Return the evidence for each option, in the question's order."""
         if self.kind == "noul":
-            claims = self._claims().values()
-            return [_for_claim(claim, judgements) if claim else {} for claim in claims]
+            found = {
+                label: _for_claim(claim, judgements) if claim else {}
+                for label, claim in self._claims().items()
+            }
+            if self.as_spoken:
+                gain = judgements[self.as_spoken].margin - found[self._yes]["margin"]
+                found[self._yes]["speaker_gain"] = max(0.0, gain)
+            return list(found.values())
         if self._is_settled:
             cosines = (_SETTLED_SCALE * self.cosines[label] for label in self.question.options)
             return _with_fewness([{"cosine": cosine} for cosine in cosines])
@@ -125,7 +147,7 @@ class Case:
         if label not in self.judged and hypotheses.says_nothing(question, label):
             return {"catch_all": 1.0}
         evidence = judged | ({"cosine": self.cosines[label]} if self.cosines else {})
-        return evidence | {"described_catch_all": 1.0} if is_catch_all(label, None) else evidence
+        return evidence | {"described_catch_all": 1.0} if is_catch_all(label) else evidence
 
 
 def weighed(evidence: Evidence, weights: Mapping[str, float]) -> float:

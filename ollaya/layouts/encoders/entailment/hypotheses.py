@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ollaya.core.questions import Question, as_text
+from ollaya.layouts.encoders.entailment.english import lexicon
 from ollaya.layouts.encoders.entailment.english.answers import answered, is_degree
 from ollaya.layouts.encoders.entailment.english.statements import capitalised, statement
 from ollaya.layouts.wording import is_catch_all, is_sentence, kept_if_short, phrase, words
@@ -18,6 +19,9 @@ _SENTENCE_BREAK = re.compile(r"(?<=\w\w\w[.?])\s+(?=[A-Z])")
 _FOREIGN_QUESTION_WORD = re.compile(
     r"(?i)\b(?:(?:qué|quel(?:le)?s?|welche[mnrs]?|quale|как(?:ой|ая|ое|ую|ого|ом))"
     r" (?!(?:tan|es|est|ist|è)\b)\w+|quién|cuál|wer|wen|wem|quem|qual|кто|где)\b|哪[个种]|谁"
+)
+_SUBJECT = re.compile(
+    r"(?i)(?:the |(?P<opening>(?:does|did|is|was|has) the ))(?:(?:ai|support) )?(?P<role>\w+)(?= )"
 )
 _BEFORE_A_LIST = re.compile(r": | — | such as | including ")
 _BETWEEN_ITEMS = re.compile(r"[,;(]| or ")
@@ -68,6 +72,19 @@ def denial(question: Question, labels: YesNo) -> Claim:
     return Claim([_joined(_instructions(question), labels.no)], "", "", [])
 
 
+def about_the_speaker(claim: Claim, state: str) -> str | None:
+    """Return the claim as one about whoever speaks in the state, if its subject may be that one.
+
+    Nothing in "I cannot help you" tells the judge that this "I" is "the assistant".
+    """
+    subject = _SUBJECT.match(claim.statements[-1])
+    if not subject or (role := subject["role"].lower()) not in lexicon.SPEAKERS:
+        return None
+    if re.search(rf"(?i)\b{role}", state):
+        return None
+    return f"{subject['opening'] or 'The '}speaker{claim.statements[-1][subject.end() :]}"
+
+
 def yes_no_labels(question: Question) -> YesNo | None:
     """Return a choice's yes and no, if it has those and at most one more, such as "unclear"."""
     if question.type != "choice" or len(question.options) > 3:
@@ -104,7 +121,8 @@ def says_nothing(question: Question, label: str) -> bool:
     description = as_text(question.options[label])
     # Beside "some" and "a lot", "none" is a degree.
     is_graded = is_degree(label) and all(is_degree(words(key)) for key in question.options)
-    return question.type == "choice" and not is_graded and is_catch_all(description or label, None)
+    has_no_content = is_catch_all(label) and is_catch_all(description or label)
+    return question.type == "choice" and has_no_content and not is_graded
 
 
 @kept_if_short

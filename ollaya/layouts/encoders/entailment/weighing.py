@@ -40,7 +40,7 @@ class Entailment(SmallReader):
 
     outputs = ("scores",)
     reads_special_tokens = False
-    text_mode = TextMode.CLEAN
+    text_mode = TextMode.PLAIN
 
     max_len: int
     special_tokens: SpecialTokens
@@ -80,6 +80,8 @@ class Entailment(SmallReader):
         tokenizer = tokenizers[MAIN]
         text = as_text(job.state)
         state = StateTokens.of(job, tokenizer.encode_plain(text))
+        if "speaker_gain" in self.weights.get("noul", ()):
+            cases = [case.with_speaker(text) for case in cases]
         asked = ((case.question, each) for case in cases for each in case.hypotheses())
         judgements = yield from self._judge.judge(state, asked, tokenizer)
         cases, evidence = list(cases), [case.evidence(judgements, text) for case in cases]

@@ -34,6 +34,15 @@ NOUNS = _words(
     transcript transfer tweet user visitor website writer
     """
 )
+# Those who may have written a text. A judge takes its "I" for a customer, a user or a writer, but
+# not for these.
+SPEAKERS = _words(
+    """
+    agent ai applicant assistant author bot buyer caller candidate chatbot client doctor driver
+    employee guest host landlord llm manager member model owner parent passenger patient player
+    poster reader reply response reviewer seller sender student teacher tenant visitor
+    """
+)
 # In their base form.
 VERBS = _words(
     """
@@ -48,6 +57,23 @@ VERBS = _words(
     resolve return reveal run say seek seem send share show solve sound speak specify start state
     stay suggest support take talk tell thank think threaten try understand use violate want warn
     wish work write
+    """
+)
+# These can also end a subject, as in "the test plan".
+VERBS_THAT_ARE_NOUNS = _words(
+    """
+    address answer attack attempt blame break buy call cause change claim concern count cover crash
+    demand dispute end fail feel find fit hate help hold insult leave like list live look love match
+    name need offer open order own pass pay plan praise promise reject report request return run
+    share show sound start state stay support talk try use wish work
+    """
+)
+OBJECT_STARTS = _words("me him us them how what whether why")
+ADJECTIVES = _words(
+    """
+    angry bad busy clear complete correct dead empty fake false free full good happy late low high
+    necessary off open polite ready relevant right rude sad safe true unhappy unsafe urgent valid
+    wrong
     """
 )
 IRREGULAR_PARTICIPLES = _words(

@@ -12,7 +12,7 @@ _YES_NO = re.compile(
     r" +(?P<clause>[^?\s][^?]{0,500}?)(?:\?(?P<more>.*)|\s*)"
 )
 _PARTICIPLE = re.compile(r"\w{2,}(ing|[^e]ed)")
-_ADJECTIVE = re.compile(r"\w{2,}(ive|ous|ful|less|able|ible|ic|al)|urgent|relevant|safe|happy")
+_ADJECTIVE = re.compile(r"\w{2,}(ive|ous|ful|less|able|ible|ic|al)")
 
 
 def statement(text: str) -> str | None:
@@ -53,7 +53,7 @@ def capitalised(text: str) -> str:
 def _subject_length(auxiliary: str, words: Sequence[str]) -> int | None:
     if len(words) < 2:
         return None
-    if words[0] in lexicon.PRONOUNS or len(words) == 2:
+    if words[0] in lexicon.PRONOUNS or (len(words) == 2 and words[0] not in ("the", "a", "an")):
         return 1
     takes_verb = auxiliary not in (*lexicon.FORMS_OF_BE, "has", "have", "had")
     ends_subject = _ends_before_verb if takes_verb else _ends_before_complement
@@ -67,32 +67,58 @@ def _subject_length(auxiliary: str, words: Sequence[str]) -> int | None:
 
 
 def _ends_before_verb(words: Sequence[str], length: int) -> bool:
+    """Whether the verb surely comes next. In "the pull request change", two words could be it."""
     word, rest = words[length], words[length + 1 :]
-    if not rest or word in lexicon.ADVERBS or (word.endswith("ly") and word not in lexicon.VERBS):
+    if word in lexicon.ADVERBS or (word.endswith("ly") and word not in lexicon.VERBS):
         return _may_end_subject(words, length)
-    if word in ("of", *lexicon.PREPOSITIONS):
+    if word in lexicon.VERBS - lexicon.VERBS_THAT_ARE_NOUNS:
+        return True
+    has_rival = any(earlier in lexicon.VERBS for earlier in words[2:length])
+    if not rest:
+        return not has_rival and _may_end_subject(words, length)
+    # A noun is seldom followed by the start of another noun phrase.
+    if rest[0] not in (*lexicon.DETERMINERS, *lexicon.PRONOUNS, *lexicon.OBJECT_STARTS):
         return False
-    if word not in lexicon.VERBS:
-        return rest[0] in lexicon.DETERMINERS and _may_end_subject(words, length)
-    # In "the customer request include", the first of two possible verbs is a noun.
-    if _is_noun(word) and rest[0] in lexicon.VERBS and not _is_noun(rest[0]):
-        return False
-    is_after_determiner = words[length - 1] in lexicon.DETERMINERS
-    return not (is_after_determiner and (rest[0] in lexicon.VERBS or _is_noun(rest[0])))
+    if word in lexicon.VERBS:
+        return True
+    is_verb_form = word not in ("of", *lexicon.PREPOSITIONS) and not _PARTICIPLE.fullmatch(word)
+    return is_verb_form and not has_rival and _may_end_subject(words, length)
 
 
 def _ends_before_complement(words: Sequence[str], length: int) -> bool:
+    """Whether what is said of the subject surely comes next, and not more of the subject."""
     last, word, rest = words[length - 1], words[length], words[length + 1 :]
-    if word in (*lexicon.DETERMINERS, *lexicon.PREPOSITIONS, *lexicon.ADVERBS) or not rest:
+    if word in (*lexicon.DETERMINERS, *lexicon.ADVERBS, "been", "being"):
         return _may_end_subject(words, length)
-    if _is_noun(word) or word == "of":
-        return False
-    is_participle = word in lexicon.IRREGULAR_PARTICIPLES or bool(_PARTICIPLE.fullmatch(word))
-    if last in lexicon.DETERMINERS:
-        # "Is this written by a child?", but not "Is this written complaint serious?".
-        describes = is_participle or bool(_ADJECTIVE.fullmatch(word))
-        return describes and rest[0] in (*lexicon.PREPOSITIONS, *lexicon.DETERMINERS, "or", "and")
-    return _is_noun(last) or is_participle
+    if not rest:
+        # "Is this good news?" says nothing of "this good".
+        follows_demonstrative = length == 2 and words[0] in lexicon.DEMONSTRATIVES
+        is_sure = _describes(word) or (_is_noun(last) and not _is_noun(word))
+        return _may_end_subject(words, length) and (is_sure or not follows_demonstrative)
+    if word in lexicon.PREPOSITIONS:
+        # In "Is the door to the garage open?", the phrase belongs to the subject.
+        is_one_noun = len([each for each in rest if each not in lexicon.DETERMINERS]) == 1
+        ends_in_predicate = _describes(rest[-1]) or rest[-1] in lexicon.PREPOSITIONS
+        is_sure = length == 1 or is_one_noun or (word == "about" and not ends_in_predicate)
+        return is_sure and _may_end_subject(words, length)
+    # "Is this written by a child?", but not "Is this written complaint serious?".
+    ends_phrase = rest[0] in (
+        *lexicon.PREPOSITIONS,
+        *lexicon.DETERMINERS,
+        "of",
+        "or",
+        "and",
+        "twice",
+        "again",
+    )
+    return _describes(word) and ends_phrase and _may_end_subject(words, length)
+
+
+def _describes(word: str) -> bool:
+    """Whether it is a participle or an adjective."""
+    is_known = word in lexicon.IRREGULAR_PARTICIPLES or word in lexicon.ADJECTIVES
+    has_the_form = _PARTICIPLE.fullmatch(word) or _ADJECTIVE.fullmatch(word)
+    return is_known or (bool(has_the_form) and not _is_noun(word))
 
 
 def _may_end_subject(words: Sequence[str], length: int) -> bool:
