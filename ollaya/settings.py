@@ -72,8 +72,11 @@ class Address(NamedTuple):
 
 
 def hub_token_headers(environment: Mapping[str, str]) -> dict[str, str]:
+    implicit = environment.get("HF_TOKEN", "").strip() or _logged_in(environment)
+    if environment.get("HF_HUB_DISABLE_IMPLICIT_TOKEN", "").upper() in ("1", "ON", "YES", "TRUE"):
+        implicit = ""
     tokens = {
-        _FOR_THE_HUB: environment.get("HF_TOKEN", "").strip() or _logged_in(environment),
+        _FOR_THE_HUB: implicit,
         _FOR_ANY: environment.get("OLLAYA_HF_TOKEN", "").strip(),
     }
     return {name: t for name, t in tokens.items() if t and t.isascii() and t.isprintable()}

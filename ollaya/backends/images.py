@@ -34,7 +34,7 @@ def pixels(
 ) -> Pixels:
     """Return the image as [height, width, 3], stretched to `size`, which is a width and a height.
 
-    What is transparent is blended onto white, and 16 bits keep their high byte.
+    What is transparent is blended onto white, and deeper samples keep their top 8 bits.
     """
     size, method = size or image.upright_size, Image.Resampling[resample.upper()]
     with decoding(image.format, image.position):
@@ -57,7 +57,9 @@ def as_shown(picture: Image.Image) -> Image.Image:
     """Return the picture in RGB, as a viewer shows it on a white page."""
     if picture.mode.startswith("I;16"):
         samples = np.asarray(picture)
-        grey = (samples >> 8).astype(np.uint8)
+        # A 12-bit camera leaves the top four bits empty, and its picture would be nearly black.
+        is_twelve_bits = 2**8 <= samples.max() < 2**12
+        grey = (samples >> (4 if is_twelve_bits else 8)).astype(np.uint8)
         if "transparency" in picture.info:
             grey[samples == picture.info["transparency"]] = 255
         picture = Image.fromarray(grey)
@@ -92,6 +94,9 @@ def _png(image: ImageFile) -> Image.Image:
         picture.info["transparency"] = tuple(value >> 8 for value in clear)
     elif isinstance(clear, int) and picture.mode == "L" and clear < 2**depth:
         picture.info["transparency"] = clear * 255 // (2**depth - 1)
+    if depth == 16 and picture.mode == "RGB" and not clear and 0 < np.asarray(picture).max() < 2**4:
+        # Of a 12-bit camera's colours, Pillow has kept only the top four bits.
+        picture = picture.point(lambda value: value * 17)
     return picture
 
 

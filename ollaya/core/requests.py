@@ -84,7 +84,7 @@ def _extra(raw: object) -> str:
     return str(raw)
 
 
-def _member_of(kind: type[StrEnum]) -> Callable[[object], StrEnum]:
+def member_of(kind: type[StrEnum]) -> Callable[[object], StrEnum]:
     *others, last = (f"'{member}'" for member in kind)
     expected = f"{', '.join(others)} or {last}"
 
@@ -100,6 +100,11 @@ def _no_stream(raw: object) -> bool:
     if expect(bool, raw):
         raise Fault("a decision is one response and cannot be streamed", "stream_unsupported")
     return False
+
+
+def _no_audio(raw: object) -> None:
+    if raw:
+        raise Fault("no model here takes audio; send a transcript as the state")
 
 
 @frozen
@@ -122,11 +127,12 @@ class DecideRequest(NamedModel):
         default=Factory(list), metadata=wire(lambda raw: list_of(_extra, raw))
     )
     stream: bool = field(default=False, metadata=wire(_no_stream))
-    overflow: Overflow | None = field(default=None, metadata=wire(_member_of(Overflow)))
-    text: TextMode | None = field(default=None, metadata=wire(_member_of(TextMode)))
+    overflow: Overflow | None = field(default=None, metadata=wire(member_of(Overflow)))
+    text: TextMode | None = field(default=None, metadata=wire(member_of(TextMode)))
     min_confidence: float | None = field(default=None, metadata=wire(share))
     # Whether it is left out of the activity and of any review, as text that is still being typed.
     draft: bool = False
+    audio: object = field(default=None, metadata=wire(_no_audio))
 
 
 def _states(raw: object) -> list[object]:
@@ -176,7 +182,7 @@ def bad_state(state: object) -> InvalidRequest:
 def parse_system_one(body: JsonObject) -> DecideRequest:
     """Parse TypeSafe's request, in which the state is required and native fields are skipped."""
     body = assets.as_images(body)
-    fields = {key: body.get(key) for key in ("model", "state", "questions", "images")}
+    fields = {key: body.get(key) for key in ("model", "state", "questions", "images", "audio")}
     return validate(fields, DecideRequest, [_MISSING_STATE] if fields["state"] is None else [])
 
 

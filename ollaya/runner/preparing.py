@@ -3,7 +3,9 @@
 from functools import cache
 from pathlib import Path
 
+from ollaya.backends.memory import WORKING_BYTES, tokenizer_bytes, total_size
 from ollaya.backends.onnx import graph_cache, placement
+from ollaya.backends.onnx.memory import working_bytes
 from ollaya.backends.registry import BACKENDS, backend_for
 from ollaya.core.hardware import CPU, Device, Precision
 from ollaya.models.model_store import ModelStore
@@ -11,9 +13,12 @@ from ollaya.models.network import Network
 from ollaya.models.stored import StoredModel
 from ollaya.runner.messages import Build, Built, Described, DescribeGguf, ModelRef, Probe, Probed
 from ollaya.runner.one_shot import run_one_shot
+from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
 from ollaya.util.errors import InvalidInput, ModelLoadFailed
 from ollaya.util.jsontext import JsonObject
+
+_LARGEST_VOCABULARY = 262_144
 
 
 def expected_device(store: ModelStore, model: StoredModel) -> Device:
@@ -35,6 +40,23 @@ def require_device(device: Device) -> None:
 
 def memory_needed(store: ModelStore, model: StoredModel) -> int:
     return backend_for(store, model).memory(model, expected_device(store, model))
+
+
+def least_memory(store: ModelStore, model: StoredModel) -> int:
+    """Return at least how much memory the model will need, judged before its weights are here."""
+    if model.router or expected_device(store, model).is_gpu:
+        return 0
+    weights = total_size(model.manifest.all(Kind.GGUF))
+    if model.is_built_here:
+        backbones = [n.architecture.backbone for n in model.networks.values() if n.architecture]
+        # Token tables are not loaded.
+        tables = _LARGEST_VOCABULARY * sum(backbone.hidden_size for backbone in backbones)
+        loaded_share = max(0.0, 1 - tables / max(1, graph_cache.parameter_count(model)))
+        weights = int(
+            loaded_share * graph_cache.expected_bytes(model, graph_precision(store, model))
+        )
+        weights += sum(working_bytes(model, network) for network in model.networks.values())
+    return weights + tokenizer_bytes(model) + WORKING_BYTES
 
 
 def graph_bytes(store: ModelStore, model: StoredModel) -> int:

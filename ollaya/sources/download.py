@@ -100,6 +100,9 @@ class Download:
             while True:
                 self._save(parts)
                 self._progress.transferred(self._layer, sum(part.completed for part in parts))
+                if transfer.asked_waits:
+                    self._progress.announce_wait(max(transfer.asked_waits))
+                    transfer.asked_waits.clear()
                 if transfer.ended.wait(_REPORT_SECONDS):
                     break
         finally:
@@ -128,6 +131,8 @@ class _Transfer:
         self._writing = threading.Lock()
         self.ended = threading.Event()
         self.failure: Exception | None = None
+        # The seconds that the server has asked to be left alone for, until they are reported.
+        self.asked_waits: list[float] = []
 
     def start(self) -> None:
         if not self._waiting:
@@ -161,6 +166,7 @@ class _Transfer:
                     failures, furthest = 0, part.completed
                 if not error.may_pass or failures == len(waits):
                     raise
+                self.asked_waits.append(error.wait)
                 if self.ended.wait(max(waits[failures], error.wait)):
                     raise Abandoned from None
                 failures += 1

@@ -26,8 +26,14 @@ from ollaya.store.manifest import (
     structure,
 )
 from ollaya.store.progress import Progress
-from ollaya.util import limits
-from ollaya.util.errors import DigestMismatch, ModelNotFound, RegistryError, UnsupportedModel
+from ollaya.util import limits, machine
+from ollaya.util.errors import (
+    DigestMismatch,
+    ModelLoadFailed,
+    ModelNotFound,
+    RegistryError,
+    UnsupportedModel,
+)
 
 # The name of that input, after its length, as ONNX stores it.
 _FORK_INPUT = b"\x0aprefix_ids"
@@ -166,12 +172,25 @@ class _Pull:
         require_space(
             f"pull {name}", [(self.store.root, downloads), (self.store.graph_folders[-1], graphs)]
         )
+        for offer in offers if missing else ():
+            self._check_memory(offer.model)
         on_hub = (
             url for layer, url in missing.values() if layer.urls and name.registry.host != HUB_HOST
         )
         if library.has(name) and (url := next(on_hub, None)):
             # A library manifest is made here, so nothing has shown yet that the hub answers.
             self._read(url, 0)
+
+    def _check_memory(self, model: StoredModel) -> None:
+        """Refuse a model that can never load here, and warn of one that could not now."""
+        needed = preparing.least_memory(self.store, model)
+        problem = f"{model.name} needs at least {needed / 1e6:,.0f} MB of memory"
+        if needed > (total := machine.total_memory()):
+            raise ModelLoadFailed(
+                f"{problem} and this machine has {total / 1e6:,.0f} MB; take a smaller model"
+            )
+        if needed > (free := machine.available_memory()):
+            self.progress.warn(f"{problem}, and only {free / 1e6:,.0f} MB is free now")
 
     def _fetch(self, offer: _Offer) -> StoredModel:
         model = offer.model

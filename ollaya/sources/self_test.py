@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ollaya.core.answers import calibrated
 from ollaya.core.calibration import softmax
 from ollaya.core.jobs import Job
-from ollaya.core.questions import Questions
+from ollaya.core.questions import Question, Questions
 from ollaya.core.winner import winner
 from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.models.model_store import ModelStore
@@ -101,17 +101,26 @@ def _judged(
     model: StoredModel, findings: Sequence[Finding], expected: Mapping[str, float | None]
 ) -> Verdict:
     drifts = {}
+    missed = []
     for each in findings:
         known = expected[each.case]
         if each.given != each.right and (known is None or known >= _SAFE_LOG_ODDS):
-            raise _failure(
-                model, each.case, f"it answered {each.given}, where {each.right} is right"
-            )
+            missed.append(each)
         drifts[each.case] = 0.0 if known is None else abs(each.log_odds - known)
+    # Without a figure, nothing shows that a working model gets that one case right.
+    for each in missed:
+        if len(missed) > 1 or expected[each.case] is not None:
+            problem = f"it answered {each.given}, where {each.right} is right"
+            raise _failure(model, each.case, problem)
     case, drift = max(drifts.items(), key=lambda item: item[1])
     is_gguf = model.manifest.first(Kind.GGUF) is not None
     if drift > _FAILING_DRIFT and not is_gguf:
         raise _failure(model, case, "its probability is far from the one that its weights give")
+    if missed:
+        text = f"{model.name} missed {missed[0].case}, one of its {len(findings)} known cases"
+        return Verdict(
+            f"{text}; measure it with `ollaya eval` before relying on it", is_warning=True
+        )
     passed = f"{model.name} passed its {len(findings)} known cases"
     if drift > (_GGUF_WARNING_DRIFT if is_gguf else _WARNING_DRIFT):
         return Verdict(f"{passed}, but its probability in {case} has drifted", is_warning=True)
@@ -139,21 +148,29 @@ def find(
 def _answers(
     store: ModelStore, model: StoredModel, known: JsonObject, progress: Progress
 ) -> Iterator[Finding]:
-    jobs = {}
+    # Cases about one state are asked together, as a model may share its work between them.
+    by_state: dict[tuple[str, ...], list[Question]] = {}
     for name, case in known["cases"].items():
-        (question,) = questions = validate({name: case["question"]}, Questions)
+        (question,) = validate({name: case["question"]}, Questions)
         images = [known["images"][case["image"]]] if "image" in case else []
+        state = case["state"] + known["filler"] * case.get("fillers", 0)
         if model.can_answer(question) and len(images) <= model.max_images:
-            modes = model.overflow, model.text_mode
-            jobs[name] = Job(str(model.name), case["state"], questions, images, True, *modes)
-    order = messages.Rehearse(messages.ModelRef.of(store, model), list(jobs.values()))
+            by_state.setdefault((state, *images), []).append(question)
+    jobs = [
+        Job(
+            str(model.name), state, questions, images, overflow=model.overflow, text=model.text_mode
+        )
+        for (state, *images), questions in by_state.items()
+    ]
+    order = messages.Rehearse(messages.ModelRef.of(store, model), jobs)
     results = run_one_shot(order, messages.Evaluated, progress).results
-    for (name, job), result in zip(jobs.items(), results, strict=True):
+    for job, result in zip(jobs, results, strict=True):
         if isinstance(result, OllayaError):
-            raise _failure(model, name, f"it gave an error: {result}")
-        (shares,) = calibrated(job, result, model.calibration)
-        options, right = list(job.questions[0].options), known["cases"][name]["answer"]
-        yield Finding(name, right, options[winner(shares)], shares[options.index(right)])
+            raise _failure(model, job.questions[0].id, f"it gave an error: {result}")
+        all_shares = calibrated(job, result, model.calibration)
+        for question, shares in zip(job.questions, all_shares, strict=True):
+            options, right = list(question.options), known["cases"][question.id]["answer"]
+            yield Finding(question.id, right, options[winner(shares)], shares[options.index(right)])
 
 
 def _likenesses(

@@ -89,6 +89,7 @@ class Web:
 
     def __init__(self, settings: Settings, patience: Patience | None = None) -> None:
         self._settings = settings
+        self._token = settings.hub_token
         self.patience = patience or Patience()
         # Built by hand, because the default opener also follows file: and ftp: URLs.
         self._opener = urllib.request.OpenerDirector()
@@ -113,18 +114,37 @@ class Web:
             raise FetchFailed(
                 "the manifest has a URL that is neither https nor http", may_pass=False
             )
+        token = self._token if on_hub else None
+        try:
+            response = self._send(url, byte_range, token, on_hub)
+        except FetchFailed as error:
+            if not (token and error.status == 401):
+                raise
+            # The hub refuses an expired token even for a public file.
+            try:
+                response = self._send(url, byte_range, None, on_hub)
+            except FetchFailed as again:
+                if again.status in (401, 403):
+                    again.args = (f"{again}; it refused the token, which may have expired",)
+                raise
+            self._token = None
+        with response:
+            yield response
+
+    def _send(
+        self, url: str, byte_range: range | None, token: str | None, on_hub: bool
+    ) -> http.client.HTTPResponse:
         with _network_faults(url, self.token_remedy if on_hub else ""):
             request = urllib.request.Request(url, headers={"User-Agent": f"ollaya/{__version__}"})
             _trail.requests.append(request)
             if byte_range:
                 request.add_header("Range", f"bytes={byte_range.start}-{byte_range.stop - 1}")
-            if on_hub and self._settings.hub_token:
-                request.add_unredirected_header(
-                    "Authorization", f"Bearer {self._settings.hub_token}"
-                )
-            response = self._opener.open(request, timeout=self.patience.silence_seconds)
-        with response:
-            yield response
+            if token:
+                request.add_unredirected_header("Authorization", f"Bearer {token}")
+            response: http.client.HTTPResponse = self._opener.open(
+                request, timeout=self.patience.silence_seconds
+            )
+            return response
 
     @property
     def token_remedy(self) -> str:
@@ -187,15 +207,18 @@ def _whom(url: str) -> str:
     return who
 
 
-def _asked_wait(headers: email.message.Message) -> float:
+def _asked_wait(status: int, headers: email.message.Message) -> float:
     """Return the seconds that `Retry-After` or `RateLimit` asks a client to wait."""
     after = headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]{1,9}", after):
         return float(after)
     if date := email.utils.parsedate_tz(after):
         return max(0.0, email.utils.mktime_tz(date) - time.time())
-    reset = re.search(r"\b(?:t|reset)=([0-9]{1,9})", headers.get("RateLimit", ""))
-    return float(reset[1]) if reset else 0.0
+    # Every reply may say when the quota is renewed, which matters only once it is spent.
+    quota = headers.get("RateLimit", "")
+    reset = re.search(r"\b(?:t|reset)=([0-9]{1,9})", quota)
+    is_spent = status == 429 and re.search(r"\b(?:r|remaining)=0\b", quota)
+    return float(reset[1]) if reset and is_spent else 0.0
 
 
 @contextmanager
@@ -205,7 +228,10 @@ def _network_faults(url: str, token_remedy: str = "") -> Iterator[None]:
         yield
     except urllib.error.HTTPError as error:
         error.close()
-        who, wait = _whom(url), _asked_wait(error.headers) if error.code in (429, 503) else 0
+        who, wait = (
+            _whom(url),
+            _asked_wait(error.code, error.headers) if error.code in (429, 503) else 0,
+        )
         message = f"{who} answered {error.code}"
         if error.code in (401, 403) and _host(error.url) == _host(url):
             message += token_remedy

@@ -8,6 +8,8 @@ from ollaya.store.manifest import Layer
 from ollaya.util.errors import Abandoned
 from ollaya.util.jsontext import JsonObject
 
+_LONG_WAIT_SECONDS = 2
+
 
 class Progress:
     """Reports long work, a line of the API's stream at a time, and tells it when to stop."""
@@ -40,6 +42,14 @@ class Progress:
         if self._abandoned.is_set():
             raise Abandoned
 
+    def announce_wait(self, seconds: float) -> None:
+        """Say that a server asked for a wait, if it is long enough to look like a hang."""
+        if seconds >= _LONG_WAIT_SECONDS:
+            self.warn(
+                f"the server is busy or limits its downloads; trying again in {seconds:.0f} s"
+            )
+
     def pause(self, seconds: float) -> None:
+        self.announce_wait(seconds)
         self._abandoned.wait(seconds)
         self.check()

@@ -169,6 +169,10 @@ class DecideTimeout(OllayaError, code="DECIDE_TIMEOUT", status=504):
     """The model worked on this request for longer than `OLLAYA_DECIDE_TIMEOUT`."""
 
 
+class DeadlineExceeded(OllayaError, code="DEADLINE_EXCEEDED", status=504):
+    """The request was not answered within its own `X-Ollaya-Timeout-Ms`."""
+
+
 class NoServer(OllayaError, code="NO_SERVER", status=503):
     """Nothing that speaks the API answers at `OLLAYA_HOST`. Only a client raises it."""
 

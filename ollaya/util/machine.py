@@ -53,6 +53,15 @@ def available_memory(root: Path = ROOT) -> int:
     return max(0, min(amounts))
 
 
+def total_memory(root: Path = ROOT) -> int:
+    """Return the bytes that a process could use if it had the machine, or its cgroup, to itself."""
+    amounts = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for group in _cgroups("memory", root):
+        limit = _words(group / "memory.max") or _words(group / "memory.limit_in_bytes")
+        amounts += [int(limit[0])] if limit and limit[0].isdigit() else []
+    return min(amounts)
+
+
 def available_here() -> int:
     """Return the bytes that this process can still take, within its `ulimit` too."""
     import resource

@@ -1,6 +1,7 @@
 """Text that users save or pipe in. It is UTF-8, with or without a byte order mark."""
 
 import codecs
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -38,11 +39,23 @@ def open_text(
         try:
             yield file
         except UnicodeError:
-            raise InvalidInput(
-                f"{name} is not {encoding or 'UTF-8'} text; save it as UTF-8 (in a spreadsheet, "
-                "CSV UTF-8), or for a table give its --encoding, such as cp1252 or utf-16; UTF-16 "
-                "with no byte order mark needs --encoding utf-16-le, or utf-16-be"
-            ) from None
+            raise _not_text(name, encoding) from None
+
+
+def piped_text(data: bytes) -> str:
+    """Return the bytes of standard input as `read_text` would."""
+    try:
+        return _without_nul(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
+    except UnicodeError:
+        raise _not_text("standard input", None) from None
+
+
+def _not_text(name: object, encoding: str | None) -> InvalidInput:
+    return InvalidInput(
+        f"{name} is not {encoding or 'UTF-8'} text; save it as UTF-8 (in a spreadsheet, "
+        "CSV UTF-8), or for a table give its --encoding, such as cp1252 or utf-16; UTF-16 "
+        "with no byte order mark needs --encoding utf-16-le, or utf-16-be"
+    )
 
 
 def read_text(path: Path | None) -> str:

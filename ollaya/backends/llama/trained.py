@@ -14,6 +14,15 @@ _D3_CONTEXT = 2048
 # The file's names for the numbers of options, and ours.
 _BUCKETS = {"2": "2", "3_5": "3-5", "6_10": "6-10", "11": "11+"}
 _TEMPERATURE_RANGE = [0.05, 100.0]
+# The settings that change decider's prompt or temperatures, each with the value that we follow.
+_DECIDER_SETTINGS: JsonObject = {
+    "layout": "plain",
+    "chat_template": False,
+    "neutralize_none": False,
+    "isolated_levels": True,
+    "temperature_by_options": {},
+    "second_reading": {},
+}
 
 
 def as_declared(common: JsonObject, declared: dict[str, str], vocabulary: Vocabulary) -> JsonObject:
@@ -47,6 +56,11 @@ def as_declared(common: JsonObject, declared: dict[str, str], vocabulary: Vocabu
 
 def as_decider(common: JsonObject, config: JsonObject, vocabulary: Vocabulary) -> JsonObject:
     """`config` is the authors' decider_config.json."""
+    for key, followed in _DECIDER_SETTINGS.items():
+        if config.get(key) not in (None, followed):
+            raise ValueError(
+                f"its decider_config.json sets {key} to a value that Ollaya does not follow"
+            )
     stated: JsonObject = dict.fromkeys(QUESTION_TYPES, config.get("temperature", 1))
     try:
         stated |= config.get("temperature_by_type") or {}

@@ -45,9 +45,13 @@ def _network_bytes(store: ModelStore, model: StoredModel, network: Network) -> i
                 t.count * (min(most, ITEM_BYTES.get(t.dtype, 4)) if arch else 4)
                 for t in tensors.values()
             )
-    if arch:
-        scores = arch.backbone.most_scores(network.layout.context_length)
-        weights += arch.backbone.derived_bytes + _BYTES_PER_SCORE * scores
-        if has_many_rows(model, network):
-            weights += _SECOND_ROW_BYTES
-    return weights
+    return weights + working_bytes(model, network)
+
+
+def working_bytes(model: StoredModel, network: Network) -> int:
+    """Return what a network needs beside its checkpoint's weights, judged from its architecture."""
+    if not (arch := network.architecture):
+        return 0
+    scores = arch.backbone.most_scores(network.layout.context_length)
+    second_row = _SECOND_ROW_BYTES if has_many_rows(model, network) else 0
+    return arch.backbone.derived_bytes + _BYTES_PER_SCORE * scores + second_row

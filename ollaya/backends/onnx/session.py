@@ -73,7 +73,8 @@ class Session:
         self._device, self._is_ours = device, ours
         self.inputs = [declared.name for declared in self._session.get_inputs()]
         self._shrinking = onnxruntime.RunOptions()
-        self._shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        arenas = f"cpu:0;gpu:{device.index}" if device.is_gpu else "cpu:0"
+        self._shrinking.add_run_config_entry("memory.enable_memory_arena_shrinkage", arenas)
 
     def shape_of(self, name: str) -> list[int]:
         """Return an input's shape, with 0 for each axis whose size is not fixed."""

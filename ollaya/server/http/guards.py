@@ -17,12 +17,19 @@ _LOCAL_ORIGIN = re.compile(
     r"https?://(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(:[0-9]{1,5})?"
     r"|(app|file|tauri|vscode-webview|vscode-file)://.*"
 )
+# Nobody can register a name under these.
+_LOCAL_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa", ".lan", ".home")
+# RFC 6598's, which Tailscale gives its machines.
+_SHARED_ADDRESSES = ipaddress.ip_network("100.64.0.0/10")
+# The page sends this. It is not in the preflight's list, so no other site's page can.
+_PAGE_HEADER = "x-ollaya-page"
 _HOST_AND_PORT = re.compile(r"(?:\[([^\]]*)\]|([^:]*))(?::[0-9]*)?")
 _PREFLIGHT_HEADERS = {
     "access-control-allow-methods": "GET, HEAD, POST, DELETE, OPTIONS",
     "access-control-allow-headers": (
         "Authorization, Content-Type, Content-Encoding, Accept, User-Agent, X-Requested-With, "
-        "X-Request-Id, X-TypeSafe-SDK, X-TypeSafe-Runtime, X-TypeSafe-Retry-Count"
+        "X-Request-Id, X-TypeSafe-SDK, X-TypeSafe-Runtime, X-TypeSafe-Retry-Count, "
+        "X-Ollaya-Timeout-Ms"
     ),
     "access-control-max-age": "600",
 }
@@ -50,6 +57,13 @@ def _is_listed(origin: str, patterns: Iterable[str]) -> bool:
     return any(matches(pattern.lower().rstrip("/"), origin.lower()) for pattern in patterns)
 
 
+def _names_a_site(pattern: str) -> bool:
+    """Whether the pattern says whose pages it allows, unlike `*`, `https://*` or `*.com`."""
+    host = re.sub(r":[0-9*]*/?$", "", pattern.rpartition("://")[2])
+    named_labels = [label for label in host.split(".") if label.strip("*/")]
+    return len(named_labels) >= (2 if "*" in host else 1)
+
+
 @lru_cache(maxsize=64)
 def host_is_local(header: str) -> bool:
     """Whether a `Host` header names this machine or a private network.
@@ -64,8 +78,9 @@ def host_is_local(header: str) -> bool:
         address = ipaddress.ip_address(host)
     except ValueError:
         own_names = "", "localhost", socket.gethostname().lower()
-        return host in own_names or host.endswith((".localhost", ".local", ".internal"))
-    return address.is_loopback or address.is_private or address.is_unspecified
+        return host in own_names or host.endswith(_LOCAL_DOMAINS)
+    is_private = address.is_private or address in _SHARED_ADDRESSES
+    return is_private or address.is_loopback or address.is_unspecified
 
 
 class Guards:
@@ -74,6 +89,8 @@ class Guards:
     def __init__(self, settings: Settings, *, has_page: bool = False) -> None:
         self._has_page = has_page
         self._origins, self._key = settings.origins, settings.api_key
+        # With a key, a page that is let in must still have the key.
+        self._private_origins = [each for each in self._origins if self._key or _names_a_site(each)]
         self._checks_host = settings.address.is_loopback
 
     def admit(self, call: HttpCall) -> bool:
@@ -109,13 +126,15 @@ class Guards:
         """Raise unless the request may see users' rows and states. Other local pages may not."""
         origin, host = call.headers.get("origin"), call.headers.get("host", "")
         if origin is None:
-            is_allowed = self._is_our_name(host) or _is_listed(f"http://{host}", self._origins)
+            is_allowed = self._is_our_name(host) or _is_listed(
+                f"http://{host}", self._private_origins
+            )
         else:
-            is_allowed = self._is_from_the_page(call) or _is_listed(origin, self._origins)
+            is_allowed = self._is_from_the_page(call) or _is_listed(origin, self._private_origins)
         if not is_allowed:
             raise Forbidden(
                 "this route is for the server's own page, at a local address or with "
-                "OLLAYA_API_KEY; to allow another page, add it to OLLAYA_ORIGINS"
+                "OLLAYA_API_KEY; to allow another page, name it in OLLAYA_ORIGINS"
             )
         call.reply_headers["cache-control"] = "no-store"
 
@@ -133,4 +152,9 @@ class Guards:
         is_same = call.headers["origin"].lower() in (f"http://{host}", f"https://{host}")
         # A proxy changes the Host, but the browser still says that the origin is its page's own.
         is_same = is_same or call.headers.get("sec-fetch-site") == "same-origin"
+        # Over plain HTTP a browser does not, and the page says so itself.
+        origins_host = call.headers["origin"].partition("://")[2]
+        is_same = is_same or (
+            _PAGE_HEADER in call.headers and self._is_our_name(origins_host or "?")
+        )
         return self._has_page and is_same and self._is_our_name(host)

@@ -18,12 +18,13 @@ const OPEN_QUESTION = "Yes or no cannot answer this. Make it a choice, and list 
 const ABSTENTIONS = {
   low_confidence: "It abstains, as it is not sure enough. The bars are its best guess.",
   out_of_scope: "It abstains, as this is unlike what it was taught. The bars are its best guess.",
-  unanswerable: "It cannot answer, as there is nothing to read.",
+  unanswerable: "It cannot answer, as there is nothing to read, or it would have to compare numbers.",
 };
 const SET_ASIDE = {
   letters: "Styled letters were read as plain ones, and invisible characters left out",
   html: "HTML markup was set aside",
-  quoted: "Quoted mail or a signature was set aside",
+  quoted: "Quoted mail was set aside",
+  mime: "The mail was decoded, and any attachments were set aside",
 };
 
 export class AnswerPanel {

@@ -94,7 +94,8 @@ async function send(path, body, { method = body ? "POST" : "GET", signal } = {})
   const data = isRaw ? body : JSON.stringify(body);
   for (;;) {
     const key = storedKey();
-    const headers = key ? { authorization: `Bearer ${key}` } : undefined;
+    // Behind a proxy, this tells the server that the request is its own page's.
+    const headers = { "x-ollaya-page": "1", ...(key && { authorization: `Bearer ${key}` }) };
     const response = await noticingLoss(fetch(path, { method, body: data, headers, signal }));
     if (response.ok) return response;
     if (response.status !== 401) throw await errorOf(response);

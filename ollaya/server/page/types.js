@@ -29,7 +29,7 @@
  * @property {Record<string, Answer>} answers
  * @property {{model: string, reason: string} | null} routing
  * @property {boolean} state_truncated
- * @property {("letters" | "html" | "quoted")[]} [state_cleaned]
+ * @property {("mime" | "letters" | "html" | "quoted")[]} [state_cleaned]
  * @property {number} total_duration
  * @property {number} load_duration
  */

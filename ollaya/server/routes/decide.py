@@ -1,5 +1,7 @@
 """Deciding about one state or many, loading and unloading."""
 
+import math
+import re
 import time
 
 import trio
@@ -20,8 +22,10 @@ from ollaya.server.serving import Outcome, Prepared
 from ollaya.server.state import ServerState
 from ollaya.util import jsontext
 from ollaya.util.durations import timestamp
-from ollaya.util.errors import OllayaError
+from ollaya.util.errors import DeadlineExceeded, InvalidRequest, Issue, OllayaError
 from ollaya.util.jsontext import JsonObject
+
+_TIMEOUT_HEADER = "X-Ollaya-Timeout-Ms"
 
 
 async def native(server: ServerState, call: HttpCall) -> None:
@@ -76,8 +80,20 @@ def _prepare_one(
 
 
 async def _carry_out(server: ServerState, call: HttpCall, prepared: Prepared) -> Outcome:
-    async with call.while_connected():
-        return await serving.carry_out(server, prepared, call.hold_only)
+    with trio.move_on_at(_deadline(call)):
+        async with call.while_connected():
+            return await serving.carry_out(server, prepared, call.hold_only)
+    raise DeadlineExceeded(f"there was no answer within {_TIMEOUT_HEADER}; allow more time")
+
+
+def _deadline(call: HttpCall) -> float:
+    """Return when the client stops waiting, counted from the request's arrival."""
+    given = call.headers.get(_TIMEOUT_HEADER.lower())
+    if given is None:
+        return math.inf
+    if not re.fullmatch(r"[0-9]{1,15}", given.strip()):
+        raise InvalidRequest.of(Issue((), f"{_TIMEOUT_HEADER} must be a number of milliseconds"))
+    return call.arrived + int(given) / 1000
 
 
 def _only_decision(outcome: Outcome) -> Decision:

@@ -95,6 +95,11 @@ def has(name: ModelName) -> bool:
     return _pins(name) is not None
 
 
+def pinned_recipe(name: ModelName) -> Recipe | None:
+    """Return what the library knows of a name without asking the hub."""
+    return _recipe(pins) if (pins := _pins(name)) else None
+
+
 def recipe(name: ModelName, describe: Describe | None = None) -> Recipe | None:
     """Return the library's recipe for a name, if any.
 
