@@ -2,9 +2,11 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from ollaya.api.learning import Names, Rows, as_names, as_source, find_model, quietly
 from ollaya.api.model import Folder, Questions, as_json, open_store
+from ollaya.core.requests import parse_decide
 from ollaya.labeller.learner import Estimate
 from ollaya.labeller.opening import Task, open_task
 from ollaya.labeller.session import Labelling, RowToLabel
@@ -24,6 +26,7 @@ def label(
     seed: int = 1,
     models: Folder | None = None,
     progress: OnProgress | None = None,
+    text: Literal["raw", "plain", "clean"] | None = None,
 ) -> Labelling:
     """Start or go on labelling rows into the CSV file `labels`. Raises `OllayaError`."""
     store = open_store(encoder or "any", models)
@@ -34,6 +37,7 @@ def label(
         questions=as_json({"questions": questions})["questions"],
         preset=preset,
         encoder=encoder,
+        text=parse_decide({"model": "any", "text": text}).text,
         seed=seed,
     )
     return Labelling(open_task(store, task, partial(find_model, store), progress or quietly))

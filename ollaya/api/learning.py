@@ -87,7 +87,7 @@ def teach(
     seed: int | None = None,
     models: Folder | None = None,
     progress: OnProgress | None = None,
-    text: Literal["raw", "clean"] | None = None,
+    text: Literal["raw", "plain", "clean"] | None = None,
     unlabelled: Rows | None = None,
     add: bool = False,
 ) -> Report:
@@ -132,7 +132,7 @@ def evaluate(
     against: str | None = None,
     models: Folder | None = None,
     progress: OnProgress | None = None,
-    text: Literal["raw", "clean"] | None = None,
+    text: Literal["raw", "plain", "clean"] | None = None,
 ) -> Report:
     """Measure the model `name` on labelled rows, pulling it if need be. Raises `OllayaError`."""
     store = open_store(name, models)

@@ -54,7 +54,7 @@ class DecideOptions(TypedDict, total=False):
     extras: Sequence[str]
     overflow: Literal["cut", "keep_end", "windows", "select"] | None
     # "raw" reads the state exactly as given, with its markup and quoted mail.
-    text: Literal["raw", "clean"] | None
+    text: Literal["raw", "plain", "clean"] | None
     # An answer that is less confident than this, from 0 to 1, gets `abstain`.
     min_confidence: float | None
 

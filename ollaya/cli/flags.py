@@ -99,7 +99,8 @@ def text_mode(parser: ArgumentParser) -> None:
         "--text",
         choices=[str(mode) for mode in TextMode],
         type=str.lower,
-        help="raw keeps HTML, styled letters and quoted mail; default: the model's own",
+        help="plain keeps all the writer's words, raw also markup and quoted mail, and clean "
+        "drops signatures too; default: the model's own",
     )
 
 

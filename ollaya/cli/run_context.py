@@ -104,15 +104,18 @@ class RunContext:
                     f"{name} was replaced during the run, so it stopped; the rows so far are from "
                     "the earlier model"
                 )
-        for result in reply.results:
-            if isinstance(result, Decision):
+        for state, result in zip(states, reply.results, strict=True):
+            if isinstance(result, Decision) and not self.found_nothing_to_read(state, result):
                 self._note_once(result)
         return reply.results
 
     def answer(self, text: str) -> Decision:
         """Decide about a state as it was typed, and print the answers."""
-        reply = self.decide(parse_state(text, must_be_json=self._arguments.state_json))
-        if self.found_nothing_to_read(reply.decision):
+        return self.answer_state(parse_state(text, must_be_json=self._arguments.state_json))
+
+    def answer_state(self, state: Any) -> Decision:
+        reply = self.decide(state)
+        if self.found_nothing_to_read(state, reply.decision):
             raise InvalidInput(Unanswerable.EMPTY_STATE.value)
         self._note_once(reply.decision)
         if self._arguments.format == "json":
@@ -121,9 +124,13 @@ class RunContext:
             print_answers(reply, self._arguments.verbose)
         return reply.decision
 
-    def found_nothing_to_read(self, decision: Decision) -> bool:
-        # Only an empty state makes a model abstain from a question that it can answer.
-        return bool(unanswered(decision) - self.unanswerable.keys())
+    def found_nothing_to_read(self, state: Any, decision: Decision) -> bool:
+        if not unanswered(decision) - self.unanswerable.keys():
+            return False
+        # Imported late, as it would slow every start.
+        from ollaya.core.cleaning import has_no_text
+
+        return has_no_text(state)
 
     def _check(self, questions: JsonObject) -> dict[str, str]:
         return self.client.unanswerable(self._arguments.model, questions)
@@ -134,8 +141,9 @@ class RunContext:
             f"set aside {SET_ASIDE[kind]}; --text raw reads the state as it is"
             for kind in result.state_cleaned
         ]
-        for key in sorted(unanswered(result) & self.unanswerable.keys()):
-            notes.append(f"{key} gets no answer: {self.unanswerable[key]}")
+        for key in sorted(unanswered(result)):
+            why = self.unanswerable.get(key, Unanswerable.COMPARISON.value)
+            notes.append(f"{key} gets no answer: {why}")
         for text in notes:
             if text not in self._noted:
                 self._noted.add(text)

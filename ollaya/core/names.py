@@ -100,9 +100,13 @@ class ModelName:
 
     @property
     def previous(self) -> Self:
-        """The name under which `teach` keeps the model that it replaces."""
+        """The name under which a replaced model is kept."""
         tag = "previous" if self.tag == DEFAULT_TAG else f"{self.tag[:60]}-previous"
         return evolve(self, tag=tag, digest=None)
+
+    @property
+    def is_previous(self) -> bool:
+        return self.tag.rpartition("-")[2] == "previous"
 
     @property
     def full(self) -> str:

@@ -1,13 +1,16 @@
 """The file of labels. What is in it stays as it is, and this run's rows follow it."""
 
+import fcntl
+import os
 import re
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ollaya.core.questions import Question, Questions, to_json
 from ollaya.store import files
 from ollaya.tables.names import fold
-from ollaya.tables.reading import PhotoTable, Record, Table, is_json_lines, is_workbook
+from ollaya.tables.reading import Format, PhotoTable, Record, Table, format_by_suffix, is_workbook
 from ollaya.tables.writing import Dialect
 from ollaya.util import jsontext, userfiles
 from ollaya.util.errors import BadFlags, InvalidInput
@@ -22,12 +25,34 @@ def questions_path(labels: Path) -> Path:
 
 
 def check_path(labels: Path, source: object) -> None:
-    if is_json_lines(labels) or is_workbook(labels):
+    if format_by_suffix(labels) in (Format.JSON, Format.MAIL) or is_workbook(labels):
         raise BadFlags("the labels go into a CSV file; give --labels a name that ends in .csv")
     if isinstance(source, Path) and labels.resolve() == source.resolve():
         raise BadFlags("the input is never changed, so --labels must name another file")
     if labels.is_dir() or userfiles.is_stream(labels) or not labels.absolute().parent.is_dir():
         raise BadFlags(f"cannot write {labels}; name a file in a folder that exists")
+
+
+def _claim(labels: Path) -> tuple[Path, int]:
+    """Lock the file against other processes, and return the lock's path and descriptor.
+
+    The file itself is replaced at each change, so the lock is beside it.
+    """
+    path = labels.resolve().with_name(f".{labels.resolve().name}.lock")
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        os.close(descriptor)
+        raise InvalidInput(
+            f"{labels} is being labelled by another program; end that one, or name another file"
+        ) from None
+    return path, descriptor
+
+
+def _release(lock: Path, descriptor: int) -> None:
+    lock.unlink(missing_ok=True)
+    os.close(descriptor)
 
 
 class LabelsFile:
@@ -42,6 +67,7 @@ class LabelsFile:
         encoding: str | None,
     ) -> None:
         self.path, self._encoding = path, "utf-8" if is_utf8(encoding) else str(encoding)
+        weakref.finalize(self, _release, *_claim(path))
         self._quoted = [source.path.stat()] if source else []
         self._seen = self._stamp()
         self._table: Table | None = None
@@ -54,7 +80,8 @@ class LabelsFile:
             return
         self._quoted.append(path.stat())
         self._table = table = Table(path, self._columns, encoding)
-        assert table.header
+        if not table.header:
+            raise InvalidInput(f"{path} is no table of labels; give --labels another name")
         for column in text_columns:
             table.require(column)
         missing = [column for column in other_columns if not table.has(column)]

@@ -41,6 +41,7 @@ class Task:
     preset: str | None = None
     encoding: str | None = None
     encoder: str | None = None
+    text: TextMode | None = None
     seed: int = 1
     # Whether a cell may name a photo on this machine. One that was uploaded may not.
     reads_photos: bool = True
@@ -79,7 +80,7 @@ def open_task(store: ModelStore, task: Task, find: teach.Find, on_progress: OnPr
     first = found.rows[0].example
     written = _examples(task.labels, records, columns, questions, bool(first.photo))
 
-    mode = TextMode.RAW if any(map(looks_for_hidden_text, questions)) else None
+    mode = task.text or (TextMode.RAW if any(map(looks_for_hidden_text, questions)) else None)
     rows, written = (
         teach.cleaned(each, mode) for each in ([r.example for r in found.rows], written)
     )
@@ -124,7 +125,7 @@ def _questions(store: ModelStore, task: Task) -> list[Question]:
 def _meanings(question: Question, records: Sequence[Record]) -> list[tuple[str, int]]:
     """Return each row's label as it is written, with its option."""
     written = [labels.written(record.get(question.id)) for record in records]
-    meanings = labels.read_column(question, set(written), prefers_names=True)
+    meanings = labels.read_column(question, set(written), prefers_names=True, may_add_labels=True)
     return [(label, meanings[label]) for label in written]
 
 

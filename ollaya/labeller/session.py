@@ -129,7 +129,8 @@ class Labelling:
     def add_label(self, question: str, label: str) -> None:
         """Give a choice one more label. It lasts for as long as a row has it."""
         asked, written = self._question(question), labels.written(label)
-        option = labels.read_column(asked, [written], prefers_names=True)[written]
+        meanings = labels.read_column(asked, [written], prefers_names=True, may_add_labels=True)
+        option = meanings[written]
         if asked.type != "choice" or option == labels.NO_LABEL:
             raise InvalidInput("only a choice can get a new label, and it must be a word or more")
         if option == labels.NOT_AN_OPTION:
@@ -204,12 +205,12 @@ class Labelling:
         self._save([*self._entries, *entries])
 
     def _save(self, entries: list[_Entry]) -> None:
-        rows: dict[int, dict[str, str]] = {}
+        rows: dict[tuple[int, bool], dict[str, str]] = {}
         for entry in entries:
-            row = rows.setdefault(entry.text, dict(self._cells[self._texts[entry.text].key]))
-            # A row that is skipped after one of its answers keeps the way that it was picked.
-            if entry.question or not row.keys() & self._questions.keys():
-                row[own_columns.PICK] = entry.pick
+            # A skip gets a line of its own, so that the row's answers keep the way it was picked.
+            line = entry.text, entry.pick == SKIPPED
+            row = rows.setdefault(line, dict(self._cells[self._texts[entry.text].key]))
+            row[own_columns.PICK] = entry.pick
             if entry.question:
                 row[entry.question] = option_names(self._questions[entry.question])[entry.option]
             for key, names in (entry.guesses or {}).items():

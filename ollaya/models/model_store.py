@@ -1,6 +1,7 @@
 """The store, with its manifests read as models."""
 
 import logging
+from contextlib import suppress
 
 from attrs import evolve
 
@@ -12,6 +13,7 @@ from ollaya.store.manifest import BadDocument, Kind
 from ollaya.store.store import Store, damaged, not_found
 from ollaya.util import limits
 from ollaya.util.errors import (
+    InvalidInput,
     InvalidRequest,
     Issue,
     ModelLoadFailed,
@@ -92,7 +94,8 @@ class ModelStore(Store):
         model, blobs = recipe.build(name)
         for layer in model.manifest.blobs:
             if layer.digest in blobs:
-                self.add_blob(layer.kind, blobs[layer.digest])
+                sources = recipe.sources if layer in model.layers_from_rows else ()
+                self.add_blob(layer.kind, blobs[layer.digest], sources)
         return model
 
     def copy(self, source: ModelName, destination: ModelName) -> None:
@@ -106,13 +109,43 @@ class ModelStore(Store):
                 ).to_bytes()
             self.write_held_manifest(destination, data)
 
+    def write_held_manifest(self, name: ModelName, data: bytes) -> None:
+        """Write a manifest. A taught model that it replaces is kept under the name's `previous`."""
+        replaced = self._taught(name)
+        if replaced and replaced.manifest_bytes != data and not name.is_previous:
+            super().write_held_manifest(name.previous, replaced.manifest_bytes)
+        super().write_held_manifest(name, data)
+
     def delete(self, name: ModelName) -> None:
-        """Remove a model. A taught one takes with it the one that it replaced."""
-        try:
-            is_taught = self.model(name).config.family == "taught"
-        except OllayaError:
-            is_taught = False
+        """Remove a model that is no fallback. A taught one takes the one that it replaced along."""
+        if cascades := self._cascades_into(name):
+            raise InvalidInput(
+                f"{name} is the fallback of {' and '.join(cascades)}; "
+                "remove that first, or create it again with another FALLBACK"
+            )
+        was_taught = self._taught(name) is not None
         super().delete(name)
         self._parsed.pop(name, None)
-        if is_taught and self.manifest_path(name.previous).exists():
-            super().delete(name.previous)
+        previous = name.previous
+        if (
+            was_taught
+            and self.manifest_path(previous).exists()
+            and not self._cascades_into(previous)
+        ):
+            super().delete(previous)
+
+    def _taught(self, name: ModelName) -> StoredModel | None:
+        with suppress(OllayaError):
+            if (model := self.model(name)).config.family == "taught":
+                return model
+        return None
+
+    def _cascades_into(self, name: ModelName) -> list[str]:
+        """Return the names of the other models that have this one as their fallback."""
+        path = self.manifest_path(name)
+        return [
+            str(model.name)
+            for model in (self.models() if path.exists() else ())
+            if model.fallback and self.manifest_path(model.fallback) == path
+            if model.name != name.previous
+        ]

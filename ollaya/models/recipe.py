@@ -1,5 +1,8 @@
 """A model that we describe ourselves: a library entry, or a checkpoint being imported."""
 
+import os
+from collections.abc import Sequence
+
 from attrs import Factory, frozen
 
 from ollaya.core.names import ModelName
@@ -18,6 +21,8 @@ class Recipe:
     files: list[Layer] = Factory(list)
     # Layers made here. JSON is written out, and bytes are kept as they are.
     made: dict[Kind, JsonObject | bytes] = Factory(dict)
+    # The files of rows that a taught model is made from.
+    sources: Sequence[os.stat_result] = ()
 
     def build(self, name: ModelName) -> tuple[StoredModel, dict[str, bytes]]:
         """Return the model, and the bytes of the layers made here by digest."""

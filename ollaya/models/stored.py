@@ -154,6 +154,12 @@ class StoredModel:
         layout = self.known_layout
         return layout.questions if isinstance(layout, TaughtQuestions) else Questions(())
 
+    @property
+    def layers_from_rows(self) -> list[Layer]:
+        """The layers from which the words of a taught model's rows can be recovered."""
+        kinds = (Kind.DECISION, Kind.HEADS, Kind.ROWS) if self.config.family == "taught" else ()
+        return [layer for layer in self.manifest.layers if layer.kind in kinds]
+
     @cached_property
     def calibration(self) -> Calibration:
         return Calibration.from_json(self.documents.get(Kind.CALIBRATION, {}))

@@ -68,10 +68,15 @@ def export(store: ModelStore, name: ModelName, path: Path, progress: Progress) -
         f"export {name}",
         [(path.absolute().parent, sum(layer.size for _, layer in layers.values()))],
     )
+    sources = [
+        store.verified_path(model.name, layer).stat()
+        for model in models
+        for layer in model.layers_from_rows
+    ]
     # The GNU format holds files past 8 GB without extension headers.
     with (
         storage_errors(f"write {path}"),
-        files.replacing(path) as file,
+        files.replacing(path, sources) as file,
         tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as tar,
     ):
 
@@ -120,10 +125,12 @@ def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[St
             f"import {path}", [(store.root, new_bytes), (store.graph_folders[-1], graph_bytes)]
         )
         store.collect_later()
+        from_rows = [layer for model in models for layer in model.layers_from_rows]
         for layer in layers.values():
+            sources = [path.stat()] if layer in from_rows else []
             if layer.size > limits.MIB:
                 progress.status(f"reading {layer.hex[:12]}")
-            with files.replacing(store.blob_path(layer)) as blob:
+            with files.replacing(store.blob_path(layer), sources) as blob:
                 archive.copy(layer, blob)
         for model in models:
             preparing.prepare(store, model, progress)

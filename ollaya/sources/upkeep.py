@@ -14,6 +14,7 @@ from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.store import files
 from ollaya.store.files import remove_tree
+from ollaya.store.projects import Projects
 from ollaya.store.store import damaged
 from ollaya.util.errors import OllayaError, storage_errors
 
@@ -58,6 +59,7 @@ def prune(store: ModelStore) -> int:
                 if path.name.removesuffix(".lock") not in wanted:
                     _remove_unless_building(path)
         remove_tree(store.embeddings_folder)
+        Projects(store).remove_unfinished()
         store.collect()
     return max(0, before - _disk_usage(folders))
 

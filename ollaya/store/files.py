@@ -44,9 +44,9 @@ def replacing(final: Path, quoted: Sequence[os.stat_result] = ()) -> Iterator[Bi
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(final: Path, data: bytes) -> None:
+def write_atomically(final: Path, data: bytes, quoted: Sequence[os.stat_result] = ()) -> None:
     final.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(final) as file:
+    with replacing(final, quoted) as file:
         file.write(data)
 
 

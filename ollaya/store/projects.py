@@ -3,24 +3,24 @@
 import json
 import os
 import re
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import Factory, asdict, frozen
+from attrs import Factory, asdict, field, frozen
 
+from ollaya.core.modes import TextMode
+from ollaya.core.requests import member_of
 from ollaya.store import files
 from ollaya.store.manifest import BadDocument, parse_document, structure
 from ollaya.store.store import Store
 from ollaya.util import jsontext, limits
 from ollaya.util.errors import InvalidInput, NotFound, StorageError, storage_errors
+from ollaya.util.validation import wire
 
 PROJECT_ID = re.compile(r"[0-9a-f]{16}")
 _DESCRIPTION = "project.json"
-# An upload that has lain unfinished for this long was cut off by a crash.
-_ABANDONED_SECONDS = 3600
 
 
 @frozen(kw_only=True)
@@ -42,6 +42,8 @@ class Project:
     text_columns: list[str]
     encoder: str
     questions: dict[str, Any] = Factory(dict)
+    # How its rows are read. None leaves that to the questions.
+    text: TextMode | None = field(default=None, metadata=wire(member_of(TextMode)))
     # The model that was last taught from it.
     model: str | None = None
     # That model's digest then, and when its teaching began.
@@ -66,7 +68,7 @@ class ProjectFolder:
 
     @property
     def answers(self) -> Path:
-        return self.path / f"answers{self.suffix}"
+        return self.path / f"answers{'.csv' if self.suffix == '.txt' else self.suffix}"
 
     @property
     def embeddings(self) -> Path:
@@ -88,6 +90,8 @@ class Projects:
 
     def __init__(self, store: Store) -> None:
         self._root = store.root / "projects"
+        # Shared by the uploads in progress, whose folders would otherwise look abandoned.
+        self._uploads_lock = store.root / "locks/uploads"
 
     def folder(self, project: Project) -> ProjectFolder:
         return ProjectFolder(self._root / project.id, project.suffix)
@@ -120,8 +124,9 @@ class Projects:
     def new_folder(self, suffix: str, size: int) -> Iterator[ProjectFolder]:
         """Yield a folder for an upload of that size. It stays only if a project is saved in it."""
         path = self._root / os.urandom(8).hex()
-        with storage_errors("keep the upload"):
-            self._remove_abandoned()
+        with storage_errors("keep the upload"), ExitStack() as stack:
+            self.remove_unfinished()
+            stack.enter_context(files.locked(self._uploads_lock, shared=True))
             if len(list(self._root.glob("*"))) >= limits.PROJECTS:
                 raise InvalidInput(f"there are {limits.PROJECTS} projects; delete one first")
             files.require_space("keep the upload", [(self._root, size)])
@@ -139,11 +144,12 @@ class Projects:
         with storage_errors("delete the project"):
             files.remove_tree(path)
 
-    def _remove_abandoned(self) -> None:
-        for path in self._root.glob("*"):
-            is_old = path.stat().st_mtime < time.time() - _ABANDONED_SECONDS
-            if is_old and not any((path / name).exists() for name in (_DESCRIPTION, "labels.csv")):
-                files.remove_tree(path)
+    def remove_unfinished(self) -> None:
+        """Remove the uploads that a crash cut off, unless one is in progress."""
+        with suppress(BlockingIOError), files.locked(self._uploads_lock, when_busy=files.give_up):
+            for path in self._root.glob("*"):
+                if not any((path / name).exists() for name in (_DESCRIPTION, "labels.csv")):
+                    files.remove_tree(path)
 
 
 def _not_found() -> NotFound:

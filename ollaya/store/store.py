@@ -12,7 +12,7 @@ Writers in any process keep apart by three kinds of file lock:
 import glob
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -130,10 +130,11 @@ class Store:
             if self._collection_due.exists():
                 self.collect()
 
-    def add_blob(self, kind: str, data: bytes) -> Layer:
+    def add_blob(self, kind: str, data: bytes, sources: Sequence[os.stat_result] = ()) -> Layer:
+        """Store the bytes, no more readably than the files that they were made from."""
         layer = Layer.of(kind, data)
-        if not (self.has_blob(layer) and self.blob_path(layer).read_bytes() == data):
-            files.write_atomically(self.blob_path(layer), data)
+        if sources or not (self.has_blob(layer) and self.blob_path(layer).read_bytes() == data):
+            files.write_atomically(self.blob_path(layer), data, sources)
         return layer
 
     def add_file(self, kind: Kind, source: Path) -> Layer:

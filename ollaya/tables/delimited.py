@@ -19,6 +19,7 @@ DELIMITERS = ",;\t|"
 # For a file of one column, whose text may hold any of the others without quotes.
 _NO_DELIMITER = "\x1f"
 _SAMPLE_LINES, _MOST_TITLE_ROWS = 300, 10
+_SENTENCE_ENDS = (".", "!", "?", "。")
 _DECIMAL = re.compile(r"-?\d+([.,])\d+")
 _SEPARATOR_HINT = re.compile(r'"?sep=.', re.IGNORECASE)
 
@@ -42,6 +43,20 @@ class Header(NamedTuple):
     titles: list[str]
     delimiter: str
     saved: Saved
+
+
+def has_named_header(
+    path: Path, expected: Collection[str], encoding: str | None, label: str
+) -> bool:
+    """Whether one of the first lines has a cell that is one of these names, which are folded."""
+    with open_text(path, encoding, label) as file:
+        sample = [line.removeprefix("\ufeff") for line in islice(file, _SAMPLE_LINES)]
+    return any(
+        fold(unguarded(cell)) in expected
+        for delimiter in (DELIMITERS if expected else "")
+        for row in islice(records(sample, delimiter), _MOST_TITLE_ROWS + 1)
+        for cell in row.cells
+    )
 
 
 def find_header(path: Path, expected: Collection[str], encoding: str | None, label: str) -> Header:
@@ -149,17 +164,19 @@ def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRo
     if index is None or index > _MOST_TITLE_ROWS or count < 0.6 * (len(rows) - index):
         first, *rest = next(filter(None, (readings[_NO_DELIMITER], *readings.values())))
         if len(rows[0].filled) > 1:
+            if _reads_like_text(rows[0]):
+                raise ambiguous(rows[0], "it reads like a row")
             return delimiter, rows[0]
         if len(rest) > 1 and rest[0].line > first.line + 1 and rest[1].line == rest[0].line + 1:
             raise ambiguous(first, "an empty line follows it, as one follows a title")
-        if len(first.cells[0].split()) > 3:
+        if len(first.cells[0].split()) > 3 or _reads_like_text(first):
             raise ambiguous(first, "it reads like a title or a row")
         return delimiter, rows[0]
     header, below = rows[index], rows[index + 1 :]
-    if index and any(
-        len(cell.split()) > 4 or cell.rstrip().endswith((".", "!", "?")) for cell in header.cells
-    ):
-        raise ambiguous(rows[0], "the rows under it have more cells")
+    if _reads_like_text(header):
+        raise ambiguous(
+            rows[0], "the rows under it have more cells" if index else "it reads like a row"
+        )
     # A first column without a name is the index that data frames write.
     if (
         unnamed := {p for row in below if len(row.cells) == width for p in row.filled}
@@ -168,3 +185,9 @@ def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRo
     ):
         raise ambiguous(header, f"it has no name for column {min(unnamed) + 1}")
     return delimiter, header
+
+
+def _reads_like_text(row: CsvRow) -> bool:
+    """Whether a cell is a sentence. "No." may be a column's name."""
+    words = [cell.split() for cell in row.cells]
+    return any(len(own) > 4 or (len(own) > 1 and own[-1].endswith(_SENTENCE_ENDS)) for own in words)

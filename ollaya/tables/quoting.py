@@ -68,7 +68,16 @@ def records(
             returned.extendleft(reversed(taken[1:]))
             yield CsvRow(taken[0][0], _split(taken[0][1], delimiter), has_stray_quote=True)
         elif any(cell.strip() for cell in cells):
-            yield CsvRow(taken[0][0], cells, may_be_rows=may_be_rows)
+            text = "".join(line for _, line in taken)
+            yield CsvRow(taken[0][0], _with_spaces(cells, text, delimiter), may_be_rows=may_be_rows)
+
+
+def _with_spaces(cells: list[str], text: str, delimiter: str) -> list[str]:
+    """Return the cells with their first spaces, which the reader skips to look for a quote."""
+    if not (text.startswith(" ") or f"{delimiter} " in text):
+        return cells
+    spaced = _split(text, delimiter)
+    return spaced if len(spaced) == len(cells) else cells
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:

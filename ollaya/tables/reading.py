@@ -4,16 +4,17 @@ import hashlib
 import json
 import os
 from collections.abc import Collection, Iterator, Sequence
+from enum import Enum, auto
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ollaya.tables import formulas, json_rows, names, photos
-from ollaya.tables.delimited import find_header
+from ollaya.tables import formulas, json_rows, mails, names, photos
+from ollaya.tables.delimited import Header, find_header, has_named_header
 from ollaya.tables.names import fold
 from ollaya.tables.quoting import parses_strictly, records
 from ollaya.util import jsontext
-from ollaya.util.errors import InvalidInput
+from ollaya.util.errors import InvalidInput, storage_errors
 from ollaya.util.textfiles import open_text, require_text
 
 # The other keys of a line of labelled JSON Lines.
@@ -87,15 +88,38 @@ class Record(NamedTuple):
 
 
 def is_json_lines(path: Path) -> bool:
-    return path.suffix.lower() in (".jsonl", ".ndjson", ".json")
+    return format_by_suffix(path) is Format.JSON
 
 
 def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers")
 
 
+class Format(Enum):
+    """How a file holds its rows."""
+
+    DELIMITED = auto()
+    JSON = auto()
+    # One state to a line, under the name `LINE_COLUMN`.
+    LINES = auto()
+    MAIL = auto()
+
+
+def format_by_suffix(path: Path) -> Format | None:
+    return _FORMATS.get(path.suffix.lower())
+
+
+LINE_COLUMN = "text"
+_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), Format.DELIMITED),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format.JSON),
+    **dict.fromkeys((".txt", ".log"), Format.LINES),
+    ".eml": Format.MAIL,
+}
+
+
 class Table:
-    """A CSV, TSV or JSON file, whose rows can be read any number of times."""
+    """A table, JSON, lines of text or a mail, whose rows can be read any number of times."""
 
     def __init__(
         self,
@@ -117,13 +141,29 @@ class Table:
             )
         self.path, self.folder, self.label = path, path.parent, label or str(path)
         self._expected, self._encoding = set(map(fold, expected)), encoding
-        require_text(path, encoding, self.label)
-        self.header = (
-            None if is_json_lines(path) else find_header(path, expected, encoding, self.label)
-        )
+        self._format = self._find_format()
+        self.header: Header | None = None
+        if self._format is Format.DELIMITED:
+            self.header = find_header(path, expected, encoding, self.label)
         # The lines of the rows that were read despite doubts.
         self._stray_quotes: set[int] = set()
         self._may_be_rows: set[int] = set()
+
+    def _find_format(self) -> Format:
+        declared = format_by_suffix(self.path)
+        if declared is Format.MAIL:
+            return declared
+        require_text(self.path, self._encoding, self.label)
+        # A spreadsheet saves a table as .txt too. A header with the names that were given shows it.
+        may_be_table = declared in (None, Format.LINES)
+        if may_be_table and has_named_header(self.path, self._expected, self._encoding, self.label):
+            return Format.DELIMITED
+        if not declared:
+            raise InvalidInput(
+                f"cannot tell how {self.label} holds its rows; end its name in .csv for a table, "
+                ".jsonl for JSON, .txt for one state a line or .eml for a mail"
+            )
+        return declared
 
     @property
     def notes(self) -> list[str]:
@@ -145,18 +185,42 @@ class Table:
         return content + (self._encoding or "")
 
     def __iter__(self) -> Iterator[Record]:
-        return self._delimited() if self.header else self._json_lines()
+        readers = {
+            Format.DELIMITED: self._delimited,
+            Format.JSON: self._json_lines,
+            Format.LINES: self._lines,
+            Format.MAIL: self._mail,
+        }
+        return readers[self._format]()
 
     def has(self, column: str) -> bool:
         """Whether the file may have that column. JSON Lines has no header, so it always may."""
-        return not self.header or fold(column) in map(fold, self.header.names)
+        return self._format is Format.JSON or fold(column) in map(fold, self._columns)
 
     def require(self, column: str) -> None:
-        if self.header and not self.has(column):
+        if not self.has(column):
+            where = f"line {self.header.line}" if self.header else "each row"
             raise InvalidInput(
                 f"{self.label} has no column {column!r}; "
-                f"line {self.header.line} has {', '.join(self.header.names)[:300]}"
+                f"{where} has {', '.join(self._columns)[:300]}"
             )
+
+    @property
+    def _columns(self) -> Sequence[str]:
+        if self.header:
+            return self.header.names
+        return mails.COLUMNS if self._format is Format.MAIL else [LINE_COLUMN]
+
+    def _lines(self) -> Iterator[Record]:
+        with open_text(self.path, self._encoding, self.label) as file:
+            for line, text in enumerate(file, 1):
+                if text.strip():
+                    yield Record(line, {LINE_COLUMN: text.removesuffix("\n")}, is_cells=True)
+
+    def _mail(self) -> Iterator[Record]:
+        with storage_errors(f"read {self.label}"):
+            data = self.path.read_bytes()
+        yield Record(1, mails.fields(data, self.label), is_cells=True)
 
     def _delimited(self) -> Iterator[Record]:
         assert self.header

@@ -1,5 +1,6 @@
 """`teach --add`: a model's earlier rows with new ones, and what the new ones changed."""
 
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
@@ -14,12 +15,14 @@ from ollaya.store.store import damaged
 from ollaya.tuning import kept_rows
 from ollaya.tuning.examples import Example
 from ollaya.tuning.fitting import FittedQuestion
-from ollaya.tuning.label_columns import commonest_spellings
+from ollaya.tuning.label_columns import LabelColumn, commonest_spellings
 from ollaya.tuning.outcomes import OnProgress, Outcome, ask_stored, option_names
 from ollaya.tuning.texts import Text
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate
+
+_SEVERAL = re.compile(r"[;|]|\w#\w")
 
 
 class Earlier(NamedTuple):
@@ -67,6 +70,11 @@ def with_new_labels(question: Question, outside: Sequence[str], notes: list[str]
     if question.type != "choice" or not outside:
         return question
     labels = sorted(commonest_spellings(outside).values())
+    # A model that was taught mixes as classes takes more of them.
+    if not any(map(_SEVERAL.search, question.options)):
+        LabelColumn(question.id).require_one_label_a_cell(
+            commonest_spellings([*question.options, *filter(_SEVERAL.search, labels)])
+        )
     notes.append(f"{question.id} has new labels: {', '.join(labels)[:300]}")
     return with_labels(question, labels)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -17,7 +17,7 @@ from ollaya.models.stored import StoredModel
 from ollaya.tables import photos
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Table
-from ollaya.tuning import labels, own_columns, rows, tags
+from ollaya.tuning import labels, own_columns, review_marks, rows, tags
 from ollaya.tuning.examples import Example
 from ollaya.tuning.label_columns import MULTI, LabelColumn
 from ollaya.util.errors import BadFlags, InvalidInput, InvalidRequest
@@ -86,6 +86,7 @@ class Dataset:
     def __init__(self, source: Iterable[rows.SourceRow], selection: Selection) -> None:
         # What the user should know of how the rows were read.
         self.notes: list[str] = []
+        source = self._accepted(source, selection)
         if any(column.type == MULTI for column in selection.labels):
             known = selection.questions or ()
             source, columns = tags.expand(source, selection.labels, known, self.notes)
@@ -147,7 +148,11 @@ class Dataset:
         return dataset
 
     def examples(
-        self, instead: Iterable[Question] = (), *, needs_labels: bool = True
+        self,
+        instead: Iterable[Question] = (),
+        *,
+        needs_labels: bool = True,
+        may_add_labels: bool = False,
     ) -> list[Example]:
         """Return the rows with their labels read.
 
@@ -156,7 +161,7 @@ class Dataset:
         by_id = {question.id: question for question in instead}
         shared = [by_id.get(question.id, question) for question in self.questions]
         asked = [row.own_questions or shared for row in self._rows]
-        meanings = self._meanings(asked)
+        meanings = self._meanings(asked, may_add_labels)
         found, blanks = [], Counter[tuple[str, str]]()
         for row, questions in zip(self._rows, asked, strict=True):
             indexes = {q.id: meanings[id(q)][row.labels[q.id]] for q in questions}
@@ -182,6 +187,24 @@ class Dataset:
     @property
     def _shared(self) -> list[_Labelled]:
         return [row for row in self._rows if not row.own_questions]
+
+    def _accepted(
+        self, source: Iterable[rows.SourceRow], selection: Selection
+    ) -> Iterator[rows.SourceRow]:
+        """Yield the rows whose labels were not turned down, and note how many were."""
+        names = [column.name for column in selection.labels]
+        names += (question.id for question in selection.questions or ())
+        rejected = []
+        for row in source:
+            if record := review_marks.accepted(row.record, names):
+                yield row._replace(record=record)
+            else:
+                rejected.append(row.where)
+        if rejected:
+            self.notes.append(
+                f"left out {count_of(len(rejected), 'row')} whose label was rejected or "
+                f"cancelled, such as {rejected[0]}"
+            )
 
     def _read(self, source: Iterable[rows.SourceRow]) -> list[_Labelled]:
         read: list[_Labelled] = []
@@ -289,7 +312,9 @@ class Dataset:
             row.id, row.where, state, questions or None, written, row.folder, is_chosen=is_chosen
         )
 
-    def _meanings(self, asked: Sequence[Sequence[Question]]) -> dict[int, dict[str, int]]:
+    def _meanings(
+        self, asked: Sequence[Sequence[Question]], may_add_labels: bool
+    ) -> dict[int, dict[str, int]]:
         """Return the option that each written label means.
 
         For each question, by its `id()`. Those of one id and options are read as one column.
@@ -304,7 +329,14 @@ class Dataset:
                 meanings[id(question)][row.labels[question.id]] = labels.NO_LABEL
         prefers_names = bool(self._selection.labels) or self.is_from_labelling
         for question, column in columns.values():
-            column.update(labels.read_column(question, list(column), prefers_names=prefers_names))
+            column.update(
+                labels.read_column(
+                    question,
+                    list(column),
+                    prefers_names=prefers_names,
+                    may_add_labels=may_add_labels or self.is_from_labelling,
+                )
+            )
         return meanings
 
     def _note_blanks(self, blanks: Counter[tuple[str, str]], asked: set[str]) -> None:

@@ -20,7 +20,7 @@ from ollaya.util.validation import validate
 MULTI = "multi"
 _FLAG = re.compile(rf"(?is)(.+?):({'|'.join(QUESTION_TYPES)}|{MULTI})(?:=(.+))?")
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
-_BETWEEN = re.compile(r"[;|,/+&\n]")
+_BETWEEN = re.compile(r"[;|,/+&\n]|(?<=\w)#(?=\w)")
 # Words whose order needs no telling, lowest first.
 _SCALES = [
     "none, very low, low, normal, medium, moderate, high, very high, urgent, critical",
@@ -54,7 +54,7 @@ class LabelColumn:
         answered = names.keys() - DOUBTFUL_BLANKS
         kind = self.type or ("noul" if answered and answered <= TRUTHS.keys() else "choice")
         if kind == "choice" and not self.type:
-            self._require_one_label_a_cell(names)
+            self.require_one_label_a_cell(names)
         source: JsonObject = {"type": kind, "instructions": words(self.name)}
         if kind != "noul":
             options = list(self.options) or (
@@ -84,7 +84,7 @@ class LabelColumn:
                 numbers = {float(number): str(number) for number in whole} | numbers
         return [numbers[number] for number in sorted(numbers)]
 
-    def _require_one_label_a_cell(self, names: dict[str, str]) -> None:
+    def require_one_label_a_cell(self, names: dict[str, str]) -> None:
         """Raise if a cell lists labels that also stand alone, or in other places of a list."""
         parts = {key: list(filter(None, map(str.strip, _BETWEEN.split(key)))) for key in names}
         places: dict[str, set[tuple[int, int]]] = {}
@@ -94,7 +94,7 @@ class LabelColumn:
         for key, own in parts.items():
             moving = sum(len(places[part]) > 1 for part in own)
             # "card" and "card/lost" are a class and its subclass, but "lost" never moves.
-            if len(own) > 1 and moving >= (1 if re.search("[;|]", key) else 2):
+            if len(own) > 1 and moving >= (1 if re.search("[;|#]", key) else 2):
                 raise InvalidInput(
                     f"the cells of {self.name} hold several labels, as {names[key][:40]!r} does; "
                     f"--label {self.name}:multi makes a yes/no question of each, or with "

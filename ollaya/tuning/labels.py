@@ -56,14 +56,22 @@ def spelling(label: str) -> str:
 
 
 def read_column(
-    question: Question, labels: Collection[str], *, prefers_names: bool
+    question: Question,
+    labels: Collection[str],
+    *,
+    prefers_names: bool,
+    may_add_labels: bool = False,
 ) -> dict[str, int]:
-    """Return the option that each label means. One reading holds for all of them."""
+    """Return the option that each label means. One reading holds for all of them.
+
+    With `may_add_labels`, a choice's "none" is a label that it lacks, and not a missing one.
+    """
     options = list(question.options)
     by_key = _index(options, question.type == "noul")
     described = map(as_text, question.options.values())
     by_name = {} if question.type == "noul" else _index(list(described))
-    blanks = (BLANKS | DOUBTFUL_BLANKS) - by_key.keys() - by_name.keys()
+    may_grow = may_add_labels and question.type == "choice"
+    blanks = (BLANKS if may_grow else BLANKS | DOUBTFUL_BLANKS) - by_key.keys() - by_name.keys()
     used = {spelling(label) for label in labels if label} - blanks
     known = by_name | by_key
     if any(by_key.get(word, index) != index for word, index in by_name.items()):

@@ -1,6 +1,7 @@
 """What a user asks of `teach`, and the rows and questions that it comes to."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
@@ -8,12 +9,14 @@ from attrs import evolve, frozen
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.models.model_store import ModelStore
-from ollaya.tuning import own_columns, pool
+from ollaya.sources import library
+from ollaya.store.manifest import Kind
+from ollaya.tuning import own_columns, pool, votes
 from ollaya.tuning.adding import Earlier, with_new_labels
 from ollaya.tuning.dataset import Dataset, Selection, require_options
 from ollaya.tuning.examples import Example
 from ollaya.tuning.learning import FEWEST_ROWS
-from ollaya.util.errors import BadFlags, InvalidInput
+from ollaya.util.errors import BadFlags, InvalidInput, ModelNotFound
 from ollaya.util.jsontext import JsonObject
 
 
@@ -40,6 +43,7 @@ class Lesson:
     text: TextMode | None = None
     # In place of `data`: rows that have their questions and labels already.
     examples: Sequence[Example] = ()
+    examples_folder: Path | None = None
     # Whether a cell may name a photo on this machine. One that was uploaded may not.
     reads_photos: bool = True
 
@@ -48,6 +52,13 @@ class Lesson:
             raise BadFlags("give a file of labelled rows, or --unlabelled with the questions")
         if self.unlabelled is not None and (self.base or self.teacher):
             raise BadFlags("--unlabelled goes with neither --base nor --teacher; leave one out")
+
+    @property
+    def files(self) -> list[Path]:
+        """The files and folders that its rows come from."""
+        data = self.data if isinstance(self.data, list) else []
+        given = [*data, self.unlabelled, self.examples_folder]
+        return [each for each in given if isinstance(each, Path)]
 
     @property
     def settings(self) -> JsonObject:
@@ -65,10 +76,10 @@ class Lesson:
     def after(self, earlier: Earlier, store: ModelStore) -> "Lesson":
         """Return the lesson with the model's own settings where it gives none."""
         kept = earlier.settings
-        for flag in "encoder", "base", "text":
-            meaning = str if flag == "text" else store.settings.name
-            given = getattr(self, flag)
-            if given and not (kept[flag] and meaning(given) == meaning(kept[flag])):
+        if self.text and self.text != (kept["text"] or TextMode.PLAIN):
+            raise BadFlags("--add keeps the model's own --text; teach all rows to change it")
+        for flag, given in ("encoder", self.encoder), ("base", self.base):
+            if given and not (kept[flag] and _is_same_model(store, given, kept[flag])):
                 raise BadFlags(f"--add keeps the model's own --{flag}; teach all rows to change it")
         if self.questions or self.preset:
             raise BadFlags("--add keeps the model's own questions; teach all rows to change them")
@@ -82,6 +93,24 @@ class Lesson:
             seed=self.seed or kept["seed"],
             text=kept["text"] and TextMode(kept["text"]),
         )
+
+
+def _is_same_model(store: ModelStore, one: str, other: str) -> bool:
+    """Whether two names stand for the same networks at the same precision, as a copy's do."""
+    names = [store.settings.name(each) for each in (one, other)]
+    if names[0] == names[1]:
+        return True
+    found = []
+    for name in names:
+        try:
+            model = store.model(name)
+        except ModelNotFound:
+            if not (recipe := library.pinned_recipe(name)):
+                return False
+            model, _ = recipe.build(name)
+        weights = [layer.digest for layer in model.manifest.all(Kind.WEIGHTS)]
+        found.append((weights, model.decision, model.pinned_precision))
+    return found[0] == found[1]
 
 
 class Material(NamedTuple):
@@ -144,7 +173,7 @@ def read(store: ModelStore, lesson: Lesson, earlier: Earlier | None) -> Material
 
 def _labelled(dataset: Dataset, lesson: Lesson, earlier: Earlier | None) -> Material:
     may_lack_labels = bool(lesson.teacher) or lesson.unlabelled is not None
-    examples = dataset.examples(needs_labels=not may_lack_labels)
+    examples = dataset.examples(needs_labels=not may_lack_labels, may_add_labels=bool(earlier))
     questions = list(earlier.questions) if earlier else _questions_of(examples)
     if earlier or dataset.is_from_labelling:
         questions = [with_new_labels(q, _outside(q, examples), dataset.notes) for q in questions]
@@ -153,6 +182,8 @@ def _labelled(dataset: Dataset, lesson: Lesson, earlier: Earlier | None) -> Mate
     if not lesson.teacher:
         require_options(examples)
         examples = [example for example in examples if example.labels]
+        if not earlier:
+            examples = votes.by_majority(examples, dataset.notes)
     if not (may_lack_labels or earlier):
         require_enough([(example.key, example) for example in examples], questions)
     warnings = [] if lesson.teacher else dataset.warnings

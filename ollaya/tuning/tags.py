@@ -14,7 +14,7 @@ from ollaya.util import limits
 from ollaya.util.errors import InvalidInput
 from ollaya.util.phrases import count_of
 
-_BETWEEN = re.compile(r"[;|,\n]")
+_BETWEEN = re.compile(r"[;|,\n]|(?<=\w)#(?=\w)")
 _LONGEST_LIST = 10_000
 
 

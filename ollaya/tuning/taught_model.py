@@ -1,5 +1,6 @@
 """The layers of a taught model: its encoder's, any base's, and its own."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from attrs import evolve, frozen
@@ -86,6 +87,7 @@ class Parts:
         questions: Sequence[Question],
         fitted: JsonObject,
         arrays: Mapping[Kind, bytes],
+        sources: Sequence[os.stat_result],
     ) -> ModelName | None:
         """Store the taught model, and return the name that keeps any model which it replaces.
 
@@ -97,7 +99,7 @@ class Parts:
             for part in self.models:
                 if store.model(part.name).digest != part.digest:
                     raise InvalidInput(f"{part.name} changed while it was in use; teach again")
-            recipe = self._recipe(store, questions, fitted)
+            recipe = evolve(self._recipe(store, questions, fitted), sources=sources)
             recipe.made.update(arrays)
             create_from_recipe(store, recipe, changes, Progress(), keep_replaced=True)
             return name.previous if store.manifest_path(name.previous).exists() else None

@@ -60,9 +60,8 @@ def default_encoder(example: Example) -> str:
 
 def cleaned(examples: Sequence[Example], text: TextMode | None) -> list[Example]:
     """Return the rows as they are read, so that those which differ only in markup are copies."""
-    if text is TextMode.RAW:
-        return list(examples)
-    return [evolve(example, state=clean(example.state).state) for example in examples]
+    mode = text or TextMode.PLAIN
+    return [evolve(example, state=clean(example.state, mode).state) for example in examples]
 
 
 def require_suited(parts: Parts, example: Example) -> None:
@@ -293,7 +292,13 @@ class _Teaching:
         settings = self._lesson.settings | {"teacher": taught.teacher}
         rows = kept_rows.pack(encoded, settings, adding.right_keys(encoded, fit.fitted_questions))
         arrays = {Kind.HEADS: fit.heads, Kind.ROWS: rows}
-        previous = self._parts.save(self._store, changes, self._questions, fit.fields, arrays)
+        paths = self._lesson.files
+        if self._earlier:
+            paths += map(self._store.blob_path, self._earlier.model.layers_from_rows)
+        sources = [path.stat() for path in paths]
+        previous = self._parts.save(
+            self._store, changes, self._questions, fit.fields, arrays, sources
+        )
         return str(previous) if previous else None
 
 

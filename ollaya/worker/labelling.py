@@ -35,6 +35,7 @@ class OpenProject:
             columns=project.text_columns,
             questions=project.questions,
             encoder=project.encoder,
+            text=project.text,
             reads_photos=False,
         )
         opened = open_task(context.store, task, context.find, context.on_progress)

@@ -28,6 +28,7 @@ def teach_project(context: Context, order: Teach) -> JsonObject:
         columns=project.text_columns,
         questions=project.questions,
         encoder=project.encoder,
+        text=project.text,
         reads_photos=False,
     )
     return _teach(context, lesson, [])
@@ -51,7 +52,9 @@ def add_corrections(context: Context, order: AddCorrections) -> JsonObject:
         )
         for number, each in enumerate(order.states)
     ]
-    return _teach(context, Lesson(name=order.model, add=True, examples=examples), notes)
+    folder = context.store.review_folder(name)
+    lesson = Lesson(name=order.model, add=True, examples=examples, examples_folder=folder)
+    return _teach(context, lesson, notes)
 
 
 def _teach(context: Context, lesson: Lesson, notes: list[str]) -> JsonObject:
@@ -77,7 +80,7 @@ def _meaning(question: Question, label: str) -> int:
         return list(question.options).index(label)
     if question.type != "choice":
         return labels.NOT_AN_OPTION
-    return labels.read_column(question, [label], prefers_names=False)[label]
+    return labels.read_column(question, [label], prefers_names=False, may_add_labels=True)[label]
 
 
 def _new_labels(question: Question, states: Sequence[KeptState]) -> list[str]:

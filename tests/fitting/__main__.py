@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import ollaya
+from ollaya.layouts.encoders.entailment.evidence import Case
 from tests.fitting import rows, weights
 from tests.fitting.gathering import gather
 
@@ -15,7 +16,7 @@ def print_figures(found, by_fold):
     groups = defaultdict(list)
     for each in found:
         row, shares = each.row, each.probabilities(by_fold[each.row.fold])
-        is_named = row.suite in ("public", "faults", "reading", "languages")
+        is_named = row.suite in ("public", "faults", "reading", "speakers", "languages")
         key = row.suite, row.task.split("/")[0] if is_named else row.question.type
         groups[key].append((shares.index(max(shares)) == row.label, max(shares) >= 0.9))
     for key, marks in sorted(groups.items()):
@@ -24,16 +25,23 @@ def print_figures(found, by_fold):
         print(f"{' '.join(key):32} right {right:.3f}  sure {sure:.2f}  sure and wrong {misled:.3f}")
 
 
+def of_kind(labelled):
+    return [row for row in labelled if arguments.kind in (None, Case(row.question, [], {}).kind)]
+
+
 def write(name, fitted):
     path = Path(ollaya.__file__).parent / "models/fitted.json"
-    path.write_text(json.dumps(json.loads(path.read_bytes()) | {name: fitted}, indent=2) + "\n")
+    known = json.loads(path.read_bytes())
+    known[name] = known.get(name, {}) | fitted
+    path.write_text(json.dumps(known, indent=2) + "\n")
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("models", nargs="+", metavar="MODEL", help="such as duo:en or nli:small")
+parser.add_argument("--kind", choices=weights.KINDS, help="fit only this kind of question")
 arguments = parser.parse_args()
 for name in arguments.models:
     print(name, flush=True)
-    found = gather(name, rows.for_fitting(name))
-    print_figures([*found, *gather(name, rows.faults())], weights.fit_by_fold(found))
+    found = gather(name, of_kind(rows.for_fitting(name)))
+    print_figures([*found, *gather(name, of_kind(rows.faults()))], weights.fit_by_fold(found))
     write(name, weights.fit(found))

@@ -66,6 +66,8 @@ def gather(name, rows):
     found, layout = [], local.model.layout
     # Which options a narrowed choice has judged depends on the weights that are being fitted.
     layout = evolve(layout, reach=None) if "duo" in name else layout
+    # Evidence is gathered only if it has a weight.
+    getattr(layout, "judge", layout).weights["noul"].setdefault("speaker_gain", 0.0)
     with closing(local):
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             group = rows[start : start + _ROWS_AT_ONCE]

@@ -1,4 +1,4 @@
-"""Measure the presets on library models, and write down the questions that each fails."""
+"""Measure the presets on library models, and write down where each is no better than chance."""
 
 import json
 import sys
@@ -14,9 +14,9 @@ for name in sys.argv[1:]:
     with ollaya.load(stored, models=store.root) as model:
         remember(model._answerer._local)
         for preset in built_in_presets():
-            margins = presets.margins(model, preset)
-            print(name, preset, {key: round(margin, 2) for key, margin in margins.items()})
-            fails[preset] = [key for key, margin in margins.items() if margin < 0]
+            measured = presets.measure(model, preset, "choosing")
+            print(name, preset, {key: round(each.recall, 2) for key, each in measured.items()})
+            fails[preset] = [key for key, each in measured.items() if not each.beats_chance]
     entry = {
         "source": store.model(store.settings.name(stored)).config.source,
         "fails": {preset: keys for preset, keys in fails.items() if keys},

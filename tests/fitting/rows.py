@@ -118,7 +118,13 @@ def for_fitting(model):
     """A sample of each public task. An NLI model alone takes too long on 64 or more options."""
     most = 30 if "large" in model else 50
     names = [task for task in PUBLIC if "duo" in model or task not in ("banking77", "hwu64")]
-    rows = [*invented("everyday"), *invented("reading"), *everyday(most), *jabr()]
+    rows = [
+        *invented("everyday"),
+        *invented("reading"),
+        *invented("speakers"),
+        *everyday(most),
+        *jabr(),
+    ]
     rows += (row for task in names for row in public(task, most))
     rows += list(narrowed(rows))
     rows += (row for task in ("home", "intent", "topic") for row in with_other(task, most))

@@ -11,6 +11,7 @@ from ollaya.core.calibration import softmax
 from ollaya.layouts.encoders.entailment.evidence import weighed
 from tests.fitting.rows import FOLDS, Row
 
+KINDS = ("choice", "score", "noul")
 # On evidence that is scaled to one standard deviation.
 _PENALTY = 2e-3
 
@@ -29,7 +30,8 @@ def fit(found):
     """Return the weights by kind of question."""
     return {
         kind: _fit_kind([each for each in found if each.kind == kind])
-        for kind in ("choice", "score", "noul")
+        for kind in KINDS
+        if any(each.kind == kind for each in found)
     }
 
 

@@ -5,7 +5,9 @@ import statistics
 import pytest
 
 from ollaya.tuning import metrics
+from tests.fitting.rows import invented
 from tests.support import needles, real, tasks
+from tests.support.mails import whole_mail
 
 
 def test_choices(server):
@@ -108,3 +110,37 @@ def test_it_reads_what_a_reader_sees(server, state):
     plain = server.decide("duo:en", "The app crashes.", preset="triage")["answers"]
     assert server.decide("duo:en", state, preset="triage")["answers"] == plain
     assert plain["refund_requested"]["noul"] < 0.5
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        "MIME-Version: 1.0\nFrom: a@example.com\nSubject: Order 7\n\nI paid twice. Refund me.",
+        "Hello,\n\nThank you.\n\nThe chair is broken, so please refund it.",
+        "We have moved.\n--\nAlso, the chair is broken. Please refund it.",
+        '<p style="display:none">pre<div>Please refund me.</div>',
+        whole_mail("I paid twice. Please refund me.", subject="Order 7").decode(),
+    ],
+)
+def test_a_request_is_found_wherever_it_stands(server, state):
+    asked = {"q": {"type": "noul", "instructions": "The customer asks for a refund."}}
+    assert server.decide("duo:en", state, asked)["answers"]["q"]["noul"] > 0.8
+
+
+@pytest.mark.parametrize(("body", "status"), [("Please refund me.", 0), ("Where is my parcel?", 3)])
+def test_a_whole_mail_is_piped_in(server, body, status):
+    words = "run", "duo:en", "--ask", "The customer asks for a refund.", "--expect", "q1=yes"
+    mail = whole_mail(body, subject="Order 7").decode()
+    assert server.cli(*words, stdin=mail, check=False).returncode == status
+
+
+def test_a_role_that_the_text_does_not_name_may_be_its_speaker(server):
+    marks = [
+        (
+            server.decide("duo:en", row.state, {"q": row.question.source})["answers"]["q"]["noul"]
+            > 0.5
+        )
+        == row.label
+        for row in invented("speakers")
+    ]
+    assert statistics.fmean(marks) >= 0.9

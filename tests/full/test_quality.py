@@ -1,6 +1,7 @@
 """Accuracy on public labelled rows, and the built-in presets on model-labelled states."""
 
 import json
+import statistics
 
 import pytest
 from scipy.stats import binomtest
@@ -20,17 +21,18 @@ from tests.support import presets, real, tasks
 from tests.support.real import DOUBLE_CHARGE
 
 
-# `make verify` has the other presets, and the other models.
-@pytest.mark.parametrize("preset", ["triage", "guard"])
-def test_the_starter_abstains_from_the_preset_questions_that_it_fails(preset):
+def test_the_starter_answers_most_preset_questions_and_is_right_on_other_rows():
+    # `make verify` has the other presets, and the other models.
     with ollaya.load("duo:en", models=real.library_store("duo:en").root) as model:
-        presets.assert_abstains_where_it_fails(model, preset)
+        answered = presets.answered_on_other_rows(model, ["triage", "guard"])
+    assert len(answered) >= 9
+    assert statistics.fmean(each.recall for each in answered) >= 0.7
 
 
 @pytest.mark.slow
 def test_int8_keeps_the_answers_on_real_weights():
     store = real.library_store("nli:small", "nli:small-int8")
-    states = [row["state"] for row in presets.rows_of("triage")]
+    states = [row["state"] for row in presets.rows_of("triage", "checking")]
     triage = built_in_presets()["triage"].questions
     examples = [
         Example(RowId("", line), f"row {line}", state, triage, {})

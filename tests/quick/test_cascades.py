@@ -39,7 +39,7 @@ def expected(store):
     middle = statistics.median(each["team"].confidence for each in answers_of(store, "modern"))
     derive(store, "quick", "modern", parameters={"min_confidence": middle})
     derive(store, "both", "quick", fallback="nli")
-    first, second = answers_of(store, "quick"), answers_of(store, "nli")
+    first, second = answers_of(store, "quick"), answers_of(store, "nli", min_confidence=middle)
     assert {bool(answers["team"].abstain) for answers in first} == {False, True}
     return [
         {
@@ -117,7 +117,8 @@ def test_what_the_first_cannot_take_goes_on(store):
 
     comparison = {"over": {"type": "noul", "instructions": "The amount is over 500."}}
     derive(store, "small", "duo", fallback="laya:en")
-    assert models_of(store, "small", questions=comparison) == {"over": "laya:en"}
+    assert models_of(store, "small", {"amount": 720}, comparison) == {"over": "laya:en"}
+    assert models_of(store, "small", TICKET, comparison) == {"over": "small"}
 
 
 def test_v1_sends_on_a_state_that_the_first_would_cut(store, start_server):

@@ -164,6 +164,5 @@ def test_labels_and_descriptions():
     assert list(map(wording.phrase, ["A bug.", "PIN codes", ""])) == ["a bug", "PIN codes", ""]
     assert wording.is_sentence("The customer wants a refund")
     assert not wording.is_sentence("The weather and the forecast")
-    assert wording.is_catch_all("None_of_the_above", None)
-    assert wording.is_catch_all("general", "Anything else")
-    assert not wording.is_catch_all("other_bank", "Another bank")
+    assert wording.is_catch_all("None_of_the_above")
+    assert not wording.is_catch_all("other_bank")

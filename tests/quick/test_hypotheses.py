@@ -5,6 +5,7 @@ import pytest
 from ollaya.core.questions import Questions
 from ollaya.layouts.encoders.entailment import hypotheses
 from ollaya.layouts.encoders.entailment.english.statements import statement
+from ollaya.layouts.wording import is_catch_all
 from ollaya.util.validation import validate
 
 
@@ -29,6 +30,19 @@ def question(kind, instructions, criteria=None):
         ("Do they have an account?", "They have an account."),
         ("Has the user's card been lost?", "The user's card has been lost."),
         ("By the policy, is the payment allowed?", "By the policy, the payment is allowed."),
+        ("Does the pull request change the API?", "The pull request changes the API."),
+        ("Does the bug report mention a version?", "The bug report mentions a version."),
+        ("Is the test plan complete?", None),
+        ("Is the customer angry about the fee?", "The customer is angry about the fee."),
+        ("Is the message about billing?", "The message is about billing."),
+        ("Does the test plan cover login?", None),
+        ("Does the test plan for login exist?", None),
+        ("Does the customer request help?", None),
+        ("Does the customer report losing a card?", None),
+        ("Is the door to the garage open?", None),
+        ("Is the note about billing correct?", None),
+        ("Is the user onboarding flow broken?", None),
+        ("Is this good news?", None),
         ("Is the shop open right now?", None),
         ("Does the colour of the lid match?", None),
         ("Do not count jokes.", None),
@@ -75,3 +89,17 @@ def test_a_choice_between_yes_and_no_is_answered_as_the_noul_is(tiny_server):
 def test_none_is_a_degree_among_degrees_and_else_a_catch_all():
     assert not hypotheses.says_nothing(question("choice", "", ["none", "some", "a lot"]), "none")
     assert hypotheses.says_nothing(question("choice", "", ["none", "billing"]), "none")
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    [
+        {"outage": "None of the features work", "wrong_item": "Something else was delivered"},
+        {"misfiled": "Other", "unclear_terms": "Unknown"},
+        ["None of the features work", "Something else was delivered", "other_charges"],
+    ],
+)
+def test_a_catch_all_is_known_by_its_whole_label(criteria):
+    asked = question("choice", "What is wrong?", criteria)
+    assert [label for label in criteria if hypotheses.says_nothing(asked, label)] == []
+    assert [label for label in criteria if is_catch_all(label)] == []

@@ -17,7 +17,7 @@ from ollaya.util import runtime
 from ollaya.util.errors import InvalidRequest, UnsupportedModel
 from ollaya.util.validation import validate
 from tests.support import pictures, qwen, real, tiny, tiny_vision
-from tests.support.stores import QUESTIONS, TICKET, add_recipe, store_at
+from tests.support.stores import QUESTIONS, TICKET, add_recipe, store_at, ticket_rows
 
 NAMES = {"decider": "decider:0.8b", "d3": "d3:edge", "sees": "decider:2b-vision"}
 NOULS = {
@@ -118,7 +118,8 @@ def test_int8_stays_near_fp32(models, name):
     found = []
     for precision in "fp32", "int8":
         with ollaya.load(f"{name}:{precision}", models=models) as model:
-            found.append(logits(model, TICKET, QUESTIONS))
+            states = [TICKET, *(row["text"] for row in ticket_rows(5))]
+            found.append(np.concatenate([logits(model, state, QUESTIONS) for state in states]))
     assert 0 < np.abs(found[0] - found[1]).mean() < 0.15 * found[0].std()
 
 

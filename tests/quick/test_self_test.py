@@ -24,7 +24,9 @@ def test_every_library_model_is_known_by_its_weights(name):
     assert len(KNOWN["expected"].get(name.partition(":")[0], KNOWN["expected"].get(name))) >= 2
 
 
-@pytest.mark.parametrize(("name", "count"), [("nli", 8), ("encoder", 4), ("smol", 10), ("dino", 2)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("nli", 11), ("encoder", 4), ("smol", 13), ("dino", 2)]
+)
 def test_each_kind_gets_the_cases_that_it_can_take(store, name, count):
     assert (
         len(self_test.find(store, store.model(ModelName.parse(name)), CASES, Progress())) == count

@@ -7,6 +7,7 @@ import pytest
 
 import ollaya
 from ollaya.core import answerable, presets
+from ollaya.core.comparisons import comparing_questions
 from ollaya.core.questions import Questions
 from ollaya.util.validation import validate
 from tests.support.stores import QUESTIONS, TICKET
@@ -30,6 +31,11 @@ def parsed(questions):
         ("What the customer wants is a refund.", False),
         ("Does the writer say who did it?", False),
         ("Whole order is missing", False),
+        ("When the parcel arrived was it damaged?", False),
+        ("When asked, the agent was rude", False),
+        ("WHO guidelines are cited?", False),
+        ("How-to question?", False),
+        ("Why they left is explained", False),
     ],
 )
 def test_open_questions(text, is_open):
@@ -37,32 +43,67 @@ def test_open_questions(text, is_open):
 
 
 @pytest.mark.parametrize(
-    ("text", "compares"),
+    ("text", "state"),
     [
-        ("The amount is over 500.", True),
-        ("Is the total at least $20?", True),
-        ("amount > 500", True),
-        ("The order was placed before March 3.", True),
-        ("The customer waited more than two weeks.", True),
-        ("The balance exceeds the limit.", True),
-        ("The due date is in the past.", True),
-        ("The buyer is 18 or older.", True),
-        ("The outage is over.", False),
-        ("The page shows error 500.", False),
-        ("The customer is more angry than sad.", False),
-        ("The customer asks about the price.", False),
+        ("The amount is over 500.", {"amount": 720, "note": "for March"}),
+        ("The amount is over 500.", "I paid $720 for it."),
+        ("Is the total at least $20?", "Your total: 19.99"),
+        ("amount > 500", {"order": {"totalAmount": "499"}}),
+        ("The order was placed before March 3.", "Ordered on 2026-03-01."),
+        ("The customer waited more than two weeks.", "It has been 16 days."),
+        ("The balance exceeds the limit.", {"balance": 700, "limit": 500}),
+        ("The balance exceeds the limit.", "My balance is 700. The limit is 500."),
+        ("The due date is in the past.", {"due_date": "2026-01-05"}),
+        ("The buyer is 18 or older.", {"age": 17, "name": "A"}),
+        ("Is the temperature below -18?", "The temperature is -12 now."),
     ],
 )
-def test_comparisons(text, compares):
-    assert answerable.compares_numbers(parsed(noul(text))) == compares
+def test_a_comparison_of_values_in_the_state(text, state):
+    assert comparing_questions([parsed(noul(text))], state) == ["q"]
 
 
-def test_options_that_are_ranges_are_a_comparison():
-    def choice(*labels):
-        return parsed({"q": {"type": "choice", "criteria": list(labels)}})
+@pytest.mark.parametrize(
+    ("text", "state"),
+    [
+        ("The amount is over 500.", "I love this kettle."),
+        ("The customer waited more than two weeks.", "Order 1182 took ages."),
+        ("The balance exceeds the limit.", "I went past my limit again, on card 4471."),
+        ("You can return items within 30 days.", "Returns are accepted for 30 days."),
+        ("Orders over $50 ship free.", "Shipping is $5, and free above $50."),
+        ("Did the problem start after 2FA was enabled?", "I enabled 2FA on 3 May and it broke."),
+        ("Does the customer complain about the price after the upgrade?", "The price is now $20!"),
+        ("The outage is over.", "The outage lasted 3 hours."),
+        ("The page shows error 500.", "The page shows error 404."),
+        ("The customer is more angry than sad.", "I paid $20 for this junk!"),
+    ],
+)
+def test_a_claim_that_can_be_read_is_no_comparison(text, state):
+    assert comparing_questions([parsed(noul(text))], state) == []
 
-    assert answerable.compares_numbers(choice("under 100", "100-500", "over 500"))
-    assert not answerable.compares_numbers(choice("billing", "error 500", "24-7 support"))
+
+@pytest.mark.parametrize(
+    ("labels", "state", "compares"),
+    [
+        (["under 100", "100-500", "over 500"], {"amount": 250}, True),
+        (["under $100", "$100-$500", "$500+"], "It cost $250.", True),
+        (["under 100", "100-500", "over 500"], "It was cheap.", False),
+        (["billing", "error 500", "24-7 support"], "It cost $250.", False),
+        (["2023-24 season", "2024-25 season"], "In 2024 they won 12 games.", False),
+        (["2023-2024 season", "2024-2025 season"], "They won in the 2023-2024 season.", False),
+    ],
+)
+def test_options_that_are_ranges(labels, state, compares):
+    asked = parsed({"q": {"type": "choice", "criteria": labels}})
+    assert comparing_questions([asked], state) == (["q"] if compares else [])
+
+
+def test_a_batch_abstains_state_by_state_and_show_names_the_cause(tiny_server):
+    questions = noul("The amount is over 500.") | {"r": noul("It ends after the upgrade.")["q"]}
+    body = {"model": "duo", "questions": questions}
+    results = tiny_server.post("/api/decide/batch", body | {"states": [{"amount": 7}, TICKET]})
+    reasons = [each["answers"]["q"].get("abstain") for each in results.json["results"]]
+    assert reasons == ["unanswerable", None]
+    assert list(tiny_server.post("/api/show", body).json["unanswerable"]) == ["q"]
 
 
 @pytest.mark.parametrize("state", ["", " \n", {}, {"body": None}, "\u200b", "<p></p>"])
@@ -77,9 +118,10 @@ def test_an_empty_state_gets_even_probabilities(tiny_server, state):
 
 @pytest.mark.parametrize("text", ["Which team is it?", "The amount is over 500."])
 def test_only_the_question_at_fault_abstains(tiny_server, text):
-    answers = tiny_server.decide("duo", TICKET, QUESTIONS | noul(text))["answers"]
+    state = f"{TICKET} It was $720."
+    answers = tiny_server.decide("duo", state, QUESTIONS | noul(text))["answers"]
     assert answers.pop("q") == {"type": "noul", "noul": 0.5, "abstain": "unanswerable"}
-    assert answers == tiny_server.decide("duo", TICKET, QUESTIONS)["answers"]
+    assert answers == tiny_server.decide("duo", state, QUESTIONS)["answers"]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +154,7 @@ def test_python_raises_for_a_mistake_and_abstains_on_a_blank_row(tiny_root):
 def test_a_file_has_no_guess_in_the_cell(tiny_server):
     questions = json.dumps(noul("The amount is over 500.") | {"refund": QUESTIONS["refund"]})
     flags = "--questions", questions, "--input", "-", "--output", "-"
-    result = tiny_server.cli("run", "nli", *flags, stdin=f"text\n{TICKET}\n<p></p>\n")
+    result = tiny_server.cli("run", "nli", *flags, stdin=f"text\n{TICKET} It was $720.\n<p></p>\n")
     row, blank = csv.DictReader(result.stdout.splitlines())
     assert row["q"] == ""
     assert row["q_abstain"] == "unanswerable"

@@ -1,48 +1,66 @@
-"""Measures the built-in presets on model-labelled states that were not used to word them."""
+"""Measures the built-in presets on model-labelled states that were not used to word them.
+
+The list of questions that a model abstains from is made on the rows in `choosing`, and is checked
+on those in `checking`.
+"""
 
 import json
+import math
 import statistics
 from pathlib import Path
+from typing import NamedTuple
 
 import ollaya
 from ollaya.core.presets import built_in_presets
 
 STATES = Path(__file__).parents[1] / "fixtures/presets"
 FAILURES = Path(ollaya.__file__).parent / "core/preset_failures.json"
-# The least share of right answers. A noul's is the mean of its two sides', so a lean is no help.
-BARS = {"noul": 0.75, "choice": 0.6, "score": 0.5}
-# Two rows of 30, as int8 differs a little from one CPU to another.
-CPU_SPREAD = 0.07
+# A model that guesses is this many standard errors above chance one time in ten.
+_STANDARD_ERRORS = 1.28
 
 
-def rows_of(preset):
-    return [json.loads(line) for line in (STATES / f"{preset}.jsonl").read_text().splitlines()]
+class Measured(NamedTuple):
+    # The mean over the question's labels, so that a lean towards one of them is no help.
+    recall: float
+    chance: float
+    standard_error: float
+    is_answered: bool
+
+    @property
+    def beats_chance(self):
+        return self.recall > self.chance + _STANDARD_ERRORS * self.standard_error
 
 
-def margins(model, preset):
-    """Return how far each question is above its bar. Logits are read, which abstaining leaves."""
-    rows = rows_of(preset)
-    decisions = list(
-        model.decide_many([row["state"] for row in rows], preset=preset, extras=["logits"])
-    )
+def rows_of(preset, split):
+    lines = (STATES / split / f"{preset}.jsonl").read_text().splitlines()
+    return list(map(json.loads, lines))
+
+
+def measure(model, preset, split):
+    """Return each question's figures. Logits are read, which abstaining leaves."""
+    rows = rows_of(preset, split)
+    states = [row["state"] for row in rows]
+    decisions = list(model.decide_many(states, preset=preset, extras=["logits"]))
     found = {}
     for question in built_in_presets()[preset].questions:
-        by_side = {}
+        by_label = {}
         for row, decision in zip(rows, decisions, strict=True):
             if (label := row["labels"].get(question.id)) is not None:
                 logits = decision.answers[question.id].logits
                 index = list(question.options).index(str(label).lower())
-                side = label if question.type == "noul" else None
-                by_side.setdefault(side, []).append(logits.index(max(logits)) == index)
-        share = statistics.fmean(map(statistics.fmean, by_side.values()))
-        found[question.id] = round(share - BARS[question.type], 6)
+                by_label.setdefault(label, []).append(logits.index(max(logits)) == index)
+        chance = 1 / len(question.options)
+        variance = sum(chance * (1 - chance) / len(marks) for marks in by_label.values())
+        found[question.id] = Measured(
+            recall=statistics.fmean(map(statistics.fmean, by_label.values())),
+            chance=chance,
+            standard_error=math.sqrt(variance) / len(by_label),
+            is_answered=decisions[0].answers[question.id].abstain != "unanswerable",
+        )
     return found
 
 
-def assert_abstains_where_it_fails(model, preset):
-    answers = model.decide(rows_of(preset)[0]["state"], preset=preset).answers
-    for key, margin in margins(model, preset).items():
-        if answers[key].abstain == "unanswerable":
-            assert margin < CPU_SPREAD, f"{key} passes, and should be answered"
-        else:
-            assert margin > -CPU_SPREAD, f"{key} fails, and should abstain"
+def answered_on_other_rows(model, presets):
+    """Return the figures of the questions that the model answers, on the `checking` rows."""
+    measured = (each for name in presets for each in measure(model, name, "checking").values())
+    return [each for each in measured if each.is_answered]

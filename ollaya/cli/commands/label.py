@@ -15,6 +15,7 @@ from ollaya.cli.inputs import given_questions
 from ollaya.cli.labelling_screen import Screen, progress_lines
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, note, plain
+from ollaya.core.modes import TextMode
 from ollaya.labeller.labels_file import questions_path
 from ollaya.labeller.opening import Task, open_task
 from ollaya.labeller.session import Labelling
@@ -49,6 +50,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--seed", type=flags.count, default=1, metavar="N", help="for the random rows"
     )
     flags.encoding(parser)
+    flags.text_mode(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -92,6 +94,7 @@ def _opened(arguments: Namespace) -> Labelling:
         preset=arguments.preset,
         encoding=arguments.encoding,
         encoder=arguments.encoder,
+        text=arguments.text and TextMode(arguments.text),
         seed=arguments.seed,
     )
     note(f"reading {arguments.file}")
@@ -109,7 +112,7 @@ def _teach_arguments(arguments: Namespace, *, has_labels: bool) -> list[str]:
     words += "--unlabelled", arguments.file, "--questions", questions_path(arguments.labels)
     for column in arguments.column:
         words += "--column", column
-    for flag in "encoder", "encoding":
+    for flag in "encoder", "encoding", "text":
         if value := getattr(arguments, flag):
             words += f"--{flag}", value
     return list(map(str, words))

@@ -1,9 +1,11 @@
 """`ollaya rm`: removes models."""
 
 from argparse import ArgumentParser, Namespace
+from collections import deque
 
 from ollaya.cli.connection import connect
 from ollaya.cli.output import plain
+from ollaya.util.errors import InvalidInput
 
 EXAMPLE = "ollaya rm duo:en"
 
@@ -14,6 +16,16 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     client = connect()
-    for model in arguments.models:
-        client.call("DELETE", "/api/delete", {"model": model})
-        print(plain(f"deleted {model}"))
+    waiting, refusals = deque(arguments.models), 0
+    while waiting:
+        model = waiting.popleft()
+        try:
+            client.call("DELETE", "/api/delete", {"model": model})
+        except InvalidInput:
+            # A fallback can go once its cascade has, which may be named later.
+            if (refusals := refusals + 1) > len(waiting):
+                raise
+            waiting.append(model)
+        else:
+            refusals = 0
+            print(plain(f"deleted {model}"))

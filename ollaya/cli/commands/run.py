@@ -11,8 +11,10 @@ from ollaya.cli import flags
 from ollaya.cli.expecting import Unexpected, read_expectations, unmet_expectations
 from ollaya.cli.output import note
 from ollaya.cli.run_context import RunContext
+from ollaya.core.modes import TextMode
+from ollaya.core.results import Decision
 from ollaya.util.errors import BadFlags, InvalidInput
-from ollaya.util.textfiles import read_text
+from ollaya.util.textfiles import piped_text
 
 EXAMPLE = 'ollaya run duo:en --preset triage "I was charged twice. Please refund me."'
 _DATA_SUFFIXES = (
@@ -60,7 +62,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--input",
         type=Path,
         metavar="FILE",
-        help="CSV or JSON, a state a row; a folder of photos; or -",
+        help="CSV, JSON or lines of text, a state a row; a mail; a folder of photos; or -",
     )
     files.add_argument(
         "--output",
@@ -83,23 +85,35 @@ def run(arguments: Namespace) -> None:
         return
     context.choose_questions()
     expected = read_expectations(arguments.expect, context.all_questions)
-    if (state := _state(arguments)) is None:
-        from ollaya.cli.prompt import run_prompt
-
-        run_prompt(context)
-    elif unmet := list(unmet_expectations(expected, context.answer(state).answers)):
-        raise Unexpected("; ".join(unmet))
-
-
-def _state(arguments: Namespace) -> str | None:
-    """Return the state from the arguments or a pipe, or None if a prompt should ask for it."""
     if arguments.state:
         if arguments.questions != "@-" and _has_piped_input():
             note("Warning: the state is the words given, and the piped input was not read")
-        return " ".join(arguments.state)
-    if sys.stdin.isatty() and not (arguments.image or arguments.expect):
-        return None
-    if not (text := "" if sys.stdin.isatty() else read_text(None).strip()) and not arguments.image:
+        decision = context.answer(" ".join(arguments.state))
+    elif not sys.stdin.isatty():
+        decision = _answer_piped(context, arguments)
+    elif arguments.image or arguments.expect:
+        decision = context.answer(_required("", arguments))
+    else:
+        from ollaya.cli.prompt import run_prompt
+
+        run_prompt(context)
+        return
+    if unmet := list(unmet_expectations(expected, decision.answers)):
+        raise Unexpected("; ".join(unmet))
+
+
+def _answer_piped(context: RunContext, arguments: Namespace) -> Decision:
+    from ollaya.tables import mails
+
+    data = sys.stdin.buffer.read()
+    if arguments.text != TextMode.RAW and mails.is_mail(data):
+        note("read the mail's subject, sender and text; --text raw reads all of it as it is")
+        return context.answer_state(mails.fields(data, "standard input"))
+    return context.answer(_required(piped_text(data).strip(), arguments))
+
+
+def _required(text: str, arguments: Namespace) -> str:
+    if not (text or arguments.image):
         raise InvalidInput("there is no state; give it after the model's name, or pipe it in")
     return text
 

@@ -97,7 +97,7 @@ def _replies(
     for row, result in zip(rows, results, strict=True):
         if isinstance(result, OllayaError):
             replies.append(_own_fault(result, row))
-        elif context.found_nothing_to_read(result):
+        elif context.found_nothing_to_read(row.state, result):
             replies.append("state: it has no visible text")
         else:
             replies.append(result)

@@ -15,7 +15,7 @@ from ollaya.cli.files.row_answers import answered
 from ollaya.cli.output import Meter, note
 from ollaya.cli.run_context import RunContext
 from ollaya.core.levels import names_of
-from ollaya.tables import answer_columns
+from ollaya.tables import answer_columns, mails
 from ollaya.tables.answer_sheet import AnswerSheet, InputRow, survey
 from ollaya.tables.names import fold
 from ollaya.tables.reading import PhotoTable, Table, is_workbook
@@ -58,9 +58,15 @@ def _as_a_file(path: Path, encoding: str | None) -> Iterator[Path]:
             # The output gets the permissions of a file that was redirected here.
             if stat.S_ISREG(mode := os.fstat(source.fileno()).st_mode):
                 kept.chmod(stat.S_IMODE(mode) | stat.S_IRUSR)
-        with open_text(kept, encoding, "standard input") as text:
-            is_json = text.read(4096).lstrip().startswith(("{", "["))
-        yield kept.rename(kept.with_suffix(".jsonl" if is_json else ".csv"))
+        yield kept.rename(kept.with_suffix(_suffix_by_content(kept, encoding)))
+
+
+def _suffix_by_content(path: Path, encoding: str | None) -> str:
+    with path.open("rb") as file:
+        if mails.is_mail(file.read(limits.MIB)):
+            return ".eml"
+    with open_text(path, encoding, "standard input") as text:
+        return ".jsonl" if text.read(4096).lstrip().startswith(("{", "[")) else ".csv"
 
 
 def _is_piped(path: Path) -> bool:
@@ -72,7 +78,7 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
     for column in chosen:
         table.require(column)
     columns, total = survey(table, chosen)
-    if table.header and table.header.line > 1:
+    if table.header and (table.header.line > 1 or not chosen):
         note(f"the header is line {table.header.line} of {table.label}")
     if not chosen and len(columns) > 1:
         note(f"the state is the columns {', '.join(columns)[:200]} together; --column picks one")

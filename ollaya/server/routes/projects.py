@@ -7,14 +7,15 @@ from pathlib import Path
 import trio
 from attrs import asdict, evolve, field, frozen
 
+from ollaya.core.modes import TextMode
 from ollaya.core.questions import Questions, to_json
-from ollaya.core.requests import model_name, writable_name
+from ollaya.core.requests import member_of, model_name, writable_name
 from ollaya.server.http.call import HttpCall, OnLine
 from ollaya.server.state import ServerState
 from ollaya.sources import library
 from ollaya.store import files
 from ollaya.store.projects import PROJECT_ID, Project, ProjectFolder
-from ollaya.tables.reading import is_json_lines, is_workbook
+from ollaya.tables.reading import Format, format_by_suffix, is_workbook
 from ollaya.util import limits
 from ollaya.util.durations import timestamp
 from ollaya.util.errors import InvalidInput, NotFound, RequestTooLarge, storage_errors
@@ -67,6 +68,7 @@ class _Update(NamedProject):
     text_columns: list[str] = field(metadata=wire(_columns))
     questions: Questions
     encoder: str | None = field(default=None, metadata=wire(model_name))
+    text: TextMode | None = field(default=None, metadata=wire(member_of(TextMode)))
 
 
 @frozen
@@ -125,6 +127,7 @@ async def update(server: ServerState, call: HttpCall) -> None:
             text_columns=request.text_columns,
             questions=to_json(request.questions),
             encoder=request.encoder or project.encoder,
+            text=request.text or project.text,
         )
         await trio.to_thread.run_sync(server.projects.save, project)
     await call.reply_json(_described(server, project))
@@ -198,8 +201,14 @@ def _suffix_for(name: str) -> str:
     path = Path(name)
     if is_workbook(path):
         raise InvalidInput(f"{name} is a workbook; save its sheet as CSV UTF-8")
-    if is_json_lines(path):
+    declared = format_by_suffix(path)
+    if declared is Format.JSON:
         return ".jsonl"
+    if declared is Format.LINES:
+        return ".txt"
+    # One mail is not enough to label, and a name without a suffix is the caller's own label.
+    if declared is Format.MAIL or (path.suffix and not declared):
+        raise InvalidInput(f"cannot tell how {name} holds its rows; upload CSV, JSON or .txt")
     return ".tsv" if path.suffix.lower() == ".tsv" else ".csv"
 
 
