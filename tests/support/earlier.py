@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.support import real
 
-FIRST_RELEASE, LAST_RELEASE = "c174887", "fc7c45a"
+FIRST_RELEASE, LAST_RELEASE = "c174887", "a86c876"
 
 
 def source(commit):

@@ -32,5 +32,6 @@ def assert_answers_as_released(server, name, within=2e-4):
 
 
 def earlier_decision(model):
-    """Return the decision layer that the last release pulled for a starter."""
-    return [each for each in STARTERS if each["model"] == model][-1]["layers"][Kind.DECISION]
+    """Return the last decision layer of a retired layout that was pulled for a starter."""
+    decisions = (each["layers"][Kind.DECISION] for each in STARTERS if each["model"] == model)
+    return [each for each in decisions if each["layout"].endswith(("pairs-v1", "duo-v1"))][-1]
