@@ -20,6 +20,9 @@ from ollaya.core.comparisons import comparing_questions
 from ollaya.core.names import BadName, ModelName
 from ollaya.core.questions import Questions
 from ollaya.core.requests import parse_decide, parse_system_one
+from ollaya.datasets import labels, tags
+from ollaya.datasets.label_columns import LabelColumn
+from ollaya.datasets.rows import RowId, SourceRow
 from ollaya.layouts.encoders.entailment.evidence import Case
 from ollaya.layouts.encoders.entailment.margins import Judgement
 from ollaya.layouts.encoders.entailment.weighing import judgeable
@@ -40,9 +43,7 @@ from ollaya.store.manifest import BadDocument, Kind, Manifest
 from ollaya.tables import formulas, names
 from ollaya.tables.quoting import records
 from ollaya.tables.reading import Record
-from ollaya.tuning import labels, tags, texts
-from ollaya.tuning.label_columns import LabelColumn
-from ollaya.tuning.rows import RowId, SourceRow
+from ollaya.teaching import texts
 from ollaya.util import jsontext
 from ollaya.util.durations import BadDuration, parse_duration
 from ollaya.util.errors import (

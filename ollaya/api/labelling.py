@@ -7,10 +7,10 @@ from typing import Literal
 from ollaya.api.learning import Names, Rows, as_names, as_source, find_model, quietly
 from ollaya.api.model import Folder, Questions, as_json, open_store
 from ollaya.core.requests import parse_decide
+from ollaya.evaluation.outcomes import OnProgress
 from ollaya.labeller.learner import Estimate
 from ollaya.labeller.opening import Task, open_task
 from ollaya.labeller.session import Labelling, RowToLabel
-from ollaya.tuning.outcomes import OnProgress
 
 __all__ = ["Estimate", "Labelling", "RowToLabel", "label"]
 

@@ -11,15 +11,15 @@ from attrs import frozen
 
 from ollaya.api.model import Folder, Questions, as_json, open_store
 from ollaya.core.requests import NamedModel, parse_decide
+from ollaya.datasets.dataset import Dataset, Selection
+from ollaya.evaluation import evaluate as evaluating
+from ollaya.evaluation.outcomes import EvalOptions, OnProgress
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import find_or_pull
 from ollaya.store.progress import Progress
-from ollaya.tuning import evaluate as evaluating
-from ollaya.tuning import teach as teaching
-from ollaya.tuning.dataset import Dataset, Selection
-from ollaya.tuning.lessons import Lesson
-from ollaya.tuning.outcomes import EvalOptions, OnProgress
+from ollaya.teaching import teach as teaching
+from ollaya.teaching.options import Lesson
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate

@@ -10,15 +10,15 @@ from ollaya.cli.inputs import given_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
 from ollaya.cli.suggestions import suggest_near_match
 from ollaya.core.modes import Overflow, TextMode
+from ollaya.datasets.dataset import Dataset, Selection
+from ollaya.evaluation import report
+from ollaya.evaluation.outcomes import EvalOptions, Outcome
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.local import find_or_pull
 from ollaya.store import files
 from ollaya.store.progress import Progress
-from ollaya.tuning import report
-from ollaya.tuning.dataset import Dataset, Selection
-from ollaya.tuning.outcomes import EvalOptions, Outcome
 from ollaya.util import userfiles
 from ollaya.util.errors import BadFlags, ModelNotFound
 from ollaya.util.jsontext import JsonObject

@@ -10,11 +10,11 @@ from ollaya.cli import keys
 from ollaya.cli.answers import NOUL_WORDS
 from ollaya.cli.output import plain
 from ollaya.core.questions import Question, as_text
+from ollaya.evaluation.outcomes import option_names
 from ollaya.labeller.learner import Estimate
 from ollaya.labeller.session import Labelling, RowToLabel
 from ollaya.layouts.state import as_lines
-from ollaya.tuning.learning import FEWEST_ROWS
-from ollaya.tuning.outcomes import option_names
+from ollaya.teaching.fitting.question import FEWEST_ROWS
 from ollaya.util.errors import InvalidInput, InvalidRequest
 from ollaya.util.phrases import count_of
 

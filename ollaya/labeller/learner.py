@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from attrs import frozen
 
+from ollaya.evaluation import metrics
 from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
 from ollaya.layouts.taught.spelling import Spellings
-from ollaya.tuning import metrics, spreading
-from ollaya.tuning.comparing import sharpness_of
-from ollaya.tuning.heads import FOLDS
-from ollaya.tuning.learning import FEWEST_ROWS
-from ollaya.tuning.texts import Text
+from ollaya.teaching.fitting import label_spreading as spreading
+from ollaya.teaching.fitting.kernel import sharpness_of
+from ollaya.teaching.fitting.question import FEWEST_ROWS
+from ollaya.teaching.fitting.ridge import FOLDS
+from ollaya.teaching.texts import Text
 
 _NEIGHBOURHOOD = 8
 # Labels have stopped helping once the latest of them change under this share of the guesses.

@@ -10,19 +10,21 @@ from attrs import frozen
 from ollaya.core.modes import TextMode
 from ollaya.core.presets import looks_for_hidden_text
 from ollaya.core.questions import Question, Questions
+from ollaya.datasets import labels, own_columns, pool
+from ollaya.datasets.dataset import Selection
+from ollaya.datasets.examples import Example
+from ollaya.datasets.rows import RowId
+from ollaya.evaluation.outcomes import OnProgress
 from ollaya.labeller.labels_file import LabelsFile, check_path, questions_path
 from ollaya.models.model_store import ModelStore
 from ollaya.tables import photos
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Record
-from ollaya.tuning import cautions, embeddings, labels, own_columns, pool, teach, texts
-from ollaya.tuning.adding import with_new_labels
-from ollaya.tuning.dataset import Selection
-from ollaya.tuning.examples import Example
-from ollaya.tuning.outcomes import OnProgress
-from ollaya.tuning.rows import RowId
-from ollaya.tuning.taught_model import Parts
-from ollaya.tuning.texts import Text
+from ollaya.teaching import cautions, teach, texts
+from ollaya.teaching import feature_cache as embeddings
+from ollaya.teaching.adding import with_new_labels
+from ollaya.teaching.storing import Parts
+from ollaya.teaching.texts import Text
 from ollaya.util import jsontext
 from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.phrases import count_of

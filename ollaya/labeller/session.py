@@ -7,13 +7,13 @@ from typing import NamedTuple
 from attrs import field, frozen
 
 from ollaya.core.questions import Content, Question
+from ollaya.datasets import labels, own_columns
+from ollaya.datasets.own_columns import CHOSEN, RANDOM, SKIPPED
+from ollaya.evaluation.outcomes import option_names
 from ollaya.labeller.learner import Estimate, Evidence, Label, Learner
 from ollaya.labeller.opening import Opened
 from ollaya.layouts.taught.landmarks import Floats
-from ollaya.tuning import labels, own_columns
-from ollaya.tuning.adding import with_labels
-from ollaya.tuning.outcomes import option_names
-from ollaya.tuning.own_columns import CHOSEN, RANDOM, SKIPPED
+from ollaya.teaching.adding import with_labels
 from ollaya.util.errors import InvalidInput
 
 _RANDOM_EVERY = 5

@@ -4,7 +4,6 @@ None of them does I/O or imports an engine. To add one, write its file and list 
 """
 
 from ollaya.layouts.base import Layout
-from ollaya.layouts.composite.duo import Duo
 from ollaya.layouts.composite.shortlist import Shortlist
 from ollaya.layouts.composite.smolvlm import SmolVlm
 from ollaya.layouts.decoders.d3 import D3, D3Gguf
@@ -17,13 +16,14 @@ from ollaya.layouts.decoders.winnow import Winnow
 from ollaya.layouts.encoders.classifier import Classifier
 from ollaya.layouts.encoders.cross_encoder import CrossEncoder
 from ollaya.layouts.encoders.embedding import Embedding
-from ollaya.layouts.encoders.entailment.pairs import NliPairs
 from ollaya.layouts.encoders.entailment.weighing import Entailment
 from ollaya.layouts.encoders.gliclass import GliClass
 from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.layouts.encoders.laya import LayaMarkers
+from ollaya.layouts.retired.duo_v1 import Duo
+from ollaya.layouts.retired.nli_pairs import NliPairs
+from ollaya.layouts.retired.taught_linear import TaughtHeads
 from ollaya.layouts.taught.kernel import TaughtKernel
-from ollaya.layouts.taught.linear import TaughtHeads
 from ollaya.util.validation import Fault, converter, expect
 
 # By the decision layer's `layout`.

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from attrs import asdict
 
+from ollaya.evaluation.outcomes import option_names
 from ollaya.labeller.learner import Estimate
 from ollaya.labeller.opening import Task, open_task
 from ollaya.labeller.session import Labelling, RowToLabel
-from ollaya.tuning.outcomes import option_names
 from ollaya.util.jsontext import JsonObject
 from ollaya.worker import orders
 from ollaya.worker.context import Context

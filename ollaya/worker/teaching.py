@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from ollaya.core.questions import Question, Questions
+from ollaya.datasets import labels
+from ollaya.datasets.examples import Example
+from ollaya.datasets.own_columns import PICK
+from ollaya.datasets.rows import RowId
 from ollaya.store.kept_states import KeptState, KeptStates
 from ollaya.store.projects import ProjectFolder
 from ollaya.tables.reading import Table
-from ollaya.tuning import labels
-from ollaya.tuning.adding import with_new_labels
-from ollaya.tuning.examples import Example
-from ollaya.tuning.lessons import Lesson
-from ollaya.tuning.own_columns import PICK
-from ollaya.tuning.rows import RowId
-from ollaya.tuning.teach import teach
+from ollaya.teaching.adding import with_new_labels
+from ollaya.teaching.options import Lesson
+from ollaya.teaching.teach import teach
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 from ollaya.worker.context import Context

@@ -10,7 +10,7 @@ from ollaya.store import files
 from ollaya.tables.answer_sheet import survey
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Record, Table
-from ollaya.tuning.encoders import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TEXT_ENCODER
+from ollaya.teaching.encoders import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TEXT_ENCODER
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject, whole_characters
 from ollaya.util.textfiles import is_utf8, open_text

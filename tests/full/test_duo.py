@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from ollaya.tuning import metrics
+from ollaya.evaluation import metrics
 from tests.fitting.rows import invented
 from tests.support import needles, real, tasks
 from tests.support.mails import whole_mail

@@ -18,11 +18,11 @@ from ollaya.backends.llama.vocabulary import Vocabulary
 from ollaya.core.hardware import CPU
 from ollaya.core.jobs import Job
 from ollaya.core.questions import Question, Questions
+from ollaya.evaluation import metrics
 from ollaya.layouts.decoders import winnow
 from ollaya.models.recipe import Recipe
 from ollaya.sources import library
 from ollaya.store.manifest import Kind
-from ollaya.tuning import metrics
 from ollaya.util.errors import InvalidRequest
 from ollaya.util.validation import validate
 from tests.support import clothes, pictures, real, released

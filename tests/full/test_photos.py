@@ -14,8 +14,8 @@ import typesafe_sdk as sdk
 from PIL import Image
 
 from ollaya.core.jobs import EmbedJob
+from ollaya.evaluation import metrics
 from ollaya.pipeline.local import LocalModel
-from ollaya.tuning import metrics
 from tests.support import clothes, real
 
 ASKED = "What kind of clothing is this?"

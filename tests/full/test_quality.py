@@ -10,13 +10,13 @@ from sklearn import metrics as sk
 
 import ollaya
 from ollaya.core.presets import built_in_presets
+from ollaya.datasets.examples import Example
+from ollaya.datasets.rows import RowId
+from ollaya.evaluation import metrics
+from ollaya.evaluation.outcomes import ask, ask_stored
 from ollaya.models.languages import route_by_script
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
-from ollaya.tuning import metrics
-from ollaya.tuning.examples import Example
-from ollaya.tuning.outcomes import ask, ask_stored
-from ollaya.tuning.rows import RowId
 from tests.support import presets, real, tasks
 from tests.support.real import DOUBLE_CHARGE
 

@@ -10,9 +10,9 @@ from attrs import evolve
 
 import ollaya
 from ollaya.backends.loaded import LoadedModel
+from ollaya.evaluation.cascades import cheapest_threshold
 from ollaya.sources import archive
 from ollaya.store.progress import Progress
-from ollaya.tuning.cascades import cheapest_threshold
 from ollaya.util.errors import InvalidRequest, ModelNotFound, TooManyOptions
 from tests.support import tiny_vision
 from tests.support.stores import QUESTIONS, TICKET, derive, store_at, ticket_rows

@@ -6,7 +6,7 @@ import ollaya
 from ollaya.backends.onnx.built_graph import BuiltGraph
 from ollaya.layouts import wording
 from ollaya.layouts.encoders import embedding
-from ollaya.layouts.encoders.entailment.english import first_wording
+from ollaya.layouts.retired import first_wording
 from ollaya.store.manifest import Kind
 from tests.support import tiny
 from tests.support.stores import QUESTIONS, TICKET, add_recipe, duo_recipe, router_recipe, store_at

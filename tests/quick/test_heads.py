@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ollaya.layouts.taught.spelling import Spellings, grams, grams_of_each
-from ollaya.tuning import heads
+from ollaya.teaching.fitting import ridge as heads
 
 
 def problem(labels, x, options, *, ordered=False, kept=None):

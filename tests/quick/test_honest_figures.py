@@ -7,7 +7,7 @@ import pytest
 
 import ollaya
 from ollaya.layouts.taught import negation
-from ollaya.tuning import heads
+from ollaya.teaching.fitting import ridge as heads
 from ollaya.util import machine
 from tests.support import tiny
 

@@ -6,8 +6,8 @@ import shlex
 import pytest
 
 import ollaya
+from ollaya.datasets import pool
 from ollaya.sources import upkeep
-from ollaya.tuning import pool
 from tests.support import tiny_vision
 from tests.support.pools import read_rows, write_rows
 from tests.support.servers import environment, run_cli

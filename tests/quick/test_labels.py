@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ollaya.core.questions import Questions
-from ollaya.tuning.dataset import Dataset, Selection, require_options
-from ollaya.tuning.label_columns import LabelColumn
+from ollaya.datasets.dataset import Dataset, Selection, require_options
+from ollaya.datasets.label_columns import LabelColumn
 from ollaya.util.errors import InvalidInput
 from ollaya.util.validation import validate
 from tests.support.stores import QUESTIONS

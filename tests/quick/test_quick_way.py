@@ -5,7 +5,7 @@ import pytest
 
 import ollaya
 from ollaya.backends.onnx.session import Session
-from ollaya.tuning import quick_way
+from ollaya.teaching.fitting import fast_path as quick_way
 from tests.support.stores import derive, ticket_rows, varied_rows
 
 FRESH = varied_rows(60, seed=1)

@@ -10,7 +10,7 @@ import ollaya
 from ollaya.sources.archive import export, import_archive
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
-from ollaya.tuning import comparing
+from ollaya.teaching.fitting import kernel as comparing
 from tests.support.stores import CUES, store_at, ticket_rows
 
 OFF_TOPIC = "A B C D E F"

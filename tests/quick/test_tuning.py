@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from ollaya.core.questions import Questions
-from ollaya.tuning import metrics, temperatures
-from ollaya.tuning.dataset import Dataset, Selection
-from ollaya.tuning.examples import Example
-from ollaya.tuning.outcomes import Outcome
-from ollaya.tuning.rows import RowId
+from ollaya.datasets.dataset import Dataset, Selection
+from ollaya.datasets.examples import Example
+from ollaya.datasets.rows import RowId
+from ollaya.evaluation import metrics, temperatures
+from ollaya.evaluation.outcomes import Outcome
 from ollaya.util.validation import validate
 from tests.support.stores import CUES, QUESTIONS, ticket_rows
 

@@ -4,10 +4,10 @@ import csv
 import random
 
 from ollaya.core.questions import Questions, as_text
-from ollaya.tuning.dataset import Dataset, Selection
-from ollaya.tuning.examples import Example
-from ollaya.tuning.outcomes import Outcome
-from ollaya.tuning.rows import RowId
+from ollaya.datasets.dataset import Dataset, Selection
+from ollaya.datasets.examples import Example
+from ollaya.datasets.rows import RowId
+from ollaya.evaluation.outcomes import Outcome
 from ollaya.util.validation import validate
 from tests.support import real
 from tests.support.graded import graded_tasks

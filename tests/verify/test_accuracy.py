@@ -8,10 +8,10 @@ from unittest import mock
 import pytest
 
 from ollaya.core.questions import QUESTION_TYPES
+from ollaya.evaluation import metrics, temperatures
+from ollaya.evaluation.outcomes import ask
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
-from ollaya.tuning import metrics, temperatures
-from ollaya.tuning.outcomes import ask
 from ollaya.util import machine
 from tests.support import real, tasks
 from tests.support.stores import build_here

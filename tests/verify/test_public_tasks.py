@@ -11,12 +11,12 @@ from functools import cache
 import pytest
 
 from ollaya.core.calibration import Calibration, bucket, softmax
+from ollaya.datasets.examples import Example
+from ollaya.datasets.rows import RowId
+from ollaya.evaluation import metrics, temperatures
+from ollaya.evaluation.outcomes import Outcome, ask
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
-from ollaya.tuning import metrics, temperatures
-from ollaya.tuning.examples import Example
-from ollaya.tuning.outcomes import Outcome, ask
-from ollaya.tuning.rows import RowId
 from tests.fitting import rows, scoring
 from tests.support import real, tasks
 from tests.support.targets import missed

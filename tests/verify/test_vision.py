@@ -2,8 +2,8 @@
 
 import pytest
 
+from ollaya.evaluation import metrics, temperatures
 from ollaya.sources import library
-from ollaya.tuning import metrics, temperatures
 from tests.support import clothes, real
 from tests.support.servers import Server
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from ollaya.core.hardware import CPU, Device, DeviceKind, Precision
 from ollaya.core.modes import Overflow
 from ollaya.layouts.decoders.decider_vision import DeciderVision
-from ollaya.layouts.encoders.entailment.pairs import NliPairs
 from ollaya.layouts.encoders.entailment.weighing import Entailment
+from ollaya.layouts.retired.nli_pairs import NliPairs
 from ollaya.models.model_store import ModelStore
 from ollaya.models.network import Network
 from ollaya.models.stored import StoredModel

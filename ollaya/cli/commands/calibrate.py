@@ -6,10 +6,10 @@ from pathlib import Path
 from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, note
-from ollaya.tuning import evaluate as evaluating
-from ollaya.tuning import temperatures
-from ollaya.tuning.dataset import require_options
-from ollaya.tuning.outcomes import ask_stored
+from ollaya.datasets.dataset import require_options
+from ollaya.evaluation import evaluate as evaluating
+from ollaya.evaluation import temperatures
+from ollaya.evaluation.outcomes import ask_stored
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter
-from ollaya.tuning import evaluate as evaluating
+from ollaya.evaluation import evaluate as evaluating
 
 EXAMPLE = "ollaya eval duo:en tickets.csv --column text --label team"
 

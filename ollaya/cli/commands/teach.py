@@ -9,10 +9,10 @@ from ollaya.cli.inputs import given_questions
 from ollaya.cli.local import check_server_has, local_store
 from ollaya.cli.output import Meter, note
 from ollaya.core.modes import TextMode
-from ollaya.tuning import teach as teaching
-from ollaya.tuning.encoders import PHOTO_ENCODER, TEXT_ENCODER
-from ollaya.tuning.lessons import Lesson
-from ollaya.tuning.taught import Taught
+from ollaya.teaching import teach as teaching
+from ollaya.teaching.encoders import PHOTO_ENCODER, TEXT_ENCODER
+from ollaya.teaching.options import Lesson
+from ollaya.teaching.summary import Taught
 
 EXAMPLE = "ollaya teach tickets tickets.csv --column text --label team"
 

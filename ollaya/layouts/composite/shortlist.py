@@ -13,7 +13,6 @@ from ollaya.core.jobs import Job, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question, as_text
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
-from ollaya.layouts.composite.duo import ENCODER, JUDGE
 from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.encoders.entailment.evidence import Case
 from ollaya.layouts.encoders.entailment.hypotheses import yes_no_labels
@@ -23,6 +22,9 @@ from ollaya.layouts.passes import Steps
 from ollaya.layouts.wording import is_catch_all
 from ollaya.util.validation import Fault
 
+# The names of its two networks.
+ENCODER = "encoder"
+JUDGE = "judge"
 # Fewer are often told apart by the question, which only the judge reads.
 _MANY_OPTIONS = 11
 

@@ -14,14 +14,26 @@ from attrs import field, frozen
 
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Tokenizer, refuse
-from ollaya.layouts.encoders.entailment.pairs import Classes
 from ollaya.layouts.encoders.framing import PairFrame
 from ollaya.layouts.passes import Pass, Row, RowOutput, Steps
 from ollaya.layouts.state import StateTokens
+from ollaya.util.validation import Fault
 
 _TEXTS_THAT_SAY_NOTHING = ("N/A", "", "Something happened.")
 # About 2 MB.
 _KEPT_LEANS = 8192
+
+
+@frozen
+class Classes:
+    """The network's columns for entailment and its opposite."""
+
+    entailment: int
+    not_entailment: int
+
+    def __attrs_post_init__(self) -> None:
+        if self.entailment == self.not_entailment:
+            raise Fault("the two classes have the same column")
 
 
 class Judgement(NamedTuple):

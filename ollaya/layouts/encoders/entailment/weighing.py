@@ -11,8 +11,7 @@ from ollaya.core.questions import Question, as_text
 from ollaya.layouts.base import MAIN, Padding, SmallReader, Tokenizers, Window
 from ollaya.layouts.encoders.entailment.evidence import Case, Evidence, weighed
 from ollaya.layouts.encoders.entailment.hypotheses import says_nothing
-from ollaya.layouts.encoders.entailment.margins import Judge
-from ollaya.layouts.encoders.entailment.pairs import Classes
+from ollaya.layouts.encoders.entailment.margins import Classes, Judge
 from ollaya.layouts.encoders.framing import PairFrame, SpecialTokens
 from ollaya.layouts.passes import Steps
 from ollaya.layouts.state import StateTokens

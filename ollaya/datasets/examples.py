@@ -1,0 +1,56 @@
+"""A labelled row, ready to be asked."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+
+from attrs import Factory, frozen
+
+from ollaya.core.questions import Content, Questions
+from ollaya.datasets.rows import RowId
+from ollaya.layouts.state import as_lines, in_key_order
+from ollaya.tables import photos
+
+
+@frozen(slots=False)
+class Example:
+    """One row's state, questions and labels."""
+
+    id: RowId
+    # Such as "line 7 of tickets.csv".
+    where: str
+    state: Content
+    questions: Questions
+    # The index of the right option, by question id. A question may have none.
+    labels: dict[str, int]
+    # The labels that are none of their question's options, as they were written.
+    outside: dict[str, str] = Factory(dict)
+    photo: Path | None = None
+    # Whether it was chosen for being hard, and so says little of accuracy.
+    is_chosen: bool = False
+
+    @property
+    def images(self) -> list[str]:
+        """Its photo in base64, read each time, as a folder's photos may not fit in memory."""
+        return [photos.encoded(self.photo)] if self.photo else []
+
+    @property
+    def size(self) -> int:
+        """Its size in bytes, roughly."""
+        return self.photo.stat().st_size if self.photo else len(self.text)
+
+    @cached_property
+    def text(self) -> str:
+        return as_lines(in_key_order(self.state))
+
+    @cached_property
+    def wording(self) -> str:
+        """A key that copies of a row share, as they must never be on both sides of a test."""
+        if self.photo:
+            return hashlib.sha256(self.images[0].encode()).hexdigest()
+        return " ".join(self.text.casefold().split()).rstrip(".!? ") or self.text
+
+    @cached_property
+    def key(self) -> str:
+        """A short hash of its `wording`."""
+        return hashlib.sha256(self.wording.encode(errors="replace")).hexdigest()[:32]

@@ -1,0 +1,134 @@
+"""Rows without labels: a bounded random sample of a file, whatever its size."""
+
+import hashlib
+import heapq
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import evolve
+
+from ollaya.core.questions import Questions, as_text
+from ollaya.datasets import rows
+from ollaya.datasets.examples import Example
+from ollaya.tables import photos
+from ollaya.tables.reading import PhotoTable, Record, Table
+from ollaya.util.errors import InvalidInput
+from ollaya.util.phrases import count_of
+
+# More rows would teach little more, and finding their neighbours takes the square of their number.
+MOST_TEXTS, MOST_PHOTOS = 10_000, 2000
+
+
+class Row(NamedTuple):
+    """One row of the pool."""
+
+    example: Example
+    # What its state was made of, by column.
+    cells: dict[str, str]
+
+
+class Pool(NamedTuple):
+    """The sample, in a random order."""
+
+    rows: list[Row]
+    # The file or folder, unless the rows were in memory.
+    table: Table | PhotoTable | None
+    notes: list[str]
+
+
+def read(
+    source: Path | Any,
+    columns: Sequence[str],
+    left_out: Collection[str],
+    encoding: str | None = None,
+    seed: int = 1,
+    *,
+    reads_photos: bool = True,
+) -> Pool:
+    """Return the sample of a file, a folder of photos, or rows in memory.
+
+    Without `columns`, a state is all columns but those `left_out`.
+    """
+    notes: list[str] = []
+    table: Table | PhotoTable | None = None
+    if not isinstance(source, Path):
+        given = rows.from_memory(source)
+    elif source.is_dir():
+        if [column for column in columns if column != photos.COLUMN]:
+            raise InvalidInput("a folder of photos has no columns")
+        given = rows.from_photos(table := PhotoTable(source), notes)
+    else:
+        given = rows.from_table(table := Table(source, columns, encoding), columns, notes)
+    drawn, total = _sample(_with_text(given, columns, left_out, notes), seed)
+    if not drawn:
+        raise InvalidInput(f"no row has any text{' in ' if columns else ''}{' and '.join(columns)}")
+    sample = _with_photos(drawn, notes) if reads_photos else [row for row, _ in drawn]
+    if total > len(sample) and len(sample) in (MOST_TEXTS, MOST_PHOTOS):
+        notes.append(
+            f"working with a random {len(sample):,} of the {total:,} rows, which is enough"
+        )
+    if not columns and len(names := sample[0].cells) > 1:
+        notes.append(
+            f"the state is the columns {', '.join(names)[:200]} together; --column picks one"
+        )
+    return Pool(sample, table, notes)
+
+
+def _with_text(
+    source: Iterable[rows.SourceRow],
+    columns: Sequence[str],
+    left_out: Collection[str],
+    notes: list[str],
+) -> Iterator[tuple[Row, Path]]:
+    """Yield each row that has a state, with the folder in which any path in it starts."""
+    empty, first_empty = 0, ""
+    for row in source:
+        if row.record.problem:
+            raise InvalidInput(f"{row.where}: {row.record.problem}")
+        fields = row.record.fields(columns, [*left_out, "labels", "questions"])
+        cells = {name: as_text(value) for name, value in fields.items()}
+        # The state is made of cells, as it will be when a file of labels is read.
+        if state := Record(0, cells, is_cells=True).state(list(cells)):
+            yield Row(Example(row.id, row.where, state, Questions(()), {}), cells), row.folder
+        else:
+            empty, first_empty = empty + 1, first_empty or row.where
+    if empty:
+        notes.append(f"skipped {count_of(empty, 'row')} with no text, such as {first_empty}")
+
+
+def _sample(source: Iterable[tuple[Row, Path]], seed: int) -> tuple[list[tuple[Row, Path]], int]:
+    """Return the distinct rows whose hashes are lowest, and how many rows there were.
+
+    Hashes give the same order at every start, and after rows are added or moved.
+    """
+    highest_first: list[int] = []
+    kept: dict[int, tuple[Row, Path]] = {}
+    total = 0
+    for row, folder in source:
+        total += 1
+        rank = int.from_bytes(hashlib.sha256(f"{seed} {row.example.key}".encode()).digest())
+        if rank not in kept:
+            kept[rank] = row, folder
+            heapq.heappush(highest_first, -rank)
+            if len(kept) > MOST_TEXTS:
+                del kept[-heapq.heappop(highest_first)]
+    return [kept[rank] for rank in sorted(kept)], total
+
+
+def _with_photos(sample: Sequence[tuple[Row, Path]], notes: list[str]) -> list[Row]:
+    """Return the rows, as photos if most of them name one."""
+    taken = [photos.take_photo(row.example.state, folder) for row, folder in sample]
+    found = [path is not None and os.path.isfile(path) for _, path in taken]  # noqa: PTH113
+    if sum(found) <= len(sample) / 2:
+        return [row for row, _ in sample]
+    if missing := len(sample) - sum(found):
+        where = sample[found.index(False)][0].example.where
+        notes.append(f"skipped {count_of(missing, 'row')} whose photo is missing, such as {where}")
+    with_photos = [
+        row._replace(example=evolve(row.example, state=state, photo=path))
+        for (row, _), (state, path), is_found in zip(sample, taken, found, strict=True)
+        if is_found
+    ]
+    return with_photos[:MOST_PHOTOS]

@@ -1,0 +1,1 @@
+"""A model's figures on labelled rows: accuracy, calibration, temperatures and a report."""

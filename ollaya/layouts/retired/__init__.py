@@ -1,0 +1,1 @@
+"""Layouts that Ollaya no longer writes. Stores and registries hold models that name them."""

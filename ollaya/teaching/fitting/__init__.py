@@ -1,0 +1,1 @@
+"""The arithmetic of teaching, on feature matrices. `heads.py` is the way in."""

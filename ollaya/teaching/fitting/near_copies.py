@@ -1,0 +1,88 @@
+"""Finds rows that are near-copies: one template with other numbers or names, or a burst of photos.
+
+A row is easy while its near-copy is among the taught ones, so a test leaves them out together.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ollaya.core.questions import Question
+from ollaya.layouts.taught.landmarks import Floats
+from ollaya.layouts.taught.spelling import Grams
+from ollaya.teaching.fitting.ridge import Indexes
+from ollaya.teaching.texts import Text
+
+# The cosine of two photos' embeddings, and that of two texts' sets of letter sequences.
+_SAME_SCENE, _SAME_WORDING = 0.93, 0.7
+_SKETCH_WIDTH = 256
+# A row is compared with the first rows of this many of the latest groups, which bounds the time.
+_COMPARED = 4096
+# With fewer, leaving a group out leaves too little of its class to learn from.
+FEWEST_GROUPS = 3
+
+
+class NearCopies(NamedTuple):
+    """The texts' groups."""
+
+    # For each text, the index of its group's first text.
+    groups: Indexes
+    # The options whose rows are too alike to be left out in groups, by question id.
+    too_alike: dict[str, list[int]]
+
+
+def find(texts: Sequence[Text], questions: Sequence[Question]) -> NearCopies:
+    groups = _grouped(texts)
+    sizes, too_alike, undone = Counter(groups.tolist()), defaultdict(list), set()
+    for question in questions:
+        by_label: dict[int, list[int]] = defaultdict(list)
+        for text, group in zip(texts, groups.tolist(), strict=True):
+            for label in set(text.labels(question)):
+                by_label[label].append(group)
+        for label, own in sorted(by_label.items()):
+            if len(set(own)) < min(FEWEST_GROUPS, len(own)):
+                too_alike[question.id].append(label)
+                undone |= {group for group in own if sizes[group] > 1}
+    alone = np.isin(groups, list(undone))
+    return NearCopies(np.where(alone, np.arange(len(texts)), groups), dict(too_alike))
+
+
+def _grouped(texts: Sequence[Text]) -> Indexes:
+    """Return each text's group. It must be like the group's first, so groups cannot drift."""
+    groups = np.arange(len(texts))
+    is_photo = texts[0].is_photo
+    width = len(texts[0].embedding) if is_photo else _SKETCH_WIDTH
+    vectors, firsts = np.zeros((_COMPARED, width), np.float32), np.zeros(_COMPARED, np.intp)
+    spellings: dict[int, Grams] = {}
+    count = 0
+    for index, text in enumerate(texts):
+        if text.is_unlabelled or text.names:
+            continue
+        own = text.template
+        vector = text.embedding if is_photo else _sketch(own)
+        cosines = vectors[: max(1, min(count, _COMPARED))] @ vector
+        best = int(cosines.argmax())
+        if is_photo:
+            is_near = cosines[best] >= _SAME_SCENE
+        else:
+            is_near = count > 0 and _overlap(own, spellings[best]) >= _SAME_WORDING
+        if is_near:
+            groups[index] = firsts[best]
+        else:
+            slot, count = count % _COMPARED, count + 1
+            vectors[slot], firsts[slot], spellings[slot] = vector, index, own
+    return groups
+
+
+def _sketch(hashes: Grams) -> Floats:
+    """Return a short vector whose cosine to another's is about their `_overlap`."""
+    signs = np.where(hashes & _SKETCH_WIDTH, 1, -1)
+    sums = np.bincount(hashes % _SKETCH_WIDTH, signs, _SKETCH_WIDTH)
+    return (sums / max(float(np.linalg.norm(sums)), 1)).astype(np.float32)
+
+
+def _overlap(first: Grams, second: Grams) -> float:
+    shared = len(np.intersect1d(first, second, assume_unique=True))
+    return float(shared / max(len(first) * len(second), 1) ** 0.5)

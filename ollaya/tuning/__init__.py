@@ -1,1 +1,0 @@
-"""Measuring a model on labelled rows, calibrating it, and teaching a new one."""
