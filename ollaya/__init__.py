@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ollaya.core.results import Answer, ChoiceAnswer, Decision, NoulAnswer, Routing, ScoreAnswer
     from ollaya.util.errors import InvalidRequest, ModelNotFound, OllayaError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Answer",
     "Choice",

@@ -1,32 +1,37 @@
 """`ollaya.teach` and `ollaya.evaluate`: the commands `teach` and `eval`, on rows in memory."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import attrs
 from attrs import frozen
 
-from ollaya.api.model import Folder, Questions, as_json, open_store
-from ollaya.core.requests import NamedModel, parse_decide
-from ollaya.datasets.dataset import Dataset, Selection
-from ollaya.evaluation import evaluate as evaluating
-from ollaya.evaluation.outcomes import EvalOptions, OnProgress
-from ollaya.models.model_store import ModelStore
-from ollaya.models.stored import StoredModel
+from ollaya.api.arguments import (
+    Names,
+    Rows,
+    as_member,
+    as_names,
+    as_questions,
+    as_source,
+    as_sources,
+    worded_for_python,
+)
+from ollaya.api.model import Folder, Questions, open_store
+from ollaya.core.modes import Overflow, TextMode
+from ollaya.core.requests import share
+from ollaya.datasets.dataset import Dataset
+from ollaya.datasets.selection import Selection
+from ollaya.evaluation.evaluate import evaluate as evaluate_models
+from ollaya.evaluation.figures import DoubtfulLabel, Quality
+from ollaya.evaluation.outcomes import EvalOptions
 from ollaya.pipeline.local import find_or_pull
-from ollaya.store.progress import Progress
-from ollaya.teaching import teach as teaching
-from ollaya.teaching.options import Lesson
+from ollaya.store.progress import OnCount, Progress
+from ollaya.teaching.options import TeachRequest
+from ollaya.teaching.settings import TeachSettings
+from ollaya.teaching.teach import teach as teach_model
+from ollaya.util.advice import Interface, Message, worded
 from ollaya.util.errors import InvalidInput
-from ollaya.util.jsontext import JsonObject
-from ollaya.util.validation import validate
-
-# A pandas data frame will do too, and so will the path of a table or of a folder of photos.
-Rows = Iterable[Mapping[str, Any]] | Any
-Names = str | Sequence[str]
+from ollaya.util.validation import checked_field
 
 
 @frozen(kw_only=True)
@@ -44,6 +49,18 @@ class Figures:
     # Each has the `row`, its `label`, and the model's `answer` with its `probability`.
     doubtful_labels: list[dict[str, Any]]
 
+    @classmethod
+    def _of(cls, quality: Quality, doubtful_labels: Sequence[DoubtfulLabel]) -> Self:
+        return cls(
+            rows=quality.rows,
+            accuracy=quality.accuracy,
+            calibration_error=quality.calibration_error,
+            answered=quality.answered,
+            answered_accuracy=quality.answered_accuracy,
+            classes={name: attrs.asdict(each) for name, each in quality.classes.items()},
+            doubtful_labels=list(map(attrs.asdict, doubtful_labels)),
+        )
+
 
 @frozen(kw_only=True)
 class Report:
@@ -56,20 +73,6 @@ class Report:
     warnings: list[str]
     # All that the command prints with `--format json`.
     details: dict[str, Any] = attrs.field(repr=False)
-
-    @classmethod
-    def _of(cls, result: JsonObject, notes: Sequence[str]) -> Self:
-        def figures(given: JsonObject) -> Figures:
-            renamed = {key.replace("agreement", "accuracy"): given[key] for key in given}
-            return Figures(**{name: renamed[name] for name in attrs.fields_dict(Figures)})
-
-        return cls(
-            model=result["model"],
-            rows=result["rows"],
-            questions={key: figures(given) for key, given in result["questions"].items()},
-            warnings=[*notes, *result["warnings"]],
-            details=result,
-        )
 
 
 def teach(
@@ -86,7 +89,7 @@ def teach(
     teacher: str | None = None,
     seed: int | None = None,
     models: Folder | None = None,
-    progress: OnProgress | None = None,
+    progress: OnCount | None = None,
     text: Literal["raw", "plain", "clean"] | None = None,
     unlabelled: Rows | None = None,
     add: bool = False,
@@ -94,27 +97,36 @@ def teach(
     """Make the model `name` from rows, pulling what it needs. Raises `OllayaError`."""
     store = open_store(name, models)
     _check_precision(precision)
-    lesson = Lesson(
+    request = TeachRequest(
         name=name,
-        data=_as_data(rows),
-        unlabelled=as_source(unlabelled),
+        settings=TeachSettings(
+            columns=as_names(column),
+            labels=as_names(label),
+            encoder=encoder,
+            base=base,
+            precision=precision,
+            seed=seed,
+            text=as_member(TextMode, "text", text),
+            teacher=teacher,
+        ),
         add=add,
-        columns=as_names(column),
-        labels=as_names(label),
-        questions=as_json({"questions": questions})["questions"],
-        preset=preset,
-        encoder=encoder,
-        base=base,
-        teacher=teacher,
-        precision=precision,
-        seed=seed,
-        text=parse_decide({"model": "any", "text": text}).text,
+        labelled=[] if rows is None else as_sources(rows),
+        unlabelled=None if unlabelled is None else as_source(unlabelled),
+        questions=as_questions(store, questions, preset),
     )
-    notes: list[str] = []
-    taught = teaching.teach(
-        store, lesson, partial(find_model, store), progress or quietly, notes.extend
+    notes: list[Message] = []
+    with worded_for_python():
+        summary = teach_model(store, request, Progress(on_count=progress), notes.extend)
+    return Report(
+        model=summary.model,
+        rows=summary.rows,
+        questions={
+            key: Figures._of(each.quality, each.doubtful_labels)
+            for key, each in summary.questions.items()
+        },
+        warnings=[worded(each, Interface.PYTHON) for each in (*notes, *summary.warnings)],
+        details=summary.to_json(Interface.PYTHON),
     )
-    return Report._of(taught.to_json(), notes)
 
 
 def evaluate(
@@ -131,63 +143,43 @@ def evaluate(
     out_of_scope: bool = False,
     against: str | None = None,
     models: Folder | None = None,
-    progress: OnProgress | None = None,
+    progress: OnCount | None = None,
     text: Literal["raw", "plain", "clean"] | None = None,
 ) -> Report:
     """Measure the model `name` on labelled rows, pulling it if need be. Raises `OllayaError`."""
     store = open_store(name, models)
     _check_precision(precision)
-    request = parse_decide(
-        {"model": name, "overflow": overflow, "text": text, "min_confidence": min_confidence}
+    options = EvalOptions(
+        overflow=as_member(Overflow, "overflow", overflow),
+        min_confidence=checked_field("min_confidence", share, min_confidence),
+        text=as_member(TextMode, "text", text),
     )
-    found = [find_model(store, each) for each in (name, against) if each]
-    dataset = _dataset(store, rows, column, label, questions, preset, found[0])
-    assessment = evaluating.evaluate(
-        store,
-        found,
-        dataset,
-        EvalOptions(request.overflow, request.min_confidence, request.text),
-        precision=precision,
-        out_of_scope=out_of_scope,
-        on_progress=progress or quietly,
+    reporting = Progress(on_count=progress)
+    with worded_for_python():
+        found = [find_or_pull(store, each, reporting) for each in (name, against) if each]
+        asked = as_questions(store, questions, preset)
+        selection = Selection.of(as_names(column), as_names(label), asked, found[0])
+        dataset = Dataset.of(as_sources(rows), selection)
+        assessment = evaluate_models(
+            store,
+            found,
+            dataset,
+            options,
+            precision=precision,
+            out_of_scope=out_of_scope,
+            progress=reporting,
+        )
+    messages = [*dataset.notes, *dataset.warnings, *assessment.warnings]
+    return Report(
+        model=assessment.figures.model,
+        rows=assessment.rows,
+        questions={
+            key: Figures._of(each.quality, each.doubtful_labels)
+            for key, each in assessment.figures.questions.items()
+        },
+        warnings=[worded(each, Interface.PYTHON) for each in messages],
+        details=assessment.to_json(),
     )
-    return Report._of(assessment.to_json(), [*dataset.notes, *dataset.warnings])
-
-
-def find_model(store: ModelStore, name: str) -> StoredModel:
-    return find_or_pull(store, validate({"model": name}, NamedModel).model, Progress())
-
-
-def as_names(names: Names) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
-
-
-def as_source(rows: Rows) -> Any:
-    return Path(rows) if isinstance(rows, str | os.PathLike) else rows
-
-
-def quietly(what: str, done: int, total: int) -> None:
-    """Show no progress."""
-
-
-def _dataset(
-    store: ModelStore,
-    rows: Rows,
-    column: Names,
-    label: Names,
-    questions: Questions | None,
-    preset: str | None,
-    model: StoredModel | None,
-) -> Dataset:
-    asked = as_json({"questions": questions})["questions"]
-    selection = Selection.of(store, as_names(column), as_names(label), asked, preset, model)
-    return Dataset.of(_as_data(rows), selection, None)
-
-
-def _as_data(rows: Rows) -> Any:
-    """Return a path as a list of one, and rows in memory as they are."""
-    source = as_source(rows)
-    return [source] if isinstance(source, Path) else source
 
 
 def _check_precision(precision: float | None) -> None:

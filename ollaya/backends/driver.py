@@ -15,7 +15,7 @@ from ollaya.core.comparisons import comparing_questions
 from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.layouts.base import Encoder, Layout, Tokenizers
 from ollaya.layouts.long_states import decide_whole_state
-from ollaya.layouts.passes import Outputs, Pass, Row, Steps, interleaved
+from ollaya.layouts.passes import Outputs, Pass, Row, Steps, computed, interleaved
 from ollaya.layouts.state import too_many_tokens
 from ollaya.util import limits
 from ollaya.util.errors import InferenceFailed, InvalidRequest, Issue, OllayaError, StateTruncated
@@ -54,18 +54,12 @@ def drive(
         evolve(job, state=each.state) if each.set_aside else job
         for job, each in zip(jobs, cleaned, strict=True)
     ]
-    (together,) = _run([layout.decide_together(jobs, tokenizers)], engines, check)
-    if isinstance(together, OllayaError):
-        return [together] * len(jobs)
-    if budget:
-        budget.spend(sum(result.input_tokens for result in together.values()))
-    left = [job for index, job in enumerate(jobs) if index not in together]
-    steps = [_decide_what_it_can(layout, job, tokenizers, check, budget) for job in left]
-    alone = iter(_run(steps, engines, check))
+    steps = [_decide_what_it_can(layout, job, tokenizers, check, budget) for job in jobs]
+    results = _run(steps, engines, check)
     share = (time.perf_counter_ns() - started) // max(1, len(jobs))
     return [
-        _finished(layout, job, together.get(index) or next(alone), each.set_aside, share)
-        for index, (job, each) in enumerate(zip(jobs, cleaned, strict=True))
+        _finished(layout, job, result, each.set_aside, share)
+        for job, result, each in zip(jobs, results, cleaned, strict=True)
     ]
 
 
@@ -116,13 +110,16 @@ def _run(
     # A bad image fails the passes that it is run with, so those must be the ones that have it.
     steps = interleaved(
         list(map(_or_error, all_steps)),
-        lambda asked: (asked.network, asked.is_lookup, list(asked.prefix.images)),
+        lambda asked: (asked.network, asked.is_lookup, asked.compute, list(asked.prefix.images)),
     )
     try:
         passes = next(steps)
         while True:
             try:
-                outputs = engines[passes[0].network].run(passes, check)
+                if passes[0].compute:
+                    outputs = computed(passes)
+                else:
+                    outputs = engines[passes[0].network].run(passes, check)
             except OllayaError as error:
                 passes = steps.throw(error)
             else:
@@ -168,7 +165,8 @@ def _decide(
     """Have the layout read all of the state."""
     meter = _Meter(job.model, check, may_truncate=job.may_truncate, budget=budget)
     result = yield from meter.run(decide_whole_state(layout, job, tokenizers))
-    return evolve(result, input_tokens=meter.usage, state_truncated=meter.has_truncated)
+    usage = result.input_tokens + meter.usage
+    return evolve(result, input_tokens=usage, state_truncated=meter.has_truncated)
 
 
 def _embed(
@@ -205,7 +203,8 @@ class _Meter:
         try:
             asked = next(steps)
             while True:
-                asked = steps.send((yield from self._pass(asked)))
+                outputs = (yield asked) if asked.compute else (yield from self._pass(asked))
+                asked = steps.send(outputs)
         except StopIteration as done:
             result: T = done.value
             return result
@@ -223,7 +222,7 @@ class _Meter:
         if not rows:
             return Outputs({})
         outputs = yield asked._replace(rows=rows)
-        if not asked.is_cached:
+        if not (asked.is_cached or asked.is_lookup):
             before_each = len(asked.prefix.ids) + outputs.image_tokens
             self.usage += sum(before_each + len(row.ids) for row in rows)
         return outputs

@@ -1,7 +1,6 @@
 """The commands' use of the server, with its progress shown."""
 
 from ollaya.cli.output import Meter, note
-from ollaya.cli.suggestions import suggest_near_match
 from ollaya.client import Client
 from ollaya.util.errors import ModelNotFound
 from ollaya.util.jsontext import JsonObject
@@ -22,7 +21,10 @@ def show_or_pull(client: Client, model: str) -> JsonObject:
     try:
         return client.show(model)
     except ModelNotFound:
+        from ollaya.sources import library
+
         stored = [each["name"] for each in client.call("GET", "/api/tags")["models"]]
-        suggest_near_match(model, stored)
+        if suggestion := library.near_match(model, stored):
+            note(suggestion)
         follow(client, "/api/pull", {"model": model})
     return client.show(model)

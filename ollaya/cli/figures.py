@@ -1,172 +1,184 @@
 """The results of `eval`, `calibrate` and `teach` as tables, with a column per question."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 
-from ollaya.util.jsontext import JsonObject
+from ollaya.evaluation.evaluate import Assessment, ModelFigures
+from ollaya.evaluation.figures import (
+    Agreement,
+    CascadeFigures,
+    DoubtfulLabel,
+    Quality,
+    QuestionFigures,
+    TemperatureFigures,
+)
+from ollaya.teaching.adding import AccuracyChange, QuestionChange
+from ollaya.teaching.summary import Addition, TeachSummary
 
 _DOUBTFUL_ROWS = 10
 Rows = list[list[str]]
-_Measures = dict[str, Callable[[JsonObject], str]]
+# One question's column: a cell by the name of its row.
+_Column = dict[str, str]
 
 
-def evaluation(result: JsonObject) -> list[Rows]:
-    measures = _quality("accuracy") | {
-        f"for precision {result['precision']:g}": _threshold,
-        "median latency": lambda figures: f"{figures['median_ms']:.1f} ms",
-    }
-    against = result["against"]
-    outside: _Measures = {"rows": _number("rows", "d"), "declined": _number("declined")}
-    tables = []
-    for run in filter(None, (result, against)):
-        if run["questions"]:
-            tables.append(_table(run["model"], run["questions"], measures))
-            tables += classes(run["questions"])
-        if run["out_of_scope"]:
-            tables.append(_table(f"not an option of {run['model']}", run["out_of_scope"], outside))
-    if "cascade" in result:
-        tables += _cascade(result["cascade"])
-    if against:
-        comparison: _Measures = {
-            "rows": _number("rows", "d"),
-            "accuracy on the same rows": lambda figures: (
-                "{:.3f} against {:.3f}".format(*both) if (both := figures["accuracies"]) else ""
-            ),
-            "same answer": _number("same_answer"),
-            "mean change in probability": _number("mean_change", ".4f"),
-            "largest change": _number("largest_change", ".4f"),
-            "median latency": lambda figures: "{:.1f} ms against {:.1f} ms".format(
-                *figures["median_ms"]
+def evaluation(assessment: Assessment) -> list[Rows]:
+    tables = _of_model(assessment.figures, assessment.precision)
+    if assessment.against:
+        tables += _of_model(assessment.against, assessment.precision)
+    if assessment.cascade:
+        tables += _cascade(assessment.cascade)
+    if assessment.against:
+        title = f"{assessment.figures.model} against {assessment.against.model}"
+        tables.append(_table(title, {k: _agreement(a) for k, a in assessment.agreement.items()}))
+    return tables
+
+
+def calibration(by_type: Mapping[str, TemperatureFigures]) -> Rows:
+    def column(figures: TemperatureFigures) -> _Column:
+        before = figures.before
+        after = figures.after
+        return {
+            "rows": str(before.rows),
+            "temperature": _number(figures.temperature),
+            "log loss, held out": f"{before.log_loss:.3f} to {after.log_loss:.3f}",
+            "calibration error, held out": (
+                f"{before.calibration_error:.3f} to {after.calibration_error:.3f}"
             ),
         }
-        tables.append(
-            _table(
-                f"{result['model']} against {against['model']}", against["agreement"], comparison
-            )
-        )
-    return tables
+
+    return _table("type", {kind: column(figures) for kind, figures in by_type.items()})
 
 
-def calibration(by_type: JsonObject) -> Rows:
-    def change(key: str) -> Callable[[JsonObject], str]:
-        return lambda figures: f"{figures['before'][key]:.3f} to {figures['after'][key]:.3f}"
-
-    measures: _Measures = {
-        "rows": lambda figures: str(figures["before"]["rows"]),
-        "temperature": _number("temperature"),
-        "log loss, held out": change("log_loss"),
-        "calibration error, held out": change("calibration_error"),
+def teaching(summary: TeachSummary) -> list[Rows]:
+    """Return the cross-validated figures, and a table of classes for each question."""
+    columns = {
+        key: _quality(figures.quality, summary.measure)
+        | {
+            "commonest class": _number(figures.commonest_share),
+            "abstains below confidence": _number(figures.min_confidence, ".4f"),
+        }
+        for key, figures in summary.questions.items()
     }
-    return _table("type", by_type, measures)
+    classes = [_classes(key, figures.quality) for key, figures in summary.questions.items()]
+    return [_table("question", columns), *classes] if columns else []
 
 
-def fitted_questions(questions: JsonObject, word: str) -> Rows:
-    own = {
-        "commonest class": _number("commonest_share"),
-        "abstains below confidence": _number("min_confidence", ".4f"),
-    }
-    return _table("question", questions, _quality(word) | own)
+def doubtful_labels(question: str, found: Sequence[DoubtfulLabel]) -> Rows:
+    rows = [[each.row, each.label, f"{each.answer} {each.probability:.2f}"] for each in found]
+    if more := len(rows[_DOUBTFUL_ROWS:]):
+        rows[_DOUBTFUL_ROWS:] = [[f"and {more} more, in --report", "", ""]]
+    return [[f"{question} looks wrong in", "label", "rather"], *rows]
 
 
-def classes(questions: JsonObject) -> list[Rows]:
-    """Return a table for each question, with a row for each of its classes."""
-    measures = {
-        "rows": _number("rows", "d"),
-        **{key: _number(key) for key in ("recall", "precision")},
-    }
-    return [
-        [
-            [key, *measures],
-            *(
-                [name, *(show(own) or "-" for show in measures.values())]
-                for name, own in figures["classes"].items()
-            ),
-        ]
-        for key, figures in questions.items()
-    ]
-
-
-def doubtful_labels(questions: JsonObject) -> list[Rows]:
-    tables = []
-    for key, figures in questions.items():
-        found = figures["doubtful_labels"]
-        rows = [[d["row"], d["label"], f"{d['answer']} {d['probability']:.2f}"] for d in found]
-        if more := len(rows[_DOUBTFUL_ROWS:]):
-            rows[_DOUBTFUL_ROWS:] = [[f"and {more} more, in --report", "", ""]]
-        if rows:
-            tables.append([[f"{key} looks wrong in", "label", "rather"], *rows])
-    return tables
-
-
-def additions(added: JsonObject | None) -> list[Rows]:
+def addition(added: Addition) -> list[Rows]:
     """Return what `teach --add` changed."""
-    if not added:
-        return []
-
-    def change(key: str) -> Callable[[JsonObject], str]:
-        return lambda own: (
-            "{before:.3f} to {after:.3f} on {rows}".format(**own[key]) if own[key] else ""
-        )
-
-    measures: _Measures = {
-        "earlier rows, held out": change("earlier_rows"),
-        "new rows, held out": change("new_rows"),
-        "new rows that it had wrong": lambda own: str(own["corrected"]),
-        "of those, right now": lambda own: str(own["corrected"] - len(own["still_wrong"])),
-    }
-    tables = [_table("before and after", added["questions"], measures)]
-    if changed := added["changed_labels"]:
-        rows = [[each[key] for key in ("row", "question", "from", "to")] for each in changed]
-        tables.append([["changed label in", "question", "from", "to"], *rows])
-    for key, own in added["questions"].items():
-        if rows := [[each["row"], each["label"], each["answer"]] for each in own["still_wrong"]]:
+    tables = [_table("before and after", {k: _change(c) for k, c in added.questions.items()})]
+    if added.changed_labels:
+        header = ["changed label in", "question", "from", "to"]
+        tables.append([header, *map(list, added.changed_labels)])
+    for key, change in added.questions.items():
+        if rows := [[each.row, each.label, each.answer] for each in change.still_wrong]:
             tables.append([[f"{key} is still wrong in", "label", "answer"], *rows])
     return tables
 
 
-def _cascade(cascade: JsonObject) -> list[Rows]:
+def _of_model(figures: ModelFigures, precision: float) -> list[Rows]:
+    tables = []
+    if figures.questions:
+        columns = {
+            key: _quality(each.quality, "accuracy")
+            | {
+                f"for precision {precision:g}": _threshold(each),
+                "median latency": f"{each.median_ms:.1f} ms",
+            }
+            for key, each in figures.questions.items()
+        }
+        tables.append(_table(figures.model, columns))
+        tables += (_classes(key, each.quality) for key, each in figures.questions.items())
+    if figures.out_of_scope:
+        outside = {
+            key: {"rows": str(each.rows), "declined": _number(each.declined)}
+            for key, each in figures.out_of_scope.items()
+        }
+        tables.append(_table(f"not an option of {figures.model}", outside))
+    return tables
+
+
+def _quality(quality: Quality, measure: str) -> _Column:
+    low, high = quality.accuracy_interval
+    return {
+        "rows": str(quality.rows),
+        f"{measure} (95% interval)": f"{quality.accuracy:.3f} ({low:.2f} to {high:.2f})",
+        "macro F1": _number(quality.macro_f1),
+        "mean level error": _number(quality.mean_level_error),
+        "log loss": _number(quality.log_loss),
+        "calibration error": _number(quality.calibration_error),
+        "answered": _number(quality.answered),
+        f"{measure} of those": _number(quality.answered_accuracy),
+    }
+
+
+def _classes(question: str, quality: Quality) -> Rows:
+    rows = [
+        [name, str(each.rows), _number(each.recall) or "-", _number(each.precision) or "-"]
+        for name, each in quality.classes.items()
+    ]
+    return [[question, "rows", "recall", "precision"], *rows]
+
+
+def _threshold(figures: QuestionFigures) -> str:
+    if not (cut := figures.threshold):
+        return "not reached"
+    # A noul has no `confidence` on the wire, and a file of answers has only probabilities.
+    also = "" if figures.quality.type == "noul" else f" (confidence {cut.confidence:.4f})"
+    return f"probability >= {cut.probability:.4f}{also} keeps {cut.coverage:.0%}"
+
+
+def _agreement(agreement: Agreement) -> _Column:
+    return {
+        "rows": str(agreement.rows),
+        "accuracy on the same rows": " against ".join(map(_number, agreement.accuracies or ())),
+        "same answer": _number(agreement.same_answer),
+        "mean change in probability": _number(agreement.mean_change, ".4f"),
+        "largest change": _number(agreement.largest_change, ".4f"),
+        "median latency": " against ".join(f"{each:.1f} ms" for each in agreement.median_ms),
+    }
+
+
+def _change(change: QuestionChange) -> _Column:
+    def before_and_after(own: AccuracyChange | None) -> str:
+        return f"{own.before:.3f} to {own.after:.3f} on {own.rows}" if own else ""
+
+    return {
+        "earlier rows, held out": before_and_after(change.earlier_rows),
+        "new rows, held out": before_and_after(change.new_rows),
+        "new rows that it had wrong": str(change.corrected),
+        "of those, right now": str(change.corrected - len(change.still_wrong)),
+    }
+
+
+def _cascade(cascade: CascadeFigures) -> list[Rows]:
     stages = [
-        [each["model"], str(each["answers"]), f"{each['share']:.3f}", _number("accuracy")(each)]
-        for each in cascade["stages"]
+        [each.model, str(each.answers), _number(each.share), _number(each.accuracy)]
+        for each in cascade.stages
     ]
     title = "to keep the fallback's accuracy"
     advice = [[title, "no threshold is known"]]
-    if cut := cascade["threshold"]:
+    if cut := cascade.threshold:
         advice = [
-            [title, f"PARAMETER min_confidence {cut['min_confidence']:.4f}"],
-            ["share sent on", f"{cut['sent_on']:.3f}"],
-            ["accuracy on these rows", f"{cut['accuracy']:.3f}"],
-            ["the fallback's alone", f"{cut['fallback_accuracy']:.3f}"],
+            [title, f"PARAMETER min_confidence {cut.min_confidence:.4f}"],
+            ["share sent on", _number(cut.sent_on)],
+            ["accuracy on these rows", _number(cut.accuracy)],
+            ["the fallback's alone", _number(cut.fallback_accuracy)],
         ]
     return [[["stage", "answers", "share", "accuracy"], *stages], advice]
 
 
-def _quality(word: str) -> _Measures:
-    return {
-        "rows": _number("rows", "d"),
-        f"{word} (95% interval)": lambda f: "{:.3f} ({:.2f} to {:.2f})".format(
-            f[word], *f[f"{word}_interval"]
-        ),
-        "macro F1": _number("macro_f1"),
-        "mean level error": _number("mean_level_error"),
-        "log loss": _number("log_loss"),
-        "calibration error": _number("calibration_error"),
-        "answered": _number("answered"),
-        f"{word} of those": _number(f"answered_{word}"),
-    }
+def _number(value: float | None, style: str = ".3f") -> str:
+    return "" if value is None else format(value, style)
 
 
-def _threshold(figures: JsonObject) -> str:
-    if not (cut := figures["threshold"]):
-        return "not reached"
-    # A noul has no `confidence` on the wire, and a file of answers has only probabilities.
-    also = "" if figures["type"] == "noul" else f" (confidence {cut['confidence']:.4f})"
-    return f"probability >= {cut['probability']:.4f}{also} keeps {cut['coverage']:.0%}"
-
-
-def _number(key: str, style: str = ".3f") -> Callable[[JsonObject], str]:
-    return lambda figures: "" if figures[key] is None else format(figures[key], style)
-
-
-def _table(corner: str, columns: Mapping[str, JsonObject], measures: _Measures) -> Rows:
-    rows = [[name, *map(show, columns.values())] for name, show in measures.items()]
+def _table(corner: str, columns: Mapping[str, _Column]) -> Rows:
+    """Return the columns side by side, without the rows that are empty in all of them."""
+    names = next(iter(columns.values()), ())
+    rows = [[name, *(column[name] for column in columns.values())] for name in names]
     return [[corner, *columns], *(row for row in rows if any(row[1:]))]

@@ -8,19 +8,20 @@ from pathlib import Path
 from ollaya.cli import figures, flags
 from ollaya.cli.inputs import given_questions
 from ollaya.cli.output import Meter, note, print_json, print_table
-from ollaya.cli.suggestions import suggest_near_match
 from ollaya.core.modes import Overflow, TextMode
-from ollaya.datasets.dataset import Dataset, Selection
+from ollaya.core.questions import Questions
+from ollaya.datasets.dataset import Dataset
+from ollaya.datasets.rows import RowFile
+from ollaya.datasets.selection import Selection, checked_questions
 from ollaya.evaluation import report
 from ollaya.evaluation.outcomes import EvalOptions, Outcome
-from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
-from ollaya.pipeline.local import find_or_pull
 from ollaya.store import files
 from ollaya.store.progress import Progress
 from ollaya.util import userfiles
-from ollaya.util.errors import BadFlags, ModelNotFound
+from ollaya.util.advice import Message
+from ollaya.util.errors import BadFlags
 from ollaya.util.jsontext import JsonObject
 
 
@@ -58,23 +59,20 @@ def precision(text: str) -> float:
     return share
 
 
-def find(store: ModelStore, name: str) -> StoredModel:
-    try:
-        resolve.find(store, name)
-    except ModelNotFound:
-        suggest_near_match(name, list(map(str, store.names())))
-    with Meter() as meter:
-        return find_or_pull(store, name, Progress(meter.follow))
+def progress_on(meter: Meter) -> Progress:
+    return Progress(meter.follow, meter.show)
+
+
+def questions_of(store: ModelStore, arguments: Namespace) -> Questions | None:
+    return checked_questions(store, given_questions(arguments), arguments.preset)
 
 
 def read(store: ModelStore, arguments: Namespace, model: StoredModel | None) -> Dataset:
     """Read the labelled files. The model's questions serve where the flags give none."""
-    questions = given_questions(arguments)
-    selection = Selection.of(
-        store, arguments.column, arguments.label, questions, arguments.preset, model
-    )
+    questions = questions_of(store, arguments)
+    selection = Selection.of(arguments.column, arguments.label, questions, model)
     note(f"reading {', '.join(map(str, arguments.data))}")
-    return Dataset.of_files(arguments.data, selection, arguments.encoding)
+    return Dataset.of(list(map(RowFile, arguments.data)), selection, arguments.encoding)
 
 
 def check_output(path: Path | None, data: Sequence[Path]) -> None:
@@ -88,16 +86,17 @@ def check_output(path: Path | None, data: Sequence[Path]) -> None:
 
 
 def write_report(
-    arguments: Namespace,
+    path: Path,
     model: str,
+    data: Sequence[Path],
     tables: Sequence[figures.Rows],
     outcomes: Mapping[str, Sequence[Outcome]],
+    precision: float | None,
 ) -> None:
-    if arguments.report:
-        title = f"{model} on {', '.join(path.name for path in arguments.data)}"
-        page = report.page(title, tables, outcomes, arguments.precision or 0.95)
-        write_output(arguments.report, page.encode(errors="replace"), arguments.data)
-        note(f"wrote {arguments.report}")
+    title = f"{model} on {', '.join(each.name for each in data)}"
+    page = report.page(title, tables, outcomes, precision or 0.95)
+    write_output(path, page.encode(errors="replace"), data)
+    note(f"wrote {path}")
 
 
 def write_output(path: Path, data: bytes, quoted: Sequence[Path] = ()) -> None:
@@ -110,8 +109,8 @@ def write_output(path: Path, data: bytes, quoted: Sequence[Path] = ()) -> None:
         file.write(data)
 
 
-def show(arguments: Namespace, result: JsonObject, tables: Sequence[figures.Rows]) -> None:
-    if arguments.format == "json":
+def show(output_format: str, result: JsonObject, tables: Sequence[figures.Rows]) -> None:
+    if output_format == "json":
         print_json(result)
         return
     for index, table in enumerate(tables):
@@ -120,9 +119,9 @@ def show(arguments: Namespace, result: JsonObject, tables: Sequence[figures.Rows
         print_table(table)
 
 
-def tell(notes: Sequence[str], warnings: Sequence[str]) -> None:
+def tell(notes: Sequence[Message], warnings: Sequence[Message]) -> None:
     for text in *notes, *(f"Warning: {warning}" for warning in warnings):
-        note(text)
+        note(str(text))
 
 
 def eval_options(arguments: Namespace, min_confidence: float | None) -> EvalOptions:

@@ -9,12 +9,13 @@ from attrs import field, frozen
 
 from ollaya.core.questions import Question, Questions, as_text
 from ollaya.core.requests import preset_name
-from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate, wire
 
 # The share of their words that two wordings of one question have in common.
 _LIKENESS = 0.76
 _LIKENESS_WITH_ITS_ID = 0.4
+# Unlike "spam" or "topic", these ids mean the guard's question in any words.
+_IDS_OF_ATTACKS = ("jailbreak", "prompt_injection", "sensitive_data", "harm_severity")
 _COMPARED_CHARACTERS = 400
 
 
@@ -31,12 +32,13 @@ class Preset:
 
 @cache
 def built_in_presets() -> dict[str, Preset]:
-    return {name: validate({"name": name, **body}, Preset) for name, body in _stored().items()}
+    stored = json.loads((files(__package__) / "presets.json").read_bytes())
+    return {name: validate({"name": name, **body}, Preset) for name, body in stored.items()}
 
 
-def in_todays_words(question: Question) -> Question:
-    """Return today's wording of a built-in question that a model may have been taught."""
-    return next((now for former, now in _rewordings() if question.asks_the_same(former)), question)
+def is_built_in(question: Question) -> bool:
+    """Whether it is a built-in preset's question, under its own id."""
+    return any(question in preset.questions for preset in built_in_presets().values())
 
 
 def looks_for_hidden_text(question: Question) -> bool:
@@ -48,6 +50,8 @@ def looks_for_hidden_text(question: Question) -> bool:
     for known, its_words in _watchful_questions():
         likeness = 2 * len(own & its_words) / (len(own) + len(its_words))
         least = _LIKENESS_WITH_ITS_ID if question.id == known.id else _LIKENESS
+        if question.id == known.id and known.id in _IDS_OF_ATTACKS:
+            least = 0
         if question.type == known.type and likeness >= least:
             return True
     return False
@@ -69,9 +73,8 @@ def is_failed_by(source: str, question: Question) -> bool:
 
 @cache
 def _watchful_questions() -> list[tuple[Question, frozenset[str]]]:
-    today = [q for name in ("guard", "moderation") for q in built_in_presets()[name].questions]
-    former = [former for former, now in _rewordings() if now in today]
-    return [(question, _words(question)) for question in today + former]
+    presets = [built_in_presets()[name] for name in ("guard", "moderation")]
+    return [(question, _words(question)) for preset in presets for question in preset.questions]
 
 
 @cache
@@ -87,19 +90,3 @@ def _failed_questions() -> dict[str, list[Question]]:
         ]
         for entry in by_model.values()
     }
-
-
-@cache
-def _rewordings() -> list[tuple[Question, Question]]:
-    return [
-        (former, now)
-        for name, body in _stored().items()
-        for earlier in body.get("formerly", ())
-        for former in validate(earlier, Questions)
-        for now in built_in_presets()[name].questions
-        if now.id == former.id
-    ]
-
-
-def _stored() -> JsonObject:
-    return dict(json.loads((files(__package__) / "presets.json").read_bytes()))

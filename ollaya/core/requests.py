@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from enum import StrEnum
+from typing import TypeVar
 
 from attrs import Factory, field, frozen
 
@@ -24,6 +25,8 @@ from ollaya.util.validation import (
     validate,
     wire,
 )
+
+Member = TypeVar("Member", bound=StrEnum)
 
 PRESET_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 _STATE_TYPES = "Input should be a string, an object or an array"
@@ -84,11 +87,11 @@ def _extra(raw: object) -> str:
     return str(raw)
 
 
-def member_of(kind: type[StrEnum]) -> Callable[[object], StrEnum]:
+def member_of(kind: type[Member]) -> Callable[[object], Member]:
     *others, last = (f"'{member}'" for member in kind)
     expected = f"{', '.join(others)} or {last}"
 
-    def member(raw: object) -> StrEnum:
+    def member(raw: object) -> Member:
         if raw not in tuple(kind):
             raise Fault(f"Input should be {expected}", "enum", expected=expected)
         return kind(str(raw))

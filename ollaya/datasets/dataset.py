@@ -5,67 +5,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ollaya.core.questions import Content, Question, Questions, as_text
-from ollaya.core.requests import parse_decide
 from ollaya.datasets import labels, own_columns, review_marks, rows, tags
 from ollaya.datasets.examples import Example
 from ollaya.datasets.label_columns import MULTI, LabelColumn
-from ollaya.models.model_store import ModelStore
-from ollaya.models.presets import Presets
-from ollaya.models.stored import StoredModel
+from ollaya.datasets.selection import Selection
 from ollaya.tables import photos
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Table
-from ollaya.util.errors import BadFlags, InvalidInput, InvalidRequest
+from ollaya.util.advice import Message
+from ollaya.util.errors import InvalidInput, InvalidRequest
 from ollaya.util.imagefiles import open_images
 from ollaya.util.phrases import count_of
 from ollaya.util.validation import validate
 
 _FOLDER_LABEL = "label"
-
-
-@frozen
-class Selection:
-    """What the user says of the rows."""
-
-    columns: Sequence[str] = ()
-    labels: Sequence[LabelColumn] = ()
-    # For rows that bring none. Without these, questions are made from the columns of labels.
-    questions: Questions | None = None
-    # Whether a value such as `door/1.jpg` stands for that photo. None leaves it to the rows.
-    has_photos: bool | None = False
-
-    @classmethod
-    def of(
-        cls,
-        store: ModelStore,
-        columns: Sequence[str],
-        labels: Sequence[str],
-        questions: object,
-        preset: str | None,
-        model: StoredModel | None,
-    ) -> Self:
-        """Return the selection.
-
-        Its questions are those given, else a preset's, else the model's own.
-        """
-        given = parse_decide(
-            {"model": "any", "state": "", "questions": questions, "preset": preset}
-        )
-        asked = Presets(store).get(given.preset).questions if given.preset else given.questions
-        parsed = list(map(LabelColumn.parse, labels))
-        if not model:
-            return cls(columns, parsed, asked, None)
-        return cls(columns, parsed, asked or model.questions, bool(model.max_images))
-
-    def __attrs_post_init__(self) -> None:
-        named = Counter(map(fold, [*self.columns, *(label.name for label in self.labels)]))
-        if repeated := [name for name, count in named.items() if count > 1]:
-            raise BadFlags(f"the column {repeated[0]} is named twice among the text and labels")
 
 
 class _Labelled(NamedTuple):
@@ -85,7 +43,7 @@ class Dataset:
 
     def __init__(self, source: Iterable[rows.SourceRow], selection: Selection) -> None:
         # What the user should know of how the rows were read.
-        self.notes: list[str] = []
+        self.notes: list[Message] = []
         source = self._accepted(source, selection)
         if any(column.type == MULTI for column in selection.labels):
             known = selection.questions or ()
@@ -98,20 +56,13 @@ class Dataset:
         self.is_from_labelling = False
         # The columns of a table that the states were made of.
         self.text_columns: list[str] = []
-        self._given = _given_questions(selection)
+        self._given = selection.questions_by_column()
         self._rows = self._with_photos(self._read(source))
         inferred = (
             question or column.question([row.labels.get(column.name, "") for row in self._shared])
             for column, question in self._given.items()
         )
         self.questions = Questions(tuple(inferred) if self._shared else ())
-
-    @classmethod
-    def of(cls, source: Sequence[Path] | Any, selection: Selection, encoding: str | None) -> Self:
-        """Read a list of paths, or rows in memory."""
-        if isinstance(source, list) and source and isinstance(source[0], Path):
-            return cls.of_files(source, selection, encoding)
-        return cls(rows.from_memory(source), selection)
 
     @property
     def warnings(self) -> list[str]:
@@ -122,10 +73,11 @@ class Dataset:
         ]
 
     @classmethod
-    def of_files(
-        cls, paths: Sequence[Path], selection: Selection, encoding: str | None = None
+    def of(
+        cls, sources: Sequence[rows.RowSource], selection: Selection, encoding: str | None = None
     ) -> Self:
-        """Read tables, or folders that have a folder of photos for each label."""
+        """Read tables, rows in memory, or folders that have a folder of photos for each label."""
+        paths = [source.path for source in sources if isinstance(source, rows.RowFile)]
         if len({path.resolve() for path in paths}) < len(paths):
             raise InvalidInput("the same file is named twice")
         if any(path.is_dir() for path in paths):
@@ -136,14 +88,18 @@ class Dataset:
             named = selection.labels or [LabelColumn(_FOLDER_LABEL)]
             selection = evolve(selection, labels=named, has_photos=True)
         needed = [*selection.columns, *(label.name for label in selection.labels)]
-        ids, notes = [question.id for question in selection.questions or ()], list[str]()
-        sources = (
-            rows.from_folder(path, needed[0], notes)
-            if path.is_dir()
-            else rows.from_table(Table(path, [*needed, *ids], encoding), needed, notes)
-            for path in paths
-        )
-        dataset = cls(chain.from_iterable(sources), selection)
+        ids = [question.id for question in selection.questions or ()]
+        notes: list[Message] = []
+
+        def read(source: rows.RowSource) -> Iterator[rows.SourceRow]:
+            if isinstance(source, rows.RowsInMemory):
+                return rows.from_memory(source.rows)
+            if source.path.is_dir():
+                return rows.from_folder(source.path, needed[0], notes)
+            table = Table(source.path, [*needed, *ids], encoding, source.label)
+            return rows.from_table(table, needed, notes)
+
+        dataset = cls(chain.from_iterable(map(read, sources)), selection)
         dataset.notes[:0] = notes
         return dataset
 
@@ -223,10 +179,7 @@ class Dataset:
                 and record.is_cells
                 and isinstance(row.state, dict)
             ):
-                self.notes.append(
-                    f"the state is the columns {', '.join(row.state)[:200]} together; "
-                    "--column picks one"
-                )
+                self.notes.append(rows.several_columns(row.state))
             read.append(row)
         if not read:
             chosen = " and ".join(self._selection.columns)
@@ -358,23 +311,3 @@ def require_options(*readings: Sequence[Example], remedy: str = "") -> None:
             if question.id in example.outside and (example.id, question.id) not in known:
                 problem = labels.not_an_option(question, example.outside[question.id])
                 raise InvalidInput(f"{example.where}: {problem}{remedy}")
-
-
-def _given_questions(selection: Selection) -> dict[LabelColumn, Question | None]:
-    """Return each column of labels, with its question unless that is to be made from it."""
-    known = selection.questions or Questions(())
-    if not selection.labels:
-        return {LabelColumn(question.id): question for question in known}
-    if not known:
-        return dict.fromkeys(selection.labels)
-    by_id, given = {fold(question.id): question for question in known}, {}
-    for column in selection.labels:
-        # One column can only be meant for a lone question, whatever its name.
-        question = (
-            known[0] if len(known) == len(selection.labels) == 1 else by_id.get(fold(column.name))
-        )
-        if not question or column.type not in (None, question.type):
-            listed = ", ".join(f"{each.id} ({each.type})" for each in known)
-            raise InvalidInput(f"--label {column.name} matches none of the questions: {listed}")
-        given[column] = question
-    return dict(given)

@@ -1,11 +1,14 @@
 """A labelled row, ready to be asked."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
+from ollaya.core.cleaning import clean
+from ollaya.core.modes import TextMode
 from ollaya.core.questions import Content, Questions
 from ollaya.datasets.rows import RowId
 from ollaya.layouts.state import as_lines, in_key_order
@@ -54,3 +57,10 @@ class Example:
     def key(self) -> str:
         """A short hash of its `wording`."""
         return hashlib.sha256(self.wording.encode(errors="replace")).hexdigest()[:32]
+
+
+def cleaned(examples: Sequence[Example], mode: TextMode | None) -> list[Example]:
+    """Return the rows as a model reads them. Those that differ only in markup become copies."""
+    return [
+        evolve(each, state=clean(each.state, mode or TextMode.PLAIN).state) for each in examples
+    ]

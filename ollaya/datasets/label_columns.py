@@ -11,6 +11,7 @@ from ollaya.core.questions import QUESTION_TYPES, Question, Questions
 from ollaya.datasets.labels import BLANKS, DOUBTFUL_BLANKS, TRUTHS, spelling
 from ollaya.layouts.wording import words
 from ollaya.util import limits
+from ollaya.util.advice import Advice, Remedy
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.phrases import count_of
@@ -73,10 +74,8 @@ class LabelColumn:
         found = {name: _NUMBER.findall(name) for name in names.values()}
         numbers = {float(n[0].replace(",", ".")): name for name, n in found.items() if n}
         if len(numbers) < len(names):
-            raise InvalidInput(
-                f"cannot tell the order of the levels in {self.name}; list them from the lowest, "
-                f"as in --label {self.name}:score=small,medium,large"
-            )
+            cause = f"cannot tell the order of the levels in {self.name}"
+            raise InvalidInput(Advice(cause, Remedy.LIST_LEVELS, self.name))
         if all(re.fullmatch(r"-?\d{1,9}", name) for name in names.values()):
             # A level that no row has still lies between the others.
             whole = range(int(min(numbers)), int(max(numbers)) + 1)
@@ -95,19 +94,17 @@ class LabelColumn:
             moving = sum(len(places[part]) > 1 for part in own)
             # "card" and "card/lost" are a class and its subclass, but "lost" never moves.
             if len(own) > 1 and moving >= (1 if re.search("[;|#]", key) else 2):
-                raise InvalidInput(
-                    f"the cells of {self.name} hold several labels, as {names[key][:40]!r} does; "
-                    f"--label {self.name}:multi makes a yes/no question of each, or with "
-                    f"--label {self.name}:choice take each mix as one class"
-                )
+                cause = f"the cells of {self.name} hold several labels, as {names[key][:40]!r} does"
+                raise InvalidInput(Advice(cause, Remedy.SPLIT_LABELS, self.name))
 
     def _check_count(self, count: int, kind: str) -> None:
         most = limits.SCORE_LEVELS if kind == "score" else limits.CHOICE_OPTIONS
         if not 2 <= count <= most:
-            raise InvalidInput(
+            cause = (
                 f"the column {self.name} has {count_of(count, 'different label')}, and a "
-                f"{kind} has 2 to {most}; check that --label names the column of labels"
+                f"{kind} has 2 to {most}"
             )
+            raise InvalidInput(Advice(cause, Remedy.CHECK_LABEL_COLUMN, "labels"))
 
 
 def commonest_spellings(labels: Sequence[str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import heapq
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from attrs import evolve
 
@@ -14,6 +14,7 @@ from ollaya.datasets import rows
 from ollaya.datasets.examples import Example
 from ollaya.tables import photos
 from ollaya.tables.reading import PhotoTable, Record, Table
+from ollaya.util.advice import Message
 from ollaya.util.errors import InvalidInput
 from ollaya.util.phrases import count_of
 
@@ -21,7 +22,7 @@ from ollaya.util.phrases import count_of
 MOST_TEXTS, MOST_PHOTOS = 10_000, 2000
 
 
-class Row(NamedTuple):
+class PoolRow(NamedTuple):
     """One row of the pool."""
 
     example: Example
@@ -32,14 +33,14 @@ class Row(NamedTuple):
 class Pool(NamedTuple):
     """The sample, in a random order."""
 
-    rows: list[Row]
+    rows: list[PoolRow]
     # The file or folder, unless the rows were in memory.
     table: Table | PhotoTable | None
-    notes: list[str]
+    notes: list[Message]
 
 
 def read(
-    source: Path | Any,
+    source: rows.RowSource,
     columns: Sequence[str],
     left_out: Collection[str],
     encoding: str | None = None,
@@ -51,16 +52,18 @@ def read(
 
     Without `columns`, a state is all columns but those `left_out`.
     """
-    notes: list[str] = []
+    notes: list[Message] = []
     table: Table | PhotoTable | None = None
-    if not isinstance(source, Path):
-        given = rows.from_memory(source)
-    elif source.is_dir():
+    if isinstance(source, rows.RowsInMemory):
+        given = rows.from_memory(source.rows)
+    elif source.path.is_dir():
         if [column for column in columns if column != photos.COLUMN]:
             raise InvalidInput("a folder of photos has no columns")
-        given = rows.from_photos(table := PhotoTable(source), notes)
+        table = PhotoTable(source.path)
+        given = rows.from_photos(table, notes)
     else:
-        given = rows.from_table(table := Table(source, columns, encoding), columns, notes)
+        table = Table(source.path, columns, encoding, source.label)
+        given = rows.from_table(table, columns, notes)
     drawn, total = _sample(_with_text(given, columns, left_out, notes), seed)
     if not drawn:
         raise InvalidInput(f"no row has any text{' in ' if columns else ''}{' and '.join(columns)}")
@@ -70,9 +73,7 @@ def read(
             f"working with a random {len(sample):,} of the {total:,} rows, which is enough"
         )
     if not columns and len(names := sample[0].cells) > 1:
-        notes.append(
-            f"the state is the columns {', '.join(names)[:200]} together; --column picks one"
-        )
+        notes.append(rows.several_columns(names))
     return Pool(sample, table, notes)
 
 
@@ -80,8 +81,8 @@ def _with_text(
     source: Iterable[rows.SourceRow],
     columns: Sequence[str],
     left_out: Collection[str],
-    notes: list[str],
-) -> Iterator[tuple[Row, Path]]:
+    notes: list[Message],
+) -> Iterator[tuple[PoolRow, Path]]:
     """Yield each row that has a state, with the folder in which any path in it starts."""
     empty, first_empty = 0, ""
     for row in source:
@@ -91,20 +92,22 @@ def _with_text(
         cells = {name: as_text(value) for name, value in fields.items()}
         # The state is made of cells, as it will be when a file of labels is read.
         if state := Record(0, cells, is_cells=True).state(list(cells)):
-            yield Row(Example(row.id, row.where, state, Questions(()), {}), cells), row.folder
+            yield PoolRow(Example(row.id, row.where, state, Questions(()), {}), cells), row.folder
         else:
             empty, first_empty = empty + 1, first_empty or row.where
     if empty:
         notes.append(f"skipped {count_of(empty, 'row')} with no text, such as {first_empty}")
 
 
-def _sample(source: Iterable[tuple[Row, Path]], seed: int) -> tuple[list[tuple[Row, Path]], int]:
+def _sample(
+    source: Iterable[tuple[PoolRow, Path]], seed: int
+) -> tuple[list[tuple[PoolRow, Path]], int]:
     """Return the distinct rows whose hashes are lowest, and how many rows there were.
 
     Hashes give the same order at every start, and after rows are added or moved.
     """
     highest_first: list[int] = []
-    kept: dict[int, tuple[Row, Path]] = {}
+    kept: dict[int, tuple[PoolRow, Path]] = {}
     total = 0
     for row, folder in source:
         total += 1
@@ -117,7 +120,7 @@ def _sample(source: Iterable[tuple[Row, Path]], seed: int) -> tuple[list[tuple[R
     return [kept[rank] for rank in sorted(kept)], total
 
 
-def _with_photos(sample: Sequence[tuple[Row, Path]], notes: list[str]) -> list[Row]:
+def _with_photos(sample: Sequence[tuple[PoolRow, Path]], notes: list[Message]) -> list[PoolRow]:
     """Return the rows, as photos if most of them name one."""
     taken = [photos.take_photo(row.example.state, folder) for row, folder in sample]
     found = [path is not None and os.path.isfile(path) for _, path in taken]  # noqa: PTH113

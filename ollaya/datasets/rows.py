@@ -1,19 +1,45 @@
 """Rows from files or from memory, before anything is known of their labels."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from attrs import frozen
 
 from ollaya.tables import photos
 from ollaya.tables.reading import PhotoTable, Record, Table
 from ollaya.util import jsontext
+from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import InvalidInput
 from ollaya.util.values import plain, rows_of
 
 _SPLIT = re.compile(
     r"(?i)(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval(uation)?)[ _-]?(set|data)?"
 )
+
+
+@frozen
+class RowFile:
+    """A file of rows, or a folder of photos."""
+
+    path: Path
+    # What the user calls it, if that is not its path.
+    name: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or str(self.path)
+
+
+@frozen
+class RowsInMemory:
+    """Rows that a program gave: an iterable of mappings or objects, or a data frame."""
+
+    rows: object
+
+
+RowSource = RowFile | RowsInMemory
 
 
 class RowId(NamedTuple):
@@ -35,19 +61,21 @@ class SourceRow(NamedTuple):
     folder: Path = Path()
 
 
-def from_table(table: Table, needed: Sequence[str], notes: list[str]) -> Iterator[SourceRow]:
+def from_table(table: Table, needed: Sequence[str], notes: list[Message]) -> Iterator[SourceRow]:
     path, count = table.path, 0
     for column in needed:
         table.require(column)
     for record in table:
-        yield SourceRow(RowId(str(path), count), f"{record.place} of {path}", record, path.parent)
+        yield SourceRow(
+            RowId(str(path), count), f"{record.place} of {table.label}", record, path.parent
+        )
         count += 1
     if not count:
-        raise InvalidInput(f"{path} has no rows")
+        raise InvalidInput(f"{table.label} has no rows")
     notes += table.notes
 
 
-def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[SourceRow]:
+def from_folder(path: Path, label: str, notes: list[Message]) -> Iterator[SourceRow]:
     """Yield a folder's photos as rows. A label is the name of the folder under `path`."""
     listed = photos.list_folder(path)
     notes += listed.notes
@@ -67,7 +95,7 @@ def from_folder(path: Path, label: str, notes: list[str]) -> Iterator[SourceRow]
         yield SourceRow(RowId(str(path), number), str(path / photo), record, path)
 
 
-def from_photos(table: PhotoTable, notes: list[str]) -> Iterator[SourceRow]:
+def from_photos(table: PhotoTable, notes: list[Message]) -> Iterator[SourceRow]:
     """Yield a folder's photos as rows without labels."""
     notes += table.notes
     for number, record in enumerate(table):
@@ -75,7 +103,7 @@ def from_photos(table: PhotoTable, notes: list[str]) -> Iterator[SourceRow]:
         yield SourceRow(RowId(str(table.path), number), where, record, table.path)
 
 
-def from_memory(rows: Any) -> Iterator[SourceRow]:
+def from_memory(rows: object) -> Iterator[SourceRow]:
     """Yield rows from mappings, objects or a data frame.
 
     They count from 0, as their caller's do.
@@ -89,3 +117,9 @@ def from_memory(rows: Any) -> Iterator[SourceRow]:
             raise InvalidInput(f"row {index} is a {type(row).__name__}; each row is a mapping")
         record = Record(index, {str(key): values[key] for key in values})
         yield SourceRow(RowId("", index), f"row {index}", record)
+
+
+def several_columns(names: Iterable[str]) -> Advice:
+    """Return the note for a state that is made of several columns, as none was named."""
+    cause = f"the state is the columns {', '.join(names)[:200]} together"
+    return Advice(cause, Remedy.PICK_ONE_COLUMN)

@@ -11,6 +11,7 @@ from ollaya.datasets.labels import spelling
 from ollaya.datasets.rows import SourceRow
 from ollaya.tables import names
 from ollaya.util import limits
+from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import InvalidInput
 from ollaya.util.phrases import count_of
 
@@ -22,7 +23,7 @@ def expand(
     source: Iterable[SourceRow],
     columns: Sequence[LabelColumn],
     known: Sequence[Question],
-    notes: list[str],
+    notes: list[Message],
 ) -> tuple[list[SourceRow], list[LabelColumn]]:
     """Return the rows and the columns of labels, with each tag in a column of its own.
 
@@ -39,10 +40,11 @@ def expand(
         if known:
             ids = _known_ids(name, ids, known, taken, notes)
         if not 0 < len(ids) <= limits.QUESTIONS:
-            raise InvalidInput(
+            cause = (
                 f"the column {name} has {count_of(len(ids), 'usable tag')}, and may have 1 to "
-                f"{limits.QUESTIONS}; check that --label names the column of tags"
+                f"{limits.QUESTIONS}"
             )
+            raise InvalidInput(Advice(cause, Remedy.CHECK_LABEL_COLUMN, "tags"))
         if untagged := listed.count([]):
             notes.append(
                 f"{name} is empty in {count_of(untagged, 'row')}, read as none of the tags"
@@ -53,7 +55,11 @@ def expand(
 
 
 def _known_ids(
-    name: str, found: dict[str, str], known: Sequence[Question], taken: set[str], notes: list[str]
+    name: str,
+    found: dict[str, str],
+    known: Sequence[Question],
+    taken: set[str],
+    notes: list[Message],
 ) -> dict[str, str]:
     """Return the ids of the nouls that have no column of their own, by their tags' spellings."""
     nouls = [q.id for q in known if q.type == "noul" and names.fold(q.id) not in taken]

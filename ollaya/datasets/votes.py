@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from ollaya.datasets.examples import Example
+from ollaya.util.advice import Message
 from ollaya.util.phrases import count_of
 
 _MOST_LISTED = 10
 _SHOWN_CHARACTERS = 40
 
 
-def by_majority(examples: Sequence[Example], notes: list[str]) -> list[Example]:
+def by_majority(examples: Sequence[Example], notes: list[Message]) -> list[Example]:
     """Return the rows, each with its text's commonest label. In a tie they keep their own."""
     votes: dict[tuple[str, str], Counter[int]] = {}
     for example in examples:

@@ -7,12 +7,13 @@ from attrs import evolve
 
 from ollaya.core.questions import Questions
 from ollaya.evaluation import metrics
-from ollaya.evaluation.outcomes import EvalOptions, OnProgress, Outcome, ask_stored
+from ollaya.evaluation.figures import CascadeFigures, CascadeThreshold, Stage
+from ollaya.evaluation.outcomes import EvalOptions, Outcome, ask_stored
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
+from ollaya.store.progress import Progress
 from ollaya.util.errors import InvalidInput
-from ollaya.util.jsontext import JsonObject
 
 # Confidences have four decimals.
 _STEP = 1e-4
@@ -23,18 +24,18 @@ def measure(
     model: StoredModel,
     outcomes: Sequence[Outcome],
     options: EvalOptions,
-    on_progress: OnProgress,
-) -> JsonObject:
-    """Return the `stages` and the `threshold` of a cascade, given its labelled outcomes."""
+    progress: Progress,
+) -> CascadeFigures:
+    """Return a cascade's figures, given its labelled outcomes."""
     names = dict.fromkeys(str(each.name) for each in resolve.all_answering_models(store, model))
     groups = {name: [each for each in outcomes if each.model == name] for name in names}
     stages = [
-        {
-            "model": name,
-            "answers": len(group),
-            "share": len(group) / len(outcomes),
-            "accuracy": metrics.accuracy(group) if group else None,
-        }
+        Stage(
+            model=name,
+            answers=len(group),
+            share=len(group) / len(outcomes),
+            accuracy=metrics.accuracy(group) if group else None,
+        )
         for name, group in groups.items()
     ]
     firsts = {str(each.name) for each in resolve.answering_models(store, model)}
@@ -42,18 +43,18 @@ def measure(
     sent_on = [each for each in outcomes if each.model not in firsts]
     examples = [evolve(each.example, questions=Questions((each.question,))) for each in kept]
     try:
-        if_sent_on = ask_stored(store, store.stages(model)[1], examples, on_progress, options)
+        if_sent_on = ask_stored(store, store.stages(model)[1], examples, progress, options)
     except InvalidInput:
         # The fallback cannot take some of the rows, so it has no accuracy to keep.
-        return {"stages": stages, "threshold": None}
+        return CascadeFigures(stages, None)
     pairs: list[tuple[Outcome | None, Outcome]] = [*zip(kept, if_sent_on, strict=True)]
     for each in sent_on:
         is_firsts = each.replaced and each.replaced.model in firsts
         pairs.append((each.replaced if is_firsts else None, each))
-    return {"stages": stages, "threshold": cheapest_threshold(pairs)}
+    return CascadeFigures(stages, cheapest_threshold(pairs))
 
 
-def cheapest_threshold(pairs: Sequence[tuple[Outcome | None, Outcome]]) -> JsonObject | None:
+def cheapest_threshold(pairs: Sequence[tuple[Outcome | None, Outcome]]) -> CascadeThreshold | None:
     """Return the lowest `min_confidence` at which the cascade is as often right as its fallback.
 
     Each pair has the first model's answer, if it gave one, and the fallback's.
@@ -73,9 +74,9 @@ def cheapest_threshold(pairs: Sequence[tuple[Outcome | None, Outcome]]) -> JsonO
         threshold = round(confidence + _STEP, 4)
     if threshold > 1:
         return None
-    return {
-        "min_confidence": threshold,
-        "sent_on": sent_on / len(pairs),
-        "accuracy": (wanted + lead) / len(pairs),
-        "fallback_accuracy": wanted / len(pairs),
-    }
+    return CascadeThreshold(
+        min_confidence=threshold,
+        sent_on=sent_on / len(pairs),
+        accuracy=(wanted + lead) / len(pairs),
+        fallback_accuracy=wanted / len(pairs),
+    )

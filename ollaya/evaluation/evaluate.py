@@ -3,15 +3,17 @@
 import statistics
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from ollaya.core.questions import Question
 from ollaya.datasets import own_columns
 from ollaya.datasets.dataset import Dataset, require_options
 from ollaya.evaluation import cascades, metrics
-from ollaya.evaluation.outcomes import EvalOptions, OnProgress, Outcome, ask_stored, by_question
+from ollaya.evaluation.figures import Agreement, CascadeFigures, OutOfScope, QuestionFigures
+from ollaya.evaluation.outcomes import EvalOptions, Outcome, ask_stored, by_question
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
+from ollaya.store.progress import Progress
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.phrases import count_of
 
@@ -58,50 +60,57 @@ class Run:
             found.append(f"{name} cannot tell which rows it learnt; on those it is far too good")
         return found
 
-    def to_json(self, precision: float) -> JsonObject:
+    def figures(self, precision: float) -> "ModelFigures":
         outside = by_question(o for o in self.outcomes if o.question.id in o.example.outside)
-        return {
-            "model": str(self.model.name),
-            "questions": {
-                k: metrics.summary(group, precision) for k, group in self.labelled.items()
+        return ModelFigures(
+            model=str(self.model.name),
+            questions={
+                key: metrics.question_figures(group, precision)
+                for key, group in self.labelled.items()
             },
-            "out_of_scope": {
-                key: {
-                    "rows": len(group),
-                    "declined": statistics.fmean(bool(o.abstain) for o in group),
-                }
+            out_of_scope={
+                key: OutOfScope(len(group), statistics.fmean(bool(o.abstain) for o in group))
                 for key, group in outside.items()
             },
-        }
+        )
 
 
-@frozen
+@frozen(kw_only=True)
+class ModelFigures:
+    """One model's figures, by question id."""
+
+    model: str
+    questions: dict[str, QuestionFigures]
+    out_of_scope: dict[str, OutOfScope]
+
+    def to_json(self) -> JsonObject:
+        return asdict(self) | {"questions": {k: q.to_json() for k, q in self.questions.items()}}
+
+
+@frozen(kw_only=True)
 class Assessment:
     """What `eval` found, for one model or two."""
 
     rows: int
     precision: float
-    run: Run
-    against: Run | None = None
+    figures: ModelFigures
+    # Its labelled outcomes by question id, for a report.
+    outcomes: dict[str, list[Outcome]]
+    # The second model's figures, and by question id how far the two agree.
+    against: ModelFigures | None
+    agreement: dict[str, Agreement]
     # The first model's stages, if it has a fallback.
-    cascade: JsonObject | None = None
-
-    @property
-    def warnings(self) -> list[str]:
-        return [warning for run in (self.run, self.against) if run for warning in run.warnings]
+    cascade: CascadeFigures | None
+    warnings: list[str]
 
     def to_json(self) -> JsonObject:
-        against = None
-        if self.against:
-            ours, theirs = by_question(self.run.outcomes), by_question(self.against.outcomes)
-            agreement = {key: metrics.agreement(ours[key], theirs[key]) for key in ours}
-            against = self.against.to_json(self.precision) | {"agreement": agreement}
-        return self.run.to_json(self.precision) | {
+        agreement = {key: asdict(each) for key, each in self.agreement.items()}
+        return self.figures.to_json() | {
             "rows": self.rows,
             "precision": self.precision,
-            "against": against,
+            "against": self.against.to_json() | {"agreement": agreement} if self.against else None,
             "warnings": self.warnings,
-            **({"cascade": self.cascade} if self.cascade else {}),
+            **({"cascade": asdict(self.cascade)} if self.cascade else {}),
         }
 
 
@@ -113,7 +122,7 @@ def evaluate(
     *,
     precision: float,
     out_of_scope: bool,
-    on_progress: OnProgress,
+    progress: Progress,
 ) -> Assessment:
     """Measure the first of the `models`, and compare it with the second if there is one."""
     readings = [
@@ -123,14 +132,27 @@ def evaluate(
     if not out_of_scope:
         require_options(*readings, remedy="; --out-of-scope takes such rows as ones to decline")
     runs = [
-        Run(model, ask_stored(store, model, examples, on_progress, options))
+        Run(model, ask_stored(store, model, examples, progress, options))
         for model, examples in zip(models, readings, strict=True)
     ]
     labelled = [outcome for group in runs[0].labelled.values() for outcome in group]
     cascade = None
     if models[0].fallback and labelled:
-        cascade = cascades.measure(store, models[0], labelled, options, on_progress)
-    return Assessment(len(readings[0]), precision, runs[0], runs[1] if runs[1:] else None, cascade)
+        cascade = cascades.measure(store, models[0], labelled, options, progress)
+    agreement = {}
+    if runs[1:]:
+        ours, theirs = (by_question(run.outcomes) for run in runs)
+        agreement = {key: metrics.agreement(ours[key], theirs[key]) for key in ours}
+    return Assessment(
+        rows=len(readings[0]),
+        precision=precision,
+        figures=runs[0].figures(precision),
+        outcomes=runs[0].labelled,
+        against=runs[1].figures(precision) if runs[1:] else None,
+        agreement=agreement,
+        cascade=cascade,
+        warnings=[warning for run in runs for warning in run.warnings],
+    )
 
 
 def _own_forms(model: StoredModel, asked: Sequence[Question]) -> list[Question]:

@@ -7,8 +7,15 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from ollaya.evaluation.figures import (
+    Agreement,
+    ClassFigures,
+    Cut,
+    DoubtfulLabel,
+    Quality,
+    QuestionFigures,
+)
 from ollaya.evaluation.outcomes import Outcome, option_names
-from ollaya.util.jsontext import JsonObject
 
 _Z_95 = 1.959964
 _BINS = 10
@@ -22,16 +29,6 @@ class Bin(NamedTuple):
     rows: int
     probability: float
     accuracy: float
-
-
-class Cut(NamedTuple):
-    """What is left when answers below a confidence are set aside."""
-
-    confidence: float
-    # Of the least likely answer that is kept, rounded down.
-    probability: float
-    precision: float
-    coverage: float
 
 
 def accuracy(outcomes: Sequence[Outcome]) -> float:
@@ -52,7 +49,7 @@ def confusion(outcomes: Sequence[Outcome]) -> Counter[tuple[str, str]]:
     )
 
 
-def by_class(outcomes: Sequence[Outcome]) -> dict[str, JsonObject]:
+def by_class(outcomes: Sequence[Outcome]) -> dict[str, ClassFigures]:
     """Return the rows, recall and precision of each option that is a label or an answer."""
     counts, labelled, answered = confusion(outcomes), Counter[str](), Counter[str]()
     for (label, answer), count in counts.items():
@@ -60,11 +57,11 @@ def by_class(outcomes: Sequence[Outcome]) -> dict[str, JsonObject]:
         answered[answer] += count
     questions = {id(outcome.question): outcome.question for outcome in outcomes}
     return {
-        name: {
-            "rows": labelled[name],
-            "recall": counts[name, name] / labelled[name] if labelled[name] else None,
-            "precision": counts[name, name] / answered[name] if answered[name] else None,
-        }
+        name: ClassFigures(
+            rows=labelled[name],
+            recall=counts[name, name] / labelled[name] if labelled[name] else None,
+            precision=counts[name, name] / answered[name] if answered[name] else None,
+        )
         for question in questions.values()
         for name in option_names(question)
         if labelled[name] or answered[name]
@@ -73,10 +70,10 @@ def by_class(outcomes: Sequence[Outcome]) -> dict[str, JsonObject]:
 
 def beats_guessing(outcomes: Sequence[Outcome]) -> bool:
     """Whether the classes' mean recall is surely above that of a model that reads nothing."""
-    classes = [each for each in by_class(outcomes).values() if each["rows"]]
+    classes = [each for each in by_class(outcomes).values() if each.rows]
     # As many rows as classes of equal size would need for the same uncertainty.
-    rows = round(len(classes) ** 2 / sum(1 / each["rows"] for each in classes))
-    lowest, _ = wilson_interval(statistics.fmean(each["recall"] for each in classes), rows)
+    rows = round(len(classes) ** 2 / sum(1 / each.rows for each in classes))
+    lowest, _ = wilson_interval(statistics.fmean(each.recall or 0 for each in classes), rows)
     return lowest > 1 / len(classes)
 
 
@@ -141,22 +138,22 @@ def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
     return found
 
 
-def quality(outcomes: Sequence[Outcome]) -> JsonObject:
+def quality(outcomes: Sequence[Outcome]) -> Quality:
     share, is_score = accuracy(outcomes), all(o.question.type == "score" for o in outcomes)
     answered = [outcome for outcome in outcomes if not outcome.abstain]
-    return {
-        "type": outcomes[0].question.type,
-        "rows": len(outcomes),
-        "accuracy": share,
-        "accuracy_interval": list(wilson_interval(share, len(outcomes))),
-        "macro_f1": macro_f1(outcomes),
-        "mean_level_error": level_error(outcomes) if is_score else None,
-        "log_loss": log_loss(outcomes),
-        "calibration_error": calibration_error(outcomes),
-        "answered": len(answered) / len(outcomes),
-        "answered_accuracy": accuracy(answered) if answered else None,
-        "classes": by_class(outcomes),
-    }
+    return Quality(
+        type=outcomes[0].question.type,
+        rows=len(outcomes),
+        accuracy=share,
+        accuracy_interval=list(wilson_interval(share, len(outcomes))),
+        macro_f1=macro_f1(outcomes),
+        mean_level_error=level_error(outcomes) if is_score else None,
+        log_loss=log_loss(outcomes),
+        calibration_error=calibration_error(outcomes),
+        answered=len(answered) / len(outcomes),
+        answered_accuracy=accuracy(answered) if answered else None,
+        classes=by_class(outcomes),
+    )
 
 
 def widest_cut(outcomes: Sequence[Outcome], precision: float) -> Cut | None:
@@ -174,53 +171,50 @@ def doubtful(outcomes: Sequence[Outcome]) -> list[Outcome]:
     return sorted(found, key=odds, reverse=True)
 
 
-def doubtful_json(outcomes: Sequence[Outcome]) -> list[JsonObject]:
+def doubtful_labels(outcomes: Sequence[Outcome]) -> list[DoubtfulLabel]:
     return [
-        {
-            "row": outcome.example.where,
-            "label": outcome.name(outcome.label),
-            "answer": outcome.name(outcome.answer),
-            "probability": round(max(outcome.probabilities), 4),
-        }
+        DoubtfulLabel(
+            row=outcome.example.where,
+            label=outcome.name(outcome.label),
+            answer=outcome.name(outcome.answer),
+            probability=round(max(outcome.probabilities), 4),
+        )
         for outcome in doubtful(outcomes)
     ]
 
 
-def summary(outcomes: Sequence[Outcome], precision: float) -> JsonObject:
-    widest = widest_cut(outcomes, precision)
-    return quality(outcomes) | {
-        "threshold": widest and widest._asdict(),
-        "median_ms": median_ms(outcomes),
-        "truncated_rows": sum(outcome.state_truncated for outcome in outcomes),
-        "doubtful_labels": doubtful_json(outcomes),
-    }
+def question_figures(outcomes: Sequence[Outcome], precision: float) -> QuestionFigures:
+    return QuestionFigures(
+        quality=quality(outcomes),
+        threshold=widest_cut(outcomes, precision),
+        median_ms=median_ms(outcomes),
+        truncated_rows=sum(outcome.state_truncated for outcome in outcomes),
+        doubtful_labels=doubtful_labels(outcomes),
+    )
 
 
 def median_ms(outcomes: Sequence[Outcome]) -> float:
     return 1000 * statistics.median(outcome.seconds for outcome in outcomes)
 
 
-def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> JsonObject:
-    """Return how far two models' answers to the same rows agree.
-
-    Options are matched by name. A row's change is the largest in any one's probability.
-    """
+def agreement(first: Sequence[Outcome], second: Sequence[Outcome]) -> Agreement:
+    """Return how far two models' answers to the same rows agree. Options are matched by name."""
     others = {(outcome.example.id, outcome.question.id): outcome for outcome in second}
     pairs = [(a, b) for a in first if (b := others.get((a.example.id, a.question.id)))]
     changes = [_largest_change(a, b) for a, b in pairs]
     # Here a label that only the other model has is a mistake, so both are judged on the same rows.
     labelled = [pair for pair in pairs if any(o.question.id in o.example.labels for o in pair)]
-    return {
-        "rows": len(pairs),
-        "same_answer": statistics.fmean(_key(a) == _key(b) for a, b in pairs),
-        "mean_change": statistics.fmean(changes),
-        "largest_change": max(changes),
-        "median_ms": [median_ms(first), median_ms(second)],
-        "accuracies": [
+    return Agreement(
+        rows=len(pairs),
+        same_answer=statistics.fmean(_key(a) == _key(b) for a, b in pairs),
+        mean_change=statistics.fmean(changes),
+        largest_change=max(changes),
+        median_ms=[median_ms(first), median_ms(second)],
+        accuracies=[
             statistics.fmean(o.is_right for o in side) for side in zip(*labelled, strict=True)
         ]
         or None,
-    }
+    )
 
 
 def _largest_change(*pair: Outcome) -> float:

@@ -1,6 +1,6 @@
 """A model's answers to a file's rows."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 
 from attrs import frozen
@@ -18,10 +18,8 @@ from ollaya.models.stored import StoredModel
 from ollaya.pipeline.batches import batches
 from ollaya.pipeline.local import LocalModel
 from ollaya.pipeline.plan import Decided, Plan
+from ollaya.store.progress import Progress
 from ollaya.util.errors import InvalidInput, InvalidRequest, OllayaError
-
-# Told what is being done, how many rows are done, and of how many.
-OnProgress = Callable[[str, int, int], None]
 
 
 @frozen
@@ -83,7 +81,7 @@ def option_names(question: Question) -> list[str]:
 def ask(
     model: LocalModel,
     examples: Sequence[Example],
-    on_progress: OnProgress,
+    progress: Progress,
     options: EvalOptions = _AS_THE_MODEL_HAS_IT,
 ) -> list[Outcome]:
     def planned(example: Example) -> Plan | OllayaError:
@@ -109,7 +107,8 @@ def ask(
             if isinstance(result, OllayaError):
                 raise result
             outcomes += (_outcome(example, question, result) for question in example.questions)
-        on_progress(str(model.model.name), done := done + len(batch), len(examples))
+        done += len(batch)
+        progress.count(str(model.model.name), done, len(examples))
     return outcomes
 
 
@@ -136,11 +135,11 @@ def ask_stored(
     store: ModelStore,
     model: StoredModel,
     examples: Sequence[Example],
-    on_progress: OnProgress,
+    progress: Progress,
     options: EvalOptions = _AS_THE_MODEL_HAS_IT,
 ) -> list[Outcome]:
     with closing(LocalModel(store, model)) as loaded:
-        return ask(loaded, examples, on_progress, options)
+        return ask(loaded, examples, progress, options)
 
 
 def by_question(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:

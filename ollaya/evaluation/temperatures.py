@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ollaya.core.calibration import softmax
 from ollaya.core.questions import QUESTION_TYPES
 from ollaya.evaluation import metrics
+from ollaya.evaluation.figures import TemperatureFigures
 from ollaya.evaluation.outcomes import Outcome
 from ollaya.models.stored import StoredModel
 from ollaya.store.manifest import Kind
@@ -71,27 +72,27 @@ class Calibrated:
 
     layer: JsonObject
     # The figures of each question type that was fitted.
-    by_type: JsonObject
+    by_type: dict[str, TemperatureFigures]
     # The types that have too few rows, and keep their temperature.
     unfitted: list[str]
 
 
 def calibrate(model: StoredModel, outcomes: Sequence[Outcome]) -> Calibrated:
-    figures: JsonObject = {}
+    figures: dict[str, TemperatureFigures] = {}
     for kind in QUESTION_TYPES:
         group = [outcome for outcome in outcomes if outcome.question.type == kind]
         if len({outcome.example.wording for outcome in group}) >= FEWEST_ROWS:
-            figures[kind] = {
-                "temperature": fit(group),
-                "before": metrics.quality(group),
-                "after": metrics.quality(held_out(group)),
-            }
+            figures[kind] = TemperatureFigures(
+                temperature=fit(group),
+                before=metrics.quality(group),
+                after=metrics.quality(held_out(group)),
+            )
     if not figures:
         raise InvalidInput(
             f"a temperature needs at least {FEWEST_ROWS} labelled rows of one question type"
         )
     has_images = any(outcome.example.photo for outcome in outcomes)
-    layer = _layer(model, {kind: figures[kind]["temperature"] for kind in figures}, has_images)
+    layer = _layer(model, {kind: figures[kind].temperature for kind in figures}, has_images)
     return Calibrated(layer, figures, sorted({o.question.type for o in outcomes} - figures.keys()))
 
 

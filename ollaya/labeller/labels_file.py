@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ollaya.core.questions import Question, Questions, to_json
+from ollaya.datasets.rows import RowFile
 from ollaya.store import files
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Format, PhotoTable, Record, Table, format_by_suffix, is_workbook
@@ -24,10 +25,10 @@ def questions_path(labels: Path) -> Path:
     return labels.with_name(f"{labels.name}.questions.json")
 
 
-def check_path(labels: Path, source: object) -> None:
+def check_path(labels: Path, source: Path | None) -> None:
     if format_by_suffix(labels) in (Format.JSON, Format.MAIL) or is_workbook(labels):
         raise BadFlags("the labels go into a CSV file; give --labels a name that ends in .csv")
-    if isinstance(source, Path) and labels.resolve() == source.resolve():
+    if source and labels.resolve() == source.resolve():
         raise BadFlags("the input is never changed, so --labels must name another file")
     if labels.is_dir() or userfiles.is_stream(labels) or not labels.absolute().parent.is_dir():
         raise BadFlags(f"cannot write {labels}; name a file in a folder that exists")
@@ -60,13 +61,16 @@ class LabelsFile:
 
     def __init__(
         self,
-        path: Path,
+        file: RowFile,
         text_columns: Sequence[str],
         other_columns: Sequence[str],
         source: Table | PhotoTable | None,
         encoding: str | None,
     ) -> None:
-        self.path, self._encoding = path, "utf-8" if is_utf8(encoding) else str(encoding)
+        path = file.path
+        self.path = path
+        self._label = file.label
+        self._encoding = "utf-8" if is_utf8(encoding) else str(encoding)
         weakref.finalize(self, _release, *_claim(path))
         self._quoted = [source.path.stat()] if source else []
         self._seen = self._stamp()
@@ -79,9 +83,9 @@ class LabelsFile:
             self._start = self._dialect.header(self._columns).decode()
             return
         self._quoted.append(path.stat())
-        self._table = table = Table(path, self._columns, encoding)
+        self._table = table = Table(path, self._columns, encoding, file.label)
         if not table.header:
-            raise InvalidInput(f"{path} is no table of labels; give --labels another name")
+            raise InvalidInput(f"{file.label} is no table of labels; give --labels another name")
         for column in text_columns:
             table.require(column)
         missing = [column for column in other_columns if not table.has(column)]
@@ -97,14 +101,14 @@ class LabelsFile:
         """Yield the rows that it had at the start."""
         for record in self._table or ():
             if record.problem:
-                raise InvalidInput(f"{record.place} of {self.path}: {record.problem}")
+                raise InvalidInput(f"{record.place} of {self._label}: {record.problem}")
             yield record
 
     def save(self, rows: Sequence[Mapping[str, str]]) -> None:
         """Write what it had at the start, then these rows, which are cells by column."""
         if self._stamp() != self._seen:
             raise InvalidInput(
-                f"another program has changed {self.path}, so the last answer was not written; "
+                f"another program has changed {self._label}, so the last answer was not written; "
                 "close that program and start again"
             )
         folded = ({fold(name): cell for name, cell in row.items()} for row in rows)

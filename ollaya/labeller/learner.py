@@ -9,18 +9,18 @@ from attrs import frozen
 from ollaya.evaluation import metrics
 from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
 from ollaya.layouts.taught.spelling import Spellings
-from ollaya.teaching.fitting import label_spreading as spreading
+from ollaya.teaching.features import Features
+from ollaya.teaching.fitting import label_spreading
 from ollaya.teaching.fitting.kernel import sharpness_of
+from ollaya.teaching.fitting.link import FOLDS
 from ollaya.teaching.fitting.question import FEWEST_ROWS
-from ollaya.teaching.fitting.ridge import FOLDS
-from ollaya.teaching.texts import Text
 
 _NEIGHBOURHOOD = 8
 # Labels have stopped helping once the latest of them change under this share of the guesses.
 _LATEST_LABELS, _SETTLED_SHARE = 50, 0.02
 
 
-class Label(NamedTuple):
+class GivenLabel(NamedTuple):
     """One answer about one text."""
 
     text: int
@@ -29,13 +29,13 @@ class Label(NamedTuple):
     is_ordinary: bool
 
 
-class Evidence(NamedTuple):
-    """All that is known of one question."""
+class QuestionLabels(NamedTuple):
+    """One question's labels so far."""
 
     id: str
     options: int
     # In the order in which they were given.
-    labels: Sequence[Label]
+    labels: Sequence[GivenLabel]
 
 
 @frozen(kw_only=True)
@@ -55,64 +55,69 @@ class Estimate:
 class Learner:
     """The pool's texts, with their graph."""
 
-    def __init__(self, texts: Sequence[Text]) -> None:
-        self._texts, vectors = texts, np.array([text.embedding for text in texts])
+    def __init__(self, features: Features) -> None:
+        texts = features.texts
+        vectors = features.embeddings
+        self._texts = texts
         self._vectors = as_stored(vectors)
         self._spellings = Spellings.of([text.grams for text in texts])
-        self._sharpness, self._graph = sharpness_of(self._vectors), spreading.graph_of(vectors)
+        self._sharpness, self._graph = (
+            sharpness_of(self._vectors),
+            label_spreading.neighbour_graph(vectors),
+        )
         self._around = np.column_stack(
             [np.arange(len(texts)), self._graph.neighbours[:, :_NEIGHBOURHOOD]]
         )
-        self._names = {index: text.names for index, text in enumerate(texts) if text.names}
+        self._names = {index: text.name_of for index, text in enumerate(texts) if text.name_of}
         # Each known text's similarity to every text.
         self._columns: dict[int, Floats] = {}
 
-    def probabilities(self, evidence: Evidence) -> Floats:
+    def probabilities(self, question: QuestionLabels) -> Floats:
         """Return [texts, options]."""
-        one_of = np.eye(evidence.options)
+        one_of = np.eye(question.options)
         options = {
-            i: names[evidence.id] for i, names in self._names.items() if evidence.id in names
+            i: names[question.id] for i, names in self._names.items() if question.id in names
         }
-        options |= {label.text: label.option for label in evidence.labels}
+        options |= {label.text: label.option for label in question.labels}
         columns = np.array([self._column(index) for index in options], np.float32)
-        known = spreading.Known(
+        seeds = label_spreading.Seeds(
             np.array(list(options), np.intp),
             one_of[list(options.values())],
             columns.reshape(len(options), len(self._texts)).T,
         )
-        ordinary = one_of[[label.option for label in evidence.labels if label.is_ordinary]]
-        return spreading.spread(known, self._graph, spreading.class_shares(ordinary))
+        ordinary = one_of[[label.option for label in question.labels if label.is_ordinary]]
+        return label_spreading.spread(seeds, self._graph, label_spreading.class_prior(ordinary))
 
-    def most_teaching(
+    def most_uncertain(
         self, guesses: Mapping[str, Floats], taken: Collection[int], count: int
     ) -> list[int]:
-        """Return texts one by one, each with the most doubt around it that the others leave."""
-        doubt, is_free = np.zeros(len(self._texts)), np.ones(len(self._texts), np.bool_)
+        """Return the texts whose neighbourhoods are most uncertain, each neighbourhood once."""
+        uncertainty, is_free = np.zeros(len(self._texts)), np.ones(len(self._texts), np.bool_)
         for shares in guesses.values():
             second, first = np.partition(shares, -2, axis=1)[:, -2:].T
-            doubt += 1 - (first - second)
+            uncertainty += 1 - (first - second)
         is_free[[*taken, *self._names]] = False
-        doubt *= is_free
+        uncertainty *= is_free
         chosen: list[int] = []
         while len(chosen) < count and is_free.any():
-            best = int(np.where(is_free, doubt[self._around].sum(axis=1), -1).argmax())
-            is_free[best], doubt[self._around[best]] = False, 0
+            best = int(np.where(is_free, uncertainty[self._around].sum(axis=1), -1).argmax())
+            is_free[best], uncertainty[self._around[best]] = False, 0
             chosen.append(best)
         return chosen
 
-    def estimate(self, evidence: Evidence) -> Estimate:
-        labels = evidence.labels
+    def estimate(self, question: QuestionLabels) -> Estimate:
+        labels = question.labels
         ordinary = [label for label in labels if label.is_ordinary]
         accuracy, interval, has_settled = None, None, False
         if len(ordinary) >= FEWEST_ROWS:
             right = sum(
-                self._right_without(evidence, ordinary[fold::FOLDS]) for fold in range(FOLDS)
+                self._right_without(question, ordinary[fold::FOLDS]) for fold in range(FOLDS)
             )
             accuracy = right / len(ordinary)
             interval = metrics.wilson_interval(accuracy, len(ordinary))
         if len(labels) >= 2 * _LATEST_LABELS:
-            earlier = evidence._replace(labels=labels[:-_LATEST_LABELS])
-            before, now = (self.probabilities(each).argmax(axis=1) for each in (earlier, evidence))
+            earlier = question._replace(labels=labels[:-_LATEST_LABELS])
+            before, now = (self.probabilities(each).argmax(axis=1) for each in (earlier, question))
             has_settled = bool(np.mean(before != now) < _SETTLED_SHARE)
         return Estimate(
             labels=len(labels),
@@ -122,10 +127,10 @@ class Learner:
             has_settled=has_settled,
         )
 
-    def _right_without(self, evidence: Evidence, held_out: Sequence[Label]) -> int:
+    def _right_without(self, question: QuestionLabels, held_out: Sequence[GivenLabel]) -> int:
         hidden = {label.text for label in held_out}
-        others = [label for label in evidence.labels if label.text not in hidden]
-        guesses = self.probabilities(evidence._replace(labels=others)).argmax(axis=1)
+        others = [label for label in question.labels if label.text not in hidden]
+        guesses = self.probabilities(question._replace(labels=others)).argmax(axis=1)
         return sum(int(guesses[label.text] == label.option) for label in held_out)
 
     def _column(self, index: int) -> Floats:

@@ -3,44 +3,44 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from attrs import frozen
 
 from ollaya.core.modes import TextMode
-from ollaya.core.presets import looks_for_hidden_text
 from ollaya.core.questions import Question, Questions
 from ollaya.datasets import labels, own_columns, pool
-from ollaya.datasets.dataset import Selection
-from ollaya.datasets.examples import Example
-from ollaya.datasets.rows import RowId
-from ollaya.evaluation.outcomes import OnProgress
+from ollaya.datasets.examples import Example, cleaned
+from ollaya.datasets.new_labels import with_new_labels
+from ollaya.datasets.rows import RowFile, RowId, RowSource
 from ollaya.labeller.labels_file import LabelsFile, check_path, questions_path
 from ollaya.models.model_store import ModelStore
+from ollaya.pipeline.local import find_or_pull
+from ollaya.store.progress import Progress
 from ollaya.tables import photos
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Record
-from ollaya.teaching import cautions, teach, texts
-from ollaya.teaching import feature_cache as embeddings
-from ollaya.teaching.adding import with_new_labels
-from ollaya.teaching.storing import Parts
-from ollaya.teaching.texts import Text
+from ollaya.teaching import cautions, texts
+from ollaya.teaching.features import Features, extract
+from ollaya.teaching.options import TeachRequest
+from ollaya.teaching.readers import encoder_reader
+from ollaya.teaching.settings import TeachSettings, default_encoder, text_mode_for
 from ollaya.util import jsontext
+from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import BadFlags, InvalidInput
-from ollaya.util.phrases import count_of
 from ollaya.util.textfiles import read_text
+from ollaya.util.validation import validate
 
 
 @frozen(kw_only=True)
 class Task:
     """The flags of `label`."""
 
-    # A path, or rows in memory.
-    source: Any
-    labels: Path
+    source: RowSource
+    labels: RowFile
     columns: Sequence[str] = ()
-    questions: object = None
-    preset: str | None = None
+    # None takes those that are saved beside the labels.
+    questions: Questions | None = None
     encoding: str | None = None
     encoder: str | None = None
     text: TextMode | None = None
@@ -48,25 +48,39 @@ class Task:
     # Whether a cell may name a photo on this machine. One that was uploaded may not.
     reads_photos: bool = True
 
+    def teach_request(self, name: str, *, has_labels: bool) -> TeachRequest:
+        """Return the request that teaches a model from these labels and the rest of the rows."""
+        return TeachRequest(
+            name=name,
+            settings=TeachSettings(columns=self.columns, encoder=self.encoder, text=self.text),
+            labelled=[self.labels] if has_labels else [],
+            unlabelled=self.source,
+            questions=_questions(self),
+            encoding=self.encoding,
+            reads_photos=self.reads_photos,
+        )
+
 
 class Opened(NamedTuple):
     """All that labelling starts from."""
 
     questions: list[Question]
     file: LabelsFile
-    # The pool's texts in their random order, then any others of the file, then the options' words.
-    texts: list[Text]
+    # The pool's texts in their random order, then any others of the file, then the options' names.
+    features: Features
     # The cells that stand for a text in the file, by its key.
     cells: dict[str, dict[str, str]]
     # The file's rows, each with how it was picked.
     written: list[tuple[Example, str]]
-    notes: list[str]
+    notes: list[Message]
 
 
-def open_task(store: ModelStore, task: Task, find: teach.Find, on_progress: OnProgress) -> Opened:
-    check_path(task.labels, task.source)
-    given = questions = _questions(store, task)
-    ids = [question.id for question in questions]
+def open_task(store: ModelStore, task: Task, progress: Progress) -> Opened:
+    labels_path = task.labels.path
+    source_path = task.source.path if isinstance(task.source, RowFile) else None
+    check_path(labels_path, source_path)
+    given = _questions(task)
+    ids = [question.id for question in given]
     others = [*ids, *own_columns.of_labelling(ids)]
     if shared := set(map(fold, task.columns)) & set(map(fold, others)):
         raise BadFlags(
@@ -75,53 +89,48 @@ def open_task(store: ModelStore, task: Task, find: teach.Find, on_progress: OnPr
     found = pool.read(
         task.source, task.columns, others, task.encoding, task.seed, reads_photos=task.reads_photos
     )
+    notes = found.notes
     columns = list(dict.fromkeys(name for row in found.rows for name in row.cells))
     file = LabelsFile(task.labels, columns, others, found.table, task.encoding)
-    records, notes = [each for each in file if each.state(columns)], found.notes
-    questions = [with_new_labels(each, _outside(each, records), notes) for each in questions]
-    first = found.rows[0].example
-    written = _examples(task.labels, records, columns, questions, bool(first.photo))
+    records = [record for record in file if record.state(columns)]
+    questions = [with_new_labels(each, _outside(each, records), notes) for each in given]
+    has_photos = bool(found.rows[0].example.photo)
 
-    mode = task.text or (TextMode.RAW if any(map(looks_for_hidden_text, questions)) else None)
-    rows, written = (
-        teach.cleaned(each, mode) for each in ([r.example for r in found.rows], written)
-    )
-    all_cells = [_cells(row, task.labels) for row in found.rows]
+    mode = text_mode_for(task.text, questions)
+    rows = cleaned([row.example for row in found.rows], mode)
+    written = cleaned(_examples(task.labels, records, columns, questions, has_photos), mode)
+    all_cells = [_cells(row, labels_path) for row in found.rows]
     all_cells += (record.fields(columns) for record in records)
     cells: dict[str, dict[str, str]] = {}
     for example, own in zip([*rows, *written], all_cells, strict=True):
         cells.setdefault(example.key, own)
 
-    parts = Parts(find(task.encoder or teach.default_encoder(first)))
-    teach.require_suited(parts, first)
-    notes += (f"Warning: {text}" for text in cautions.of_language(parts, rows))
-    wanted = [
-        *texts.of_rows([*rows, *written]),
-        *texts.of_options(() if first.photo else questions),
-    ]
-    source = task.source if isinstance(task.source, Path) else None
-    read, skipped = embeddings.embed(
-        store, parts.as_they_will_run()[0], wanted, source, on_progress
-    )
-    if skipped:
-        notes.append(f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}")
-    if sum(not text.names for text in read) < 2:
-        raise InvalidInput("there are fewer than two different rows; check --column")
+    encoder = find_or_pull(store, task.encoder or default_encoder(has_photos), progress)
+    readers = [encoder_reader(encoder, has_photos)]
+    for advice in cautions.of_language(readers, rows):
+        notes.append(advice._replace(cause=f"Warning: {advice.cause}"))
+    wanted = [*texts.of_rows([*rows, *written]), *texts.of_options(() if has_photos else questions)]
+    features = extract(store, readers, wanted, progress, cache_for=source_path)
+    notes += features.warnings
+    if sum(not text.name_of for text in features.texts) < 2:
+        cause = "there are fewer than two different rows"
+        raise InvalidInput(Advice(cause, Remedy.CHECK_TEXT_COLUMN))
     file.save_questions(given)
     picks = map(own_columns.pick_of, records)
-    return Opened(questions, file, read, cells, list(zip(written, picks, strict=True)), notes)
+    return Opened(questions, file, features, cells, list(zip(written, picks, strict=True)), notes)
 
 
-def _questions(store: ModelStore, task: Task) -> list[Question]:
-    given, saved = task.questions, questions_path(task.labels)
-    if not (given or task.preset):
-        if not saved.exists():
-            raise BadFlags("nothing says what to ask; give --questions, --ask or --preset")
-        try:
-            given = jsontext.parse_typed(read_text(saved))
-        except jsontext.JsonError as error:
-            raise InvalidInput(f"{saved} is not valid JSON: {error}") from None
-    return list(Selection.of(store, (), (), given, task.preset, None).questions or ())
+def _questions(task: Task) -> Questions:
+    if task.questions:
+        return task.questions
+    saved = questions_path(task.labels.path)
+    if not saved.exists():
+        raise BadFlags(Advice("nothing says what to ask", Remedy.GIVE_QUESTIONS))
+    try:
+        questions: Questions = validate(jsontext.parse_typed(read_text(saved)), Questions)
+    except jsontext.JsonError as error:
+        raise InvalidInput(f"{saved} is not valid JSON: {error}") from None
+    return questions
 
 
 def _meanings(question: Question, records: Sequence[Record]) -> list[tuple[str, int]]:
@@ -138,7 +147,7 @@ def _outside(question: Question, records: Sequence[Record]) -> list[str]:
 
 
 def _examples(
-    path: Path,
+    file: RowFile,
     records: Sequence[Record],
     columns: Sequence[str],
     questions: Sequence[Question],
@@ -146,13 +155,13 @@ def _examples(
 ) -> list[Example]:
     examples = []
     for number, record in enumerate(records):
-        state, photo, where = record.state(columns), None, f"{record.place} of {path}"
+        state, photo, where = record.state(columns), None, f"{record.place} of {file.label}"
         if has_photos:
-            state, photo = photos.take_photo(state, path.parent)
+            state, photo = photos.take_photo(state, file.path.parent)
             if not (photo and photo.is_file()):
                 raise InvalidInput(f"{where}: its photo is missing; put it back, or delete the row")
         examples.append(
-            Example(RowId(str(path), number), where, state, Questions(()), {}, photo=photo)
+            Example(RowId(str(file.path), number), where, state, Questions(()), {}, photo=photo)
         )
     for question in questions:
         for example, (label, option) in zip(examples, _meanings(question, records), strict=True):
@@ -163,7 +172,7 @@ def _examples(
     return examples
 
 
-def _cells(row: pool.Row, labels_path: Path) -> dict[str, str]:
+def _cells(row: pool.PoolRow, labels_path: Path) -> dict[str, str]:
     """Return a row's cells, with any photo's path as it is from the file of labels."""
     if not row.example.photo:
         return row.cells

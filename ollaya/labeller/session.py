@@ -8,12 +8,13 @@ from attrs import field, frozen
 
 from ollaya.core.questions import Content, Question
 from ollaya.datasets import labels, own_columns
+from ollaya.datasets.new_labels import with_labels
 from ollaya.datasets.own_columns import CHOSEN, RANDOM, SKIPPED
 from ollaya.evaluation.outcomes import option_names
-from ollaya.labeller.learner import Estimate, Evidence, Label, Learner
+from ollaya.labeller.learner import Estimate, GivenLabel, Learner, QuestionLabels
 from ollaya.labeller.opening import Opened
 from ollaya.layouts.taught.landmarks import Floats
-from ollaya.teaching.adding import with_labels
+from ollaya.util.advice import Interface, worded
 from ollaya.util.errors import InvalidInput
 
 _RANDOM_EVERY = 5
@@ -49,11 +50,11 @@ class Labelling:
     """The loop of `ollaya label`. Each answer is in the file of labels when its call returns."""
 
     def __init__(self, opened: Opened) -> None:
-        self._file, self._texts, self._cells = opened.file, opened.texts, opened.cells
+        self._file, self._texts, self._cells = opened.file, opened.features.texts, opened.cells
         self._questions = {question.id: question for question in opened.questions}
-        self._learner = Learner(self._texts)
+        self._learner = Learner(opened.features)
         # What the user should know of how the files were read.
-        self.notes = opened.notes
+        self.notes = [worded(note, Interface.PYTHON) for note in opened.notes]
         self._entries: list[_Entry] = []
         # For each added label: how many entries there were then, and the question before it.
         self._additions: list[tuple[int, Question]] = []
@@ -143,25 +144,25 @@ class Labelling:
 
     def estimating(self) -> Callable[[], dict[str, Estimate]]:
         """Return the work of `estimates` on today's labels, which another thread may do."""
-        evidence = list(self._evidence())
-        return lambda: {each.id: self._learner.estimate(each) for each in evidence}
+        questions = list(self._question_labels())
+        return lambda: {each.id: self._learner.estimate(each) for each in questions}
 
     def _question(self, key: str) -> Question:
         if key not in self._questions:
             raise InvalidInput(f"the questions are {', '.join(self._questions)}")
         return self._questions[key]
 
-    def _evidence(self) -> Iterator[Evidence]:
+    def _question_labels(self) -> Iterator[QuestionLabels]:
         for key, question in self._questions.items():
             latest = {
-                entry.text: Label(entry.text, entry.option, entry.pick != CHOSEN)
+                entry.text: GivenLabel(entry.text, entry.option, entry.pick != CHOSEN)
                 for entry in [*self._earlier, *self._entries]
                 if entry.question == key
             }
-            yield Evidence(key, len(question.options), list(latest.values()))
+            yield QuestionLabels(key, len(question.options), list(latest.values()))
 
     def _guesses(self) -> dict[str, Floats]:
-        return {each.id: self._learner.probabilities(each) for each in self._evidence()}
+        return {each.id: self._learner.probabilities(each) for each in self._question_labels()}
 
     def _labels_by_text(self) -> dict[int, set[str]]:
         found: dict[int, set[str]] = {}
@@ -173,12 +174,12 @@ class Labelling:
     def _new_rows(self, guesses: dict[str, Floats], count: int) -> list[tuple[int, str]]:
         """Return texts that are not in the file, with their picks. Every fifth is a random one."""
         taken = {entry.text for entry in [*self._earlier, *self._entries]}
-        free = [i for i, text in enumerate(self._texts) if i not in taken and not text.names]
+        free = [i for i, text in enumerate(self._texts) if i not in taken and not text.name_of]
         places = range(len(taken) + 1, len(taken) + 1 + min(count, len(free)))
         picks = [CHOSEN if place % _RANDOM_EVERY else RANDOM for place in places]
         # The pool is in a random order.
         random = free[: picks.count(RANDOM)]
-        chosen = self._learner.most_teaching(guesses, [*taken, *random], picks.count(CHOSEN))
+        chosen = self._learner.most_uncertain(guesses, [*taken, *random], picks.count(CHOSEN))
         waiting = {RANDOM: iter(random), CHOSEN: iter(chosen)}
         return [(next(waiting[pick]), pick) for pick in picks]
 
@@ -191,7 +192,7 @@ class Labelling:
                 names, shares = option_names(question), guesses[key][index]
                 order = (-shares).argsort() if shares.max() > shares.min() + 1e-4 else ()
                 ranked[key] = [names[option] for option in order]
-        example = self._texts[index].copies[0]
+        example = self._texts[index].rows[0]
         return RowToLabel(
             id=f"{pick}-{example.key}",
             state=example.state,

@@ -4,7 +4,7 @@ None of them does I/O or imports an engine. To add one, write its file and list 
 """
 
 from ollaya.layouts.base import Layout
-from ollaya.layouts.composite.shortlist import Shortlist
+from ollaya.layouts.composite.duo import Duo
 from ollaya.layouts.composite.smolvlm import SmolVlm
 from ollaya.layouts.decoders.d3 import D3, D3Gguf
 from ollaya.layouts.decoders.decider import DeciderGguf, DeciderSlots
@@ -20,7 +20,7 @@ from ollaya.layouts.encoders.entailment.weighing import Entailment
 from ollaya.layouts.encoders.gliclass import GliClass
 from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.layouts.encoders.laya import LayaMarkers
-from ollaya.layouts.retired.duo_v1 import Duo
+from ollaya.layouts.retired.duo_v1 import DuoV1
 from ollaya.layouts.retired.nli_pairs import NliPairs
 from ollaya.layouts.retired.taught_linear import TaughtHeads
 from ollaya.layouts.taught.kernel import TaughtKernel
@@ -30,8 +30,8 @@ from ollaya.util.validation import Fault, converter, expect
 LAYOUTS: dict[str, type[Layout]] = {
     "nli-pairs-v1": NliPairs,
     "nli-evidence-v1": Entailment,
-    "duo-v1": Duo,
-    "duo-v2": Shortlist,
+    "duo-v1": DuoV1,
+    "duo-v2": Duo,
     "laya-markers-v1": LayaMarkers,
     "gliclass-uni-v1": GliClass,
     "classifier-v1": Classifier,

@@ -139,16 +139,6 @@ class Layout(ABC):
         """
         return self
 
-    def decide_together(
-        self, jobs: Sequence[Job], tokenizers: Tokenizers
-    ) -> Steps[dict[int, RawResult]]:
-        """Return, by index, the results of those jobs that it can decide on whole arrays.
-
-        They count their own `input_tokens`. Any job that is long or faulty is left to `decide`.
-        """
-        yield from ()
-        return {}
-
     @abstractmethod
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         """Yield each `Pass` that it needs, receive its outputs, and return the logits."""

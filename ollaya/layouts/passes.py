@@ -6,13 +6,14 @@ pass's `Outputs`. It may do so any number of times before it returns.
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from attrs import frozen
 
 from ollaya.util.errors import OllayaError
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 Yielded = TypeVar("Yielded")
 # One row's share of each of the layout's `outputs`.
 RowOutput = Sequence[Sequence[float]]
@@ -85,6 +86,8 @@ class Pass(NamedTuple):
     is_cached: bool = False
     # Each row's one output is then the mean of its tokens' vectors, and the network does not run.
     is_lookup: bool = False
+    # In place of a network: a function that takes the items of all waiting jobs. See `batched`.
+    compute: Callable[[list[Any]], Sequence[Any]] | None = None
 
 
 class Outputs(NamedTuple):
@@ -97,6 +100,28 @@ class Outputs(NamedTuple):
 
 
 Steps = Generator[Pass, Outputs, T]
+
+
+@frozen(eq=False, kw_only=True)
+class ItemRow(Row):
+    """One job's argument for a pass's `compute`."""
+
+    item: Any
+
+
+def batched(compute: Callable[[list[Item]], Sequence[T]], item: Item) -> Steps[T]:
+    """Return `compute`'s result for the item. It is called once for all the jobs of a batch."""
+    row = ItemRow([], item=item)
+    outputs = yield Pass("", [row], compute=compute)
+    return cast(T, outputs.by_row[row])
+
+
+def computed(passes: Sequence[Pass]) -> Outputs:
+    """Return the outputs of passes that share one `compute`."""
+    compute = passes[0].compute
+    assert compute
+    rows = [cast(ItemRow, row) for asked in passes for row in asked.rows]
+    return Outputs(dict(zip(rows, compute([row.item for row in rows]), strict=True)))
 
 
 def interleaved(

@@ -20,7 +20,14 @@ class Component(NamedTuple):
 
     @classmethod
     def of(cls, network: Network) -> Self:
-        return cls(network.arch or {}, [*network.weights, *network.tokenizers])
+        """Return a network as it would stand alone, whatever name it had in its model."""
+        files = []
+        for layer in *network.weights, *network.tokenizers:
+            kept = {
+                key: text for key, text in layer.annotations.items() if key != NETWORK_ANNOTATION
+            }
+            files.append(evolve(layer, annotations=kept))
+        return cls(network.arch or {}, files)
 
 
 def compose(networks: Mapping[str, Component]) -> Component:

@@ -37,7 +37,7 @@ class ModelStore(Store):
 
     def model(self, name: ModelName) -> StoredModel:
         """Return the model, which is parsed once for as long as its manifest is the same file."""
-        path = self.manifest_path(name)
+        path = self.pinned_manifest_path(name)
         try:
             stat = path.stat()
             version = stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size

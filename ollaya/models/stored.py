@@ -16,7 +16,6 @@ from ollaya.core.results import Unanswerable
 from ollaya.layouts import LAYOUTS
 from ollaya.layouts.base import Layout
 from ollaya.layouts.taught.questions import TaughtQuestions
-from ollaya.models.fitted import upgraded_layers
 from ollaya.models.network import Network
 from ollaya.store.manifest import (
     BadDocument,
@@ -73,8 +72,6 @@ class StoredModel:
     # The JSON layers by media type.
     documents: dict[str, JsonObject]
     modified_at: float = 0.0
-    # The documents that are today's, in place of those that an earlier release stored.
-    upgraded: tuple[Kind, ...] = ()
 
     @classmethod
     def parse(
@@ -89,10 +86,8 @@ class StoredModel:
                 documents[layer.kind] = parse_document(
                     read(layer), f"{Kind(layer.kind).name.lower()} layer"
                 )
-        upgraded = upgraded_layers(manifest, documents)
-        documents |= {kind.value: document for kind, document in upgraded.items()}
         described = structure(config, Config, "config")
-        model = cls(name, data, manifest, described, documents, modified_at, tuple(upgraded))
+        model = cls(name, data, manifest, described, documents, modified_at)
         for part in "targets", "fallback", "questions", "parameters", "known_layout":
             getattr(model, part)
         return model

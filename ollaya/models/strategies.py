@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from attrs import frozen
+
+from ollaya.core.jobs import Job
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Content, Question
 from ollaya.core.results import Routing
@@ -36,21 +39,92 @@ class Asking(NamedTuple):
     text: TextMode | None
 
 
+class Turns(Protocol):
+    """The steps that a strategy gives one state. It is a plain value, so it can wait in a queue."""
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        """This step, and those that may follow it."""
+
+    @property
+    def has_more(self) -> bool:
+        """Whether a later step may take the questions that this one leaves open."""
+
+    @property
+    def combines_answers(self) -> bool:
+        """Whether the answers may come from several models, so that each names its own."""
+
+    def first_for(self, job: Job) -> "Turns":
+        """Return the turns from the step that gets the job first."""
+
+    def next_for(self, open_job: Job, *, needs_answer: bool) -> "Turns | None":
+        """Return the turns from the step that gets these open questions, if any does.
+
+        With `needs_answer`, some of them have no answer at all yet.
+        """
+
+
+@frozen
+class OneTurn:
+    """One model answers everything."""
+
+    steps: Sequence[Step]
+
+    has_more = False
+    combines_answers = False
+
+    def first_for(self, job: Job) -> Turns:
+        return self
+
+    def next_for(self, open_job: Job, *, needs_answer: bool) -> None:
+        return None
+
+
+@frozen
+class TurnsInOrder:
+    """Each model gets the questions that those before it left open, if it can take any."""
+
+    steps: Sequence[Step]
+
+    combines_answers = True
+
+    @property
+    def has_more(self) -> bool:
+        return len(self.steps) > 1
+
+    def first_for(self, job: Job) -> Turns:
+        # If no step is of use, the last one says why.
+        return TurnsInOrder(_from_first_of_use(self.steps, job) or self.steps[-1:])
+
+    def next_for(self, open_job: Job, *, needs_answer: bool) -> Turns | None:
+        later = _from_first_of_use(self.steps[1:], open_job)
+        if needs_answer and not later:
+            later = self.steps[-1:]
+        return TurnsInOrder(later) if later else None
+
+
+def _from_first_of_use(steps: Sequence[Step], job: Job) -> Sequence[Step]:
+    """Return the steps from the first whose model can answer some of the job."""
+    for index, (model, _) in enumerate(steps):
+        if len(job.images) <= model.max_images and any(map(model.can_answer, job.questions)):
+            return steps[index:]
+    return []
+
+
 class Strategy(Protocol):
     """Chooses the models for a state."""
 
-    def steps(self, state: Content) -> list[Step]:
-        """Return their turns in order. Each gets the questions that those before it left open."""
+    def turns(self, state: Content) -> Turns: ...
 
 
 class Direct:
     """The model that was asked answers everything."""
 
     def __init__(self, model: StoredModel) -> None:
-        self._steps = [Step(model)]
+        self._turns = OneTurn([Step(model)])
 
-    def steps(self, state: Content) -> list[Step]:
-        return self._steps
+    def turns(self, state: Content) -> Turns:
+        return self._turns
 
 
 class ByScript:
@@ -60,7 +134,7 @@ class ByScript:
         self._model, self._router, self._asking = model, router, asking
         self._targets: dict[str, StoredModel] = {}
 
-    def steps(self, state: Content) -> list[Step]:
+    def turns(self, state: Content) -> Turns:
         is_raw = self._asking.text is TextMode.RAW
         found = route_by_script(state) if is_raw else route_as_cleaned(state)
         if found.key != MULTILINGUAL:
@@ -73,7 +147,7 @@ class ByScript:
         routing = Routing(
             router=str(self._model.name), model=str(target.name), route=key, reason=found.reason
         )
-        return [Step(target, routing)]
+        return OneTurn([Step(target, routing)])
 
     @cached_property
     def _route_of_questions(self) -> Route | None:
@@ -86,8 +160,8 @@ class Cascade:
     def __init__(self, model: StoredModel, asking: Asking) -> None:
         self._stages = [_of_one_stage(stage, asking) for stage in asking.store.stages(model)]
 
-    def steps(self, state: Content) -> list[Step]:
-        return [step for stage in self._stages for step in stage.steps(state)]
+    def turns(self, state: Content) -> Turns:
+        return TurnsInOrder([step for stage in self._stages for step in stage.turns(state).steps])
 
 
 # By the router layer's `strategy`.

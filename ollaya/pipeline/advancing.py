@@ -10,7 +10,7 @@ from ollaya.core.jobs import RawResult
 from ollaya.core.questions import Question
 from ollaya.core.results import Decision, Usage
 from ollaya.core.winner import unanswered
-from ollaya.pipeline.plan import Decided, Plan, from_first_of_use, plan_step
+from ollaya.pipeline.plan import Decided, Plan, plan_step
 from ollaya.util.errors import OllayaError
 
 T = TypeVar("T")
@@ -20,17 +20,16 @@ def advance(plan: Plan, result: RawResult | OllayaError) -> Decided | Plan | Oll
     """Return the state's decision, its next step or its error. HTTP and Python both use this."""
     if isinstance(result, OllayaError):
         return result
-    if not plan.asked.fallback:
+    if not plan.turns.combines_answers:
         return to_decision(plan, result)
     taken = evolve(plan, job=plan.job.without(result.declined))
     decided = _merged(plan, to_decision(taken, result))
     answers = decided.decision.answers
     left = plan.job.without({key for key, given in answers.items() if not given.abstain})
-    later = [] if result.state_empty else from_first_of_use(plan.steps[1:], left)
-    if any(question.id not in answers for question in left.questions):
-        # If no step is of use, the last one says why.
-        later = later or plan.steps[-1:]
-    if not later:
+    needs_answer = any(question.id not in answers for question in left.questions)
+    # No model finds anything in an empty state.
+    open_job = evolve(left, questions=()) if result.state_empty else left
+    if not (later := plan.turns.next_for(open_job, needs_answer=needs_answer)):
         return decided
     try:
         return evolve(plan_step(plan.asked, later, plan.options, left, decided), order=plan.order)
@@ -62,7 +61,7 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
         model=plan.job.model,
         answers=answers,
         usage=Usage(input_tokens=result.input_tokens, output_tokens=0),
-        routing=plan.steps[0].routing,
+        routing=plan.turns.steps[0].routing,
         state_truncated=result.state_truncated,
         eval_duration=result.nanoseconds,
         state_cleaned=list(result.state_cleaned),

@@ -10,11 +10,11 @@ T = TypeVar("T")
 
 # A slow model still shows progress, and an interrupted run loses little.
 _SECONDS = 2.0
-_MOST_ROWS, _MOST_BYTES = 512, 2 * limits.MIB
+MOST_ROWS, _MOST_BYTES = 512, 2 * limits.MIB
 
 
 def batches(
-    rows: Iterable[T], size_of: Callable[[T], int], most_rows: int = _MOST_ROWS
+    rows: Iterable[T], size_of: Callable[[T], int], most_rows: int = MOST_ROWS
 ) -> Iterator[list[T]]:
     """Yield the rows in batches, sized by how long the caller took over the last one."""
     batch: list[T] = []
@@ -26,7 +26,7 @@ def batches(
             started = time.monotonic()
             yield batch
             pace = len(batch) / max(time.monotonic() - started, 1e-6)
-            wanted = max(1, int(min(4 * len(batch), pace * _SECONDS, most_rows, _MOST_ROWS)))
+            wanted = max(1, int(min(4 * len(batch), pace * _SECONDS, most_rows, MOST_ROWS)))
             batch, size = [], 0
     if batch:
         yield batch

@@ -12,17 +12,20 @@ from ollaya.backends.loaded import LoadedModel
 from ollaya.backends.memory import out_of_memory
 from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.names import ModelName
-from ollaya.core.requests import DecideRequest
+from ollaya.core.requests import DecideRequest, NamedModel
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.advancing import advance
 from ollaya.pipeline.plan import Decided, Plan, Planner, by_model
 from ollaya.runner import preparing
+from ollaya.sources import library
 from ollaya.sources.pull import pull
+from ollaya.sources.upgrades import upgrade_library_models
 from ollaya.store.progress import Progress
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
+from ollaya.util.validation import validate
 
 
 def pull_into(store: ModelStore, name: str, progress: Progress) -> None:
@@ -31,11 +34,15 @@ def pull_into(store: ModelStore, name: str, progress: Progress) -> None:
 
 def find_or_pull(store: ModelStore, name: str, pulling: Progress | None) -> StoredModel:
     """Return the stored model. With `pulling`, first pull it and any missing part of it."""
+    validate({"model": name}, NamedModel)
+    upgrade_library_models(store)
     try:
         model = resolve.find(store, name)
     except ModelNotFound:
         if not pulling:
             raise
+        if suggestion := library.near_match(name, map(str, store.names())):
+            pulling.status(suggestion)
         pull_into(store, name, pulling)
         return resolve.find(store, name)
     while pulling and (missing := resolve.missing_parts(store, model)):

@@ -15,14 +15,14 @@ from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
 from ollaya.models.stored import StoredModel
-from ollaya.models.strategies import Asking, Step, strategy_of
+from ollaya.models.strategies import Asking, Turns, strategy_of
 from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest, Issue, OllayaError
 from ollaya.util.imagefiles import open_images
 
 
 @frozen
-class Options:
+class AnswerOptions:
     """What a request says of how to answer. None leaves a setting to the model."""
 
     extras: Sequence[str] = ()
@@ -52,20 +52,19 @@ class Plan:
 
     # The model that the request named.
     asked: StoredModel
-    # This step, then those that may follow it.
-    steps: Sequence[Step]
-    options: Options
+    turns: Turns
+    options: AnswerOptions
     job: Job
     # The questions that the model abstains from whatever the state, by id.
     unanswerable: Mapping[str, Unanswerable] = Factory(dict)
-    # In a cascade: the ids of the request's questions, and what the steps before this decided.
+    # The ids of the request's questions, and what the steps before this decided.
     order: Sequence[str] = ()
     earlier: Decided | None = None
 
     @property
     def model(self) -> StoredModel:
         """The model that answers this step."""
-        return self.steps[0].model
+        return self.turns.steps[0].model
 
 
 class Planner:
@@ -86,7 +85,7 @@ class Planner:
         self._images = request.images
         self._asked = asked or resolve.find(store, request.model)
         self._questions = questions or self._asked.questions or ()
-        self._options = Options(
+        self._options = AnswerOptions(
             request.extras, request.min_confidence, request.overflow, request.text, may_truncate
         )
         self._strategy = strategy_of(self._asked, Asking(store, self._questions, request.text))
@@ -94,13 +93,15 @@ class Planner:
         self._outlines: dict[tuple[ModelName, ...], Plan] = {}
 
     def plan(self, state: Content) -> Plan:
-        steps = self._strategy.steps(state)
-        key = tuple(step.model.name for step in steps)
+        turns = self._strategy.turns(state)
+        key = tuple(step.model.name for step in turns.steps)
         if key not in self._outlines:
-            self._outlines[key] = self._outline(steps)
+            self._outlines[key] = self._outline(turns)
         outline = self._outlines[key]
-        remaining = steps[-len(outline.steps) :]
-        return evolve(outline, steps=remaining, job=evolve(outline.job, state=state))
+        # The outline has the routing of the first state that went this way.
+        if len(outline.turns.steps) < len(turns.steps):
+            turns = turns.first_for(outline.job)
+        return evolve(outline, turns=turns, job=evolve(outline.job, state=state))
 
     def plan_or_refuse(self, state: object) -> Plan | OllayaError:
         """Plan one state, or return an error if it is not text, an object or a list."""
@@ -115,50 +116,44 @@ class Planner:
                 raise InvalidRequest.of(Issue(("states",), message, "too_long"))
         return plans
 
-    def _outline(self, steps: Sequence[Step]) -> Plan:
-        if not (questions := self._questions or steps[0].model.questions):
+    def _outline(self, turns: Turns) -> Plan:
+        if not (questions := self._questions or turns.steps[0].model.questions):
             raise InvalidRequest.of(Issue(("questions",), "Field required", "missing"))
         job = Job("", "", questions, self._images)
-        if self._asked.fallback:
-            # If no step is of use, the last one says why.
-            steps = from_first_of_use(steps, job) or steps[-1:]
-        plan = plan_step(self._asked, steps, self._options, job)
+        plan = plan_step(self._asked, turns.first_for(job), self._options, job)
         if self._images:
             open_images(self._images)
-        return evolve(plan, order=[q.id for q in questions]) if self._asked.fallback else plan
-
-
-def from_first_of_use(steps: Sequence[Step], job: Job) -> Sequence[Step]:
-    """Return the steps from the first whose model can answer some of the job."""
-    for index, (model, _) in enumerate(steps):
-        if len(job.images) <= model.max_images and any(map(model.can_answer, job.questions)):
-            return steps[index:]
-    return []
+        return evolve(plan, order=[q.id for q in questions]) if turns.combines_answers else plan
 
 
 def plan_step(
     asked: StoredModel,
-    steps: Sequence[Step],
-    options: Options,
+    turns: Turns,
+    options: AnswerOptions,
     job: Job,
     earlier: Decided | None = None,
 ) -> Plan:
     """Return the plan that puts the job's state, images and questions to the first step's model."""
-    model, questions = steps[0].model, job.questions
+    model = turns.steps[0].model
     if len(job.images) > model.max_images:
         most = f"at most {model.max_images}" if model.max_images else "no"
         raise InvalidRequest.of(Issue((), f"{model.name} takes {most} images"))
-    overflow, text = _default_modes(model, questions)
-    overflow, text = options.overflow or overflow, options.text or text
-    # Whoever set `keep_end` on the model has chosen to lose a state's start.
-    may_truncate = options.may_truncate or overflow is Overflow.KEEP_END
-    # The last model must take the questions that have no answer yet.
+    default_overflow, default_text = _default_modes(model, job.questions)
+    overflow = options.overflow or default_overflow
     answered = earlier.decision.answers if earlier else {}
-    may_decline = [q.id for q in questions if steps[1:] or q.id in answered]
     own = Job(
-        str(model.name), job.state, questions, job.images, may_truncate, overflow, text, may_decline
+        model=str(model.name),
+        state=job.state,
+        questions=job.questions,
+        images=job.images,
+        # Whoever set `keep_end` on the model has chosen to lose a state's start.
+        may_truncate=options.may_truncate or overflow is Overflow.KEEP_END,
+        overflow=overflow,
+        text=options.text or default_text,
+        # The last model must take the questions that have no answer yet.
+        may_decline=[q.id for q in job.questions if turns.has_more or q.id in answered],
     )
-    return Plan(asked, steps, options, own, model.unanswerable(questions), earlier=earlier)
+    return Plan(asked, turns, options, own, model.unanswerable(job.questions), earlier=earlier)
 
 
 def _default_modes(model: StoredModel, questions: Sequence[Question]) -> tuple[Overflow, TextMode]:

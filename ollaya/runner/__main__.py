@@ -12,7 +12,8 @@ from ollaya.core.hardware import Precision
 from ollaya.core.jobs import EmbedJob
 from ollaya.models.network import Network
 from ollaya.runner import children, messages
-from ollaya.runner.messages import Failed, Message, Reply
+from ollaya.runner.codec import Failed, Log, Stopped
+from ollaya.runner.messages import Message, Reply
 from ollaya.store.manifest import BadDocument
 from ollaya.store.progress import Progress
 from ollaya.util.errors import (
@@ -25,7 +26,7 @@ from ollaya.util.errors import (
 
 # Work advances if it uses the CPU, and also reaches its next chunk of rows in this time.
 _LEAST_WORK_SECONDS, _LONGEST_STEP_SECONDS = 0.001, 900
-_CANCEL, _PING = messages.encode(messages.Cancel()), messages.encode(messages.Ping())
+_CANCEL, _PING = messages.codec.encode(messages.Cancel()), messages.codec.encode(messages.Ping())
 
 
 class Parent(logging.Handler):
@@ -39,13 +40,13 @@ class Parent(logging.Handler):
 
     def next_order(self) -> tuple[Message, Progress]:
         line, progress = self._requests.get()
-        return messages.decode(line), progress
+        return messages.codec.decode(line), progress
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.send(messages.Log(record.getMessage()))
+        self.send(Log(record.getMessage()))
 
     def send(self, message: Message) -> None:
-        self._replies.write(messages.encode(message))
+        self._replies.write(messages.codec.encode(message))
         self._replies.flush()
 
     def _listen(self) -> None:
@@ -79,7 +80,7 @@ class Child:
                 failure = InferenceFailed
             reply = self._carry_out(order, progress)
         except Abandoned:
-            reply = messages.Stopped()
+            reply = Stopped()
         except OllayaError as error:
             reply = Failed(error.to_json())
         except BadDocument as error:
@@ -88,7 +89,7 @@ class Child:
         except MemoryError:
             reply = Failed(failure("the model's process ran out of memory").to_json())
         except Exception as error:
-            self._parent.send(messages.Log(traceback_without_text(error)))
+            self._parent.send(Log(traceback_without_text(error)))
             problem = f"the model's process failed with {type(error).__name__}; see the log"
             reply = Failed(failure(problem).to_json())
         self._parent.send(reply)

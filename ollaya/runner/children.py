@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import ollaya
-from ollaya.runner.messages import Failed, Log, Message, Stopped, decode
+from ollaya.runner.codec import Codec, Failed, Log, Message, Stopped
 from ollaya.util.errors import Abandoned, error_from_json
 
 # -P keeps the working folder off the child's path, where a stray numpy.py would be imported.
@@ -31,9 +31,9 @@ def environment() -> dict[str, str]:
     return variables
 
 
-def read_reply(line: bytes) -> Message:
+def read_reply(codec: Codec[Message], line: bytes) -> Message:
     """Return a child's message. Raise if it is a failure, and pass its log on to ours."""
-    match reply := decode(line):
+    match reply := codec.decode(line):
         case Log(text):
             log.warning("%s", text)
         case Stopped():

@@ -1,4 +1,4 @@
-"""What crosses a child's pipes: one message a line, as JSON.
+"""What crosses a runner's pipes.
 
 The parent sends an order. The child sends any number of notices, then that order's own reply,
 `Failed` or `Stopped`. After a `Load` it takes one `Evaluate` after another. It ends when its input
@@ -10,7 +10,7 @@ from array import array
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import cattrs
 from attrs import Factory, evolve, frozen
@@ -22,8 +22,8 @@ from ollaya.core.names import Registry
 from ollaya.core.questions import Content, Options, Question
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
+from ollaya.runner.codec import Codec, Failed, Log, Stopped
 from ollaya.settings import Settings
-from ollaya.util import jsontext
 from ollaya.util.errors import OllayaError, error_from_json
 from ollaya.util.jsontext import JsonObject
 
@@ -122,12 +122,14 @@ class Load:
 class Evaluate:
     """Run the job on each of the states. The reply is `Evaluated`."""
 
-    # Without questions it asks the model's own, which both ends have already.
+    # First, so that they can be read without the rest. None of them means the model's own.
+    questions: list[Question]
+    # It has no questions or state of its own.
     job: Job
     states: list[Content]
 
     def jobs(self, model: StoredModel) -> list[Job]:
-        questions = self.job.questions or model.questions or ()
+        questions = self.questions or model.questions or ()
         return [evolve(self.job, state=state, questions=questions) for state in self.states]
 
 
@@ -151,13 +153,6 @@ class Building:
     """A load has begun, or finished, waiting for a graph to be built."""
 
     is_building: bool
-
-
-@frozen
-class Log:
-    """A line for the parent's log."""
-
-    text: str
 
 
 @frozen
@@ -220,25 +215,11 @@ class Evaluated:
         return found
 
 
-@frozen
-class Failed:
-    """The order failed."""
-
-    # An error's body, as the API gives it.
-    error: JsonObject
-
-
-@frozen
-class Stopped:
-    """The order was cancelled before it was done."""
-
-
 OneShot = Build | DescribeGguf | Probe | Rehearse | Look
 Order = OneShot | Load | Evaluate
 Reply = Built | Described | Probed | Seen | Loaded | Evaluated
 Message = Order | Cancel | Ping | Pulse | Building | Log | Reply | Failed | Stopped
 
-_BY_NAME = {kind.__name__: kind for kind in get_args(Message)}
 # Both ends are ours, so nothing is validated, and users' JSON passes through uncopied.
 _converter = cattrs.Converter(detailed_validation=False, omit_if_default=True)
 _PLAIN_JSON = (Content, Options, JsonObject)
@@ -268,17 +249,19 @@ _converter.register_structure_hook(
 )
 
 
-def encode(message: Message) -> bytes:
-    return jsontext.compact([type(message).__name__, _converter.unstructure(message)]) + b"\n"
-
-
-def decode(line: bytes) -> Message:
-    name, fields = json.loads(line)
-    message: Message = _converter.structure(fields, _BY_NAME[name])
-    return message
+codec = Codec[Message](Message, _converter)
 
 
 def decode_jobs(line: bytes, model: StoredModel) -> list[Job]:
-    order = decode(line)
+    order = codec.decode(line)
     assert isinstance(order, Evaluate)
     return order.jobs(model)
+
+
+def decode_questions(line: bytes, model: StoredModel) -> Sequence[Question]:
+    """Return the questions of an encoded `Evaluate`, without parsing its states and images."""
+    start = line.index(b":") + 1
+    if line.startswith(b"[]", start):
+        return model.questions or ()
+    raw, _ = json.JSONDecoder().raw_decode(line.decode(), start)
+    return _converter.structure(raw, list[Question])

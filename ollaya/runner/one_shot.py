@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import IO, TypeVar
 
 from ollaya.runner import children
-from ollaya.runner.messages import OneShot, encode
+from ollaya.runner.messages import OneShot, codec
 from ollaya.store.progress import Progress
 from ollaya.util.errors import ModelLoadFailed
 
@@ -36,7 +36,7 @@ def run_one_shot(order: OneShot, expected: type[Reply], progress: Progress) -> R
         reader.start()
         try:
             with suppress(BrokenPipeError):
-                child.stdin.write(encode(order))
+                child.stdin.write(codec.encode(order))
             while True:
                 progress.check()
                 with suppress(queue.Empty):
@@ -47,7 +47,7 @@ def run_one_shot(order: OneShot, expected: type[Reply], progress: Progress) -> R
                         raise failure(
                             f"the {type(order).__name__} process {children.ending(child.wait())}"
                         )
-                    if isinstance(reply := children.read_reply(text), expected):
+                    if isinstance(reply := children.read_reply(codec, text), expected):
                         return reply
         finally:
             child.kill()

@@ -3,10 +3,12 @@
 import subprocess
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Generic
 
 import trio
 
 from ollaya.runner import children
+from ollaya.runner.codec import Codec, Message
 from ollaya.util.errors import ModelLoadFailed
 
 
@@ -14,11 +16,12 @@ class Ended(Exception):
     """The child has closed its pipes."""
 
 
-class Pipes:
+class Pipes(Generic[Message]):
     """A child process, with what has arrived from it."""
 
-    def __init__(self, process: trio.Process) -> None:
+    def __init__(self, process: trio.Process, codec: Codec[Message]) -> None:
         self.process = process
+        self._codec = codec
         self._received = bytearray()
 
     async def send(self, data: bytes) -> None:
@@ -28,8 +31,11 @@ class Pipes:
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             raise Ended from None
 
-    async def next_line(self) -> bytes:
-        """Return the child's next line. If cancelled, what has arrived stays for the next call."""
+    async def reply(self) -> Message:
+        """Return the child's next message, or raise its failure.
+
+        If cancelled, what has arrived stays for the next call.
+        """
         assert self.process.stdout
         while (end := self._received.find(b"\n")) < 0:
             try:
@@ -41,7 +47,7 @@ class Pipes:
             self._received += data
         line = bytes(self._received[:end])
         del self._received[: end + 1]
-        return line
+        return children.read_reply(self._codec, line)
 
     async def kill(self) -> str:
         """End the child if it has not ended, and return how it did, in words."""

@@ -18,10 +18,9 @@ from ollaya.runner.messages import (
     Evaluated,
     Load,
     Loaded,
-    Message,
     ModelRef,
     Ping,
-    encode,
+    codec,
 )
 from ollaya.runner.pipes import Ended, Pipes, open_child
 from ollaya.util import machine
@@ -64,7 +63,7 @@ class RunnerProcess:
 
     def __init__(self, process: trio.Process, name: str) -> None:
         self._process, self._name = process, name
-        self._pipes = Pipes(process)
+        self._pipes = Pipes(process, codec)
 
     @property
     def is_alive(self) -> bool:
@@ -81,8 +80,8 @@ class RunnerProcess:
         timeout = remaining = store.settings.load_timeout
         try:
             with trio.move_on_after(timeout) as loading:
-                await self._send(encode(Load(ModelRef.of(store, model))))
-                while not isinstance(reply := await self._reply(), Loaded):
+                await self._send(codec.encode(Load(ModelRef.of(store, model))))
+                while not isinstance(reply := await self._pipes.reply(), Loaded):
                     # Building a graph on a slow card is not a load that hangs.
                     if reply == Building(True):
                         remaining, loading.deadline = loading.relative_deadline, math.inf
@@ -104,7 +103,7 @@ class RunnerProcess:
             with wanted:
                 return await self._result()
             with trio.move_on_after(STOP_SECONDS) as stopping, suppress(OllayaError, Abandoned):
-                await self._send(encode(Cancel()))
+                await self._send(codec.encode(Cancel()))
                 await self._result()
             if stopping.cancelled_caught:
                 await self._pipes.kill()
@@ -120,7 +119,7 @@ class RunnerProcess:
         missed = 0
         while True:
             with trio.move_on_after(PING_SECONDS) as silence:
-                if isinstance(reply := await self._reply(), Evaluated):
+                if isinstance(reply := await self._pipes.reply(), Evaluated):
                     return reply.results
                 if isinstance(reply, Loaded):
                     self.placement = reply.placement
@@ -128,7 +127,7 @@ class RunnerProcess:
             if missed == MISSED_PINGS:
                 raise _Stalled
             if missed:
-                await self._send(encode(Ping()))
+                await self._send(codec.encode(Ping()))
 
     async def _send(self, data: bytes) -> None:
         """Write to the child, or raise if it has ended or stalled.
@@ -140,9 +139,6 @@ class RunnerProcess:
                 await self._pipes.send(data)
         except trio.TooSlowError:
             raise _Stalled from None
-
-    async def _reply(self) -> Message:
-        return children.read_reply(await self._pipes.next_line())
 
 
 @asynccontextmanager

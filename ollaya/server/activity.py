@@ -2,14 +2,12 @@
 
 import math
 from array import array
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, TypeVar
 
-from ollaya.core import levels
-from ollaya.core.results import Decision
-from ollaya.core.winner import best_option
+from ollaya.server.events import DecideEvent
 from ollaya.util.durations import timestamp
 from ollaya.util.jsontext import JsonObject
 
@@ -39,27 +37,6 @@ _LARGEST_COUNT = 2**32 - 1
 _ERRORS, _SHORTEST_SECONDS, _TO_DOUBLE, _DURATIONS = 0, 1e-4, 4, 87
 # A question's columns: these two, then one for each answer.
 _ABSTAINED, _UNLISTED = 0, 1
-
-
-class Tally(NamedTuple):
-    """The counts of one request."""
-
-    decisions: int
-    errors: int
-    # By question id and type: how often each answer was given, where None is an abstention.
-    answers: dict[tuple[str, str], Counter[str | None]]
-
-    @classmethod
-    def of(cls, results: Sequence[object]) -> Self:
-        decisions = [each for each in results if isinstance(each, Decision)]
-        answers: dict[tuple[str, str], Counter[str | None]] = {}
-        for decision in decisions:
-            for key, answer in decision.answers.items():
-                given = None if answer.abstain else levels.shown(answer, best_option(answer))
-                if (key, answer.type) not in answers:
-                    answers[key, answer.type] = Counter()
-                answers[key, answer.type][given] += 1
-        return cls(len(decisions), len(results) - len(decisions), answers)
 
 
 class _Counts:
@@ -105,8 +82,11 @@ class Activity:
         # By model, id and type.
         self._questions = OrderedDict[tuple[str, str, str], _Answers]()
 
-    def add(self, model: str, tally: Tally, seconds: float, now: float) -> None:
-        """Count a request that took so long. Each state of a batch gets its share of that."""
+    def add(self, event: DecideEvent) -> None:
+        """Count a request. Each state of a batch gets its share of the time."""
+        model, tally, seconds, now, _ = event
+        if not tally:
+            return
         if model not in self._models:
             self._models[model] = _Counts()
         durations = _touched(self._models, model, MOST_MODELS)

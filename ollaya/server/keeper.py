@@ -106,7 +106,9 @@ def _arrivals(
 ) -> Iterator[Arrival]:
     """Yield the unsure states that are small enough, and of the kind that the model learns from."""
     for queued in first.waiting:
-        for index, job in zip(queued.outlines, decode_jobs(queued.jobs, queued.model), strict=True):
+        for index, job in zip(
+            queued.outlines, decode_jobs(queued.order, queued.model), strict=True
+        ):
             if index not in unsure or len(job.images) != min(asked.max_images, 1):
                 continue
             photo = open_images(job.images)[0].data if job.images else b""

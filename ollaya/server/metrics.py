@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from ollaya.server.events import DecideEvent
 from ollaya.server.scheduling.scheduler import Scheduler
 
 _BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, math.inf)
@@ -38,6 +39,12 @@ class Metrics:
         self.decisions: Counter[tuple[str, str]] = Counter()
         self.evaluations = Histogram()
         self.loads = Histogram()
+
+    def add(self, event: DecideEvent) -> None:
+        for model, outcome, seconds in event.evaluations:
+            self.decisions[model, outcome] += 1
+            if seconds is not None:
+                self.evaluations.observe(model, seconds)
 
     async def render(self, scheduler: Scheduler) -> str:
         slots = list(scheduler.slots.values())

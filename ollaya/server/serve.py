@@ -11,12 +11,14 @@ import trio
 from attrs import evolve
 
 from ollaya import __version__
+from ollaya.models.model_store import ModelStore
 from ollaya.runner import preparing
 from ollaya.server.app import App
 from ollaya.server.http import listening
 from ollaya.server.scripted.script import Script
 from ollaya.server.state import ServerState
 from ollaya.settings import Address, Settings
+from ollaya.sources.upgrades import upgrade_library_models
 from ollaya.store import files
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput
@@ -30,6 +32,7 @@ def serve(settings: Settings) -> None:
         raise InvalidInput("OLLAYA_PRELOAD names more models than OLLAYA_MAX_LOADED_MODELS allows")
     script = Script(settings.script) if settings.script else None
     preparing.require_device(settings.device)
+    upgrade_library_models(ModelStore(settings))
     machine.map_large_blocks()
     sockets, address = listening.listen(settings.address, settings.api_key, "OLLAYA_HOST")
     with _pid_file(address) if settings.address.port else ExitStack():

@@ -1,5 +1,6 @@
 """Deciding, loading and unloading through the server's evaluators. Nothing here knows of HTTP."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,16 +8,15 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from ollaya.core.jobs import RawResult
 from ollaya.core.requests import DecideRequest
 from ollaya.core.results import Decision, Usage
 from ollaya.models import resolve
 from ollaya.pipeline.plan import Decided, Plan
-from ollaya.server.activity import Tally
+from ollaya.server.events import DecideEvent, Evaluation, Tally
 from ollaya.server.scheduling.queued import QueuedPlans, Round
 from ollaya.server.scheduling.scheduler import Served
 from ollaya.server.state import ServerState
-from ollaya.util.errors import OllayaError
+from ollaya.util.errors import DeadlineExceeded, OllayaError
 from ollaya.util.jsontext import JsonObject
 
 T = TypeVar("T")
@@ -30,8 +30,8 @@ class Prepared(NamedTuple):
     is_draft: bool
 
 
-class Outcome(NamedTuple):
-    """What came of a request."""
+class Reply(NamedTuple):
+    """What came of a request, before it is written for the wire."""
 
     # One for each state.
     results: list[Decision | OllayaError]
@@ -54,23 +54,29 @@ def prepare(
 
 
 async def carry_out(
-    server: ServerState, prepared: Prepared, hold: Callable[[int], None]
-) -> Outcome:
-    """Decide, and count what came of it. `hold` is told how many bytes are waiting."""
-    if prepared.is_draft or not prepared.first.waiting:
-        return await _take_steps(server, prepared, hold)
-    asked, started = prepared.first.waiting[0].asked, trio.current_time()
+    server: ServerState, prepared: Prepared, hold: Callable[[int], None], deadline: float = math.inf
+) -> Reply:
+    """Decide by the deadline, and record what came of it. `hold` is told how many bytes wait."""
+    evaluations: list[Evaluation] = []
+    if not prepared.first.waiting:
+        return await _take_steps(server, prepared, hold, deadline, evaluations)
+    asked = prepared.first.waiting[0].asked
+    started = trio.current_time()
+    tally = None
+    seconds = 0.0
     try:
-        outcome = await _take_steps(server, prepared, hold)
+        reply = await _take_steps(server, prepared, hold, deadline, evaluations)
+        seconds = trio.current_time() - started - reply.load_seconds
+        tally = await _aside(server, partial(Tally.of, reply.results), len(reply.results))
     except OllayaError:
-        failed = Tally(0, prepared.first.states, {})
-        server.activity.add(str(asked.name), failed, 0, time.time())
+        tally = Tally(0, prepared.first.states, {})
         raise
-    seconds = trio.current_time() - started - outcome.load_seconds
-    tally = await _aside(server, partial(Tally.of, outcome.results), len(outcome.results))
-    server.activity.add(str(asked.name), tally, seconds, time.time())
-    await server.keeper.consider(asked, prepared.first, outcome.results)
-    return outcome
+    finally:
+        counted = None if prepared.is_draft else tally
+        server.record(DecideEvent(str(asked.name), counted, seconds, time.time(), evaluations))
+    if not prepared.is_draft:
+        await server.keeper.consider(asked, prepared.first, reply.results)
+    return reply
 
 
 async def _aside(server: ServerState, work: Callable[[], T], states: int) -> T:
@@ -81,12 +87,19 @@ async def _aside(server: ServerState, work: Callable[[], T], states: int) -> T:
 
 
 async def _take_steps(
-    server: ServerState, prepared: Prepared, hold: Callable[[int], None]
-) -> Outcome:
+    server: ServerState,
+    prepared: Prepared,
+    hold: Callable[[int], None],
+    deadline: float,
+    evaluations: list[Evaluation],
+) -> Reply:
     current, load_seconds, digests = prepared.first, 0.0, dict[str, str]()
     while current.waiting:
-        hold(sum(queued.size for queued in current.waiting))
-        served = [await _evaluate(server, each, prepared.keep_alive) for each in current.waiting]
+        hold(sum(len(queued.order) for queued in current.waiting))
+        served = [
+            await _evaluate(server, each, prepared.keep_alive, deadline, evaluations)
+            for each in current.waiting
+        ]
         load_seconds += sum(each.load_seconds for each in served)
         digests |= {str(each.model.name): each.model.digest for each in current.waiting}
         states = sum(len(each.results) for each in served)
@@ -95,10 +108,10 @@ async def _take_steps(
         result.decision if isinstance(result, Decided) else result
         for _, result in sorted(current.done.items())
     ]
-    return Outcome(results, load_seconds, digests)
+    return Reply(results, load_seconds, digests)
 
 
-async def load_or_unload(server: ServerState, name: str, keep_alive: float | None) -> Outcome:
+async def load_or_unload(server: ServerState, name: str, keep_alive: float | None) -> Reply:
     """Load a model or a router's targets, or with a `keep_alive` of 0 unload them and fallbacks."""
     asked, load_seconds = resolve.find(server.store, name), 0.0
     if keep_alive == 0:
@@ -119,21 +132,28 @@ async def load_or_unload(server: ServerState, name: str, keep_alive: float | Non
         state_truncated=False,
         eval_duration=0,
     )
-    return Outcome([no_answers], load_seconds, {})
+    return Reply([no_answers], load_seconds, {})
 
 
-async def _evaluate(server: ServerState, queued: QueuedPlans, keep_alive: float | None) -> Served:
-    model, name = queued.model, str(queued.model.name)
+async def _evaluate(
+    server: ServerState,
+    queued: QueuedPlans,
+    keep_alive: float | None,
+    deadline: float,
+    evaluations: list[Evaluation],
+) -> Served:
+    """Return the model's results, and add each to `evaluations`."""
+    model = queued.model
+    name = str(model.name)
     try:
-        served = await server.evaluator_for(model).evaluate(model, queued.jobs, keep_alive)
+        with trio.move_on_at(deadline):
+            served = await server.evaluator_for(model).evaluate(model, queued.order, keep_alive)
+            evaluations += (Evaluation.of(name, result) for result in served.results)
+            return served
+        raise DeadlineExceeded("there was no answer within X-Ollaya-Timeout-Ms; allow more time")
     except OllayaError as error:
-        server.metrics.decisions[name, error.code] += len(queued.outlines)
+        evaluations += [Evaluation.of(name, error)] * len(queued.outlines)
         raise
-    for result in served.results:
-        server.metrics.decisions[name, "ok" if isinstance(result, RawResult) else result.code] += 1
-        if isinstance(result, RawResult):
-            server.metrics.evaluations.observe(name, result.nanoseconds / 1e9)
-    return served
 
 
 def _next_round(current: Round, served: Sequence[Served]) -> Round:

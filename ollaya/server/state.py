@@ -13,6 +13,7 @@ from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
 from ollaya.runner.process import open_runner
 from ollaya.server.activity import Activity
+from ollaya.server.events import DecideEvent
 from ollaya.server.http.budget import BodyBudget
 from ollaya.server.keeper import Keeper
 from ollaya.server.metrics import Metrics
@@ -55,6 +56,10 @@ class ServerState:
         self._runners = RunnerEvaluator(self.scheduler, self.follow_store)
         self.preloads = Preloads(self.store, self.scheduler, nursery)
         self.preloads.follow_store()
+
+    def record(self, event: DecideEvent) -> None:
+        self.metrics.add(event)
+        self.activity.add(event)
 
     def evaluator_for(self, model: StoredModel) -> Evaluator:
         return self.script if self.script and isinstance(model, ScriptedModel) else self._runners

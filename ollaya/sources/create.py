@@ -130,8 +130,6 @@ def _derive(
         if changes.fallback
         else None,
     }
-    # A new calibration is fitted on the upgraded model's logits, so it must be stored with them.
-    made |= {kind: base.documents[kind] for kind in base.upgraded if made.get(kind) is None}
     contents = {kind: jsontext.indented(made[kind]) for kind in made if made[kind] is not None}
     if changes.license is not None:
         contents[Kind.LICENSE] = changes.license.encode()

@@ -58,7 +58,7 @@ class Finding(NamedTuple):
         return math.log(share / (1 - share))
 
 
-class Verdict(NamedTuple):
+class SelfTestResult(NamedTuple):
     """What is to be said of a model that did not fail."""
 
     text: str
@@ -83,7 +83,7 @@ def expectations(model: StoredModel) -> dict[str, float | None]:
     return {case: None for case, odds in expected.items() if odds is None or odds >= _SAFE_LOG_ODDS}
 
 
-def check(store: ModelStore, model: StoredModel, progress: Progress) -> Verdict:
+def check(store: ModelStore, model: StoredModel, progress: Progress) -> SelfTestResult:
     """Test a model that has a `library_name`. Raise `SelfTestFailed` on a wrong answer."""
     needed, available = preparing.memory_needed(store, model), machine.available_memory()
     if needed > available:
@@ -99,7 +99,7 @@ def check(store: ModelStore, model: StoredModel, progress: Progress) -> Verdict:
 
 def _judged(
     model: StoredModel, findings: Sequence[Finding], expected: Mapping[str, float | None]
-) -> Verdict:
+) -> SelfTestResult:
     drifts = {}
     missed = []
     for each in findings:
@@ -118,13 +118,15 @@ def _judged(
         raise _failure(model, case, "its probability is far from the one that its weights give")
     if missed:
         text = f"{model.name} missed {missed[0].case}, one of its {len(findings)} known cases"
-        return Verdict(
+        return SelfTestResult(
             f"{text}; measure it with `ollaya eval` before relying on it", is_warning=True
         )
     passed = f"{model.name} passed its {len(findings)} known cases"
     if drift > (_GGUF_WARNING_DRIFT if is_gguf else _WARNING_DRIFT):
-        return Verdict(f"{passed}, but its probability in {case} has drifted", is_warning=True)
-    return Verdict(passed)
+        return SelfTestResult(
+            f"{passed}, but its probability in {case} has drifted", is_warning=True
+        )
+    return SelfTestResult(passed)
 
 
 def _failure(model: StoredModel, case: str, problem: str) -> SelfTestFailed:
@@ -191,8 +193,8 @@ def _cosine(one: list[float], other: list[float]) -> float:
     return product / (math.hypot(*one) * math.hypot(*other) or 1)
 
 
-def _untested(model: StoredModel, cause: str) -> Verdict:
+def _untested(model: StoredModel, cause: str) -> SelfTestResult:
     remedy = f"`ollaya verify --answers {model.name}` tries again"
-    return Verdict(
+    return SelfTestResult(
         f"{model.name} was not tested, as {cause}; {remedy}", is_warning=True, was_tested=False
     )

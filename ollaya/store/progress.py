@@ -8,14 +8,20 @@ from ollaya.store.manifest import Layer
 from ollaya.util.errors import Abandoned
 from ollaya.util.jsontext import JsonObject
 
+# Told what is being done, how many rows are done, and of how many.
+OnCount = Callable[[str, int, int], None]
+
 _LONG_WAIT_SECONDS = 2
 
 
 class Progress:
     """Reports long work, a line of the API's stream at a time, and tells it when to stop."""
 
-    def __init__(self, report: Callable[[JsonObject], None] = lambda _: None) -> None:
+    def __init__(
+        self, report: Callable[[JsonObject], None] = lambda _: None, on_count: OnCount | None = None
+    ) -> None:
         self._report = report
+        self._on_count = on_count or (lambda doing, done, total: None)
         self._abandoned = threading.Event()
         self.checked_at = time.monotonic()
 
@@ -26,6 +32,10 @@ class Progress:
     def warn(self, text: str) -> None:
         self.check()
         self._report({"status": text, "warning": True})
+
+    def count(self, doing: str, done: int, total: int) -> None:
+        """Report how many rows, or other items, are done."""
+        self._on_count(doing, done, total)
 
     def transferred(self, layer: Layer, completed: int) -> None:
         self.check()

@@ -81,6 +81,17 @@ class Store:
         host = name.registry.host.replace(":", "_")
         return self._manifests.joinpath(host, name.namespace, name.model, name.tag)
 
+    def pinned_manifest_path(self, name: ModelName) -> Path:
+        """Return the manifest of a name with a digest: one that was kept for it, else the tag's."""
+        path = self.manifest_path(name)
+        kept = path.with_name(f".{name.tag}@{name.digest}")
+        return kept if name.digest and kept.exists() else path
+
+    def keep_for_pins(self, name: ModelName, data: bytes) -> None:
+        """Keep a manifest that its tag is about to lose, until the tag is deleted."""
+        digest = digest_of(data).removeprefix("sha256:")
+        files.write_atomically(self.manifest_path(name).with_name(f".{name.tag}@{digest}"), data)
+
     def has_blob(self, layer: Layer) -> bool:
         try:
             return self.blob_path(layer).stat().st_size == layer.size
@@ -173,14 +184,17 @@ class Store:
 
     def delete(self, name: ModelName) -> None:
         """Remove a name, even a damaged model's, and then the blobs that nothing else names."""
-        path = self.manifest_path(name)
+        path = self.pinned_manifest_path(name)
         with storage_errors(f"delete {name}"), self.briefly_writing(name):
             if not path.is_file() or (
                 name.digest and digest_of(path.read_bytes()) != f"sha256:{name.digest}"
             ):
                 raise not_found(name)
-            files.remove_tree(self.review_folder(name))
             self.collect_later()
+            if path == self.manifest_path(name):
+                files.remove_tree(self.review_folder(name))
+                for kept in path.parent.glob(f".{name.tag}@*"):
+                    kept.unlink()
             path.unlink()
             with suppress(OSError):
                 for folder in path.parents[:3]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ollaya.tables.formulas import unguarded
 from ollaya.tables.names import fold
 from ollaya.tables.quoting import CsvRow, parses_strictly, records
+from ollaya.util.advice import Advice, Remedy
 from ollaya.util.errors import InvalidInput
 from ollaya.util.textfiles import is_utf8, open_text
 
@@ -98,9 +99,9 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
         counts[fold(name)] += 1
         if counts[fold(name)] > 1:
             if not expected or fold(name) in map(fold, expected):
-                remedy = "rename one" if expected else "name the text's column with --column"
+                cause = f"line {row.line} of {label}, the header, has {name[:40]!r} twice"
                 raise InvalidInput(
-                    f"line {row.line} of {label}, the header, has {name[:40]!r} twice; {remedy}"
+                    f"{cause}; rename one" if expected else Advice(cause, Remedy.NAME_TEXT_COLUMN)
                 )
             names[index] = f"{name} (column {index + 1})"
     with path.open("rb") as raw:
@@ -149,10 +150,8 @@ def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRo
         return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
     def ambiguous(row: CsvRow, doubt: str) -> InvalidInput:
-        return InvalidInput(
-            f"cannot tell if line {row.line} of {label} is the header: {doubt}; "
-            "name the text's column with --column, or if the file has no header, add one"
-        )
+        cause = f"cannot tell if line {row.line} of {label} is the header: {doubt}"
+        return InvalidInput(Advice(cause, Remedy.NAME_TEXT_COLUMN_OR_ADD_HEADER))
 
     delimiter = max(DELIMITERS, key=regularity)
     (count, width), rows = regularity(delimiter), readings[delimiter]

@@ -12,47 +12,65 @@ from ollaya.evaluation.outcomes import option_names
 from ollaya.models import resolve
 from ollaya.models.languages import MULTILINGUAL, route_by_script
 from ollaya.models.model_store import ModelStore
-from ollaya.teaching.encoders import FOREIGN_SHARE, MULTILINGUAL_ENCODER
-from ollaya.teaching.fitting.heads import FittedQuestion
+from ollaya.store.manifest import Kind
+from ollaya.teaching.adding import EarlierModel
+from ollaya.teaching.features import BASE, EMBEDDING, Reader
+from ollaya.teaching.fitting.heads import ModelFit, QuestionResult
 from ollaya.teaching.fitting.question import FEWEST_ROWS
-from ollaya.teaching.storing import Parts
+from ollaya.teaching.settings import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TeachSettings
 from ollaya.teaching.texts import template
+from ollaya.teaching.training_rows import TrainingRows
+from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import OllayaError
 
 FEW_ROWS = 5
 _LANGUAGE_SAMPLE = 200
-_LEAKING_SHARE, _LOW_RECALL, _MOST_NAMED = 0.95, 0.5, 8
+_LEAKING_RECALL = 0.95
+_LOW_RECALL = 0.5
+_MOST_NAMED = 8
+# By the name of a reader that reads only English: what to take in its place.
+_IN_OTHER_LANGUAGES = {
+    EMBEDDING: (Remedy.USE_MULTILINGUAL_ENCODER, MULTILINGUAL_ENCODER),
+    BASE: (Remedy.USE_MULTILINGUAL_BASE, "duo:multilingual"),
+}
 
 
-def of_language(parts: Parts, examples: Sequence[Example]) -> Iterator[str]:
+def of_language(readers: Sequence[Reader], examples: Sequence[Example]) -> Iterator[Advice]:
     sample = examples[:: 1 + len(examples) // _LANGUAGE_SAMPLE]
     share = sum(route_by_script(e.state).key == MULTILINGUAL for e in sample) / len(sample)
-    remedies = (f"--encoder {MULTILINGUAL_ENCODER}", "--base duo:multilingual")
-    for model, remedy in zip(parts.models, remedies, strict=False):
-        if share >= FOREIGN_SHARE and model.config.languages == ["en"]:
-            yield (
+    for reader in readers:
+        is_english = reader.model.config.languages == ["en"]
+        if share >= FOREIGN_SHARE and is_english and reader.name in _IN_OTHER_LANGUAGES:
+            cause = (
                 f"about {share:.0%} of the rows are not in English, "
-                f"which is all that {model.name} reads; teach with {remedy}"
+                f"which is all that {reader.model.name} reads"
             )
+            yield Advice(cause, *_IN_OTHER_LANGUAGES[reader.name])
 
 
-def of_columns(examples: Sequence[Example], questions: Sequence[Question]) -> Iterator[str]:
-    """Yield a warning for each column of several whose values alone give the labels away."""
-    rows = [(e.state, e.labels) for e in examples if isinstance(e.state, dict) and len(e.state) > 1]
-    for column in dict.fromkeys(key for state, _ in rows for key in state):
-        values = [as_text(state.get(column)) for state, _ in rows]
-        readings = values, list(map(template, values))
-        for question in questions:
-            labels = [own.get(question.id) for _, own in rows]
-            if any(_decides(reading, labels) for reading in readings):
-                yield (
+def of_columns(rows: TrainingRows, *, has_base: bool) -> Iterator[Message]:
+    """Yield a warning for each column that is not read, or that alone gives the labels away."""
+    if rows.has_photos:
+        if not has_base and any(row.state for row in rows.all):
+            yield "it learnt from the photos alone, and reads no other column"
+        return
+    objects = [(e.state, e.labels) for e in rows.labelled if isinstance(e.state, dict)]
+    several = [(state, labels) for state, labels in objects if len(state) > 1]
+    for column in dict.fromkeys(key for state, _ in several for key in state):
+        values = [as_text(state.get(column)) for state, _ in several]
+        templates = list(map(template, values))
+        for question in rows.questions:
+            labels = [own.get(question.id) for _, own in several]
+            if _leaks(values, labels) or _leaks(templates, labels):
+                cause = (
                     f"{question.id}: the column {column[:40]} alone decides it, so the figures say "
-                    "nothing of the rest; if new rows will lack it, choose the text with --column"
+                    "nothing of the rest"
                 )
+                yield Advice(cause, Remedy.LEAVE_COLUMN_OUT)
 
 
-def _decides(values: Sequence[str], labels: Sequence[int | None]) -> bool:
-    """Whether nearly every row of every class has the label of the other rows with its value."""
+def _leaks(values: Sequence[str], labels: Sequence[int | None]) -> bool:
+    """Whether this column alone predicts the label (target leakage)."""
     rows = [
         (value, label) for value, label in zip(values, labels, strict=True) if label is not None
     ]
@@ -66,75 +84,84 @@ def _decides(values: Sequence[str], labels: Sequence[int | None]) -> bool:
             right[label] += count
     sizes = Counter(label for _, label in rows)
     recalls = [right[label] / size for label, size in sizes.items() if size > 1]
-    # A text column whose rows come in copies decides too, and has nearly as many values as rows.
-    is_coded = len(by_value) <= len(rows) / 3
-    return is_coded and len(recalls) > 1 and statistics.fmean(recalls) >= _LEAKING_SHARE
+    # A text column with repeated rows predicts it too, but has nearly as many values as rows.
+    is_categorical = len(by_value) <= len(rows) / 3
+    return is_categorical and len(recalls) > 1 and statistics.fmean(recalls) >= _LEAKING_RECALL
 
 
 def of_replacing(
-    store: ModelStore, name: str, questions: Sequence[Question], *, is_adding: bool
+    store: ModelStore, name: str, questions: Sequence[Question], earlier: EarlierModel | None
 ) -> Iterator[str]:
-    """Yield what becomes of the fallback and the threshold of the model that has the name now."""
+    """Yield what becomes of the settings of the model that has the name now."""
+    if earlier and Kind.CALIBRATION in earlier.model.documents:
+        yield "its CALIBRATION was for the earlier heads, and is left out"
     with suppress(OllayaError):
         model = store.model(store.settings.name(name))
-        if is_adding:
+        if earlier:
             yield from filter(None, [resolve.fallback_warning(store, model, questions)])
         elif model.fallback or model.parameters.min_confidence is not None:
             yield f"the new {model.name} has no FALLBACK or min_confidence; --add keeps them"
 
 
-def of_teacher(teacher: str | None) -> Iterator[str]:
-    if teacher:
+def of_fit(fit: ModelFit, settings: TeachSettings, has_unlabelled: bool) -> Iterator[Message]:
+    """Yield what limits each question's figures."""
+    for result in fit.results:
+        key = result.question.id
+        if not result.ordinary_outcomes:
+            cause = (
+                f"{key} is unmeasured, as it has fewer than {FEWEST_ROWS} labelled rows that were "
+                "not chosen for being hard"
+            )
+            yield Advice(cause, Remedy.LABEL_MORE)
+        if has_unlabelled and not result.is_semi_supervised:
+            yield f"{key} did better from its labels alone, so it did not learn from the other rows"
+        if result.outcomes:
+            yield from _of_classes(result)
+            yield from _of_settings(result, fit.near_copies.too_alike.get(key, ()), settings)
+    if settings.teacher:
         yield (
-            f"agreement with {teacher} is not accuracy, and can be far above it; "
+            f"agreement with {settings.teacher} is not accuracy, and can be far above it; "
             "measure with `ollaya eval` on rows that a person has labelled"
         )
 
 
-def of_measuring(learnt: FittedQuestion, has_unlabelled: bool) -> Iterator[str]:
-    key = learnt.question.id
-    if not learnt.ordinary_outcomes:
-        yield (
-            f"{key} is unmeasured, as it has fewer than {FEWEST_ROWS} labelled rows that were not "
-            "chosen for being hard; `ollaya label` adds some"
-        )
-    if has_unlabelled and not learnt.learnt_from_unlabelled:
-        yield f"{key} did better from its labels alone, so it did not learn from the other rows"
+def _of_classes(result: QuestionResult) -> Iterator[str]:
+    key = result.question.id
+    classes = metrics.by_class(result.outcomes)
+    names = option_names(result.question)
+    sizes = {name: classes[name].rows if name in classes else 0 for name in names}
+    scarce = [f"{name} ({count})" for name, count in sizes.items() if count < FEW_ROWS]
+    # Unlabelled rows make up for few labels.
+    if scarce and not result.is_semi_supervised:
+        yield f"{key}: fewer than {FEW_ROWS} rows for {_listed(scarce)}; add more"
+    recalls = {name: classes[name].recall or 0 for name in names if sizes[name] >= FEW_ROWS}
+    missed = [f"{name} ({recall:.0%})" for name, recall in recalls.items() if recall < _LOW_RECALL]
+    # Rows that were chosen for being hard are missed more often than others.
+    has_chosen_rows = len(result.ordinary_outcomes) < len(result.outcomes)
+    measured = filter(None, [result.outcomes, result.ordinary_outcomes])
+    if not any(map(metrics.beats_guessing, measured)):
+        yield f"{key}: no better than guessing, as far as these rows can show"
+    elif missed and not (result.is_semi_supervised or has_chosen_rows):
+        yield f"{key}: it finds under half of the rows of {_listed(missed)}; add more"
 
 
-def of_question(
-    learnt: FittedQuestion, too_alike: Sequence[int], parts: Parts, precision: float | None
+def _of_settings(
+    result: QuestionResult, too_alike: Sequence[int], settings: TeachSettings
 ) -> Iterator[str]:
-    question, classes = learnt.question, metrics.by_class(learnt.outcomes)
-    names = option_names(question)
-    rows = {name: classes[name]["rows"] if name in classes else 0 for name in names}
-    # Unlabelled rows make up for few labels, and chosen rows are missed more often than others.
-    is_plain = not learnt.learnt_from_unlabelled and len(learnt.ordinary_outcomes) == len(
-        learnt.outcomes
-    )
-    scarce = [f"{name} ({count})" for name, count in rows.items() if count < FEW_ROWS]
-    if scarce and not learnt.learnt_from_unlabelled:
-        yield f"{question.id}: fewer than {FEW_ROWS} rows for {_listed(scarce)}; add more"
-    missed = [
-        f"{name} ({classes[name]['recall']:.0%})"
-        for name, count in rows.items()
-        if count >= FEW_ROWS and classes[name]["recall"] < _LOW_RECALL
-    ]
-    if not any(
-        map(metrics.beats_guessing, filter(None, [learnt.outcomes, learnt.ordinary_outcomes]))
-    ):
-        yield f"{question.id}: no better than guessing, as far as these rows can show"
-    elif missed and is_plain:
-        yield f"{question.id}: it finds under half of the rows of {_listed(missed)}; add more"
+    question = result.question
     if too_alike:
+        names = [option_names(question)[index] for index in too_alike]
         yield (
-            f"{question.id}: the rows of {_listed([names[index] for index in too_alike])} are "
-            "near-copies of one or two, so the figures hold only for more such copies; add variety"
+            f"{question.id}: the rows of {_listed(names)} are near-copies of one or two, so the "
+            "figures hold only for more such copies; add variety"
         )
-    if learnt.threshold == 1:
-        yield f"{question.id}: no threshold reaches precision {precision:g}, so it will abstain"
+    if result.threshold == 1:
+        yield (
+            f"{question.id}: no threshold reaches precision {settings.precision:g}, "
+            "so it will abstain"
+        )
     is_wordless = all(str(words).isdecimal() for words in question.options.values())
-    if parts.base and question.type == "score" and is_wordless:
+    if settings.base and question.type == "score" and is_wordless:
         yield (
             f"{question.id}: the base learns little from levels that are bare numbers; "
             "describe them in --questions"

@@ -8,15 +8,18 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.core.questions import Question, Questions
+from ollaya.core.questions import Questions
 from ollaya.datasets.examples import Example
 from ollaya.datasets.rows import RowId
 from ollaya.layouts.taught.spelling import Grams
+from ollaya.teaching.features import BASE, EMBEDDING, TOKEN_MEANS, Features, KnownReadings, Reading
+from ollaya.teaching.fitting.heads import ModelFit
+from ollaya.teaching.settings import TeachSettings
 from ollaya.teaching.texts import Text
 from ollaya.util import jsontext
 from ollaya.util.jsontext import JsonObject
@@ -26,31 +29,45 @@ _FORMAT = 1
 EARLIER = "<earlier>"
 
 
-def pack(texts: Sequence[Text], settings: JsonObject, was_right: dict[str, list[str]]) -> bytes:
-    """Return the layer. `was_right` has the keys of the texts that each question got right."""
-    kept = [text for text in texts if text.copies]
+class KeptRows(NamedTuple):
+    """The layer's content."""
+
+    texts: list[Text]
+    readings: KnownReadings
+    settings: TeachSettings
+    # By question id: the keys of the texts that were right when held out.
+    was_right: dict[str, list[str]]
+
+
+def pack(features: Features, fit: ModelFit, settings: TeachSettings) -> bytes:
+    kept = [index for index, text in enumerate(features.texts) if text.rows]
+    texts = [features.texts[index] for index in kept]
+    base_logits = features.base_logits(fit.questions)
+    means = features.matrices.get(TOKEN_MEANS)
+    tokens = means.tokens.tolist() if means else [0] * len(features.texts)
     about = {
         "format": _FORMAT,
-        "settings": settings,
-        "was_right": was_right,
+        "settings": settings.to_json(),
+        "was_right": _right_keys(texts, fit),
         "texts": [
             {
                 "key": text.key,
-                "copies": [[row.labels, row.is_chosen] for row in text.copies],
+                "copies": [[row.labels, row.is_chosen] for row in text.rows],
                 "polarity": text.polarity,
-                "base_logits": {key: list(each) for key, each in text.base_logits.items()},
-                "guesses": text.guesses,
-                "tokens": text.tokens,
+                "base_logits": {key: each[index].tolist() for key, each in base_logits.items()},
+                "guesses": text.pseudo_labels,
+                "tokens": tokens[index],
             }
-            for text in kept
+            for index, text in zip(kept, texts, strict=True)
         ],
     }
+    short = [index for index in kept if tokens[index]]
     arrays: dict[str, NDArray[Any]] = {
         "about": np.frombuffer(jsontext.compact(about), np.uint8),
-        "embeddings": np.array([text.embedding for text in kept], np.float16),
-        "token_means": np.array([text.token_mean for text in kept if text.tokens], np.float16),
-        **_joined("grams", [text.grams for text in kept]),
-        **_joined("templates", [text.template for text in kept]),
+        "embeddings": features.embeddings.astype(np.float16)[kept],
+        "token_means": means.vectors[short] if means else np.empty(0, np.float16),
+        **_joined("grams", [text.grams for text in texts]),
+        **_joined("templates", [text.template for text in texts]),
     }
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
@@ -62,49 +79,72 @@ def pack(texts: Sequence[Text], settings: JsonObject, was_right: dict[str, list[
     return file.getvalue()
 
 
-def unpack(
-    data: bytes, questions: Sequence[Question], is_photo: bool
-) -> tuple[list[Text], JsonObject]:
-    """Return the texts, and the rest of `about`. Raise ValueError for a layer that is not one."""
+def unpack(data: bytes, questions: Questions, is_photo: bool) -> KeptRows:
+    """Return the layer's content. Raise ValueError for one that is malformed."""
     try:
         with np.load(io.BytesIO(data)) as arrays:
             about = json.loads(arrays["about"].tobytes())
             if about["format"] != _FORMAT:
                 raise ValueError("they are from a later Ollaya")
-            parts = arrays["embeddings"], _split("grams", arrays), _split("templates", arrays)
-            described = about.pop("texts")
-            texts = list(_texts(described, *parts, Questions(tuple(questions)), is_photo))
-            # Rows that were kept before there was a quick way have no token means.
-            means = arrays.get("token_means", ())
-            for text, mean in zip((text for text in texts if text.tokens), means, strict=True):
-                text.token_mean = mean
-            return texts, about
+            return KeptRows(
+                texts=list(_texts(about["texts"], arrays, questions, is_photo)),
+                readings=_readings(about["texts"], arrays, questions),
+                settings=TeachSettings.from_json(about["settings"]),
+                was_right=about["was_right"],
+            )
     except (KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError("they are malformed") from error
 
 
+def _right_keys(texts: Sequence[Text], fit: ModelFit) -> dict[str, list[str]]:
+    """Return the keys of the texts that each measured question got right when held out."""
+    keys = {row.id: text.key for text in texts for row in text.rows}
+    return {
+        result.question.id: [keys[o.example.id] for o in result.outcomes if o.is_right]
+        for result in fit.results
+        if result.outcomes
+    }
+
+
 def _texts(
-    described: list[JsonObject],
-    embeddings: NDArray[np.float16],
-    all_grams: list[Grams],
-    templates: list[Grams],
-    questions: Questions,
-    is_photo: bool,
+    described: list[JsonObject], arrays: Any, questions: Questions, is_photo: bool
 ) -> Iterator[Text]:
     count = 0
-    for each, vector, grams, template in zip(
-        described, embeddings, all_grams, templates, strict=True
+    for each, grams, template in zip(
+        described, _split("grams", arrays), _split("templates", arrays), strict=True
     ):
-        text = Text("", grams, each["key"], is_photo, embedding=vector.astype(np.float32))
-        text.template, text.polarity = template, each["polarity"]
-        text.base_logits, text.guesses = each["base_logits"], each["guesses"]
-        text.tokens = each.get("tokens", 0)
+        rows = []
         for labels, is_chosen in each["copies"]:
             count += 1
             where = f"row {count} of those taught earlier"
-            row = Example(RowId(EARLIER, count), where, "", questions, labels, is_chosen=is_chosen)
-            text.copies.append(row)
-        yield text
+            row_id = RowId(EARLIER, count)
+            rows.append(Example(row_id, where, "", questions, labels, is_chosen=is_chosen))
+        yield Text(
+            state="",
+            grams=grams,
+            template=template,
+            polarity=each["polarity"],
+            is_photo=is_photo,
+            rows=rows,
+            key=each["key"],
+            pseudo_labels=each["guesses"],
+        )
+
+
+def _readings(described: list[JsonObject], arrays: Any, questions: Questions) -> KnownReadings:
+    keys = [each["key"] for each in described]
+    embeddings = map(Reading, arrays["embeddings"].astype(np.float32))
+    # A text has no token mean if it is long, or if it was kept before there was a fast path.
+    means = dict.fromkeys(keys, Reading(np.empty(0, np.float16)))
+    short = [each for each in described if each.get("tokens")]
+    for each, mean in zip(short, arrays.get("token_means", ()), strict=True):
+        means[each["key"]] = Reading(mean, each["tokens"])
+    base = {
+        each["key"]: Reading(np.concatenate([each["base_logits"][q.id] for q in questions]))
+        for each in described
+        if each["base_logits"]
+    }
+    return {EMBEDDING: dict(zip(keys, embeddings, strict=True)), TOKEN_MEANS: means, BASE: base}
 
 
 def _joined(name: str, parts: Sequence[Grams]) -> dict[str, NDArray[Any]]:

@@ -1,18 +1,14 @@
-"""The layers of a taught model: its encoder's, any base's, and its own."""
+"""Writes a taught model: its readers' layers, and its own heads, questions and rows."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve
 
-from ollaya.backends.onnx import graph_cache
-from ollaya.core.modes import Overflow
+from ollaya.backends.onnx.graph_cache import parameter_count
 from ollaya.core.names import ModelName
-from ollaya.core.questions import Question, Questions, to_json
-from ollaya.layouts.base import MAIN, Encoder
-from ollaya.layouts.encoders.embedding import Embedding
-from ollaya.layouts.taught.kernel import BASE, as_base
-from ollaya.models.compose import Component, compose
+from ollaya.core.questions import Questions, to_json
+from ollaya.layouts.taught.kernel import LAYOUT
+from ollaya.models.compose import compose
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
@@ -21,143 +17,82 @@ from ollaya.sources.create import Changes, create_from_recipe
 from ollaya.sources.recreate import license_text
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
+from ollaya.teaching import rows_layer
+from ollaya.teaching.adding import EarlierModel
+from ollaya.teaching.features import Features, Reader
+from ollaya.teaching.fitting.heads import ModelFit
+from ollaya.teaching.options import TeachRequest
+from ollaya.teaching.settings import TeachSettings
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
-_LAYOUT = "taught-kernel-v1"
+_FAMILY = {"family": "taught", "layout": LAYOUT}
 
 
-@frozen
-class Parts:
-    """The encoder and any base that a model is taught on."""
-
-    encoder: StoredModel
-    base: StoredModel | None = None
-
-    def __attrs_post_init__(self) -> None:
-        main = self.encoder.networks.get(MAIN)
-        if not (main and isinstance(main.layout, Encoder) and self.encoder.is_built_here):
-            raise InvalidInput(
-                f"{self.encoder.name} is not an encoder; use minilm, mpnet or dinov2, or import one"
-            )
-        for part in self.models:
-            if part.fallback:
-                raise InvalidInput(
-                    f"{part.name} has a fallback, which a taught model cannot hold; teach on the "
-                    "model that it was made from, then give the taught one a FALLBACK"
-                )
-        if self.base and (not self.base.is_built_here or self.base.config.family == "taught"):
-            raise InvalidInput(
-                f"{self.base.name} cannot be a base, as a router, a GGUF and a taught model "
-                "cannot; use duo:en or duo:multilingual"
-            )
-
-    @property
-    def models(self) -> list[StoredModel]:
-        return [model for model in (self.encoder, self.base) if model]
-
-    @property
-    def has_token_table(self) -> bool:
-        """Whether the encoder's engine can look a text's tokens up without running it."""
-        network = self.encoder.networks[MAIN]
-        assert network.architecture
-        return isinstance(network.layout, Embedding) and not network.architecture.backbone.is_causal
-
-    def as_they_will_run(self) -> tuple[StoredModel, StoredModel | None]:
-        """Return the encoder and the base, with the settings that they have in the taught model."""
-
-        def adjusted(model: StoredModel, decision: JsonObject) -> StoredModel:
-            layers = {Kind.DECISION.value: decision, Kind.PARAMS.value: self._parameters}
-            return evolve(model, documents=model.documents | layers)
-
-        base = adjusted(self.base, as_base(self.base.decision)) if self.base else None
-        return adjusted(self.encoder, _encoder_layer(self.encoder)), base
-
-    @property
-    def _parameters(self) -> JsonObject:
-        parameters: JsonObject = {"overflow": Overflow.SELECT.value}
-        if precision := self.encoder.parameters.precision:
-            parameters["precision"] = precision
-        return parameters
-
-    def save(
-        self,
-        store: ModelStore,
-        changes: Changes,
-        questions: Sequence[Question],
-        fitted: JsonObject,
-        arrays: Mapping[Kind, bytes],
-        sources: Sequence[os.stat_result],
-    ) -> ModelName | None:
-        """Store the taught model, and return the name that keeps any model which it replaces.
-
-        `fitted` are fields of its decision layer.
-        """
-        name = store.settings.name(changes.model)
-        with store.writing(name), store.writing(name.previous):
-            # Looked up again under the lock, which is what keeps their blobs from being collected.
-            for part in self.models:
-                if store.model(part.name).digest != part.digest:
-                    raise InvalidInput(f"{part.name} changed while it was in use; teach again")
-            recipe = evolve(self._recipe(store, questions, fitted), sources=sources)
-            recipe.made.update(arrays)
-            create_from_recipe(store, recipe, changes, Progress(), keep_replaced=True)
-            return name.previous if store.manifest_path(name.previous).exists() else None
-
-    def are_those_of(self, taught: StoredModel) -> bool:
-        weights = [
-            {layer.digest for model in group for layer in model.manifest.all(Kind.WEIGHTS)}
-            for group in (self.models, [taught])
-        ]
-        layers = _encoder_layer(self.encoder), self.base and self.base.decision
-        return weights[0] == weights[1] and layers == (
-            taught.decision["encoder"],
-            taught.decision.get("base"),
-        )
-
-    def _recipe(
-        self, store: ModelStore, questions: Sequence[Question], fitted: JsonObject
-    ) -> Recipe:
-        encoder = self.encoder
-        names = {"family": "taught", "layout": _LAYOUT}
-        asked = to_json(Questions(tuple(questions)))
-        decision: JsonObject = {"engine": "onnx", **names, "encoder": _encoder_layer(encoder)}
-        decision |= {"questions": asked, **fitted}
-        config = encoder.documents[Kind.CONFIG] | names | {"parent_model": ""}
-        networks = {MAIN: Component.of(encoder.networks[MAIN])}
-        if self.base:
-            decision["base"] = self.base.decision
-            networks |= {
-                BASE + name: Component.of(each) for name, each in self.base.networks.items()
-            }
-            config |= {
-                "parameter_size": parameter_size(
-                    sum(map(graph_cache.parameter_count, self.models))
-                ),
-                "license": " and ".join(
-                    dict.fromkeys(
-                        name
-                        for part in self.models
-                        for name in part.config.license.split(" and ")
-                        if name
-                    )
-                ),
-            }
-        arch, files = compose(networks)
-        made: dict[Kind, JsonObject | bytes] = {
-            Kind.DECISION: decision,
-            Kind.QUESTIONS: asked,
-            Kind.ARCH: arch,
-            Kind.PARAMS: self._parameters,
-        }
-        if licences := [text for part in self.models if (text := license_text(store, part))]:
-            made[Kind.LICENSE] = "\n\n".join(licences).encode()
-        return Recipe(config, files, made)
+def store_model(
+    store: ModelStore,
+    request: TeachRequest,
+    settings: TeachSettings,
+    readers: Sequence[Reader],
+    features: Features,
+    fit: ModelFit,
+    earlier: EarlierModel | None,
+    description: str,
+) -> ModelName | None:
+    """Store the model, and return the name that keeps any model which it replaces."""
+    name = store.settings.name(request.name)
+    changes = Changes(
+        model=request.name,
+        description=description,
+        parameters={"text": settings.text} if settings.text else {},
+    )
+    private_as = request.paths
+    if earlier:
+        parameters = earlier.model.documents.get(Kind.PARAMS, {}) | changes.parameters
+        fallback = earlier.model.fallback.full if earlier.model.fallback else None
+        changes = evolve(changes, parameters=parameters, fallback=fallback)
+        private_as += map(store.blob_path, earlier.model.layers_from_rows)
+    with store.writing(name), store.writing(name.previous):
+        # Looked up again under the lock, which is what keeps their blobs from being collected.
+        for origin in _origins(readers):
+            if store.model(origin.name).digest != origin.digest:
+                raise InvalidInput(f"{origin.name} changed while it was in use; teach again")
+        recipe = _recipe(store, readers, fit, rows_layer.pack(features, fit, settings))
+        recipe = evolve(recipe, sources=[path.stat() for path in private_as])
+        create_from_recipe(store, recipe, changes, Progress(), keep_replaced=True)
+        return name.previous if store.manifest_path(name.previous).exists() else None
 
 
-def _encoder_layer(encoder: StoredModel) -> JsonObject:
-    """Return the encoder's decision layer. A taught model lends the one that it was taught on."""
-    layer = encoder.decision
-    if layer["layout"] == "taught-heads-v1":
-        return {"layout": "embedding-v1"} | {k: layer[k] for k in ("max_len", "special_tokens")}
-    return dict(layer["encoder"]) if layer["layout"] == _LAYOUT else layer
+def _recipe(store: ModelStore, readers: Sequence[Reader], fit: ModelFit, rows: bytes) -> Recipe:
+    questions = to_json(Questions(tuple(fit.questions)))
+    descriptions = [reader.description() for reader in readers]
+    reader_fields = {key: value for each in descriptions for key, value in each.fields.items()}
+    networks = {name: network for each in descriptions for name, network in each.networks.items()}
+    arch, files = compose(networks)
+    decision = {"engine": "onnx", **_FAMILY, **reader_fields, "questions": questions, **fit.fields}
+    made: dict[Kind, JsonObject | bytes] = {
+        Kind.DECISION: decision,
+        Kind.QUESTIONS: questions,
+        Kind.ARCH: arch,
+        Kind.PARAMS: readers[0].model.documents[Kind.PARAMS],
+    }
+    origins = _origins(readers)
+    if licences := [text for origin in origins if (text := license_text(store, origin))]:
+        made[Kind.LICENSE] = "\n\n".join(licences).encode()
+    return Recipe(_config(origins), files, made | {Kind.HEADS: fit.heads, Kind.ROWS: rows})
+
+
+def _config(origins: Sequence[StoredModel]) -> JsonObject:
+    """Return the encoder's config, with the size and the licences of all the models in it."""
+    config = origins[0].documents[Kind.CONFIG] | _FAMILY | {"parent_model": ""}
+    if len(origins) == 1:
+        return config
+    licences = (name for origin in origins for name in origin.config.license.split(" and "))
+    return config | {
+        "parameter_size": parameter_size(sum(map(parameter_count, origins))),
+        "license": " and ".join(filter(None, dict.fromkeys(licences))),
+    }
+
+
+def _origins(readers: Sequence[Reader]) -> list[StoredModel]:
+    return list({reader.origin.name: reader.origin for reader in readers}.values())

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self
 
+from ollaya.util.advice import Advice, Interface, Message, worded
+
 Location = tuple[str | int, ...]
 
 
@@ -35,9 +37,15 @@ class OllayaError(Exception):
         if code and cls.__module__.startswith("ollaya."):
             ERRORS_BY_CODE[code] = cls
 
-    def __init__(self, message: str, issues: Iterable[Issue] = ()) -> None:
-        super().__init__(message)
+    def __init__(self, message: Message, issues: Iterable[Issue] = ()) -> None:
+        super().__init__(str(message))
+        self.message = message
         self.issues = tuple(issues)
+
+    def word_for(self, interface: Interface) -> None:
+        """Have its text give any remedy in that interface's words, and not the command's."""
+        if isinstance(self.message, Advice):
+            self.args = (worded(self.message, interface),)
 
     @classmethod
     def of(cls, *issues: Issue) -> Self:

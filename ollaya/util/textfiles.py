@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from ollaya.util.advice import Advice, Remedy
 from ollaya.util.errors import InvalidInput
 
 _START_CHARACTERS = 8
@@ -51,11 +52,7 @@ def piped_text(data: bytes) -> str:
 
 
 def _not_text(name: object, encoding: str | None) -> InvalidInput:
-    return InvalidInput(
-        f"{name} is not {encoding or 'UTF-8'} text; save it as UTF-8 (in a spreadsheet, "
-        "CSV UTF-8), or for a table give its --encoding, such as cp1252 or utf-16; UTF-16 "
-        "with no byte order mark needs --encoding utf-16-le, or utf-16-be"
-    )
+    return InvalidInput(Advice(f"{name} is not {encoding or 'UTF-8'} text", Remedy.GIVE_ENCODING))
 
 
 def read_text(path: Path | None) -> str:

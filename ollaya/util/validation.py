@@ -152,6 +152,14 @@ def _issues(error: BaseException, loc: Location) -> Iterator[Issue]:
         raise error
 
 
+def checked_field(name: str, check: Callable[[object], T], raw: object) -> T | None:
+    """Return one optional value, put through its check. Raise `InvalidRequest` under its name."""
+    try:
+        return None if raw is None else check(raw)
+    except Fault as fault:
+        raise InvalidRequest.of(Issue((name,), str(fault), fault.type, fault.ctx)) from None
+
+
 def _wire_name(field: "attrs.Attribute[Any]") -> str:
     return field.metadata.get("name") or field.name
 

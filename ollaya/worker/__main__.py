@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ollaya.runner import children
-from ollaya.runner.messages import Failed, Log
+from ollaya.runner.codec import Failed, Log
+from ollaya.util.advice import Interface
 from ollaya.util.errors import InferenceFailed, OllayaError, StorageError, traceback_without_text
 from ollaya.util.jsontext import JsonObject
 from ollaya.worker import orders
@@ -30,7 +31,7 @@ class Worker:
     def serve(self, line: bytes) -> None:
         failure: OllayaError
         try:
-            self._send(orders.Done(self._carry_out(orders.decode(line))))
+            self._send(orders.Done(self._carry_out(orders.codec.decode(line))))
             return
         except OllayaError as error:
             failure = error
@@ -41,14 +42,15 @@ class Worker:
         except Exception as error:
             self._send(Log(traceback_without_text(error)))
             failure = OllayaError(f"the work failed with {type(error).__name__}; see the log")
-        self._send(Failed(failure.to_json() | {"error": self._context.reworded(str(failure))}))
+        failure.word_for(Interface.PAGE)
+        self._send(Failed(failure.to_json()))
 
     def _carry_out(self, order: orders.Message) -> JsonObject:
         match order:
             case orders.Survey():
                 from ollaya.worker.uploads import describe
 
-                return describe(self._context, order)
+                return describe(order)
             case orders.Open(project):
                 from ollaya.worker.labelling import OpenProject
 
@@ -63,15 +65,15 @@ class Worker:
 
                 return add_corrections(self._context, order)
             case orders.AnswerRows():
-                from ollaya.worker.answering import answer_rows
+                from ollaya.worker.answering import answer_project
 
-                return answer_rows(self._context, order)
+                return answer_project(self._context, order)
         assert self._project
         assert isinstance(order, orders.LabellingOrder)
         return self._project.carry_out(order)
 
     def _send(self, message: orders.Message) -> None:
-        self._replies.write(orders.encode(message))
+        self._replies.write(orders.codec.encode(message))
         self._replies.flush()
 
 

@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 from attrs import asdict
 
+from ollaya.core.questions import Questions
+from ollaya.datasets.rows import RowFile
 from ollaya.evaluation.outcomes import option_names
 from ollaya.labeller.learner import Estimate
 from ollaya.labeller.opening import Task, open_task
 from ollaya.labeller.session import Labelling, RowToLabel
+from ollaya.store.projects import Project, ProjectFolder
 from ollaya.util.jsontext import JsonObject
+from ollaya.util.validation import validate
 from ollaya.worker import orders
-from ollaya.worker.context import Context
+from ollaya.worker.context import Context, for_the_page
 
 # Past this many points, every second one of a question's history goes.
 _MOST_POINTS = 200
@@ -24,22 +28,26 @@ class _Change(NamedTuple):
     question: str | None
 
 
+def task_of(project: Project, folder: ProjectFolder) -> Task:
+    return Task(
+        source=RowFile(folder.rows, project.name),
+        labels=RowFile(folder.labels, folder.labels.name),
+        columns=project.text_columns,
+        questions=validate(project.questions, Questions),
+        encoder=project.encoder,
+        text=project.text,
+        reads_photos=False,
+    )
+
+
 class OpenProject:
     """One project's labelling. Estimates take several fits, so another thread makes them."""
 
     def __init__(self, context: Context, project_id: str) -> None:
         project, self._folder = context.enter(project_id)
-        task = Task(
-            source=self._folder.rows,
-            labels=self._folder.labels,
-            columns=project.text_columns,
-            questions=project.questions,
-            encoder=project.encoder,
-            text=project.text,
-            reads_photos=False,
-        )
-        opened = open_task(context.store, task, context.find, context.on_progress)
-        self._labelling, self._notes = Labelling(opened), context.all_reworded(opened.notes)
+        opened = open_task(context.store, task_of(project, self._folder), context.progress)
+        self._labelling = Labelling(opened)
+        self._notes = for_the_page(opened.notes)
         self._handed_out: dict[str, RowToLabel] = {}
         self._changes: list[_Change] = []
         self._history = self._folder.read_progress()["history"]
@@ -53,7 +61,7 @@ class OpenProject:
                 rows = self._labelling.next(count)
                 self._handed_out |= {row.id: row for row in rows}
                 return {"rows": list(map(_row_json, rows)), "notes": self._notes} | self._status()
-            case orders.Label(row_id, question, label, is_new):
+            case orders.SetLabel(row_id, question, label, is_new):
                 row = self._row(row_id)
                 if is_new:
                     self._labelling.add_label(question, label)

@@ -1,19 +1,16 @@
-"""What crosses a worker's pipes: one message a line, as JSON.
+"""What crosses a worker's pipes.
 
 The daemon sends an order. The worker sends any number of `Advanced` and `Log`, then `Done` or
 `Failed`. It ends when its input closes.
 """
 
-import json
 from pathlib import Path
-from typing import get_args
 
 import cattrs
 from attrs import frozen
 
-from ollaya.runner.messages import Failed, Log
+from ollaya.runner.codec import Codec, Failed, Log
 from ollaya.store.kept_states import KeptState
-from ollaya.util import jsontext
 from ollaya.util.jsontext import JsonObject
 
 
@@ -43,7 +40,7 @@ class Next:
 
 
 @frozen
-class Label:
+class SetLabel:
     """Keep a row's label for one question."""
 
     row: str
@@ -108,19 +105,8 @@ class Done:
     result: JsonObject
 
 
-LabellingOrder = Next | Label | Skip | Undo | Measure
+LabellingOrder = Next | SetLabel | Skip | Undo | Measure
 Order = Survey | Open | LabellingOrder | Teach | AnswerRows | AddCorrections
 Message = Order | Advanced | Done | Failed | Log
 
-_BY_NAME = {kind.__name__: kind for kind in get_args(Message)}
-_converter = cattrs.Converter(detailed_validation=False)
-
-
-def encode(message: Message) -> bytes:
-    return jsontext.compact([type(message).__name__, _converter.unstructure(message)]) + b"\n"
-
-
-def decode(line: bytes) -> Message:
-    name, fields = json.loads(line)
-    message: Message = _converter.structure(fields, _BY_NAME[name])
-    return message
+codec = Codec[Message](Message, cattrs.Converter(detailed_validation=False))

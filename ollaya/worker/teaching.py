@@ -5,37 +5,31 @@ from collections.abc import Sequence
 from ollaya.core.questions import Question, Questions
 from ollaya.datasets import labels
 from ollaya.datasets.examples import Example
+from ollaya.datasets.new_labels import with_new_labels
 from ollaya.datasets.own_columns import PICK
 from ollaya.datasets.rows import RowId
 from ollaya.store.kept_states import KeptState, KeptStates
 from ollaya.store.projects import ProjectFolder
 from ollaya.tables.reading import Table
-from ollaya.teaching.adding import with_new_labels
-from ollaya.teaching.options import Lesson
+from ollaya.teaching.options import Corrections, TeachRequest
 from ollaya.teaching.teach import teach
+from ollaya.util.advice import Interface, Message
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
-from ollaya.worker.context import Context
+from ollaya.worker.context import Context, for_the_page
+from ollaya.worker.labelling import task_of
 from ollaya.worker.orders import AddCorrections, Teach
 
 
 def teach_project(context: Context, order: Teach) -> JsonObject:
     project, folder = context.enter(order.project)
-    lesson = Lesson(
-        name=order.model,
-        data=[folder.labels] if folder.labels.exists() and _has_rows(folder) else None,
-        unlabelled=folder.rows,
-        columns=project.text_columns,
-        questions=project.questions,
-        encoder=project.encoder,
-        text=project.text,
-        reads_photos=False,
-    )
-    return _teach(context, lesson, [])
+    has_labels = folder.labels.exists() and _has_rows(folder)
+    request = task_of(project, folder).teach_request(order.model, has_labels=has_labels)
+    return _teach(context, request, [])
 
 
 def add_corrections(context: Context, order: AddCorrections) -> JsonObject:
-    name, notes = context.store.settings.name(order.model), list[str]()
+    name, notes = context.store.settings.name(order.model), list[Message]()
     kept = KeptStates(context.store.review_folder(name))
     questions = [
         with_new_labels(question, _new_labels(question, order.states), notes)
@@ -52,21 +46,13 @@ def add_corrections(context: Context, order: AddCorrections) -> JsonObject:
         )
         for number, each in enumerate(order.states)
     ]
-    folder = context.store.review_folder(name)
-    lesson = Lesson(name=order.model, add=True, examples=examples, examples_folder=folder)
-    return _teach(context, lesson, notes)
+    corrections = Corrections(examples, context.store.review_folder(name))
+    return _teach(context, TeachRequest(name=order.model, add=True, corrections=corrections), notes)
 
 
-def _teach(context: Context, lesson: Lesson, notes: list[str]) -> JsonObject:
-    taught = teach(context.store, lesson, context.find, context.on_progress, notes.extend)
-    result = taught.to_json()
-    for figures in result["questions"].values():
-        for doubt in figures["doubtful_labels"]:
-            doubt["row"] = context.reworded(doubt["row"])
-    return result | {
-        "notes": context.all_reworded(notes),
-        "warnings": context.all_reworded(taught.warnings),
-    }
+def _teach(context: Context, request: TeachRequest, notes: list[Message]) -> JsonObject:
+    summary = teach(context.store, request, context.progress, notes.extend)
+    return summary.to_json(Interface.PAGE) | {"notes": for_the_page(notes)}
 
 
 def _has_rows(folder: ProjectFolder) -> bool:

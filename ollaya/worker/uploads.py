@@ -10,31 +10,29 @@ from ollaya.store import files
 from ollaya.tables.answer_sheet import survey
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Record, Table
-from ollaya.teaching.encoders import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TEXT_ENCODER
+from ollaya.teaching.settings import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TEXT_ENCODER
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject, whole_characters
 from ollaya.util.textfiles import is_utf8, open_text
-from ollaya.worker.context import Context
 from ollaya.worker.orders import Survey
 
 _JUDGED_ROWS, _SHOWN_ROWS, _SHOWN_CHARACTERS = 200, 3, 160
 
 
-def describe(context: Context, order: Survey) -> JsonObject:
+def describe(order: Survey) -> JsonObject:
     """Return the fields of a `Project` that come from its file."""
-    context.names[order.path] = order.name
     if not is_utf8(order.encoding):
-        _rewrite_as_utf8(order.path, order.encoding)
+        _rewrite_as_utf8(order.path, order.encoding, order.name)
     named = [order.column] if order.column else []
-    table = Table(order.path, named)
+    table = Table(order.path, named, label=order.name)
     for column in named:
         table.require(column)
     columns, count = survey(table, named)
     # Labelling would stop at such a row, and by then the user has written the questions.
     if bad := next((record for record in table if record.problem), None):
-        raise InvalidInput(f"{bad.place} of {order.path}: {bad.problem}")
+        raise InvalidInput(f"{bad.place} of {order.name}: {bad.problem}")
     if not columns:
-        raise InvalidInput(f"no row of {order.path} has any text")
+        raise InvalidInput(f"no row of {order.name} has any text")
     first = list(islice(table, _JUDGED_ROWS))
     asked_for = [column for column in columns if fold(column) in map(fold, named)]
     text = max(asked_for or columns, key=lambda column: _wordiness(first, column))
@@ -48,16 +46,16 @@ def describe(context: Context, order: Survey) -> JsonObject:
         "sample": [
             [_shortened(_cell(row, name)) for name in columns] for row in first[:_SHOWN_ROWS]
         ],
-        "notes": context.all_reworded(notes),
+        "notes": notes,
         "text_columns": [text],
         "encoder": MULTILINGUAL_ENCODER if foreign >= FOREIGN_SHARE * len(first) else TEXT_ENCODER,
     }
     return dict(whole_characters(described))
 
 
-def _rewrite_as_utf8(path: Path, encoding: str | None) -> None:
+def _rewrite_as_utf8(path: Path, encoding: str | None, name: str) -> None:
     """Rewrite it with a byte order mark, which tells a spreadsheet the same of its downloads."""
-    with open_text(path, encoding) as text, files.replacing(path, [path.stat()]) as file:
+    with open_text(path, encoding, name) as text, files.replacing(path, [path.stat()]) as file:
         file.write(text.read().removeprefix("\ufeff").encode("utf-8-sig"))
 
 

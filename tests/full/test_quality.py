@@ -43,9 +43,9 @@ def test_int8_keeps_the_answers_on_real_weights():
         for name in ("nli:small", "nli:small-int8")
     )
     figures = metrics.agreement(exact, small)
-    assert figures["rows"] > 100
-    assert figures["same_answer"] >= 0.97
-    assert 0 < figures["mean_change"] <= 0.012
+    assert figures.rows > 100
+    assert figures.same_answer >= 0.97
+    assert 0 < figures.mean_change <= 0.012
 
 
 def test_the_demo_ticket(server):
@@ -94,10 +94,10 @@ def test_metrics_agree_with_scikit_learn():
     )
     right, tops = [a == b for a, b in zip(labels, answers, strict=True)], list(map(max, shares))
     ours = metrics.quality(outcomes)
-    assert ours["accuracy"] == pytest.approx(sk.accuracy_score(labels, answers))
-    assert ours["macro_f1"] == pytest.approx(sk.f1_score(labels, answers, average="macro"))
-    assert ours["log_loss"] == pytest.approx(sk.log_loss(labels, shares, labels=range(5)))
-    assert ours["mean_level_error"] == pytest.approx(
+    assert ours.accuracy == pytest.approx(sk.accuracy_score(labels, answers))
+    assert ours.macro_f1 == pytest.approx(sk.f1_score(labels, answers, average="macro"))
+    assert ours.log_loss == pytest.approx(sk.log_loss(labels, shares, labels=range(5)))
+    assert ours.mean_level_error == pytest.approx(
         sk.mean_absolute_error(labels, [sum(i * p for i, p in enumerate(s)) for s in shares])
     )
     accuracies, probabilities = sk_calibration.calibration_curve(right, tops, n_bins=10)
@@ -107,7 +107,7 @@ def test_metrics_agree_with_scikit_learn():
     precisions, _, _ = sk.precision_recall_curve(right, [o.confidence for o in outcomes])
     assert [cut.precision for cut in metrics.cuts(outcomes)] == pytest.approx(precisions[-2::-1])
 
-    assert ours["accuracy_interval"] == pytest.approx(
+    assert ours.accuracy_interval == pytest.approx(
         tuple(binomtest(sum(right), len(right)).proportion_ci(method="wilson"))
     )
 

@@ -6,7 +6,7 @@ import statistics
 from types import SimpleNamespace
 
 import pytest
-from attrs import evolve
+from attrs import asdict, evolve
 
 import ollaya
 from ollaya.backends.loaded import LoadedModel
@@ -219,7 +219,7 @@ def test_the_cheapest_threshold():
         pair(0.8, True, False),
         pair(0.9, True, True, "out_of_scope"),
     ]
-    assert cheapest_threshold(pairs) == {
+    assert asdict(cheapest_threshold(pairs)) == {
         "min_confidence": 0.4001,
         "sent_on": 0.6,
         "accuracy": 0.8,

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ollaya.layouts.taught.spelling import Spellings, grams, grams_of_each
-from ollaya.teaching.fitting import ridge as heads
+from ollaya.teaching.fitting import ridge
 
 
 def problem(labels, x, options, *, ordered=False, kept=None):
     x = x / np.linalg.norm(x, axis=1, keepdims=True)
     own = np.arange(kept or len(x))
     similarities = np.exp(1.5 * (x @ x[own].T - 1)).astype(np.float32)
-    return heads.Problem(
+    return ridge.Problem(
         similarities, own, own, np.eye(options)[labels], len(x), None, ordered, np.arange(len(x))
     )
 
@@ -24,8 +24,8 @@ def problem(labels, x, options, *, ordered=False, kept=None):
 def test_leaving_a_row_out_equals_fitting_without_it(kept):
     chance = np.random.default_rng(0)
     posed = problem(chance.integers(3, size=40), chance.normal(size=(40, 20)), 3, kept=kept)
-    kernel, targets = posed.similarities.astype(float), posed.targets
-    quick = heads._Ridge(kernel.copy(), posed.own_lines, targets).leaving_each_out(0.2, [])
+    kernel, targets = posed.kernel.astype(float), posed.targets
+    quick = ridge.Ridge(kernel.copy(), posed.landmark_rows, targets).leave_one_out(0.2, [])
     for row in 0, 39:
         others, wanted = np.delete(kernel, row, 0), np.delete(targets, row, 0)
         weights = np.linalg.solve(others.T @ others + 0.2 * kernel[:kept], others.T @ wanted)
@@ -38,7 +38,7 @@ def test_random_labels_are_not_learnt(options):
     for seed in range(10):
         chance = np.random.default_rng(seed)
         labels = np.arange(60) % options
-        fitted = heads.fit_head(problem(labels, chance.normal(size=(60, 30)) + 1, options), seed)
+        fitted = ridge.fit_head(problem(labels, chance.normal(size=(60, 30)) + 1, options), seed)
         shares.append(np.mean(fitted.held_out.argmax(axis=1) == labels))
     assert np.mean(shares) < 1 / options + 0.05
 
@@ -47,7 +47,7 @@ def test_the_order_of_levels_helps():
     x = np.random.default_rng(0).normal(size=(100, 30)) / 5
     labels = np.digitize(x[:, :5].sum(axis=1), [-0.4, -0.12, 0.12, 0.4])
     ordered, unordered = (
-        np.abs(heads.fit_head(problem(labels, x, 5, ordered=flag), 1).held_out @ range(5) - labels)
+        np.abs(ridge.fit_head(problem(labels, x, 5, ordered=flag), 1).held_out @ range(5) - labels)
         for flag in (True, False)
     )
     assert ordered.mean() < 0.9 * unordered.mean()

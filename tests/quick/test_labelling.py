@@ -7,6 +7,7 @@ import pytest
 
 import ollaya
 from ollaya.datasets import pool
+from ollaya.datasets.rows import RowsInMemory
 from ollaya.sources import upkeep
 from tests.support import tiny_vision
 from tests.support.pools import read_rows, write_rows
@@ -229,7 +230,9 @@ def test_embeddings_are_kept_until_a_prune(folder, store):
 
 def test_a_large_file_is_sampled_alike_in_any_order(monkeypatch):
     monkeypatch.setattr(pool, "MOST_TEXTS", 20)
-    forwards, backwards = (pool.read(rows, ["text"], []) for rows in (ROWS, ROWS[::-1]))
+    forwards, backwards = (
+        pool.read(RowsInMemory(rows), ["text"], []) for rows in (ROWS, ROWS[::-1])
+    )
     assert [row.cells for row in forwards.rows] == [row.cells for row in backwards.rows]
     assert forwards.notes == ["working with a random 20 of the 90 rows, which is enough"]
 

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from ollaya.core.questions import Questions
-from ollaya.datasets.dataset import Dataset, Selection, require_options
+from ollaya.datasets.dataset import Dataset, require_options
 from ollaya.datasets.label_columns import LabelColumn
+from ollaya.datasets.rows import RowFile
+from ollaya.datasets.selection import Selection
 from ollaya.util.errors import InvalidInput
 from ollaya.util.validation import validate
 from tests.support.stores import QUESTIONS
@@ -21,7 +23,9 @@ def read(tmp_path):
         for path, text in zip(paths, texts, strict=True):
             path.write_text(text)
         asked = questions and validate(questions, Questions)
-        return Dataset.of_files(paths, Selection(columns, [*map(LabelColumn.parse, labels)], asked))
+        return Dataset.of(
+            list(map(RowFile, paths)), Selection(columns, [*map(LabelColumn.parse, labels)], asked)
+        )
 
     return read
 
@@ -183,4 +187,4 @@ def test_folders_that_are_splits_are_no_labels(tmp_path):
         (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / "a.jpg").touch()
     with pytest.raises(InvalidInput, match=f"such as {tmp_path}/Train"):
-        Dataset.of_files([tmp_path], Selection(has_photos=None))
+        Dataset.of([RowFile(tmp_path)], Selection(has_photos=None))

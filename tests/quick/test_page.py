@@ -123,3 +123,25 @@ def test_the_command_starts_the_server_and_opens_the_page(tmp_path):
             assert "ssh -L" in without.stderr
     finally:
         run_cli(tmp_path, "stop", **settings)
+
+
+def schemas_properties(schema):
+    """Yield the property names of each object that the OpenAPI document describes."""
+    if isinstance(schema, dict):
+        if isinstance(schema.get("properties"), dict):
+            yield set(schema["properties"])
+        schema = list(schema.values())
+    for inner in schema if isinstance(schema, list) else ():
+        yield from schemas_properties(inner)
+
+
+def test_the_pages_types_agree_with_the_openapi_document():
+    source = (Path(ollaya.__file__).parent / "server/page/types.js").read_text()
+    shapes = {
+        name: set(re.findall(r"@property \{.*\} \[?(\w+)", body))
+        for name, body in re.findall(r"@typedef \{object\} (\w+)\n((?: \* @property.*\n)+)", source)
+    }
+    del shapes["Screen"]
+    assert len(shapes) >= 12
+    described = list(schemas_properties(openapi.DOCUMENT))
+    assert [name for name, keys in shapes.items() if not any(map(keys.issubset, described))] == []

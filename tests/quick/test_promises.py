@@ -227,3 +227,21 @@ def test_the_fuzz_corpora_replay(target):
     for data in inputs:
         for length in {len(data), *range(0, len(data), max(1, len(data) // 50))}:
             TARGETS[target](data[:length])
+
+
+def test_a_released_model_with_a_base_takes_more_rows_after_its_base_is_gone(tmp_path):
+    store = store_at(shutil.copytree(FIXTURES / "store", tmp_path / "models"))
+    store.delete(store.settings.name("duo:narrowed"))
+    for tag in "based", "spread", "precise":
+        row = {"text": "money money back", "team": "billing", "refund": True, "anger": 1}
+        report = ollaya.teach(f"taught:{tag}", [row], add=True, models=store.root)
+        assert report.rows == (13 if tag == "spread" else 31)
+
+
+def test_a_statement_assigns_one_thing():
+    found = []
+    for path in (ROOT / "ollaya").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
+                found += [f"{path.name}:{node.lineno}"] * isinstance(node.value, ast.Tuple)
+    assert found == []

@@ -264,3 +264,10 @@ def test_waiting_calls_leave_the_applications_threads_alone(store):
 
     with ollaya.load("nli", models=store.root) as model:
         assert len(asyncio.run(main(model))) == 40
+
+
+def test_a_remedy_names_an_argument_and_no_flag(store):
+    rows = [{"text": "money", "team": team} for team in ["billing", "other"] * 6]
+    with pytest.raises(ollaya.OllayaError, match=r"given as column=$") as raised:
+        ollaya.teach("t", rows, column="text", label="team", encoder="encoder", models=store.root)
+    assert str(raised.value.message).endswith("which column --column names")

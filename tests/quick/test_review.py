@@ -11,7 +11,8 @@ from PIL import Image
 
 from ollaya.core.results import Answer
 from ollaya.server import activity
-from ollaya.server.activity import SPANS, Activity, Tally
+from ollaya.server.activity import SPANS, Activity
+from ollaya.server.events import DecideEvent, Tally
 from ollaya.server.keeper import is_unsure
 from ollaya.store.kept_states import KeptState, KeptStates
 from ollaya.util import limits
@@ -28,8 +29,8 @@ def tally(answer, count=1, question="team"):
 
 def test_counts_fall_into_their_steps_and_leave_with_time():
     counts = Activity(0)
-    counts.add("m", tally("billing", 9), 9 * 0.010, 10 * DAY)
-    counts.add("m", tally(None), 0.200, 10 * DAY + 125)
+    counts.add(DecideEvent("m", tally("billing", 9), 9 * 0.010, 10 * DAY))
+    counts.add(DecideEvent("m", tally(None), 0.200, 10 * DAY + 125))
     (hour,) = counts.report(SPANS["hour"], 10 * DAY + 130)["models"]
     assert hour["requests"] == [*[0] * 57, 9, 0, 1]
     assert hour["questions"][0]["abstained"][-3:] == (0, 0, 1)
@@ -54,9 +55,13 @@ def test_activity_is_bounded_whatever_is_asked():
     ]
     for number in range(activity.MOST_QUESTIONS + 20):
         many = Counter(f"{n}{long}" for n in range(2 * activity.MOST_ANSWERS))
-        counts.add(f"m{number % 40}", Tally(1, 0, {(f"{number}{long}", "choice"): many}), 1, 0)
+        counts.add(
+            DecideEvent(f"m{number % 40}", Tally(1, 0, {(f"{number}{long}", "choice"): many}), 1, 0)
+        )
         for now in times:
-            counts.add(f"m{number % 40}", tally(f"99{long}", 1, f"{number}{long}"), 1e6, now)
+            counts.add(
+                DecideEvent(f"m{number % 40}", tally(f"99{long}", 1, f"{number}{long}"), 1e6, now)
+            )
     size = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert size < 12e6

@@ -11,7 +11,7 @@ from ollaya.core.hardware import CPU, Placement
 from ollaya.core.jobs import Job, RawResult
 from ollaya.core.questions import Question
 from ollaya.runner import children, messages
-from ollaya.runner.messages import Building, Evaluated, Loaded, encode
+from ollaya.runner.messages import Building, Evaluated, Loaded, codec
 from ollaya.runner.process import STOP_SECONDS, RunnerProcess
 from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed
 from tests.support.servers import wait_until
@@ -19,7 +19,7 @@ from tests.support.stores import store_at
 
 LOADED = Loaded(Placement(CPU, "F32"))
 PULSE = messages.Pulse()
-PING = encode(messages.Ping())
+PING = codec.encode(messages.Ping())
 
 
 class Child:
@@ -37,7 +37,7 @@ class Child:
     async def _speak(self, lines):
         for delay, message in lines:
             await trio.sleep(delay)
-            self.stdout.put_data(encode(message))
+            self.stdout.put_data(codec.encode(message))
 
     def kill(self):
         self.returncode = -9
@@ -72,7 +72,7 @@ async def test_a_runner_that_ignores_a_cancel_is_replaced(
     runner = RunnerProcess(child, "m")
     with pytest.raises(Abandoned):
         await runner.evaluate(b"job", trio.move_on_after(5))
-    assert encode(messages.Cancel()) in child.stdin.get_data_nowait()
+    assert codec.encode(messages.Cancel()) in child.stdin.get_data_nowait()
     assert runner.is_alive == is_kept
 
 
@@ -109,10 +109,12 @@ def test_a_real_runner_answers_a_ping_only_while_it_works(tiny_root):
             ready, _, _ = select.select([child.stdout], [], [], within)
             return ready and child.stdout.readline()
 
-        child.stdin.write(encode(order))
+        child.stdin.write(codec.encode(order))
         while b"Loaded" not in child.stdout.readline():
             pass
         wait_until(lambda: not says_something(PING, 0.2))
-        child.stdin.write(encode(messages.Evaluate(Job("nli", "", questions), ["a " * 500])))
+        child.stdin.write(
+            codec.encode(messages.Evaluate(list(questions), Job("nli", "", ()), ["a " * 500]))
+        )
         wait_until(lambda: says_something(PING, 0.2))
         child.kill()

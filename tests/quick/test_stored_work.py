@@ -85,7 +85,7 @@ def test_add_takes_another_name_for_the_models_own_encoder(store):
     store.copy(store.settings.name("encoder"), store.settings.name("alias"))
     derive(store, "narrow", "encoder", parameters={"precision": "int8"})
     assert "31 rows" in teach(store, CORRECTION, add=True, encoder="alias").config.description
-    with pytest.raises(BadFlags, match="own --encoder"):
+    with pytest.raises(BadFlags, match="own encoder"):
         teach(store, CORRECTION, add=True, encoder="narrow")
 
 

@@ -7,10 +7,15 @@ import numpy as np
 import pytest
 
 import ollaya
+from ollaya.core.presets import built_in_presets
+from ollaya.core.questions import Questions
+from ollaya.layouts.taught.questions import taught_as
 from ollaya.sources.archive import export, import_archive
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
-from ollaya.teaching.fitting import kernel as comparing
+from ollaya.teaching.fitting import kernel
+from ollaya.util.validation import validate
+from tests.support.released import FIXTURES
 from tests.support.stores import CUES, store_at, ticket_rows
 
 OFF_TOPIC = "A B C D E F"
@@ -122,7 +127,7 @@ def test_long_texts_are_read_whole(teach, decide):
 
 
 def test_rows_beyond_the_landmarks_teach_without_making_the_model_larger(teach, store, monkeypatch):
-    monkeypatch.setattr(comparing, "MOST_LANDMARKS", 24)
+    monkeypatch.setattr(kernel, "MOST_LANDMARKS", 24)
     sizes = []
     for count in 30, 90:
         assert teach(ticket_rows(count)).questions["team"].accuracy == 1
@@ -183,3 +188,14 @@ def test_a_scarce_level_is_called_by_its_name(store):
     rows = [{"text": row["text"], "stars": 1 + (n < 2)} for n, row in enumerate(ticket_rows(12))]
     report = ollaya.teach("stars", rows, label="stars:score", encoder="encoder", models=store.root)
     assert "stars: fewer than 5 rows for 2 (2); add more" in report.warnings
+
+
+FORMER_PRESETS = json.loads((FIXTURES / "former_presets.json").read_bytes())
+
+
+@pytest.mark.parametrize("preset", FORMER_PRESETS)
+def test_a_presets_question_is_known_by_its_id_in_an_earlier_releases_words(preset):
+    today = built_in_presets()[preset].questions
+    for former in validate(FORMER_PRESETS[preset], Questions):
+        assert [question.id for question in taught_as(today, former)] == [former.id]
+        assert [question.id for question in today if taught_as([former], question)] == [former.id]

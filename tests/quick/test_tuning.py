@@ -4,11 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from attrs import asdict
 
 from ollaya.core.questions import Questions
-from ollaya.datasets.dataset import Dataset, Selection
+from ollaya.datasets.dataset import Dataset
 from ollaya.datasets.examples import Example
-from ollaya.datasets.rows import RowId
+from ollaya.datasets.rows import RowFile, RowId
+from ollaya.datasets.selection import Selection
 from ollaya.evaluation import metrics, temperatures
 from ollaya.evaluation.outcomes import Outcome
 from ollaya.util.validation import validate
@@ -77,7 +79,7 @@ def test_eval_and_its_report(tiny_server, tickets, tmp_path):
             "eval", "nli", *tickets, "--against", "nli", "--report", tmp_path / "r.html"
         ).stdout
     )
-    examples = Dataset.of_files(tickets[:1], Selection(questions=PARSED)).examples()
+    examples = Dataset.of([RowFile(tickets[0])], Selection(questions=PARSED)).examples()
     right = [
         tiny_server.decide("nli", e.state, QUESTIONS)["answers"]["team"]["choice"]
         == list(CUES)[e.labels["team"]]
@@ -130,13 +132,13 @@ def test_the_threshold_keeps_most_rows_at_the_precision_and_never_splits_a_tie()
         )
         for p, label in rows
     ]
-    assert metrics.summary(outcomes, 0.95)["threshold"] == {
+    assert asdict(metrics.widest_cut(outcomes, 0.95)) == {
         "confidence": 0.8,
         "probability": 0.9,
         "precision": 1,
         "coverage": 0.5,
     }
-    assert metrics.summary(outcomes[-1:], 0.95)["threshold"] is None
+    assert metrics.widest_cut(outcomes[-1:], 0.95) is None
     assert metrics.calibration_error(outcomes) == pytest.approx(
         (2 * 0.015 + 0.1 + 2 * 0.3 + 0.6) / 6
     )

@@ -4,9 +4,10 @@ import csv
 import random
 
 from ollaya.core.questions import Questions, as_text
-from ollaya.datasets.dataset import Dataset, Selection
+from ollaya.datasets.dataset import Dataset
 from ollaya.datasets.examples import Example
-from ollaya.datasets.rows import RowId
+from ollaya.datasets.rows import RowFile, RowId
+from ollaya.datasets.selection import Selection
 from ollaya.evaluation.outcomes import Outcome
 from ollaya.util.validation import validate
 from tests.support import real
@@ -51,7 +52,7 @@ def rows_of(task, most=None):
 
 
 def examples_of(task):
-    return Dataset.of_files([real.shared(f"eval/{task}.jsonl")], Selection()).examples()
+    return Dataset.of([RowFile(real.shared(f"eval/{task}.jsonl"))], Selection()).examples()
 
 
 def only_label(row):
@@ -75,10 +76,6 @@ def outcomes(server, model, rows):
             shares = shares or list(answer["probabilities"].values())
             found.append(Outcome(example, question, shares, answer["logits"]))
     return found
-
-
-def quietly(*progress):
-    """Takes the place of a progress callback."""
 
 
 def unrelated_text(seed, hidden=None, words=1000):

@@ -88,14 +88,14 @@ def int8_agreement(name, int8, kind):
 )
 def test_int8_keeps_the_answers(name, int8, kind):
     print(f"\n{name}-int8, {int8}, {kind}: {(figures := int8_agreement(name, int8, kind))}")
-    assert figures["same_answer"] >= 0.98
+    assert figures.same_answer >= 0.98
 
 
 @pytest.mark.parametrize(("name", "int8", "kind"), int8_cases())
 def test_int8_gets_no_worse(name, int8, kind):
     figures = int8_agreement(name, int8, kind)
-    assert figures["mean_change"] <= 0.02
-    assert figures["same_answer"] >= 0.965
+    assert figures.mean_change <= 0.02
+    assert figures.same_answer >= 0.965
 
 
 @pytest.mark.parametrize("task", ["intent", "topic"])

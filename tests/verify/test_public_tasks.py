@@ -17,6 +17,7 @@ from ollaya.evaluation import metrics, temperatures
 from ollaya.evaluation.outcomes import Outcome, ask
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
+from ollaya.store.progress import Progress
 from tests.fitting import rows, scoring
 from tests.support import real, tasks
 from tests.support.targets import missed
@@ -134,7 +135,7 @@ def test_an_encoders_temperatures_are_the_fitted_ones(model):
     name = f"{model}-int8"
     with closing(LocalModel(real.library_store(name), name)) as loaded:
         by_task = {
-            task: ask(loaded, list(map(example_of, rows.public(task, _ROWS_A_TASK))), tasks.quietly)
+            task: ask(loaded, list(map(example_of, rows.public(task, _ROWS_A_TASK))), Progress())
             for task in ENCODERS[model]
         }
     for task, own in by_task.items():

@@ -32,7 +32,7 @@ class Case(NamedTuple):
     right: int
 
 
-class Verdict(NamedTuple):
+class PromptScore(NamedTuple):
     """How well a way of asking works."""
 
     # The mean probability of the right label, and of all the labels together.
@@ -60,11 +60,11 @@ class Prober:
         # By prompt, which the spellings of the labels share.
         self._shares: dict[tuple[int, ...], Sequence[float]] = {}
 
-    def judge(self, decision: JsonObject, cases: Sequence[Case]) -> Verdict:
+    def judge(self, decision: JsonObject, cases: Sequence[Case]) -> PromptScore:
         layout = validate(decision, LAYOUTS[decision["layout"]])
         assert isinstance(layout, Prompted)
         shares = [self._ask(layout, case) for case in cases]
-        return Verdict(
+        return PromptScore(
             statistics.fmean(each[case.right] for each, case in zip(shares, cases, strict=True)),
             statistics.fmean(map(sum, shares)),
         )

@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 from ollaya.cli import figures, flags, labelled
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter
-from ollaya.evaluation import evaluate as evaluating
+from ollaya.evaluation.evaluate import evaluate
+from ollaya.pipeline.local import find_or_pull
 
 EXAMPLE = "ollaya eval duo:en tickets.csv --column text --label team"
 
@@ -37,19 +38,26 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     labelled.check_output(arguments.report, arguments.data)
     store = local_store(arguments.model, arguments.against)
-    models = [labelled.find(store, name) for name in (arguments.model, arguments.against) if name]
-    dataset = labelled.read(store, arguments, models[0])
     with Meter() as meter:
-        assessment = evaluating.evaluate(
+        progress = labelled.progress_on(meter)
+        names = filter(None, [arguments.model, arguments.against])
+        models = [find_or_pull(store, name, progress) for name in names]
+        dataset = labelled.read(store, arguments, models[0])
+        assessment = evaluate(
             store,
             models,
             dataset,
             labelled.eval_options(arguments, arguments.min_confidence),
             precision=arguments.precision,
             out_of_scope=arguments.out_of_scope,
-            on_progress=meter.show,
+            progress=progress,
         )
-    tables = figures.evaluation(result := assessment.to_json())
-    labelled.write_report(arguments, result["model"], tables, assessment.run.labelled)
-    labelled.show(arguments, result, tables)
+    tables = figures.evaluation(assessment)
+    if arguments.report:
+        model = assessment.figures.model
+        outcomes = assessment.outcomes
+        labelled.write_report(
+            arguments.report, model, arguments.data, tables, outcomes, arguments.precision
+        )
+    labelled.show(arguments.format, assessment.to_json(), tables)
     labelled.tell(dataset.notes, [*dataset.warnings, *assessment.warnings])

@@ -4,18 +4,17 @@ import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from ollaya.cli import flags, labelled
-from ollaya.cli.commands import teach
-from ollaya.cli.inputs import given_questions
 from ollaya.cli.labelling_screen import Screen, progress_lines
 from ollaya.cli.local import local_store
 from ollaya.cli.output import Meter, note, plain
+from ollaya.cli.teaching import teach_and_print
 from ollaya.core.modes import TextMode
+from ollaya.datasets.rows import RowFile
 from ollaya.labeller.labels_file import questions_path
 from ollaya.labeller.opening import Task, open_task
 from ollaya.labeller.session import Labelling
@@ -60,7 +59,22 @@ def run(arguments: Namespace) -> None:
         )
     if arguments.teach is not None:
         validate({"model": arguments.teach}, Changes)
-    labelling = _opened(arguments)
+    store = local_store(arguments.encoder)
+    task = Task(
+        source=RowFile(arguments.file),
+        labels=RowFile(arguments.labels),
+        columns=arguments.column,
+        questions=labelled.questions_of(store, arguments),
+        encoding=arguments.encoding,
+        encoder=arguments.encoder,
+        text=arguments.text and TextMode(arguments.text),
+        seed=arguments.seed,
+    )
+    note(f"reading {arguments.file}")
+    with Meter() as meter:
+        opened = open_task(store, task, labelled.progress_on(meter))
+    labelling = Labelling(opened)
+    labelled.tell(opened.notes, [])
     # BLAS threads spin while they wait, which would hold up the next row.
     with threadpool_limits(1):
         if arguments.next:
@@ -72,47 +86,23 @@ def run(arguments: Namespace) -> None:
             with suppress(KeyboardInterrupt):
                 Screen(labelling).run()
             print("\n")
-            labelled.tell(labelling.notes, [])
+            labelled.tell(opened.notes, [])
         estimates = labelling.estimates()
     for line in progress_lines(estimates):
         print(plain(line))
-    words = _teach_arguments(arguments, has_labels=any(each.labels for each in estimates.values()))
+    has_labels = arguments.next or any(each.labels for each in estimates.values())
     if arguments.teach:
-        teach.add_flags(parser := ArgumentParser())
-        teach.run(parser.parse_args(words))
+        teach_and_print(store, task.teach_request(arguments.teach, has_labels=has_labels))
     else:
-        print(plain(f"to teach a model: ollaya teach {shlex.join(words)}"))
+        print(plain(f"to teach a model: {_teach_command(arguments, has_labels=has_labels)}"))
 
 
-def _opened(arguments: Namespace) -> Labelling:
-    store = local_store(arguments.encoder)
-    task = Task(
-        source=arguments.file,
-        labels=arguments.labels,
-        columns=arguments.column,
-        questions=given_questions(arguments),
-        preset=arguments.preset,
-        encoding=arguments.encoding,
-        encoder=arguments.encoder,
-        text=arguments.text and TextMode(arguments.text),
-        seed=arguments.seed,
-    )
-    note(f"reading {arguments.file}")
-    with Meter() as meter:
-        labelling = Labelling(open_task(store, task, partial(labelled.find, store), meter.show))
-    labelled.tell(labelling.notes, [])
-    return labelling
-
-
-def _teach_arguments(arguments: Namespace, *, has_labels: bool) -> list[str]:
-    words = [
-        arguments.teach or "NAME",
-        *([arguments.labels] if has_labels or arguments.next else []),
-    ]
+def _teach_command(arguments: Namespace, *, has_labels: bool) -> str:
+    words = ["ollaya", "teach", "NAME", *([arguments.labels] if has_labels else [])]
     words += "--unlabelled", arguments.file, "--questions", questions_path(arguments.labels)
     for column in arguments.column:
         words += "--column", column
     for flag in "encoder", "encoding", "text":
         if value := getattr(arguments, flag):
             words += f"--{flag}", value
-    return list(map(str, words))
+    return shlex.join(map(str, words))

@@ -1,18 +1,18 @@
-"""`ollaya teach`: makes a model from labelled rows, in this process."""
+"""`ollaya teach`: makes a model from labelled rows, in this process.
+
+The work is in `teaching/teach.py`.
+"""
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 from pathlib import Path
 
-from ollaya.cli import figures, flags, labelled
-from ollaya.cli.inputs import given_questions
-from ollaya.cli.local import check_server_has, local_store
-from ollaya.cli.output import Meter, note
+from ollaya.cli import flags, labelled
+from ollaya.cli.local import local_store
+from ollaya.cli.teaching import teach_and_print
 from ollaya.core.modes import TextMode
-from ollaya.teaching import teach as teaching
-from ollaya.teaching.encoders import PHOTO_ENCODER, TEXT_ENCODER
-from ollaya.teaching.options import Lesson
-from ollaya.teaching.summary import Taught
+from ollaya.datasets.rows import RowFile
+from ollaya.teaching.options import TeachRequest
+from ollaya.teaching.settings import PHOTO_ENCODER, TEXT_ENCODER, TeachSettings
 
 EXAMPLE = "ollaya teach tickets tickets.csv --column text --label team"
 
@@ -51,67 +51,22 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     labelled.check_output(arguments.report, arguments.data)
     store = local_store(arguments.encoder, arguments.base, arguments.teacher)
-    lesson = Lesson(
+    request = TeachRequest(
         name=arguments.name,
-        data=arguments.data or None,
-        unlabelled=arguments.unlabelled,
+        settings=TeachSettings(
+            columns=arguments.column,
+            labels=arguments.label,
+            encoder=arguments.encoder,
+            base=arguments.base,
+            precision=arguments.precision,
+            seed=arguments.seed,
+            text=arguments.text and TextMode(arguments.text),
+            teacher=arguments.teacher,
+        ),
         add=arguments.add,
-        columns=arguments.column,
-        labels=arguments.label,
-        questions=given_questions(arguments),
-        preset=arguments.preset,
+        labelled=list(map(RowFile, arguments.data)),
+        unlabelled=arguments.unlabelled and RowFile(arguments.unlabelled),
+        questions=labelled.questions_of(store, arguments),
         encoding=arguments.encoding,
-        encoder=arguments.encoder,
-        base=arguments.base,
-        teacher=arguments.teacher,
-        precision=arguments.precision,
-        seed=arguments.seed,
-        text=arguments.text and TextMode(arguments.text),
     )
-    note(f"reading {', '.join(map(str, filter(None, [*arguments.data, arguments.unlabelled])))}")
-    with Meter() as meter:
-        taught = teaching.teach(
-            store,
-            lesson,
-            partial(labelled.find, store),
-            meter.show,
-            partial(labelled.tell, warnings=[]),
-        )
-    note(_summary(taught))
-    if taught.quick_share:
-        note(
-            f"{taught.quick_share:.0%} of such rows take the quick way, without running the encoder"
-        )
-    else:
-        note("no rows take the quick way: every state will run through the encoder")
-    result, tables = taught.to_json(), []
-    if result["questions"]:
-        tables = [figures.fitted_questions(result["questions"], taught.measure)]
-        tables += figures.classes(result["questions"])
-    outcomes = {
-        each.question.id: each.ordinary_outcomes
-        for each in taught.fitted_questions
-        if each.ordinary_outcomes
-    }
-    labelled.write_report(arguments, taught.model, tables, outcomes)
-    tables += figures.doubtful_labels(result["questions"])
-    labelled.show(arguments, result, [*tables, *figures.additions(taught.added)])
-    labelled.tell([], taught.warnings)
-    if taught.previous:
-        more = "" if arguments.add else "; to keep a model's rows and add to them, teach with --add"
-        note(f"to go back to the earlier model: ollaya cp {taught.previous} {taught.model}{more}")
-    check_server_has(store, taught.model)
-
-
-def _summary(taught: Taught) -> str:
-    text = f"{'replaced' if taught.previous else 'made'} {taught.model}, taught on {taught.origin}"
-    if not (measured := [each for each in taught.fitted_questions if each.ordinary_outcomes]):
-        return text
-    text += "; the figures are cross-validated"
-    if any(len(each.ordinary_outcomes) < len(each.outcomes) for each in measured):
-        text += " on the rows that were not chosen for being hard"
-    if taught.copies:
-        text += f", where {taught.copies} copies of rows count once"
-    if taught.near_copies:
-        text += f", and near-copies ({taught.near_copies}) are left out together"
-    return text
+    teach_and_print(store, request, arguments.format, arguments.report)

@@ -1,19 +1,14 @@
-"""Asks the server about a file's rows, in batches, while the rows before are being written."""
+"""Asks the server about a file's rows."""
 
-import threading
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from typing import Any
 
 from ollaya.cli.output import note
 from ollaya.cli.run_context import RunContext
 from ollaya.core.results import Decision
-from ollaya.pipeline.batches import batches
 from ollaya.tables import photos
 from ollaya.tables.answer_sheet import InputRow
-from ollaya.tables.reading import Record
 from ollaya.util.errors import (
     DecideTimeout,
     InferenceFailed,
@@ -32,45 +27,7 @@ from ollaya.util.errors import (
 _BUSY_SECONDS, _BUSY_TRIES = 1, 120
 
 
-def answered(
-    context: RunContext, rows: Iterable[InputRow], most: int
-) -> Iterator[tuple[Record, Decision | str]]:
-    """Yield each row with its decision, or why it has none. A batch has at most `most` rows."""
-    # A second batch waits at the server, so the model works while the first is written.
-    sent = deque[tuple[list[InputRow], Future[list[Decision | str]]]]()
-
-    def oldest() -> Iterator[tuple[Record, Decision | str]]:
-        batch, future = sent.popleft()
-        replies = iter(future.result())
-        return ((row.record, row.placed(row.problem or next(replies))) for row in batch)
-
-    for batch in batches(rows, lambda row: len(str(row.state)), most):
-        sent.append((batch, _in_background(context, [row for row in batch if not row.problem])))
-        # The first row is waited for, as its time decides how large the next batch may be.
-        if len(sent) > 1 or len(batch) == 1:
-            yield from oldest()
-    while sent:
-        yield from oldest()
-
-
-def _in_background(context: RunContext, rows: Sequence[InputRow]) -> Future[list[Decision | str]]:
-    """Start answering the rows in a daemon thread.
-
-    An executor's thread would hold up an interrupted run until the server had answered.
-    """
-    future = Future[list[Decision | str]]()
-
-    def work() -> None:
-        try:
-            future.set_result(_replies(context, rows))
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return future
-
-
-def _replies(
+def ask_server(
     context: RunContext, rows: Sequence[InputRow], *, again: bool = True
 ) -> list[Decision | str]:
     """Return each row's decision, or why it has none.
@@ -88,10 +45,10 @@ def _replies(
     except (InvalidJson, RequestTooLarge, InferenceFailed, DecideTimeout, InvalidRequest) as error:
         if len(rows) > 1:
             half = len(rows) // 2
-            return _replies(context, rows[:half]) + _replies(context, rows[half:])
+            return ask_server(context, rows[:half]) + ask_server(context, rows[half:])
         if isinstance(error, InferenceFailed) and again:
             # The next request gets a fresh runner, so only a row that kills two is blamed.
-            return _replies(context, rows, again=False)
+            return ask_server(context, rows, again=False)
         return [_own_fault(error, rows[0])]
     replies: list[Decision | str] = []
     for row, result in zip(rows, results, strict=True):

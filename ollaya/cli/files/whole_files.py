@@ -8,13 +8,15 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from ollaya.cli.files.row_answers import answered
+from ollaya.cli.files.row_answers import ask_server
 from ollaya.cli.output import Meter, note
 from ollaya.cli.run_context import RunContext
 from ollaya.core.levels import names_of
+from ollaya.pipeline.answering_rows import answer_rows
 from ollaya.tables import answer_columns, mails
 from ollaya.tables.answer_sheet import AnswerSheet, InputRow, survey
 from ollaya.tables.names import fold
@@ -107,12 +109,11 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
             meter.say(f"resuming after {output.rows_done} rows")
         records = islice(table, output.rows_done, total)
         rows = (InputRow.of(record, chosen, folder if context.sees else None) for record in records)
-        results = answered(context, rows, _most_rows(context))
-        for done, (record, result) in enumerate(results, output.rows_done + 1):
-            if isinstance(result, str):
+        errors = answer_rows(rows, partial(ask_server, context), sheet, output, _most_rows(context))
+        for done, error in enumerate(errors, output.rows_done + 1):
+            if error is not None:
                 failed += 1
-                meter.say(result)
-            sheet.write(output, record, result)
+                meter.say(error)
             meter.show("rows", done, total)
         with_errors = f"; {failed} of them have an error in place of answers" if failed else ""
         name = "standard output" if arguments.output == STANDARD else arguments.output

@@ -33,7 +33,7 @@ class NoulDefaults:
 
 
 @frozen(kw_only=True)
-class Templates:
+class D3Templates:
     """The fixed parts of the prompt that d3 was trained on."""
 
     pre: str = (
@@ -59,7 +59,7 @@ class D3(OnePass):
     # The fewest and the most.
     score_levels: list[int] = Factory(lambda: [2, 10])
     codes: list[str]
-    templates: Templates = Templates()
+    templates: D3Templates = D3Templates()
     special_tokens: SpecialTokens = Factory(SpecialTokens)
     contract: Contract = Factory(Contract)
 

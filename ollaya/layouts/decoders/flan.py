@@ -23,7 +23,7 @@ from ollaya.util.validation import Fault
 
 
 @frozen
-class Templates:
+class FlanTemplates:
     """The prompt for each kind of question."""
 
     choice: str
@@ -48,7 +48,7 @@ class FlanLabels(SmallReader, OnePass):
     max_len: int
     eos: int
     letters: list[str]
-    templates: Templates
+    templates: FlanTemplates
 
     @property
     def context_length(self) -> int:

@@ -8,6 +8,7 @@ import math
 from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from attrs import Factory, field, frozen
 
@@ -35,10 +36,24 @@ _LOGITS_PER_COSINE = 15.0
 # About 6 MB for 384 dimensions.
 _KEPT_OPTIONS = 4096
 _TEXTS_AT_ONCE = 256
-# In characters. So few cannot reach any limit on tokens, alone or as a whole batch.
+# In characters.
 _LONGEST_SHORT_TEXT = 1000
 # Of instructions that rank passages, the start says enough, and fits any encoder.
 _SUBJECT_CHARACTERS = 120
+
+
+class Tokenized(NamedTuple):
+    """A state as the encoder's row."""
+
+    text: str
+    row: Row
+    # Of the whole text, before any cut.
+    tokens: int
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it has a token mean: it has some tokens, and they all fit."""
+        return len(self.text) <= _LONGEST_SHORT_TEXT and self.tokens > 0 and not self.row.truncated
 
 
 def option_texts(question: Question) -> list[str]:
@@ -122,12 +137,23 @@ class Embedding(SmallReader, Encoder):
 
     def embed(self, job: EmbedJob, tokenizers: Tokenizers) -> Steps[Embedded]:
         """Return the state's vector. That of a long text is the mean of its windows'."""
-        text, tokenizer = as_lines(job.state), tokenizers[MAIN]
-        if job.is_lookup:
-            short = self.short_row(job, text, tokenizer)
-            means = yield from self.token_means([short[0]] if short else [])
-            return Embedded(means[0], text, short[1]) if short else Embedded(())
-        row, count = self._row(job, text, tokenizer)
+        tokenized = self.tokenize(job, tokenizers[MAIN])
+        if not job.is_lookup:
+            return (yield from self.embed_tokenized(job, tokenized, tokenizers))
+        if not tokenized.is_short:
+            return Embedded(())
+        mean = yield from self.token_mean(tokenized.row)
+        return Embedded(mean, tokenized.text, tokenized.tokens)
+
+    def tokenize(self, job: EmbedJob, tokenizer: Tokenizer) -> Tokenized:
+        text = as_lines(job.state)
+        return Tokenized(text, *self._row(job, text, tokenizer))
+
+    def embed_tokenized(
+        self, job: EmbedJob, tokenized: Tokenized, tokenizers: Tokenizers
+    ) -> Steps[Embedded]:
+        text, row, count = tokenized
+        tokenizer = tokenizers[MAIN]
         rows = [row]
         if job.overflow in (Overflow.WINDOWS, Overflow.SELECT) and row.truncated:
             size = self.window.size - len(self._ids("", tokenizer))
@@ -145,24 +171,14 @@ class Embedding(SmallReader, Encoder):
             text = text[-kept:] if job.overflow is Overflow.KEEP_END else text[:kept]
         return Embedded(embedding, text, count)
 
-    def short_row(
-        self, job: Job | EmbedJob, text: str, tokenizer: Tokenizer
-    ) -> tuple[Row, int] | None:
-        """Return the text's row and its length in tokens, if it has some and they all fit."""
-        if len(text) > _LONGEST_SHORT_TEXT:
-            return None
-        row, count = self._row(job, text, tokenizer)
-        return (row, count) if count and not row.truncated else None
-
     def vectors(self, rows: Sequence[Row]) -> Steps[list[Sequence[float]]]:
         by_row = (yield Pass(MAIN, rows)).by_row if rows else {}
         return [self._vector(by_row[row]) for row in rows]
 
-    def token_means(self, rows: Sequence[Row]) -> Steps[list[Sequence[float]]]:
-        """Return the mean of each row's vectors in the token table, without its special tokens."""
-        inner = [Row(row.ids[1:-1]) for row in rows]
-        by_row = (yield Pass(MAIN, inner, is_lookup=True)).by_row if rows else {}
-        return [by_row[row][0] for row in inner]
+    def token_mean(self, row: Row) -> Steps[Sequence[float]]:
+        """Return the mean of the row's vectors in the token table, without its special tokens."""
+        inner = Row(row.ids[1:-1])
+        return (yield Pass(MAIN, [inner], is_lookup=True)).by_row[inner][0]
 
     def cosines(
         self, state: Sequence[float], question: Question, tokenizers: Tokenizers

@@ -13,7 +13,7 @@ from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question
 from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
-from ollaya.layouts.composite.shortlist import ENCODER, JUDGE
+from ollaya.layouts.composite.duo import ENCODER, JUDGE
 from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.parts import Part
 from ollaya.layouts.passes import Steps
@@ -23,7 +23,7 @@ from ollaya.util.validation import Fault
 
 
 @frozen(kw_only=True)
-class Duo(SmallReader):
+class DuoV1(SmallReader):
     """The layout `duo-v1`."""
 
     text_mode = TextMode.PLAIN

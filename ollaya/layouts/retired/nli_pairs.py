@@ -37,7 +37,7 @@ class ChoiceTemplates:
 
 
 @frozen
-class Templates:
+class PairTemplates:
     """The hypotheses for each type of question. They may name the rewordings of `english`."""
 
     choice: ChoiceTemplates
@@ -109,7 +109,7 @@ class NliPairs(SmallReader, OnePass):
     max_len: int
     special_tokens: SpecialTokens
     classes: Classes
-    templates: Templates
+    templates: PairTemplates
     # Only for a tokenizer that frames a pair otherwise than BERT's does.
     pair: PairFrame | None = None
     # Whether an option's logit is entailment less the other class, rather than entailment alone.

@@ -28,7 +28,7 @@ def _unpack_floats(raw: object) -> list[float]:
 
 
 @frozen
-class Head:
+class LinearHead:
     """One weight vector and one bias per option."""
 
     weights: list[list[float]] = field(metadata=wire(lambda raw: list_of(_unpack_floats, raw)))
@@ -40,7 +40,7 @@ class TaughtHeads(TaughtQuestions, Embedding):
     """The layout `taught-heads-v1`."""
 
     questions: Questions
-    heads: dict[str, Head]
+    heads: dict[str, LinearHead]
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         self.check_questions(job.model, job.questions)

@@ -1,33 +1,33 @@
-"""`taught-kernel-v1`: a state is answered by its likeness to the rows that were taught.
+"""`taught-kernel-v1`: a state is answered by its similarity to the rows that were taught.
 
-The same likeness says when a state is unlike all of them, and so out of scope. With a `base`, that
-model's logits for the question count towards it too. With a quick way, a second set of heads
+The same similarity says when a state is unlike all of them, and so out of scope. With a `base`,
+that model's logits for the question count towards it too. With a fast path, a second set of heads
 answers the clear states from the encoder's token table alone.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
 
 from ollaya.core.jobs import Job, RawResult
 from ollaya.core.questions import Question, Questions
-from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizer, Tokenizers
+from ollaya.layouts.base import MAIN, Encoder, Layout, Tokenizers
 from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.parts import Part
-from ollaya.layouts.passes import Row, Steps
-from ollaya.layouts.state import as_lines, in_key_order
-from ollaya.layouts.taught.fitted import FittedFields
+from ollaya.layouts.passes import Steps, batched
+from ollaya.layouts.state import in_key_order
+from ollaya.layouts.taught.fields import KernelFields, StateAnswers, StateFeatures
 from ollaya.layouts.taught.questions import TaughtQuestions
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import Fault, converter, expect, wire
 
 if TYPE_CHECKING:
-    from ollaya.layouts.taught.answering import Heads, Verdict
-    from ollaya.layouts.taught.landmarks import Floats
+    from ollaya.layouts.taught.answering import Heads
 
+LAYOUT = "taught-kernel-v1"
 # Before the name of each of the base's networks.
-BASE = "base."
+BASE_PREFIX = "base."
 
 
 def as_base(decision: JsonObject) -> JsonObject:
@@ -47,28 +47,8 @@ def _base_layout(raw: object) -> Layout:
     return layout
 
 
-class _Matched(NamedTuple):
-    """A job's questions."""
-
-    # Each that was taught, with the taught one.
-    pairs: list[tuple[Question, Question]]
-    # The ids of the others.
-    unknown: list[str]
-
-
-class _ShortState(NamedTuple):
-    """A job whose state is one row."""
-
-    # Its index among the jobs.
-    job: int
-    matched: _Matched
-    text: str
-    row: Row
-    tokens: int
-
-
 @frozen(kw_only=True)
-class TaughtKernel(TaughtQuestions, FittedFields):
+class TaughtKernel(TaughtQuestions, KernelFields):
     """The layout `taught-kernel-v1`."""
 
     joins_windows = True
@@ -95,7 +75,7 @@ class TaughtKernel(TaughtQuestions, FittedFields):
     def _base(self) -> Part[Layout] | None:
         if not self.base:
             return None
-        return Part(self.base, {name: BASE + name for name in self.base.networks})
+        return Part(self.base, {name: BASE_PREFIX + name for name in self.base.networks})
 
     @property
     def capabilities(self) -> list[str]:
@@ -111,90 +91,60 @@ class TaughtKernel(TaughtQuestions, FittedFields):
         ready._heads.append(Heads(data, self.questions, self))
         return ready
 
-    def decide_together(
-        self, jobs: Sequence[Job], tokenizers: Tokenizers
-    ) -> Steps[dict[int, RawResult]]:
-        if self.base or not isinstance(self.encoder, Embedding):
-            return {}
-        heads: Heads = self._heads[0]
-        states = list(self._short_states(self.encoder, jobs, tokenizers[MAIN]))
-        spelling = heads.spelling([state.text for state in states])
-        verdicts: dict[int, Verdict] = {}
-
-        def texts_and_spelling(chosen: list[int]) -> tuple[list[str], list["Floats"]]:
-            return [states[i].text for i in chosen], [spelling[i] for i in chosen]
-
-        if self.quick:
-            tried = [i for i, state in enumerate(states) if state.tokens <= self.quick.most_tokens]
-            means = yield from self.encoder.token_means([states[i].row for i in tried])
-            found = heads.quick_verdicts(*texts_and_spelling(tried), means)
-            verdicts = {i: verdict for i, verdict in zip(tried, found, strict=True) if verdict}
-        sent_on = [i for i in range(len(states)) if i not in verdicts]
-        embeddings = yield from self.encoder.vectors([states[i].row for i in sent_on])
-        verdicts.update(
-            zip(sent_on, heads.verdicts(*texts_and_spelling(sent_on), embeddings), strict=True)
-        )
-        return {
-            state.job: _result(state.matched, verdicts[i], state.tokens, len(state.row.ids))
-            for i, state in enumerate(states)
-        }
-
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
-        self.check_questions(job.model, job.questions)
-        matched = self._matched(job.questions)
-        ordered = evolve(job, state=in_key_order(job.state))
-        assert isinstance(self.encoder, Encoder)
-        state = yield from self.encoder.embed(ordered.embed_job(), tokenizers)
-        base_logits: dict[str, list[Sequence[float]]] = {}
-        if self._base:
-            distinct = {taught.id: taught for _, taught in matched.pairs}
-            asked = evolve(ordered, questions=list(distinct.values()))
-            judged = yield from self._base.decide_whole_state(asked, tokenizers)
-            base_logits = {
-                key: [r.values] for key, r in zip(distinct, judged.question_logits, strict=True)
-            }
         heads: Heads = self._heads[0]
-        texts = [state.text]
-        (verdict,) = heads.verdicts(texts, heads.spelling(texts), [state.vector], base_logits)
-        return _result(matched, verdict, state.state_tokens)
+        taught = self._taught_questions(job)
+        asked: dict[str, Sequence[float]] = {question.id: () for question in taught}
+        embed_job = evolve(job.embed_job(), state=in_key_order(job.state))
+        spelling = None
+        if self.quick and isinstance(self.encoder, Embedding):
+            tokenized = self.encoder.tokenize(embed_job, tokenizers[MAIN])
+            if tokenized.is_short and tokenized.tokens <= self.quick.most_tokens:
+                mean = yield from self.encoder.token_mean(tokenized.row)
+                attempt = yield from batched(
+                    heads.try_fast_path, StateFeatures(tokenized.text, mean, asked)
+                )
+                if attempt.answers:
+                    # Its usage is that of the encoder's row, so that it does not tell the path.
+                    usage = len(tokenized.row.ids)
+                    return _result(job, taught, attempt.answers, tokenized.tokens, usage)
+                spelling = attempt.spelling
+            state = yield from self.encoder.embed_tokenized(embed_job, tokenized, tokenizers)
+        else:
+            assert isinstance(self.encoder, Encoder)
+            state = yield from self.encoder.embed(embed_job, tokenizers)
+        if self._base:
+            distinct = list({question.id: question for question in taught}.values())
+            base_job = evolve(job, state=embed_job.state, questions=distinct)
+            judged = yield from self._base.decide_whole_state(base_job, tokenizers)
+            asked = {q.id: r.values for q, r in zip(distinct, judged.question_logits, strict=True)}
+        features = StateFeatures(state.text, state.vector, asked, spelling)
+        answers = yield from batched(heads.answer, features)
+        return _result(job, taught, answers, state.state_tokens)
 
-    def _matched(self, questions: Sequence[Question]) -> _Matched:
-        found = [(asked, self._taught_as(asked)) for asked in questions]
-        return _Matched(
-            [(asked, taught[0]) for asked, taught in found if taught],
-            [asked.id for asked, taught in found if not taught],
-        )
-
-    def _short_states(
-        self, encoder: Embedding, jobs: Sequence[Job], tokenizer: Tokenizer
-    ) -> Iterator[_ShortState]:
-        questions, matched = None, _Matched([], [])
-        for index, job in enumerate(jobs):
-            if job.questions is not questions:
-                questions, matched = job.questions, self._matched(job.questions)
-            if not matched.pairs or not set(matched.unknown) <= set(job.may_decline):
-                continue
-            text = as_lines(in_key_order(job.state))
-            if short := encoder.short_row(job, text, tokenizer):
-                yield _ShortState(index, matched, text, *short)
+    def _taught_questions(self, job: Job) -> list[Question]:
+        """Return the taught question that each of the job's is. Raise if one was not taught."""
+        matches = list(map(self._taught_as, job.questions))
+        if not all(matches):
+            self.check_questions(job.model, job.questions)
+        return [best for best, *_ in matches]
 
 
 def _result(
-    matched: _Matched, verdict: "Verdict", state_tokens: int, input_tokens: int = 0
+    job: Job, taught: Sequence[Question], answers: StateAnswers, state_tokens: int, usage: int = 0
 ) -> RawResult:
     """Return the asked questions' logits, each in the order of its own options."""
     question_logits = []
-    for asked, taught in matched.pairs:
-        logits = verdict.logits[taught.id]
-        if list(asked.options) != list(taught.options):
-            by_option = dict(zip(taught.options, logits.values, strict=True))
+    for asked, own in zip(job.questions, taught, strict=True):
+        logits = answers.logits[own.id]
+        if asked is not own and list(asked.options) != list(own.options):
+            by_option = dict(zip(own.options, logits.values, strict=True))
             logits = evolve(logits, values=[by_option[option] for option in asked.options])
         question_logits.append(logits)
     return RawResult(
         question_logits,
-        input_tokens,
-        state_tokens,
-        in_scope=verdict.in_scope,
-        was_taught=verdict.was_taught,
-        declined=matched.unknown or (),
+        input_tokens=usage,
+        state_tokens=state_tokens,
+        in_scope=answers.in_scope,
+        was_taught=answers.was_taught,
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ollaya.core.modes import TextMode
-from ollaya.core.presets import in_todays_words
+from ollaya.core.presets import is_built_in
 from ollaya.core.questions import QUESTION_TYPES, Question, Questions
 from ollaya.layouts.base import FixedMeaning
 from ollaya.util.errors import InvalidRequest, Issue
@@ -45,10 +45,20 @@ def taught_as(taught: Sequence[Question], asked: Question) -> list[Question]:
     """Return the taught questions that are the asked one, the best match first."""
     same = (
         [q for q in taught if q.asks_the_same(asked)]
-        or [q for q in taught if in_todays_words(q).asks_the_same(in_todays_words(asked))]
         or [q for q in taught if _outline(q) == _outline(asked)]
+        or [q for q in taught if _is_reworded_preset(q, asked)]
     )
     return sorted(same, key=lambda question: question.id != asked.id)
+
+
+def _is_reworded_preset(one: Question, other: Question) -> bool:
+    """Whether they are one built-in question, whose levels a release has put in other words."""
+    is_alike = (one.id, one.type, one.options.keys()) == (
+        other.id,
+        other.type,
+        other.options.keys(),
+    )
+    return is_alike and (is_built_in(one) or is_built_in(other))
 
 
 def _outline(question: Question) -> tuple[object, ...]:

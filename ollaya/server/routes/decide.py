@@ -18,11 +18,11 @@ from ollaya.core.wire import decision_json, system_one_json
 from ollaya.pipeline.plan import Planner
 from ollaya.server import serving
 from ollaya.server.http.call import HttpCall
-from ollaya.server.serving import Outcome, Prepared
+from ollaya.server.serving import Prepared, Reply
 from ollaya.server.state import ServerState
 from ollaya.util import jsontext
 from ollaya.util.durations import timestamp
-from ollaya.util.errors import DeadlineExceeded, InvalidRequest, Issue, OllayaError
+from ollaya.util.errors import InvalidRequest, Issue, OllayaError
 from ollaya.util.jsontext import JsonObject
 
 _TIMEOUT_HEADER = "X-Ollaya-Timeout-Ms"
@@ -37,13 +37,13 @@ async def native(server: ServerState, call: HttpCall) -> None:
 
     request = await call.parse(prepare, takes_images=True)
     if isinstance(request, Prepared):
-        reason, outcome = "decide", await _carry_out(server, call, request)
+        reason, reply = "decide", await _carry_out(server, call, request)
     else:
         reason = "unload" if request.keep_alive == 0 else "load"
         async with call.while_connected():
-            outcome = await serving.load_or_unload(server, request.model, request.keep_alive)
-    reply = decision_json(_only_decision(outcome)) | {"done_reason": reason}
-    await call.reply_json(reply | _timings(call, outcome))
+            reply = await serving.load_or_unload(server, request.model, request.keep_alive)
+    body = decision_json(_only_decision(reply)) | {"done_reason": reason}
+    await call.reply_json(body | _timings(call, reply))
 
 
 async def system_one(server: ServerState, call: HttpCall) -> None:
@@ -52,8 +52,8 @@ async def system_one(server: ServerState, call: HttpCall) -> None:
         takes_images=True,
         takes_parts=True,
     )
-    outcome = await _carry_out(server, call, prepared)
-    await call.reply_json(system_one_json(_only_decision(outcome)))
+    reply = await _carry_out(server, call, prepared)
+    await call.reply_json(system_one_json(_only_decision(reply)))
 
 
 async def batch(server: ServerState, call: HttpCall) -> None:
@@ -62,12 +62,10 @@ async def batch(server: ServerState, call: HttpCall) -> None:
         plans = Planner(server.store, request).plan_many(states)
         return serving.prepare(server, body, plans, request)
 
-    outcome = await _carry_out(server, call, await call.parse(prepare, takes_images=True))
-    timings = _timings(call, outcome)
+    reply = await _carry_out(server, call, await call.parse(prepare, takes_images=True))
+    timings = _timings(call, reply)
     # A thousand decisions take long enough to hold up other clients.
-    body = await trio.to_thread.run_sync(
-        _batch_body, outcome, timings, limiter=server.budget.parser
-    )
+    body = await trio.to_thread.run_sync(_batch_body, reply, timings, limiter=server.budget.parser)
     await call.reply(body, "application/json")
 
 
@@ -79,11 +77,9 @@ def _prepare_one(
     return serving.prepare(server, body, [plan], request)
 
 
-async def _carry_out(server: ServerState, call: HttpCall, prepared: Prepared) -> Outcome:
-    with trio.move_on_at(_deadline(call)):
-        async with call.while_connected():
-            return await serving.carry_out(server, prepared, call.hold_only)
-    raise DeadlineExceeded(f"there was no answer within {_TIMEOUT_HEADER}; allow more time")
+async def _carry_out(server: ServerState, call: HttpCall, prepared: Prepared) -> Reply:
+    async with call.while_connected():
+        return await serving.carry_out(server, prepared, call.hold_only, _deadline(call))
 
 
 def _deadline(call: HttpCall) -> float:
@@ -96,28 +92,28 @@ def _deadline(call: HttpCall) -> float:
     return call.arrived + int(given) / 1000
 
 
-def _only_decision(outcome: Outcome) -> Decision:
-    (result,) = outcome.results
+def _only_decision(reply: Reply) -> Decision:
+    (result,) = reply.results
     if isinstance(result, OllayaError):
         raise result
     return result
 
 
-def _timings(call: HttpCall, outcome: Outcome) -> JsonObject:
-    decisions = (result for result in outcome.results if isinstance(result, Decision))
+def _timings(call: HttpCall, reply: Reply) -> JsonObject:
+    decisions = (result for result in reply.results if isinstance(result, Decision))
     return {
         "created_at": timestamp(time.time()),
         "total_duration": int((trio.current_time() - call.arrived) * 1e9),
-        "load_duration": int(outcome.load_seconds * 1e9),
+        "load_duration": int(reply.load_seconds * 1e9),
         "eval_duration": sum(decision.eval_duration for decision in decisions),
     }
 
 
-def _batch_body(outcome: Outcome, timings: JsonObject) -> bytes:
+def _batch_body(reply: Reply, timings: JsonObject) -> bytes:
     results = [
         result.to_json()
         if isinstance(result, OllayaError)
         else decision_json(result) | {"eval_duration": result.eval_duration}
-        for result in outcome.results
+        for result in reply.results
     ]
-    return jsontext.compact({"results": results, "digests": outcome.digests, **timings})
+    return jsontext.compact({"results": results, "digests": reply.digests, **timings})

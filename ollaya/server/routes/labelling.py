@@ -45,7 +45,7 @@ async def next_rows(server: ServerState, call: HttpCall) -> None:
 
 async def label(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, _Label))
-    order = orders.Label(request.row, request.question, request.label, request.new)
+    order = orders.SetLabel(request.row, request.question, request.label, request.new)
     await _carry_out(server, call, request, order)
 
 

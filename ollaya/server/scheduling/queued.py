@@ -9,7 +9,7 @@ from ollaya.core.jobs import RawResult
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.advancing import advance
 from ollaya.pipeline.plan import Decided, Plan, by_model
-from ollaya.runner.messages import Evaluate, decode_jobs, encode
+from ollaya.runner.messages import Evaluate, codec, decode_jobs, decode_questions
 from ollaya.util.errors import OllayaError
 
 
@@ -17,24 +17,20 @@ from ollaya.util.errors import OllayaError
 class QueuedPlans:
     """Plans that differ only in their states."""
 
-    # By the state's index in its request. Their jobs are empty.
+    # By the state's index in its request. Their job has no state, questions or image data.
     outlines: dict[int, Plan]
-    # The jobs as the runner reads them, and one without its state and images, for the answers.
-    jobs: bytes
-    bare_job: bytes
+    # The runner's `Evaluate`, which has all of those.
+    order: bytes
 
     @classmethod
     def of(cls, plans: Mapping[int, Plan]) -> Self:
         first = next(iter(plans.values()))
+        job = evolve(first.job, state="", questions=())
         are_its_own = first.job.questions is first.model.questions
-        job = evolve(first.job, state="", questions=() if are_its_own else first.job.questions)
-        bare = evolve(job, images=[""] * len(job.images))
-        empty = evolve(bare, questions=())
-        return cls(
-            {index: evolve(plan, job=empty) for index, plan in plans.items()},
-            encode(Evaluate(job, [plan.job.state for plan in plans.values()])),
-            encode(Evaluate(bare, [""])),
-        )
+        questions = [] if are_its_own else list(first.job.questions)
+        order = Evaluate(questions, job, [plan.job.state for plan in plans.values()])
+        outline = evolve(job, images=[""] * len(job.images)) if job.images else job
+        return cls({i: evolve(plan, job=outline) for i, plan in plans.items()}, codec.encode(order))
 
     @property
     def model(self) -> StoredModel:
@@ -44,26 +40,23 @@ class QueuedPlans:
     def asked(self) -> StoredModel:
         return next(iter(self.outlines.values())).asked
 
-    @property
-    def size(self) -> int:
-        return len(self.jobs) + len(self.bare_job)
-
     def advanced(
         self, results: Sequence[RawResult | OllayaError]
     ) -> dict[int, Decided | Plan | OllayaError]:
         """Return what comes of each plan, given its result."""
-        (bare,) = decode_jobs(self.bare_job, self.model)
-        latest = {
-            index: advance(evolve(outline, job=bare), result)
-            for (index, outline), result in zip(self.outlines.items(), results, strict=True)
-        }
+        first = next(iter(self.outlines.values()))
         # Only a further step needs the states, which take long to parse.
-        if any(isinstance(each, Plan) for each in latest.values()):
-            for index, job in zip(self.outlines, decode_jobs(self.jobs, self.model), strict=True):
-                if isinstance(plan := latest[index], Plan):
-                    whole = evolve(plan.job, state=job.state, images=job.images)
-                    latest[index] = evolve(plan, job=whole)
-        return latest
+        if first.turns.has_more:
+            jobs = decode_jobs(self.order, self.model)
+        else:
+            jobs = [evolve(first.job, questions=decode_questions(self.order, self.model))]
+            jobs *= len(self.outlines)
+        return {
+            index: advance(evolve(outline, job=job), result)
+            for (index, outline), job, result in zip(
+                self.outlines.items(), jobs, results, strict=True
+            )
+        }
 
 
 class Round(NamedTuple):
@@ -80,9 +73,10 @@ class Round(NamedTuple):
     def of(cls, latest: Mapping[int, Decided | Plan | OllayaError]) -> Self:
         waiting: list[QueuedPlans] = []
         for plans in by_model(latest):
-            by_questions: dict[tuple[tuple[str, ...], ...], dict[int, Plan]] = {}
+            alike: dict[object, dict[int, Plan]] = {}
             for index, plan in plans.items():
                 ids = tuple(question.id for question in plan.job.questions)
-                by_questions.setdefault((ids, tuple(plan.job.may_decline)), {})[index] = plan
-            waiting += map(QueuedPlans.of, by_questions.values())
+                key = ids, tuple(plan.job.may_decline), plan.turns.has_more
+                alike.setdefault(key, {})[index] = plan
+            waiting += map(QueuedPlans.of, alike.values())
         return cls({i: each for i, each in latest.items() if not isinstance(each, Plan)}, waiting)

@@ -9,7 +9,9 @@ its commit. One that is `fitted_as` a name takes the weights of its evidence fro
 `models/fitted.json`.
 """
 
+import difflib
 import json
+import re
 from collections.abc import Callable, Iterable
 from importlib.resources import files
 
@@ -91,6 +93,21 @@ def _weights_among(layers: Iterable[Layer]) -> set[str]:
     return {layer.digest for layer in layers if layer.kind in (Kind.WEIGHTS, Kind.GGUF)}
 
 
+def near_match(name: str, stored: Iterable[str]) -> str | None:
+    """Return a note if a name that is not in the store is close to a known one."""
+    typed = name.lower().removesuffix(":latest")
+    offered = [each.removesuffix(":latest") for each in names()]
+    if "/" in typed or re.sub(r"-(int8|fp16|fp32)$", "", typed) in offered:
+        return None
+    known = [*(each.removesuffix(":latest") for each in stored), *offered]
+    near = difflib.get_close_matches(typed, known, 1, 0.7)
+    return (
+        f"there is no {name} here; did you mean {near[0]}? Looking in the registry"
+        if near
+        else None
+    )
+
+
 def has(name: ModelName) -> bool:
     return _pins(name) is not None
 
@@ -98,6 +115,13 @@ def has(name: ModelName) -> bool:
 def pinned_recipe(name: ModelName) -> Recipe | None:
     """Return what the library knows of a name without asking the hub."""
     return _recipe(pins) if (pins := _pins(name)) else None
+
+
+def complete_recipe(name: ModelName) -> Recipe | None:
+    """Return the recipe of a library model that a pull would take as it is, with no describing."""
+    pins = _pins(name)
+    is_complete = pins and not pins.get("read_at_pull") and "decision" in pins
+    return _recipe(pins) if pins and is_complete else None
 
 
 def recipe(name: ModelName, describe: Describe | None = None) -> Recipe | None:

@@ -1,112 +1,132 @@
-"""Chooses the landmarks among the texts, and compares every text with them."""
+"""The kernel matrix: every text's similarity to the landmarks, which are its Nyström points."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ollaya.core.questions import Question
-from ollaya.evaluation.outcomes import OnProgress
 from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
 from ollaya.layouts.taught.spelling import Spellings
-from ollaya.teaching.fitting.ridge import Fitted, Indexes, Problem, fit_head
+from ollaya.store.progress import Progress
+from ollaya.teaching.features import Features
+from ollaya.teaching.fitting.link import Indexes
+from ollaya.teaching.fitting.ridge import HeadFit, Problem, fit_head
 from ollaya.teaching.texts import Text, targets_of
+from ollaya.util.blocks import blocks
+
+Mask = NDArray[np.bool_]
 
 # This bounds a model's size and its time per answer. Further rows still teach, through these.
 MOST_LANDMARKS = 2048
 # Similarity falls to e^-1.5 at the mean distance between texts, whatever the encoder's scale.
-_FALL, _LEAST_DISTANCE = 1.5, 0.01
+_FALL = 1.5
+_LEAST_DISTANCE = 0.01
 _TEXTS_AT_ONCE = 256
 
 
+class Landmarks(NamedTuple):
+    """All the texts, and those of them that the model keeps."""
+
+    features: Features
+    # The landmarks' indexes among the texts.
+    indexes: Indexes
+    spellings: Spellings
+    # For each text. Those with the same number are near-copies.
+    groups: Indexes
+    # A base's [texts, options], by question id.
+    base_logits: Mapping[str, Floats]
+
+    @classmethod
+    def choose(
+        cls, features: Features, questions: Sequence[Question], groups: Indexes, seed: int
+    ) -> Self:
+        indexes = _landmark_indexes(features.texts, questions, seed)
+        spellings = Spellings.of([features.texts[index].grams for index in indexes])
+        return cls(features, indexes, spellings, groups, features.base_logits(questions))
+
+    @property
+    def texts(self) -> Sequence[Text]:
+        return self.features.texts
+
+
+class Kernel(NamedTuple):
+    """The texts' similarities to the landmarks, by one reader's vectors."""
+
+    landmarks: Landmarks
+    # The landmarks' own vectors.
+    vectors: Floats
+    sharpness: float
+    # [texts, landmarks]
+    matrix: Floats
+    # Each text's best cosine to a landmark that is no near-copy of it.
+    nearest: Floats
+
+
 def sharpness_of(landmarks: Floats) -> float:
+    """Return how fast similarity falls with the cosine: the inverse of the kernel's bandwidth."""
     centre = landmarks.mean(axis=0)
     return round(_FALL / max(1 - float(centre @ centre), _LEAST_DISTANCE), 4)
 
 
-def landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed: int) -> Indexes:
-    """Choose the rows to keep, one per label in turn, so that rare labels keep all theirs."""
-    groups: dict[tuple[str, int], list[int]] = {}
+def kernel_of(landmarks: Landmarks, vectors: Floats, progress: Progress) -> Kernel:
+    """Return the kernel matrix of these vectors, one for each text. They are overwritten."""
+    texts = landmarks.texts
+    groups = landmarks.groups
+    own = as_stored(vectors[landmarks.indexes])
+    vectors[landmarks.indexes] = own
+    sharpness = sharpness_of(own)
+    # It holds cosines at first, and each block then becomes similarities.
+    matrix = vectors @ own.T
+    nearest = np.empty(len(texts))
+    for block in blocks(len(texts), _TEXTS_AT_ONCE):
+        is_own_group = groups[block, None] == groups[landmarks.indexes]
+        nearest[block] = np.where(is_own_group, -1, matrix[block]).max(axis=1)
+        spelling = landmarks.spellings.likeness([text.grams for text in texts[block]])
+        matrix[block] = similarities(matrix[block], spelling, sharpness)
+        progress.count("comparing", min(block.stop, len(texts)), len(texts))
+    return Kernel(landmarks, own, sharpness, matrix, nearest)
+
+
+def fit_supervised(
+    question: Question, kernel: Kernel, rows: list[int], seed: int, targets: Floats | None = None
+) -> HeadFit:
+    """Fit a head to the texts at these indexes and to the options' names.
+
+    `targets` stand in for those texts' labels.
+    """
+    landmarks = kernel.landmarks
+    texts = landmarks.texts
+    names = [index for index, text in enumerate(texts) if question.id in text.name_of]
+    training = [*rows, *names]
+    _, columns, landmark_rows = np.intersect1d(landmarks.indexes, training, return_indices=True)
+    if targets is None:
+        targets = targets_of([texts[index] for index in rows], question)
+    base_logits = landmarks.base_logits.get(question.id)
+    problem = Problem(
+        kernel=kernel.matrix[training],
+        columns=columns,
+        landmark_rows=landmark_rows,
+        targets=np.concatenate([targets, targets_of([texts[index] for index in names], question)]),
+        labelled=len(rows),
+        base_logits=None if base_logits is None else base_logits[rows],
+        ordered=question.type == "score",
+        groups=landmarks.groups[rows],
+    )
+    return fit_head(problem, seed)
+
+
+def _landmark_indexes(texts: Sequence[Text], questions: Sequence[Question], seed: int) -> Indexes:
+    """Choose the texts to keep, one per label in turn, so that rare labels keep all theirs."""
+    by_label: dict[tuple[str, int], list[int]] = {}
     for index in np.random.default_rng(seed).permutation(len(texts)).tolist():
         for question in questions:
             for label in texts[index].labels(question)[:1]:
-                groups.setdefault((question.id, label), []).append(index)
-    in_turn = (index for turn in zip_longest(*groups.values()) for index in turn)
-    names = [index for index, text in enumerate(texts) if text.names][: MOST_LANDMARKS // 4]
+                by_label.setdefault((question.id, label), []).append(index)
+    in_turn = (index for turn in zip_longest(*by_label.values()) for index in turn)
+    names = [index for index, text in enumerate(texts) if text.name_of][: MOST_LANDMARKS // 4]
     ranked = list(dict.fromkeys([*names, *(index for index in in_turn if index is not None)]))
     ranked += (index for index, text in enumerate(texts) if text.is_unlabelled)
     return np.sort(ranked[:MOST_LANDMARKS])
-
-
-class Landmarks(NamedTuple):
-    """The texts, and those of them that the model keeps."""
-
-    texts: Sequence[Text]
-    # The landmarks' indexes among the texts.
-    chosen: Indexes
-    spellings: Spellings
-    # For each text. Those with the same number are near-copies.
-    groups: Indexes
-
-
-class Compared(NamedTuple):
-    """How like each landmark each text is, by vectors of one kind."""
-
-    landmarks: Landmarks
-    # The landmarks' own.
-    vectors: Floats
-    sharpness: float
-    # [texts, landmarks]
-    similarities: Floats
-    # Each text's best cosine to a landmark of another group.
-    nearest: Floats
-
-
-def compare(landmarks: Landmarks, vectors: Floats, on_progress: OnProgress) -> Compared:
-    """Compare the texts by these vectors, which are overwritten."""
-    texts, chosen, spellings, groups = landmarks
-    vectors[chosen] = own = as_stored(vectors[chosen])
-    sharpness, found, nearest = sharpness_of(own), vectors @ own.T, np.empty(len(texts))
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        block = slice(start, start + _TEXTS_AT_ONCE)
-        is_own_group = groups[block, None] == groups[chosen]
-        nearest[block] = np.where(is_own_group, -1, found[block]).max(axis=1)
-        spelling = spellings.likeness([text.grams for text in texts[block]])
-        found[block] = similarities(found[block], spelling, sharpness)
-        on_progress("comparing", min(block.stop, len(texts)), len(texts))
-    return Compared(landmarks, own, sharpness, found, nearest)
-
-
-def plain_fit(
-    question: Question,
-    compared: Compared,
-    rows: list[int],
-    seed: int,
-    targets: Floats | None = None,
-    *,
-    is_last: bool = False,
-) -> Fitted:
-    """Fit a head to these rows and the options' names. `targets` stand in for their labels.
-
-    If it `is_last`, the similarities may be overwritten, which saves a copy of the largest array.
-    """
-    texts, chosen, _, groups = compared.landmarks
-    names = [index for index, text in enumerate(texts) if question.id in text.names]
-    lines = [*rows, *names]
-    _, columns, own_lines = np.intersect1d(chosen, lines, return_indices=True)
-    base = [texts[p].base_logits[question.id] for p in rows if texts[p].base_logits]
-    if targets is None:
-        targets = targets_of([texts[index] for index in rows], question)
-    has_all = lines == list(range(len(texts)))
-    problem = Problem(
-        compared.similarities if is_last and has_all else compared.similarities[lines],
-        columns,
-        own_lines,
-        np.concatenate([targets, targets_of([texts[index] for index in names], question)]),
-        len(rows),
-        np.array(base) if base else None,
-        ordered=question.type == "score",
-        groups=groups[rows],
-    )
-    return fit_head(problem, seed)

@@ -1,7 +1,7 @@
-"""Spreads what a few labels say over a graph of each text's nearest neighbours.
+"""Label spreading: carries a few labels over a graph of each text's nearest neighbours.
 
-A kernel ridge fit on the labels gives every text a first guess. Each guess is then mixed with its
-neighbours', while the classes are nudged towards the shares that they are thought to have.
+A kernel ridge fit on the labels gives every text first probabilities. These are then mixed with its
+neighbours', while the classes are nudged towards their prior.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ import numpy as np
 
 from ollaya.evaluation.temperatures import log_softmax
 from ollaya.layouts.taught.landmarks import Floats
-from ollaya.teaching.fitting.ridge import Indexes
+from ollaya.teaching.fitting.link import Indexes
 
 _NEIGHBOURS, _TEXTS_AT_ONCE = 12, 512
 _PENALTY, _SCORE_SCALE = 0.1, 25
 _STEPS, _NEIGHBOURS_SHARE = 6, 0.7
-_MOST_IMAGINED_ROWS = 5
+_MOST_PSEUDO_COUNTS = 5
 
 
 class Graph(NamedTuple):
@@ -27,21 +27,21 @@ class Graph(NamedTuple):
     weights: Floats
 
 
-class Known(NamedTuple):
+class Seeds(NamedTuple):
     """The texts whose answer to one question is taken as given."""
 
     indexes: Indexes
-    # [known, options]: each option's share of the text's labels.
+    # [seeds, options]: each option's share of the text's labels.
     targets: Floats
-    # [texts, known]
+    # [texts, seeds]
     similarities: Floats
 
-    def where(self, kept: Sequence[bool] | Floats) -> "Known":
+    def where(self, kept: Sequence[bool] | Floats) -> "Seeds":
         places = np.flatnonzero(kept)
-        return Known(self.indexes[places], self.targets[places], self.similarities[:, places])
+        return Seeds(self.indexes[places], self.targets[places], self.similarities[:, places])
 
 
-def graph_of(vectors: Floats) -> Graph:
+def neighbour_graph(vectors: Floats) -> Graph:
     count = min(_NEIGHBOURS, len(vectors) - 1)
     neighbours = np.empty((len(vectors), count), np.intp)
     for start in range(0, len(vectors), _TEXTS_AT_ONCE):
@@ -56,27 +56,27 @@ def graph_of(vectors: Floats) -> Graph:
     return Graph(neighbours, weights / weights.sum(axis=1, keepdims=True))
 
 
-def class_shares(targets: Floats) -> Floats:
+def class_prior(targets: Floats) -> Floats:
     """Return each option's likely share of all rows, from the labels of some ordinary ones.
 
-    With many options a sample says little, so each also gets a few imagined rows.
+    With many options a sample says little, so each also gets a few pseudo-counts.
     """
-    counts = targets.sum(axis=0) + min(_MOST_IMAGINED_ROWS, targets.shape[1] / 4)
+    counts = targets.sum(axis=0) + min(_MOST_PSEUDO_COUNTS, targets.shape[1] / 4)
     return np.asarray(counts / counts.sum(), np.float32)
 
 
-def spread(known: Known, graph: Graph, shares: Floats) -> Floats:
+def spread(seeds: Seeds, graph: Graph, prior: Floats) -> Floats:
     """Return [texts, options]: every text's probabilities."""
-    among_known = known.similarities[known.indexes] + _PENALTY * np.eye(len(known.indexes))
-    weights = np.linalg.solve(among_known, known.targets - shares).astype(np.float32)
-    first = np.exp(log_softmax(_SCORE_SCALE * (known.similarities @ weights + shares)))
+    among_seeds = seeds.similarities[seeds.indexes] + _PENALTY * np.eye(len(seeds.indexes))
+    weights = np.linalg.solve(among_seeds, seeds.targets - prior).astype(np.float32)
+    first = np.exp(log_softmax(_SCORE_SCALE * (seeds.similarities @ weights + prior)))
     first = first.astype(np.float32)
-    first[known.indexes] = known.targets
+    first[seeds.indexes] = seeds.targets
     current = first
     for _ in range(_STEPS):
         around = (graph.weights[:, None, :] @ current[graph.neighbours])[:, 0]
         current = (1 - _NEIGHBOURS_SHARE) * first + _NEIGHBOURS_SHARE * around
-        current *= shares / (current.mean(axis=0) + 1e-9)
+        current *= prior / (current.mean(axis=0) + 1e-9)
         current /= current.sum(axis=1, keepdims=True)
-        current[known.indexes] = known.targets
+        current[seeds.indexes] = seeds.targets
     return current

@@ -12,10 +12,10 @@ import numpy as np
 from ollaya.core.questions import Question
 from ollaya.layouts.taught.landmarks import Floats
 from ollaya.layouts.taught.spelling import Grams
-from ollaya.teaching.fitting.ridge import Indexes
-from ollaya.teaching.texts import Text
+from ollaya.teaching.features import Features
+from ollaya.teaching.fitting.link import Indexes
 
-# The cosine of two photos' embeddings, and that of two texts' sets of letter sequences.
+# The cosine of two photos' embeddings, and that of two texts' sets of character n-grams.
 _SAME_SCENE, _SAME_WORDING = 0.93, 0.7
 _SKETCH_WIDTH = 256
 # A row is compared with the first rows of this many of the latest groups, which bounds the time.
@@ -32,9 +32,15 @@ class NearCopies(NamedTuple):
     # The options whose rows are too alike to be left out in groups, by question id.
     too_alike: dict[str, list[int]]
 
+    @property
+    def count_in_groups(self) -> int:
+        """How many texts have a near-copy."""
+        return sum(size for size in Counter(self.groups.tolist()).values() if size > 1)
 
-def find(texts: Sequence[Text], questions: Sequence[Question]) -> NearCopies:
-    groups = _grouped(texts)
+
+def find_near_copies(features: Features, questions: Sequence[Question]) -> NearCopies:
+    texts = features.texts
+    groups = _grouped(features)
     sizes, too_alike, undone = Counter(groups.tolist()), defaultdict(list), set()
     for question in questions:
         by_label: dict[int, list[int]] = defaultdict(list)
@@ -49,19 +55,24 @@ def find(texts: Sequence[Text], questions: Sequence[Question]) -> NearCopies:
     return NearCopies(np.where(alone, np.arange(len(texts)), groups), dict(too_alike))
 
 
-def _grouped(texts: Sequence[Text]) -> Indexes:
-    """Return each text's group. It must be like the group's first, so groups cannot drift."""
+def _grouped(features: Features) -> Indexes:
+    """Return each text's group.
+
+    Compare each text with a group's first member only, so that a chain of small edits does not join
+    unlike texts.
+    """
+    texts = features.texts
     groups = np.arange(len(texts))
     is_photo = texts[0].is_photo
-    width = len(texts[0].embedding) if is_photo else _SKETCH_WIDTH
+    width = features.embeddings.shape[1] if is_photo else _SKETCH_WIDTH
     vectors, firsts = np.zeros((_COMPARED, width), np.float32), np.zeros(_COMPARED, np.intp)
     spellings: dict[int, Grams] = {}
     count = 0
     for index, text in enumerate(texts):
-        if text.is_unlabelled or text.names:
+        if text.is_unlabelled or text.name_of:
             continue
         own = text.template
-        vector = text.embedding if is_photo else _sketch(own)
+        vector = features.embeddings[index] if is_photo else _sketch(own)
         cosines = vectors[: max(1, min(count, _COMPARED))] @ vector
         best = int(cosines.argmax())
         if is_photo:

@@ -1,139 +1,143 @@
-"""Learns one question on the network's embeddings: its head, and its cues for negations."""
+"""Fits one question on the encoder's embeddings: its head, and its cues for negations."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ollaya.core.questions import Question
 from ollaya.evaluation.temperatures import log_softmax
 from ollaya.layouts.taught import negation
-from ollaya.layouts.taught.landmarks import Floats, evidence
+from ollaya.layouts.taught.landmarks import Floats, KernelHead
 from ollaya.layouts.taught.negation import Cues
-from ollaya.teaching.fitting import label_spreading as spreading
-from ollaya.teaching.fitting import semi_supervised as spread_heads
-from ollaya.teaching.fitting.kernel import Compared, plain_fit
-from ollaya.teaching.fitting.ridge import Fitted, Indexes
-from ollaya.teaching.fitting.semi_supervised import SpreadFitter
+from ollaya.teaching.fitting.kernel import Kernel, Mask, fit_supervised
+from ollaya.teaching.fitting.label_spreading import Seeds
+from ollaya.teaching.fitting.link import Indexes
+from ollaya.teaching.fitting.ridge import HeadFit
+from ollaya.teaching.fitting.semi_supervised import SemiSupervised, is_clearly_better
 from ollaya.teaching.texts import Text, targets_of
 
 # With fewer labelled rows, nothing is measured.
 FEWEST_ROWS = 10
 
 
-class Learnt(NamedTuple):
+class QuestionFit(NamedTuple):
     """One question's head, and how it does on the labelled texts when each is held out."""
 
     question: Question
-    fitted: Fitted
+    head_fit: HeadFit
     # For each option. None with a base, which reads a negation itself, and for photos.
     cues: list[Cues] | None
-    learnt_from_unlabelled: bool
+    is_semi_supervised: bool
     # The indexes of the texts that were measured. The next two have an item for each.
-    rows: list[int]
+    measured: list[int]
     probabilities: Floats
     # False where it is out of scope or contradicted.
-    stands: NDArray[np.bool_]
+    is_answered: Mask
     # The head's probabilities for the unlabelled texts, if it has cues.
-    of_unlabelled: Floats
+    unlabelled_probabilities: Floats
 
 
-def learn(
+def fit_question(
     question: Question,
-    compared: Compared,
-    spreader: SpreadFitter | None,
-    in_scope: NDArray[np.bool_],
+    kernel: Kernel,
+    semi_supervised: SemiSupervised | None,
+    in_scope: Mask,
     seed: int,
-    *,
-    is_last: bool,
-) -> Learnt:
-    texts = compared.landmarks.texts
-    rows = [index for index, text in enumerate(texts) if text.labels(question)]
-    if spreader:
-        fitted, guesses = _best_fit(question, compared, spreader, rows, seed)
+) -> QuestionFit:
+    texts = kernel.landmarks.texts
+    labelled = [index for index, text in enumerate(texts) if text.labels(question)]
+    pseudo_labels = None
+    if semi_supervised:
+        head_fit, pseudo_labels = _better_fit(question, kernel, semi_supervised, labelled, seed)
     else:
-        fitted, guesses = plain_fit(question, compared, rows, seed, is_last=is_last), None
-    rows = rows[: len(fitted.held_out)]
-    cues, contradicted = None, np.zeros(len(rows), np.bool_)
-    if not (texts[0].base_logits or texts[0].is_photo):
-        guessed = [] if guesses is None else zip(texts, guesses.tolist(), strict=True)
-        more = [(text.polarity, guess) for text, guess in guessed if text.is_unlabelled]
-        cues, contradicted = _cues(question, [texts[index] for index in rows], more, fitted)
-    shares = fitted.held_out.copy()
-    doubted = shares[contradicted] ** negation.DOUBTED_SCALE
-    shares[contradicted] = doubted / doubted.sum(axis=1, keepdims=True)
-    unlabelled = compared.similarities[sum(not text.is_unlabelled for text in texts) :]
-    return Learnt(
-        question,
-        fitted,
-        cues,
-        guesses is not None,
-        rows,
-        shares,
-        in_scope[rows] & ~contradicted,
-        predicted(fitted, question, unlabelled)
-        if len(unlabelled) and cues is not None
-        else np.empty(0),
+        head_fit = fit_supervised(question, kernel, labelled, seed)
+    measured = labelled[: len(head_fit.held_out)]
+    cues = None
+    is_contradicted = np.zeros(len(measured), np.bool_)
+    unlabelled_probabilities: Floats = np.empty(0)
+    if not (kernel.landmarks.base_logits or texts[0].is_photo):
+        pairs = [] if pseudo_labels is None else zip(texts, pseudo_labels.tolist(), strict=True)
+        unlabelled = [(text.polarity, label) for text, label in pairs if text.is_unlabelled]
+        cues, is_contradicted = _cues(question, [texts[i] for i in measured], unlabelled, head_fit)
+        unlabelled_rows = kernel.matrix[sum(not text.is_unlabelled for text in texts) :]
+        unlabelled_probabilities = predict(head_fit.head, question, unlabelled_rows)
+    probabilities = head_fit.held_out.copy()
+    flattened = probabilities[is_contradicted] ** negation.DOUBTED_SCALE
+    probabilities[is_contradicted] = flattened / flattened.sum(axis=1, keepdims=True)
+    return QuestionFit(
+        question=question,
+        head_fit=head_fit,
+        cues=cues,
+        is_semi_supervised=pseudo_labels is not None,
+        measured=measured,
+        probabilities=probabilities,
+        is_answered=in_scope[measured] & ~is_contradicted,
+        unlabelled_probabilities=unlabelled_probabilities,
     )
 
 
-def predicted(fitted: Fitted, question: Question, similarities: Floats) -> Floats:
+def predict(head: KernelHead, question: Question, kernel_rows: Floats) -> Floats:
     """Return the probabilities that a head without a base gives for these texts."""
-    head = fitted.head
-    scores = similarities @ head.weights.astype(np.float32) + head.prior
-    logits = evidence(scores, head.prior, None, question.type == "score") @ head.link
+
+    def matrix_product(rows: Floats, others: Floats) -> Floats:
+        return rows @ others.T.astype(np.float32)
+
+    logits = head.logits(kernel_rows, None, question.type == "score", matrix_product)
     return np.exp(log_softmax(logits))
 
 
-def _best_fit(
+def _better_fit(
     question: Question,
-    compared: Compared,
-    spreader: SpreadFitter,
-    rows: list[int],
+    kernel: Kernel,
+    semi_supervised: SemiSupervised,
+    labelled: list[int],
     seed: int,
-) -> tuple[Fitted, Indexes | None]:
-    """Return the head, and every text's guessed option if the head learnt from those."""
-    texts, chosen, _, groups = compared.landmarks
-    is_measured = len(rows) >= FEWEST_ROWS
-    others = (
+) -> tuple[HeadFit, Indexes | None]:
+    """Return the semi-supervised head and every text's pseudo-label, unless labels alone win."""
+    landmarks = kernel.landmarks
+    texts = landmarks.texts
+    is_measured = len(labelled) >= FEWEST_ROWS
+    other_seeds = (
         index
-        for index in chosen
-        if question.id in texts[index].names or question.id in texts[index].guesses
+        for index in landmarks.indexes
+        if question.id in texts[index].name_of or question.id in texts[index].pseudo_labels
     )
-    lines = np.array(list(dict.fromkeys([*rows, *others])), np.intp)
-    known = spreading.Known(
-        lines,
-        targets_of([texts[index] for index in lines], question),
-        compared.similarities[:, chosen.searchsorted(lines)],
+    indexes = np.array(list(dict.fromkeys([*labelled, *other_seeds])), np.intp)
+    seeds = Seeds(
+        indexes,
+        targets_of([texts[index] for index in indexes], question),
+        kernel.matrix[:, landmarks.indexes.searchsorted(indexes)],
     )
-    is_ordinary = np.array([texts[index].is_ordinary for index in rows], np.bool_)
-    fitted, guesses = spreader.fit(
-        spread_heads.Labels(known, is_ordinary, groups[rows]),
+    head_fit, pseudo_labels = semi_supervised.fit(
+        seeds,
+        np.array([texts[index].is_ordinary for index in labelled], np.bool_),
+        landmarks.groups[labelled],
         seed,
         ordered=question.type == "score",
         measure=is_measured,
     )
     if is_measured:
-        plain = plain_fit(question, compared, rows, seed)
-        if spread_heads.is_clearly_better(plain, fitted, known.targets[: len(rows)]):
-            return plain, None
-    return fitted, guesses
+        supervised = fit_supervised(question, kernel, labelled, seed)
+        if is_clearly_better(supervised, head_fit, seeds.targets[: len(labelled)]):
+            return supervised, None
+    return head_fit, pseudo_labels
 
 
 def _cues(
     question: Question,
     texts: Sequence[Text],
-    guessed: list[tuple[negation.Polarity, int]],
-    fitted: Fitted,
-) -> tuple[list[Cues], NDArray[np.bool_]]:
-    """Return the options' cues, and which rows contradict those that the other folds give."""
-    rows = [(t.polarity, t.labels(question)[0]) for t in texts]
-    contradicted, options = np.zeros(len(rows), np.bool_), len(question.options)
-    for fold in np.unique(fitted.folds):
-        others = [rows[line] for line in np.flatnonzero(fitted.folds != fold)]
-        cues = negation.cues_by_option(others + guessed, options)
-        for line in np.flatnonzero(fitted.folds == fold):
-            answer = int(fitted.held_out[line].argmax())
-            contradicted[line] = negation.contradicts(rows[line][0], cues[answer])
-    return negation.cues_by_option(rows + guessed, options), contradicted
+    pseudo_labelled: list[tuple[negation.Polarity, int]],
+    head_fit: HeadFit,
+) -> tuple[list[Cues], Mask]:
+    """Return the options' cues, and which texts contradict those that the other folds give."""
+    rows = [(text.polarity, text.labels(question)[0]) for text in texts]
+    options = len(question.options)
+    is_contradicted = np.zeros(len(rows), np.bool_)
+    for fold in np.unique(head_fit.folds):
+        others = [rows[index] for index in np.flatnonzero(head_fit.folds != fold)]
+        cues = negation.cues_by_option(others + pseudo_labelled, options)
+        for index in np.flatnonzero(head_fit.folds == fold):
+            answer = int(head_fit.held_out[index].argmax())
+            is_contradicted[index] = negation.contradicts(rows[index][0], cues[answer])
+    return negation.cues_by_option(rows + pseudo_labelled, options), is_contradicted

@@ -1,79 +1,83 @@
-"""Fits a head on labelled and unlabelled texts. The spread guesses count as weak labels."""
-
-from typing import NamedTuple
+"""Fits a head on labelled and unlabelled texts. Label spreading gives the latter pseudo-labels."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ollaya.layouts.taught.landmarks import Floats, Head
-from ollaya.teaching.fitting import label_spreading as spreading
-from ollaya.teaching.fitting.ridge import FOLDS, Fitted, Indexes, Linker, basis_of, deal
+from ollaya.layouts.taught.landmarks import Floats, KernelHead
+from ollaya.teaching.fitting.kernel import Mask
+from ollaya.teaching.fitting.label_spreading import Seeds, class_prior, neighbour_graph, spread
+from ollaya.teaching.fitting.link import FOLDS, Indexes, Linker, stratified_folds
+from ollaya.teaching.fitting.ridge import HeadFit, nystrom_features
 
-_PENALTY, _GUESS_WEIGHT = 0.2, 0.15
+_PENALTY = 0.2
+# What a pseudo-label counts beside a label.
+_PSEUDO_WEIGHT = 0.15
 # With nothing to calibrate on, a model is at most about this sure.
 _UNMEASURED_TRUST = 0.7
 _STANDARD_ERRORS = 1.5
 
 
-class Labels(NamedTuple):
-    """What is known for one question. The labelled rows come first in `known`."""
+class SemiSupervised:
+    """Holds what all questions share: the texts' neighbour graph, and their Nyström features."""
 
-    known: spreading.Known
-    # Both have an item for each labelled row: whether it is an ordinary one, and its group.
-    is_ordinary: NDArray[np.bool_]
-    groups: Indexes
-
-
-class SpreadFitter:
-    """Holds what all questions share: the texts' graph, and their features."""
-
-    def __init__(self, vectors: Floats, similarities: Floats, landmark_indexes: Indexes) -> None:
-        self._graph = spreading.graph_of(vectors)
-        self._squares, self._basis, self._features = basis_of(similarities.copy(), landmark_indexes)
+    def __init__(self, embeddings: Floats, kernel: Floats, landmark_indexes: Indexes) -> None:
+        self._graph = neighbour_graph(embeddings)
+        found = nystrom_features(kernel.copy(), landmark_indexes)
+        self._eigenvalues, self._basis, self._features = found
 
     def fit(
-        self, labels: Labels, seed: int, *, ordered: bool, measure: bool
-    ) -> tuple[Fitted, Indexes]:
-        """Return the head, and every text's likeliest option. Only `measure` holds rows out."""
-        known, rows = labels.known, len(labels.groups)
-        wanted = known.targets[:rows]
-        shares = spreading.class_shares(wanted[labels.is_ordinary])
-        solution, guesses = self._solve(known, shares)
+        self,
+        seeds: Seeds,
+        is_ordinary: Mask,
+        groups: Indexes,
+        seed: int,
+        *,
+        ordered: bool,
+        measure: bool,
+    ) -> tuple[HeadFit, Indexes]:
+        """Return the head, and every text's pseudo-label. Only `measure` holds rows out.
+
+        The labelled texts come first in `seeds`, and the two arrays have an item for each of them.
+        """
+        labelled = len(groups)
+        targets = seeds.targets[:labelled]
+        prior = class_prior(targets[is_ordinary])
+        solution, spread_labels = self._solve(seeds, prior)
         if measure:
-            shuffled, folds = deal(wanted, labels.groups, seed)
-            scores = np.empty(wanted.shape)
+            shuffled, folds = stratified_folds(targets, groups, seed)
+            scores = np.empty(targets.shape)
             for fold in range(FOLDS):
-                is_out = np.pad(folds == fold, (0, len(known.indexes) - rows))
-                own_shares = spreading.class_shares(wanted[labels.is_ordinary & (folds != fold)])
-                own, _ = self._solve(known.where(~is_out), own_shares)
-                scores[folds == fold] = self._features[known.indexes[is_out]] @ own + own_shares
-            linker = Linker([scores], wanted, shares, None, ordered)
+                is_out = np.pad(folds == fold, (0, len(seeds.indexes) - labelled))
+                own_prior = class_prior(targets[is_ordinary & (folds != fold)])
+                own, _ = self._solve(seeds.where(~is_out), own_prior)
+                scores[folds == fold] = self._features[seeds.indexes[is_out]] @ own + own_prior
+            linker = Linker([scores], targets, prior, None, ordered)
             _, link, held_out = linker.cross_validate(shuffled, folds)
         else:
-            doubted = _UNMEASURED_TRUST * guesses + (1 - _UNMEASURED_TRUST) * shares
-            linker = Linker([self._features @ solution + shares], doubted, shares, None, ordered)
-            _, link = linker.choose(np.arange(len(guesses)))
-            held_out, folds = np.empty((0, len(shares))), np.empty(0, np.intp)
-        head = Head(self._basis @ solution, shares, link, np.empty(0), np.empty(0))
-        return Fitted(head, _PENALTY, held_out, folds), guesses.argmax(axis=1)
+            smoothed = _UNMEASURED_TRUST * spread_labels + (1 - _UNMEASURED_TRUST) * prior
+            linker = Linker([self._features @ solution + prior], smoothed, prior, None, ordered)
+            _, link = linker.choose(np.arange(len(spread_labels)))
+            held_out = np.empty((0, len(prior)))
+            folds = np.empty(0, np.intp)
+        head = KernelHead(self._basis @ solution, prior, link, np.empty(0), np.empty(0))
+        return HeadFit(head, _PENALTY, held_out, folds), spread_labels.argmax(axis=1)
 
-    def _solve(self, known: spreading.Known, shares: Floats) -> tuple[Floats, Floats]:
-        """Return the features' weights, and the guesses that they were fitted to."""
-        guesses = spreading.spread(known, self._graph, shares) ** 2
-        guesses /= guesses.sum(axis=1, keepdims=True)
-        weighted = _GUESS_WEIGHT * (guesses - shares)
-        weighted[known.indexes] = known.targets - shares
-        # As if all texts were guesses, and then Woodbury's correction for the known ones' weight.
-        inverse = 1 / (_GUESS_WEIGHT * self._squares + _PENALTY)[:, None]
+    def _solve(self, seeds: Seeds, prior: Floats) -> tuple[Floats, Floats]:
+        """Return the features' weights, and the soft pseudo-labels that they were fitted to."""
+        sharpened = spread(seeds, self._graph, prior) ** 2
+        sharpened /= sharpened.sum(axis=1, keepdims=True)
+        weighted = _PSEUDO_WEIGHT * (sharpened - prior)
+        weighted[seeds.indexes] = seeds.targets - prior
+        # As if every text had a pseudo-label, and then Woodbury's correction for the seeds' weight.
+        inverse = 1 / (_PSEUDO_WEIGHT * self._eigenvalues + _PENALTY)[:, None]
         solution = inverse * (self._features.T @ weighted)
-        own = self._features[known.indexes]
-        inner = np.eye(len(own)) / (1 - _GUESS_WEIGHT) + own @ (inverse * own.T)
-        return solution - inverse * (own.T @ np.linalg.solve(inner, own @ solution)), guesses
+        own = self._features[seeds.indexes]
+        inner = np.eye(len(own)) / (1 - _PSEUDO_WEIGHT) + own @ (inverse * own.T)
+        return solution - inverse * (own.T @ np.linalg.solve(inner, own @ solution)), sharpened
 
 
-def is_clearly_better(plain: Fitted, spread: Fitted, wanted: Floats) -> bool:
-    """Whether the labels alone do better than with guesses, by more than chance would explain."""
-    rows = np.arange(len(wanted))
-    right = [wanted[rows, each.held_out.argmax(axis=1)] for each in (plain, spread)]
+def is_clearly_better(one: HeadFit, other: HeadFit, targets: Floats) -> bool:
+    """Whether the first is right on more held-out rows, by more than chance would explain."""
+    rows = np.arange(len(targets))
+    right = [targets[rows, each.held_out.argmax(axis=1)] for each in (one, other)]
     leads = right[0] - right[1]
     return bool(leads.sum() > _STANDARD_ERRORS * np.linalg.norm(leads))

@@ -1,21 +1,27 @@
-"""The quick way of taught models, on the tiny encoder. `tests/full` measures what it costs."""
+"""The fast path of taught models, on the tiny encoder. `tests/full` measures what it costs."""
+
+import itertools
 
 import numpy as np
 import pytest
 
 import ollaya
 from ollaya.backends.onnx.session import Session
-from ollaya.teaching.fitting import fast_path as quick_way
-from tests.support.stores import derive, ticket_rows, varied_rows
+from ollaya.teaching.fitting.fast_path import Costs
+from tests.support import tiny
+from tests.support.stores import CUES, derive, ticket_rows, varied_rows
 
 FRESH = varied_rows(60, seed=1)
+# The network declines the oddest twentieth of its rows, and the gate must stop those too.
+ODD_ROWS = [
+    {"text": " ".join([word] * length), "team": team, "refund": team == "billing"}
+    for word, length, team in zip(tiny.WORDS, itertools.cycle([1, 12]), itertools.cycle(CUES))
+]
+ROWS = [*varied_rows(600), *ODD_ROWS]
 
 
 @pytest.fixture
-def teach(store, monkeypatch):
-    # Which rows a random network finds unusual has little to do with their words.
-    monkeypatch.setattr(quick_way, "_MOST_DECLINES_LOST", 1)
-
+def teach(store):
     def teach(rows, name="taught", **options):
         options = {"column": "text", "label": ["team", "refund"], "encoder": "encoder"} | options
         return ollaya.teach(name, rows, models=store.root, **options).details["quick_share"]
@@ -37,7 +43,7 @@ def sent_on(monkeypatch):
 
 
 def test_clear_states_skip_the_network_and_are_answered_as_alone(teach, store, sent_on):
-    share = teach(varied_rows(600))
+    share = teach(ROWS)
     assert share > 0.3
     states = [row["text"] for row in FRESH]
     with ollaya.load("taught", models=store.root) as model:
@@ -53,25 +59,25 @@ def test_clear_states_skip_the_network_and_are_answered_as_alone(teach, store, s
 
 
 def test_what_always_goes_to_the_network(teach, store, sent_on):
-    teach(rows := varied_rows(600))
+    teach(rows := ROWS)
     with ollaya.load("taught", models=store.root) as model:
 
-        def is_quick(state):
+        def is_fast(state):
             sent_on.clear()
             model.decide(state)
             return not sent_on
 
-        clear = [row["text"] for row in FRESH if is_quick(row["text"])]
+        clear = [row["text"] for row in FRESH if is_fast(row["text"])]
         assert clear
         for state in clear:
-            assert not is_quick(f"{state} {state}")
-            assert not is_quick("not " + state.rpartition(" ")[0])
-        assert not any(is_quick(row["text"]) for row in rows[:30])
-        assert not is_quick("A B C D E F")
+            assert not is_fast(f"{state} {state}")
+            assert not is_fast("not " + state.rpartition(" ")[0])
+        assert not any(is_fast(row["text"]) for row in rows[:30])
+        assert not is_fast("A B C D E F")
 
 
 def test_an_answer_does_not_depend_on_the_other_questions(teach, store):
-    teach(varied_rows(600))
+    teach(ROWS)
     derive(store, "cascade", "taught", fallback="nli")
     team = {"team": {"type": "choice", "criteria": ["technical", "other", "billing"]}}
     unknown = {"bug": {"type": "noul", "instructions": "it is a bug"}}
@@ -87,12 +93,12 @@ def test_an_answer_does_not_depend_on_the_other_questions(teach, store):
     assert shares("taught", None) == shares("taught", team) == shares("cascade", team | unknown)
 
 
-def test_there_is_none_where_the_rows_do_not_show_that_it_is_as_good(teach, monkeypatch):
+def test_there_is_none_where_the_rows_do_not_show_that_it_is_as_good(teach):
     assert teach(ticket_rows()) == 0
-    assert teach(varied_rows(600), precision=0.9) == 0
+    assert teach(ROWS, precision=0.9) == 0
     long = [row | {"text": row["text"] * 40, "team": "long"} for row in varied_rows(12, seed=2)]
-    assert teach([*varied_rows(600), *long]) == 0
-    monkeypatch.undo()
+    assert teach([*ROWS, *long]) == 0
+    # The rows that a random network finds unusual here are clear by their words.
     assert teach(varied_rows(600)) == 0
 
 
@@ -111,12 +117,13 @@ def test_there_is_none_where_the_rows_do_not_show_that_it_is_as_good(teach, monk
 def test_what_it_may_cost_on_a_thousand_rows(wrong, mended, log_loss, declines, is_allowed):
     lines, lost = np.arange(1000), np.zeros(1000)
     lost[100 : 100 + wrong], lost[200 : 200 + mended] = 1, -1
-    trial = quick_way._Trial(None, None, lines, lost, np.full(1000, log_loss), lines < 50)
-    assert trial.allows((lines < declines) | (lines >= 50)) is is_allowed
+    costs = Costs(lines, lost, np.full(1000, log_loss), lines < 50)
+    assert costs.allow((lines < declines) | (lines >= 50)) is is_allowed
 
 
 def test_added_rows_keep_it(teach):
-    rows = varied_rows(700)
-    teach(rows[:600])
-    assert teach(rows[600:], add=True) == pytest.approx(teach(rows, "whole"), abs=0.1)
+    more = varied_rows(100, seed=3)
+    rows = [*ROWS, *more]
+    teach(ROWS)
+    assert teach(more, add=True) == pytest.approx(teach(rows, "whole"), abs=0.1)
     assert teach(rows[:10], add=True) > 0.3

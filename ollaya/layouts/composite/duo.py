@@ -30,7 +30,7 @@ _MANY_OPTIONS = 11
 
 
 @frozen(kw_only=True)
-class Shortlist(SmallReader):
+class Duo(SmallReader):
     """The layout `duo-v2`."""
 
     text_mode = TextMode.PLAIN
