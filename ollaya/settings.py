@@ -21,7 +21,8 @@ from ollaya.util.textfiles import user_path
 HUB_URL = "https://huggingface.co"
 DEFAULT_PORT = 11435
 # One was issued for the hub itself, so a mirror does not get it. The other is for either.
-_FOR_THE_HUB, _FOR_ANY = "x-hf-token", "x-ollaya-hf-token"
+_FOR_THE_HUB = "x-hf-token"
+_FOR_ANY = "x-ollaya-hf-token"
 
 
 def home_folder() -> Path:

@@ -78,7 +78,9 @@ class Model:
     """A model in this process's memory, made by `load`. Threads may share it, and take turns."""
 
     def __init__(self, name: str, answerer: Answerer) -> None:
-        self.name, self._answerer, self._turns = name, answerer, Turns()
+        self.name = name
+        self._answerer = answerer
+        self._turns = Turns()
 
     def __enter__(self) -> Self:
         return self
@@ -181,7 +183,8 @@ class Model:
 
 class _InProcess:
     def __init__(self, local: LocalModel) -> None:
-        self._local, self.close = local, local.close
+        self._local = local
+        self.close = local.close
 
     def prepare(
         self, body: JsonObject, progress: Progress
@@ -223,7 +226,8 @@ def pull(
     progress: Callable[[dict[str, Any]], None] | None = None,
 ) -> None:
     """Download a model. `progress` is given each line that `/api/pull` would stream."""
-    reporter, store = Progress(progress) if progress else Progress(), open_store(name, models)
+    reporter = Progress(progress) if progress else Progress()
+    store = open_store(name, models)
     if store.settings.name(name).full not in STAND_INS:
         pull_into(store, name, reporter)
     reporter.status("success")

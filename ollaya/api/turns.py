@@ -34,7 +34,8 @@ class Turns:
 async def _under_trio(future: Future[T]) -> T:
     import trio
 
-    done, token = trio.Event(), trio.lowlevel.current_trio_token()
+    done = trio.Event()
+    token = trio.lowlevel.current_trio_token()
 
     def wake(_: object) -> None:
         with suppress(trio.RunFinishedError):

@@ -34,8 +34,11 @@ def used_bytes(gpu: Device) -> int:
     """
     if gpu.kind is not DeviceKind.CUDA or gpu.index >= device_count():
         return 0
-    driver, device, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    driver = ctypes.CDLL("libcuda.so.1")
+    device = ctypes.c_int()
+    context = ctypes.c_void_p()
+    free = ctypes.c_size_t()
+    total = ctypes.c_size_t()
     driver.cuDeviceGet(ctypes.byref(device), gpu.index)
     driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
     driver.cuCtxSetCurrent(context)

@@ -48,7 +48,8 @@ def drive(
     budget: TokenBudget | None = None,
 ) -> list[RawResult | OllayaError]:
     """Return each job's result, or its own error. The jobs share the time evenly."""
-    started, tokenizers = time.perf_counter_ns(), _tokenizers(engines, check)
+    started = time.perf_counter_ns()
+    tokenizers = _tokenizers(engines, check)
     cleaned = [_cleaned(job, check) for job in jobs]
     jobs = [
         evolve(job, state=each.state) if each.set_aside else job
@@ -155,7 +156,8 @@ def _decide_what_it_can(
 
 def _questions_at_fault(error: InvalidRequest, job: Job) -> list[str]:
     """Return the ids of the questions that it names, or of all if it is about the whole job."""
-    places, ids = {issue.loc[:2] for issue in error.issues}, [q.id for q in job.questions]
+    places = {issue.loc[:2] for issue in error.issues}
+    ids = [q.id for q in job.questions]
     return [each for each in ids if ("questions", each) in places] or ids
 
 
@@ -194,7 +196,9 @@ class _Meter:
         may_truncate: bool,
         budget: TokenBudget | None = None,
     ) -> None:
-        self._model, self._check, self._may_truncate = model, check, may_truncate
+        self._model = model
+        self._check = check
+        self._may_truncate = may_truncate
         self._budget = budget
         self._tokens = self.usage = 0
         self.has_truncated = False

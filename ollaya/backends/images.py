@@ -36,7 +36,8 @@ def pixels(
 
     What is transparent is blended onto white, and deeper samples keep their top 8 bits.
     """
-    size, method = size or image.upright_size, Image.Resampling[resample.upper()]
+    size = size or image.upright_size
+    method = Image.Resampling[resample.upper()]
     with decoding(image.format, image.position):
         if image.format == "PNG":
             picture = _png(image)
@@ -89,7 +90,8 @@ def _png(image: ImageFile) -> Image.Image:
         finally:
             checking.result()
     # Pillow scales the samples to 8 bits, but not the colour that stands for transparent.
-    clear, depth = picture.info.get("transparency"), checked.bits_per_sample
+    clear = picture.info.get("transparency")
+    depth = checked.bits_per_sample
     if isinstance(clear, tuple) and depth == 16:
         picture.info["transparency"] = tuple(value >> 8 for value in clear)
     elif isinstance(clear, int) and picture.mode == "L" and clear < 2**depth:
@@ -134,7 +136,8 @@ def _has_all_scans(data: bytes) -> bool:
     finished = 0
     for scan in data[data.rindex(START_OF_SCAN, 0, file.tell()) :].split(START_OF_SCAN)[1:]:
         header = scan[: int.from_bytes(scan[:2])]
-        own_colours, (first, last, bits) = header[2], header[-3:]
+        own_colours = header[2]
+        (first, last, bits) = header[-3:]
         if len(header) < len(scan) and bits % 16 == 0:
             finished += own_colours * (last - first + 1)
     return finished >= 64 * colours

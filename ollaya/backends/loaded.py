@@ -47,7 +47,8 @@ class LoadedModel:
             is_large = layer.kind in (Kind.WEIGHTS, Kind.GGUF, Kind.PROJECTOR)
             if is_large and not store.has_blob(layer):
                 raise damaged(model.name, f"blob {layer.hex[:12]} is missing or cut short")
-        self._model, self._graph_folder = model, graph_folder
+        self._model = model
+        self._graph_folder = graph_folder
         self._backend = backend_for(store, model)
         self._layout = _with_heads(store, model)
         self.engines: dict[str, Engine] = {}
@@ -104,7 +105,8 @@ class LoadedModel:
             if is_batch and next(_sizes(jobs)) > _QUICK_CHARACTERS:
                 run([evolve(jobs[0], state="", images=())], budget=TokenBudget())
             else:
-                results, jobs = run(jobs[:1], budget=budget), jobs[1:]
+                results = run(jobs[:1], budget=budget)
+                jobs = jobs[1:]
             # A budget bounds the rows, so more jobs can be counted before any of them is computed.
             sizes = (10 * len(as_text(job.state)) for job in jobs) if budget else _sizes(jobs)
             for group in _groups(jobs, sizes):
@@ -130,7 +132,8 @@ class LoadedModel:
         self.placement = self._open(CPU)
 
     def _open(self, device: Device) -> Placement:
-        model, vram_before = self._model, cuda.used_bytes(device)
+        model = self._model
+        vram_before = cuda.used_bytes(device)
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             for name, network in model.networks.items():
@@ -142,22 +145,27 @@ class LoadedModel:
 
 def _sizes(jobs: Sequence[Job]) -> Iterator[int]:
     """Yield about how many characters each job's rows may hold."""
-    asked, options, words = None, 0, 0
+    asked = None
+    options = 0
+    words = 0
     for job in jobs:
         if job.questions is not asked:
-            asked, options = job.questions, sum(len(q.options) for q in job.questions)
+            asked = job.questions
+            options = sum(len(q.options) for q in job.questions)
             words = sum(len(as_text(q.options)) + len(as_text(q.instructions)) for q in asked)
         yield words + (len(as_text(job.state)) + 50) * max(options, 10)
 
 
 def _groups(jobs: Sequence[Job], sizes: Iterable[int]) -> Iterator[Sequence[Job]]:
     """Yield the jobs in groups of bounded size."""
-    start, total = 0, 0
+    start = 0
+    total = 0
     for index, size in enumerate(sizes):
         total += size
         if total >= _GROUP_CHARACTERS or index == len(jobs) - 1:
             yield jobs[start : index + 1]
-            start, total = index + 1, 0
+            start = index + 1
+            total = 0
 
 
 def _with_heads(store: ModelStore, model: StoredModel) -> Layout:

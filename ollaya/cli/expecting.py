@@ -27,7 +27,8 @@ def read_expectations(flags: Sequence[str], questions: JsonObject) -> list[tuple
         if key is None:
             ids = ", ".join(questions)
             raise BadFlags(f"--expect takes ID=ANSWER, where ID is one of {ids[:300]}")
-        typed, words = flag[len(key) + 1 :].strip(), _answers_by_word(questions[key])
+        typed = flag[len(key) + 1 :].strip()
+        words = _answers_by_word(questions[key])
         folded = {fold(word): answer for word, answer in words.items()}
         if words and not (answer := words.get(typed) or folded.get(fold(typed))):
             raise BadFlags(f"--expect {key}= takes one of {', '.join(words)[:300]}")

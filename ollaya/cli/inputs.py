@@ -16,9 +16,11 @@ _QUESTION_FIELDS = ("type", "instructions", "criteria")
 def read_questions(given: str) -> Any:
     """Return the questions from inline JSON, `@file`, `@-` for standard input, or a path."""
     if given.lstrip().startswith("{"):
-        source, text = "--questions", given
+        source = "--questions"
+        text = given
     elif given == "@-":
-        source, text = "standard input", read_text(None)
+        source = "standard input"
+        text = read_text(None)
     else:
         source = given.removeprefix("@")
         text = read_text(user_path(source))
@@ -58,7 +60,8 @@ def asked_questions(flags: Sequence[tuple[str, str]]) -> JsonObject:
             continue
         if not questions:
             raise BadFlags(f"{flag} must follow the --ask that it belongs to")
-        question, kind = questions[-1], "choice" if flag == "--choice" else "score"
+        question = questions[-1]
+        kind = "choice" if flag == "--choice" else "score"
         if question["type"] not in ("noul", kind):
             raise BadFlags("one --ask takes either --choice or --level, not both")
         question["type"] = kind

@@ -9,8 +9,13 @@ import tty
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-ENTER, TAB, BACKSPACE, ESCAPE, END_OF_INPUT = "\n", "\t", "\x7f", "\x1b", "\x04"
-LEFT, RIGHT = "\x1b[D", "\x1b[C"
+ENTER = "\n"
+TAB = "\t"
+BACKSPACE = "\x7f"
+ESCAPE = "\x1b"
+END_OF_INPUT = "\x04"
+LEFT = "\x1b[D"
+RIGHT = "\x1b[C"
 _KEY = re.compile(r"\x1b[\[O][0-9;]*.|.", re.DOTALL)
 _SAME_AS = {"\r": ENTER, "\b": BACKSPACE, "\x1bOD": LEFT, "\x1bOC": RIGHT}
 

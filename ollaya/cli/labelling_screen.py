@@ -20,7 +20,8 @@ from ollaya.util.phrases import count_of
 
 # The guesses are made again after this many rows.
 _ROUND = 10
-_DIGITS, _LISTED_GUESSES = "1234567890", 5
+_DIGITS = "1234567890"
+_LISTED_GUESSES = 5
 _CLEAR = "\x1b[H\x1b[J"
 
 
@@ -51,7 +52,8 @@ class Screen:
         self._waiting: list[_Turn] = []
         # For undo: the turns that each answer or skip took from those waiting.
         self._done: list[list[_Turn]] = []
-        self._typed, self._message = "", ""
+        self._typed = ""
+        self._message = ""
         self._estimates: Mapping[str, Estimate] = {}
 
     def run(self) -> None:
@@ -61,7 +63,8 @@ class Screen:
             self._estimates = self._labelling.estimates()
             while self._waiting or self._refill():
                 if estimating and estimating.done():
-                    self._estimates, estimating = estimating.result(), None
+                    self._estimates = estimating.result()
+                    estimating = None
                 self._show()
                 # An estimate takes several fits, so it is made while the user reads.
                 if not estimating and self._done and not self._typed:
@@ -83,7 +86,8 @@ class Screen:
         return bool(self._waiting)
 
     def _on_key(self, key: str) -> None:
-        question, listed = self._question, self._listed()
+        question = self._question
+        listed = self._listed()
         if key in (keys.ENTER, " ") and (best := self._default()):
             self._answer(best)
         elif question.type == "noul" and key.lower() in ("y", "n"):
@@ -130,7 +134,8 @@ class Screen:
 
     def _advance(self, count: int) -> None:
         self._done.append(self._waiting[:count])
-        self._waiting, self._typed = self._waiting[count:], ""
+        self._waiting = self._waiting[count:]
+        self._typed = ""
 
     def _ranked(self) -> list[str]:
         row, key = self._waiting[0]
@@ -163,11 +168,9 @@ class Screen:
         return next(iter(self._listed() if self._typed else row.guesses[key]), None)
 
     def _show(self) -> None:
-        question, row, (width, height) = (
-            self._question,
-            self._waiting[0].row,
-            shutil.get_terminal_size(),
-        )
+        question = self._question
+        row = self._waiting[0].row
+        (width, height) = shutil.get_terminal_size()
         shown = NOUL_WORDS if question.type == "noul" else {}
         options = [
             f"{'>' if name == self._default() else ' '} {digit}  {shown.get(name, name)}"

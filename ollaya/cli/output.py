@@ -88,10 +88,13 @@ class Meter:
         now = time.monotonic()
         if label != self._label:
             self._close_line()
-            self._label, self._started, self._first = label, now, done
+            self._label = label
+            self._started = now
+            self._first = done
         elif done < total and now - self._shown < (0.1 if self._on_terminal else 5):
             return
-        self._shown, share = now, min(1, done / total) if total else 1
+        self._shown = now
+        share = min(1, done / total) if total else 1
         left = ""
         if self._first < done < total:
             left = (

@@ -19,7 +19,8 @@ class RunContext:
     """The model, questions and options of one `run` or `bench`, with the client that asks."""
 
     def __init__(self, arguments: Namespace) -> None:
-        self.client, self._arguments = connect(), arguments
+        self.client = connect()
+        self._arguments = arguments
         self.request: JsonObject = {"model": arguments.model, "keep_alive": arguments.keepalive}
         for key in "overflow", "text", "min_confidence":
             if getattr(arguments, key) is not None:
@@ -45,7 +46,8 @@ class RunContext:
         elif arguments.preset:
             self.questions = self.client.preset_questions(arguments.preset)
         own, *targets = self.shown = self._show_with_targets(arguments.model)
-        self._targets, stage = targets, own
+        self._targets = targets
+        stage = own
         while name := stage.get("fallback"):
             try:
                 stage, *its_targets = self._show_with_targets(name)

@@ -184,7 +184,8 @@ class Client:
                     f"no server answers at {address.url}: {error}; "
                     "check OLLAYA_HOST or run `ollaya serve`"
                 ) from None
-            on_start, self._on_start = self._on_start, None
+            on_start = self._on_start
+            self._on_start = None
             from ollaya.client.starting import ensure_server
 
             ensure_server(address, on_start)

@@ -13,7 +13,8 @@ from ollaya.settings import Address, home_folder
 from ollaya.store import files
 from ollaya.util.errors import NoServer
 
-_START_SECONDS, _PROBE_SECONDS = 60, 10
+_START_SECONDS = 60
+_PROBE_SECONDS = 10
 
 
 def ensure_server(address: Address, tell: Callable[[str], None]) -> None:

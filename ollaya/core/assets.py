@@ -40,7 +40,8 @@ def as_images(body: JsonObject) -> JsonObject:
         raise _refuse(f"a request takes at most {limits.IMAGES} images, not {len(assets)}")
     if not all(name.strip() and len(name) <= _LONGEST_ALIAS for name in assets):
         raise _refuse(f"an asset's name has 1 to {_LONGEST_ALIAS} characters, not all blank")
-    wording, questions = _Wording(list(assets)), body.get("questions")
+    wording = _Wording(list(assets))
+    questions = body.get("questions")
     if isinstance(questions, dict):
         questions = {key: wording.of_question(question) for key, question in questions.items()}
     return body | {

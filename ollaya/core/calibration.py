@@ -79,10 +79,12 @@ class Calibration:
     @classmethod
     def from_json(cls, raw: JsonObject) -> "Calibration":
         """Read a calibration layer leniently: an entry that is not a finite number counts as 1."""
-        low, high = 0.5, 5.0
+        low = 0.5
+        high = 5.0
         match raw.get("temperature_range"):
             case [first, last] if _is_finite(first) and _is_finite(last) and 0 < first <= last:
-                low, high = first, last
+                low = first
+                high = last
         entries = dict(zip(QUESTION_TYPES, _or_empty(raw.get("temperature"), list), strict=False))
         entries |= _or_empty(raw.get("temperature_by_options"), dict)
         return cls(

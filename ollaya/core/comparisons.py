@@ -129,7 +129,8 @@ def _in_claim(claim: str) -> Comparison | None:
     if bound := _OR_MORE.search(claim):
         return Comparison(_names(claim[: bound.start()]), frozenset(), _digits(bound), _unit(bound))
     for comparator in _COMPARATOR.finditer(claim):
-        left, rest = _names(claim[: comparator.start()]), claim[comparator.end() :]
+        left = _names(claim[: comparator.start()])
+        rest = claim[comparator.end() :]
         of_dates = bool(comparator["in_time"])
         if not (bound := _ANY_VALUE.match(rest)):
             is_now = comparator[0].startswith("in the")

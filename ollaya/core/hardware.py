@@ -56,7 +56,8 @@ class Device:
         return f"cuda:{self.index}" if self.kind is DeviceKind.CUDA else self.kind.value
 
 
-AUTO, CPU = Device(DeviceKind.AUTO), Device(DeviceKind.CPU)
+AUTO = Device(DeviceKind.AUTO)
+CPU = Device(DeviceKind.CPU)
 
 
 @frozen

@@ -69,11 +69,13 @@ def _description(_: str | int, raw: object) -> Content | None:
 def _choice_options(raw: object) -> Options:
     options: Options
     if isinstance(raw, list):
-        container, options = "List", dict.fromkeys(list_of(lambda item: expect(str, item), raw))
+        container = "List"
+        options = dict.fromkeys(list_of(lambda item: expect(str, item), raw))
     else:
         # A label is the user's own text, so a fault is reported at its index.
         descriptions = each(enumerate(expect(dict, raw).values()), _description).values()
-        container, options = "Dictionary", dict(zip(expect(dict, raw), descriptions, strict=True))
+        container = "Dictionary"
+        options = dict(zip(expect(dict, raw), descriptions, strict=True))
     at_least(2, len(options), container)
     at_most(limits.CHOICE_OPTIONS, len(options), container)
     return options

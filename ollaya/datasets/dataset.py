@@ -118,7 +118,8 @@ class Dataset:
         shared = [by_id.get(question.id, question) for question in self.questions]
         asked = [row.own_questions or shared for row in self._rows]
         meanings = self._meanings(asked, may_add_labels)
-        found, blanks = [], Counter[tuple[str, str]]()
+        found = []
+        blanks = Counter[tuple[str, str]]()
         for row, questions in zip(self._rows, asked, strict=True):
             indexes = {q.id: meanings[id(q)][row.labels[q.id]] for q in questions}
             blanks.update((q, row.labels[q]) for q in indexes if indexes[q] == labels.NO_LABEL)
@@ -166,7 +167,8 @@ class Dataset:
         read: list[_Labelled] = []
         empty = []
         for given in source:
-            where, record = given.where, given.record
+            where = given.where
+            record = given.record
             try:
                 row = self._labelled(given)
             except (InvalidInput, InvalidRequest) as error:
@@ -202,7 +204,8 @@ class Dataset:
             return read
         if not any(path for _, path in taken):
             return read
-        kept, faults = [], []
+        kept = []
+        faults = []
         for row, (state, path) in zip(read, taken, strict=True):
             try:
                 if not path:
@@ -218,7 +221,8 @@ class Dataset:
         return kept
 
     def _labelled(self, row: rows.SourceRow) -> _Labelled | None:
-        record, selection = row.record, self._selection
+        record = row.record
+        selection = self._selection
         if record.problem:
             raise InvalidInput(record.problem)
         own = None if record.is_cells else record.get("questions")

@@ -18,12 +18,14 @@ BLANKS = {"na", "nan", "<na>", "#n/a", "null"}
 # These stand for one too, but people also give options such names.
 DOUBTFUL_BLANKS = {"none", "n/a"}
 # In place of an option's index.
-NO_LABEL, NOT_AN_OPTION = -2, -1
+NO_LABEL = -2
+NOT_AN_OPTION = -1
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")
 _LONGEST_WRAPPED = 1000
 # Where annotation tools keep a label, and the objects that Label Studio puts around those.
-_LABEL_KEYS, _WRAPPER_KEYS = ("choices", "rating", "label"), ("result", "value")
+_LABEL_KEYS = ("choices", "rating", "label")
+_WRAPPER_KEYS = ("result", "value")
 
 
 def written(cell: object) -> str:

@@ -6,7 +6,9 @@ from ollaya.tables.reading import Record
 
 # Says how `label` came to a row.
 PICK = "ollaya_pick"
-CHOSEN, RANDOM, SKIPPED = "chosen", "random", "skipped"
+CHOSEN = "chosen"
+RANDOM = "random"
+SKIPPED = "skipped"
 
 
 def guess_column(question_id: str) -> str:

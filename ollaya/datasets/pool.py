@@ -19,7 +19,8 @@ from ollaya.util.errors import InvalidInput
 from ollaya.util.phrases import count_of
 
 # More rows would teach little more, and finding their neighbours takes the square of their number.
-MOST_TEXTS, MOST_PHOTOS = 10_000, 2000
+MOST_TEXTS = 10_000
+MOST_PHOTOS = 2000
 
 
 class PoolRow(NamedTuple):
@@ -84,7 +85,8 @@ def _with_text(
     notes: list[Message],
 ) -> Iterator[tuple[PoolRow, Path]]:
     """Yield each row that has a state, with the folder in which any path in it starts."""
-    empty, first_empty = 0, ""
+    empty = 0
+    first_empty = ""
     for row in source:
         if row.record.problem:
             raise InvalidInput(f"{row.where}: {row.record.problem}")
@@ -94,7 +96,8 @@ def _with_text(
         if state := Record(0, cells, is_cells=True).state(list(cells)):
             yield PoolRow(Example(row.id, row.where, state, Questions(()), {}), cells), row.folder
         else:
-            empty, first_empty = empty + 1, first_empty or row.where
+            empty = empty + 1
+            first_empty = first_empty or row.where
     if empty:
         notes.append(f"skipped {count_of(empty, 'row')} with no text, such as {first_empty}")
 

@@ -62,7 +62,8 @@ class SourceRow(NamedTuple):
 
 
 def from_table(table: Table, needed: Sequence[str], notes: list[Message]) -> Iterator[SourceRow]:
-    path, count = table.path, 0
+    path = table.path
+    count = 0
     for column in needed:
         table.require(column)
     for record in table:

@@ -29,7 +29,8 @@ def expand(
 
     Where the questions are `known`, only their tags get one.
     """
-    rows, expanded = list(source), [column for column in columns if column.type != MULTI]
+    rows = list(source)
+    expanded = [column for column in columns if column.type != MULTI]
     for name in (column.name for column in columns if column.type == MULTI):
         listed = [_tags_in(row, name) for row in rows]
         tags = commonest_spellings([tag for own in listed for tag in own])
@@ -81,7 +82,8 @@ def _tags_in(row: SourceRow, column: str) -> list[str]:
 
 
 def _with_tags(row: SourceRow, column: str, ids: dict[str, str], own: list[str]) -> SourceRow:
-    values, present = row.record.values, set(map(spelling, own))
+    values = row.record.values
+    present = set(map(spelling, own))
     if keys := names.keys_to(values, column):
         values = names.without(values, keys)
     values = values | {each: str(key in present).lower() for key, each in ids.items()}

@@ -63,7 +63,8 @@ def cheapest_threshold(pairs: Sequence[tuple[Outcome | None, Outcome]]) -> Casca
     free = [(a, b) for a, b in pairs if a and a.abstain in (None, "low_confidence")]
     wanted = sum(fallback.is_right for _, fallback in pairs)
     lead = sum(first.is_right - fallback.is_right for first, fallback in free)
-    sent_on, threshold = len(pairs) - len(free), 0.0
+    sent_on = len(pairs) - len(free)
+    threshold = 0.0
     free.sort(key=lambda pair: pair[0].confidence)
     for confidence, group in groupby(free, lambda pair: pair[0].confidence):
         if lead >= 0:

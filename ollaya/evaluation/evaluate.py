@@ -31,7 +31,8 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        found, name = [], self.model.name
+        found = []
+        name = self.model.name
         if cut := {o.example.id for o in self.outcomes if o.state_truncated}:
             found.append(
                 f"{count_of(len(cut), 'state')} did not fit {name} and lost a part; "

@@ -51,7 +51,9 @@ def confusion(outcomes: Sequence[Outcome]) -> Counter[tuple[str, str]]:
 
 def by_class(outcomes: Sequence[Outcome]) -> dict[str, ClassFigures]:
     """Return the rows, recall and precision of each option that is a label or an answer."""
-    counts, labelled, answered = confusion(outcomes), Counter[str](), Counter[str]()
+    counts = confusion(outcomes)
+    labelled = Counter[str]()
+    answered = Counter[str]()
     for (label, answer), count in counts.items():
         labelled[label] += count
         answered[answer] += count
@@ -79,7 +81,8 @@ def beats_guessing(outcomes: Sequence[Outcome]) -> bool:
 
 def macro_f1(outcomes: Sequence[Outcome]) -> float:
     """Return the mean F1 of the options that occur as a label or as an answer."""
-    counts, mentions = confusion(outcomes), Counter[str]()
+    counts = confusion(outcomes)
+    mentions = Counter[str]()
     for pair, count in counts.items():
         for option in pair:
             mentions[option] += count
@@ -123,7 +126,10 @@ def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
 
     Equal confidences stay together.
     """
-    found, kept, right, lowest = [], 0, 0, 1.0
+    found = []
+    kept = 0
+    right = 0
+    lowest = 1.0
     for confidence, group in groupby(
         sorted(outcomes, key=lambda o: -o.confidence), lambda o: o.confidence
     ):
@@ -139,7 +145,8 @@ def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
 
 
 def quality(outcomes: Sequence[Outcome]) -> Quality:
-    share, is_score = accuracy(outcomes), all(o.question.type == "score" for o in outcomes)
+    share = accuracy(outcomes)
+    is_score = all(o.question.type == "score" for o in outcomes)
     answered = [outcome for outcome in outcomes if not outcome.abstain]
     return Quality(
         type=outcomes[0].question.type,

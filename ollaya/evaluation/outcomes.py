@@ -113,7 +113,8 @@ def ask(
 
 
 def _outcome(example: Example, question: Question, decided: Decided) -> Outcome:
-    decision, first = decided.decision, decided.first_stage
+    decision = decided.decision
+    first = decided.first_stage
     answer = decision.answers[question.id]
     earlier = first and first.decision.answers.get(question.id)
     return Outcome(

@@ -13,8 +13,12 @@ from ollaya.evaluation import metrics
 from ollaya.evaluation.outcomes import Outcome, option_names
 from ollaya.util.imagefiles import open_images
 
-_MISTAKES, _STATE_CHARACTERS, _MOST_CLASSES = 10, 400, 30
-_SIDE, _MARGIN, _THUMBNAIL_SIDE = 260, 44, 160
+_MISTAKES = 10
+_STATE_CHARACTERS = 400
+_MOST_CLASSES = 30
+_SIDE = 260
+_MARGIN = 44
+_THUMBNAIL_SIDE = 160
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
@@ -76,10 +80,8 @@ def _reliability(outcomes: Sequence[Outcome]) -> str:
     bins = metrics.reliability(outcomes)
     marks = [_line((0, 0), (1, 1), "guide"), _curve((b.probability, b.accuracy) for b in bins)]
     for found in bins:
-        (x, y), radius = (
-            _place((found.probability, found.accuracy)),
-            2 + 12 * (found.rows / len(outcomes)) ** 0.5,
-        )
+        (x, y) = _place((found.probability, found.accuracy))
+        radius = 2 + 12 * (found.rows / len(outcomes)) ** 0.5
         marks.append(
             f'<circle cx="{x}" cy="{y}" r="{radius:.1f}"><title>{found.rows} rows</title></circle>'
         )
@@ -127,7 +129,8 @@ def _place(point: Point) -> Point:
 
 
 def _line(start: Point, end: Point, style: str) -> str:
-    (x1, y1), (x2, y2) = _place(start), _place(end)
+    (x1, y1) = _place(start)
+    (x2, y2) = _place(end)
     return f'<line class="{style}" x1="{x1}" y1="{y1}" x2="{x2}" y2="{y2}"/>'
 
 
@@ -148,7 +151,8 @@ def _confusion(outcomes: Sequence[Outcome]) -> str:
         return _table([["Label", "Answer", "Rows"], *wrong[:_MOST_CLASSES]])
 
     def cell(label: str, answer: str) -> str:
-        colour, count = "31 111 197" if label == answer else "214 96 31", counts[label, answer]
+        colour = "31 111 197" if label == answer else "214 96 31"
+        count = counts[label, answer]
         return (
             f'<td style="background: rgb({colour} / '
             f'{0.6 * (count / max(counts.values())) ** 0.5:.2f})">{count or ""}</td>'
@@ -190,7 +194,8 @@ def _rows(outcomes: Sequence[Outcome]) -> str:
 
 
 def _thumbnail(outcome: Outcome) -> _Markup:
-    (image,), file = open_images(outcome.example.images), io.BytesIO()
+    (image,) = open_images(outcome.example.images)
+    file = io.BytesIO()
     Image.fromarray(pixels(image, size_within(image, _THUMBNAIL_SIDE))).save(file, "JPEG")
     encoded = base64.b64encode(file.getvalue()).decode()
     return _Markup(f'<img alt="The photo" src="data:image/jpeg;base64,{encoded}">')

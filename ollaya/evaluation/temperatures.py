@@ -98,7 +98,8 @@ def calibrate(model: StoredModel, outcomes: Sequence[Outcome]) -> Calibrated:
 
 def _layer(model: StoredModel, fitted: dict[str, float], has_images: bool) -> JsonObject:
     """Return the calibration layer. Other types, and the other medium, keep their temperatures."""
-    current, stored = model.calibration.for_media(has_images), model.documents.get(Kind.CALIBRATION)
+    current = model.calibration.for_media(has_images)
+    stored = model.documents.get(Kind.CALIBRATION)
     kept = current.temperatures
     layer: JsonObject = {
         "temperature": [fitted.get(kind, kept.get(kind, 1.0)) for kind in QUESTION_TYPES],

@@ -17,7 +17,8 @@ from ollaya.teaching.fitting.question import FEWEST_ROWS
 
 _NEIGHBOURHOOD = 8
 # Labels have stopped helping once the latest of them change under this share of the guesses.
-_LATEST_LABELS, _SETTLED_SHARE = 50, 0.02
+_LATEST_LABELS = 50
+_SETTLED_SHARE = 0.02
 
 
 class GivenLabel(NamedTuple):
@@ -61,10 +62,8 @@ class Learner:
         self._texts = texts
         self._vectors = as_stored(vectors)
         self._spellings = Spellings.of([text.grams for text in texts])
-        self._sharpness, self._graph = (
-            sharpness_of(self._vectors),
-            label_spreading.neighbour_graph(vectors),
-        )
+        self._sharpness = sharpness_of(self._vectors)
+        self._graph = label_spreading.neighbour_graph(vectors)
         self._around = np.column_stack(
             [np.arange(len(texts)), self._graph.neighbours[:, :_NEIGHBOURHOOD]]
         )
@@ -92,7 +91,8 @@ class Learner:
         self, guesses: Mapping[str, Floats], taken: Collection[int], count: int
     ) -> list[int]:
         """Return the texts whose neighbourhoods are most uncertain, each neighbourhood once."""
-        uncertainty, is_free = np.zeros(len(self._texts)), np.ones(len(self._texts), np.bool_)
+        uncertainty = np.zeros(len(self._texts))
+        is_free = np.ones(len(self._texts), np.bool_)
         for shares in guesses.values():
             second, first = np.partition(shares, -2, axis=1)[:, -2:].T
             uncertainty += 1 - (first - second)
@@ -101,14 +101,17 @@ class Learner:
         chosen: list[int] = []
         while len(chosen) < count and is_free.any():
             best = int(np.where(is_free, uncertainty[self._around].sum(axis=1), -1).argmax())
-            is_free[best], uncertainty[self._around[best]] = False, 0
+            is_free[best] = False
+            uncertainty[self._around[best]] = 0
             chosen.append(best)
         return chosen
 
     def estimate(self, question: QuestionLabels) -> Estimate:
         labels = question.labels
         ordinary = [label for label in labels if label.is_ordinary]
-        accuracy, interval, has_settled = None, None, False
+        accuracy = None
+        interval = None
+        has_settled = False
         if len(ordinary) >= FEWEST_ROWS:
             right = sum(
                 self._right_without(question, ordinary[fold::FOLDS]) for fold in range(FOLDS)

@@ -155,7 +155,9 @@ def _examples(
 ) -> list[Example]:
     examples = []
     for number, record in enumerate(records):
-        state, photo, where = record.state(columns), None, f"{record.place} of {file.label}"
+        state = record.state(columns)
+        photo = None
+        where = f"{record.place} of {file.label}"
         if has_photos:
             state, photo = photos.take_photo(state, file.path.parent)
             if not (photo and photo.is_file()):

@@ -50,7 +50,9 @@ class Labelling:
     """The loop of `ollaya label`. Each answer is in the file of labels when its call returns."""
 
     def __init__(self, opened: Opened) -> None:
-        self._file, self._texts, self._cells = opened.file, opened.features.texts, opened.cells
+        self._file = opened.file
+        self._texts = opened.features.texts
+        self._cells = opened.cells
         self._questions = {question.id: question for question in opened.questions}
         self._learner = Learner(opened.features)
         # What the user should know of how the files were read.
@@ -85,7 +87,8 @@ class Labelling:
 
     def next(self, count: int = 10) -> list[RowToLabel]:
         """Return rows to label: first any that the file has with empty cells, then new ones."""
-        guesses, known = self._guesses(), self._labels_by_text()
+        guesses = self._guesses()
+        known = self._labels_by_text()
         picks = {entry.text: entry.pick for entry in [*self._earlier, *self._entries]}
         unfinished = [
             (index, pick)
@@ -104,7 +107,8 @@ class Labelling:
 
     def answer(self, row: RowToLabel, question: str, label: object) -> None:
         """Give a row its label for one question, as it would be written in a file."""
-        asked, written = self._question(question), labels.written(label)
+        asked = self._question(question)
+        written = labels.written(label)
         option = labels.read_column(asked, [written], prefers_names=True)[written]
         if option < 0:
             raise InvalidInput(labels.not_an_option(asked, written))
@@ -129,7 +133,8 @@ class Labelling:
 
     def add_label(self, question: str, label: str) -> None:
         """Give a choice one more label. It lasts for as long as a row has it."""
-        asked, written = self._question(question), labels.written(label)
+        asked = self._question(question)
+        written = labels.written(label)
         meanings = labels.read_column(asked, [written], prefers_names=True, may_add_labels=True)
         option = meanings[written]
         if asked.type != "choice" or option == labels.NO_LABEL:
@@ -189,7 +194,8 @@ class Labelling:
         ranked = {}
         for key, question in self._questions.items():
             if key not in known:
-                names, shares = option_names(question), guesses[key][index]
+                names = option_names(question)
+                shares = guesses[key][index]
                 order = (-shares).argsort() if shares.max() > shares.min() + 1e-4 else ()
                 ranked[key] = [names[option] for option in order]
         example = self._texts[index].rows[0]

@@ -63,7 +63,8 @@ def _pieces(sentence: str, size: int, count: CountTokens) -> Iterator[Passage]:
         if sentence.strip():
             yield Passage(sentence, max(1, tokens))
         return
-    length, start = max(1, int(len(sentence) * size * _OVERLAP * 0.8 / tokens)), 0
+    length = max(1, int(len(sentence) * size * _OVERLAP * 0.8 / tokens))
+    start = 0
     while start < len(sentence):
         stop = sentence.rfind(" ", start, start + length) + 1 or start + length
         yield from _pieces(sentence[start:stop], size, count)

@@ -45,7 +45,8 @@ def as_lines(content: Content | None) -> str:
     """Return JSON as `key: value` lines, for models that read prose better than braces."""
     if not isinstance(content, dict | list):
         return content or ""
-    lines, length = [], 0
+    lines = []
+    length = 0
     for line in _lines(content, ""):
         lines.append(line)
         # A key is repeated for each value under it, so the text can be far larger than the JSON.

@@ -8,7 +8,8 @@ from typing import TypeVar, TypeVarTuple
 T = TypeVar("T")
 Texts = TypeVarTuple("Texts")
 
-_KEPT_RESULTS, _LONGEST_KEPT = 1024, 200
+_KEPT_RESULTS = 1024
+_LONGEST_KEPT = 200
 _SEPARATORS = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z][a-z])")
 AUXILIARY = (
     r"is|are|was|were|does|do|did|has|have|had|can|could|will|would|should|must|may|might|shall"

@@ -25,7 +25,9 @@ class App:
     """The ASGI application of `ollaya mcp --http`."""
 
     def __init__(self, methods: Methods, guards: Guards) -> None:
-        self._methods, self._guards, self._budget = methods, guards, BodyBudget()
+        self._methods = methods
+        self._guards = guards
+        self._budget = BodyBudget()
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -21,7 +21,8 @@ Send = Callable[[JsonObject], Awaitable[None]]
 
 # Further calls wait their turn.
 _MOST_CALLS = 32
-_MODELS, _PRESETS = "ollaya://models", "ollaya://presets/"
+_MODELS = "ollaya://models"
+_PRESETS = "ollaya://presets/"
 _ABOUT = {
     "capabilities": {"tools": {}, "resources": {}},
     "instructions": (
@@ -104,7 +105,8 @@ class Methods:
         raise message.refuse(protocol.NO_METHOD, "there is no such method")
 
     async def _call(self, message: Message, notify: Send) -> JsonObject:
-        name, given = message.params.get("name"), message.params.get("arguments")
+        name = message.params.get("name")
+        given = message.params.get("arguments")
         given = {} if given is None else given
         if not (isinstance(name, str) and name in tools.TOOLS and isinstance(given, dict)):
             text = f"a call names one of {', '.join(tools.TOOLS)}, and has an object of arguments"

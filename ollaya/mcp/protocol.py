@@ -32,7 +32,8 @@ BAD_VERSION = -32022
 Id = str | int
 
 _PREFIX = "io.modelcontextprotocol/"
-_VERSION, _CAPABILITIES = f"{_PREFIX}protocolVersion", f"{_PREFIX}clientCapabilities"
+_VERSION = f"{_PREFIX}protocolVersion"
+_CAPABILITIES = f"{_PREFIX}clientCapabilities"
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
 
@@ -42,7 +43,9 @@ class Refusal(Exception):
 
     def __init__(self, code: int, message: str, id: Id | None = None, data: object = None) -> None:
         super().__init__(message)
-        self.code, self.id, self.data = code, id, data
+        self.code = code
+        self.id = id
+        self.data = data
 
     def to_json(self) -> JsonObject:
         error = {"code": self.code, "message": str(self)}
@@ -114,7 +117,9 @@ def _message(raw: object) -> Message | None:
         raise Refusal(INVALID_REQUEST, "a message is one JSON-RPC 2.0 object")
     if "method" not in raw and raw.keys() & {"result", "error"}:
         return None
-    key, method, params = as_id(raw.get("id")), raw.get("method"), raw.get("params")
+    key = as_id(raw.get("id"))
+    method = raw.get("method")
+    params = raw.get("params")
     if not isinstance(method, str) or ("id" in raw and key is None):
         raise Refusal(
             INVALID_REQUEST, "a method is a string, and an id a string or an integer", key

@@ -17,8 +17,10 @@ from ollaya.util.jsontext import JsonObject
 async def serve(methods: Methods) -> None:
     """Answer until the input has ended and every request has its response."""
     # Python's own stdin would be locked at exit by the thread that waits on it.
-    source, turn = os.fdopen(os.dup(sys.stdin.fileno()), "rb"), trio.Lock()
-    room, version = trio.Semaphore(protocol.MOST_WAITING), None
+    source = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    turn = trio.Lock()
+    room = trio.Semaphore(protocol.MOST_WAITING)
+    version = None
 
     async def send(message: JsonObject | list[JsonObject]) -> None:
         with trio.CancelScope(shield=True):

@@ -114,19 +114,23 @@ def _pull(client: Client, model: str, report: Report) -> JsonObject:
     completed: dict[str, int] = {}
     sizes: dict[str, int] = {}
     warnings: list[str] = []
-    reported, reported_at = 0, 0.0
+    reported = 0
+    reported_at = 0.0
 
     def progress(line: JsonObject) -> None:
         nonlocal reported, reported_at
         if line.get("warning"):
             warnings.append(line["status"])
         if "total" in line:
-            completed[line["digest"]], sizes[line["digest"]] = line["completed"], line["total"]
-        done, total = sum(completed.values()), sum(sizes.values())
+            completed[line["digest"]] = line["completed"]
+            sizes[line["digest"]] = line["total"]
+        done = sum(completed.values())
+        total = sum(sizes.values())
         is_due = done == total or time.monotonic() > reported_at + _PROGRESS_SECONDS
         # The protocol wants progress that grows with every notice.
         if done > reported and is_due:
-            reported, reported_at = done, time.monotonic()
+            reported = done
+            reported_at = time.monotonic()
             report(done, total, line["status"])
 
     client.follow("/api/pull", {"model": model}, progress)

@@ -11,9 +11,12 @@ from typing import NamedTuple
 from ollaya.core.cleaning import clean
 from ollaya.core.questions import Content, Question
 
-ENGLISH, MULTILINGUAL = "english", "multilingual"
+ENGLISH = "english"
+MULTILINGUAL = "multilingual"
 
-_CHARACTERS, _WORDS, _DEPTH = 4000, 120, 6
+_CHARACTERS = 4000
+_WORDS = 120
+_DEPTH = 6
 # An HTML mail may open with many thousand characters of styles.
 _CHARACTERS_TO_CLEAN = 32_000
 # Addresses, domains, paths, SKUs and user names are not language.
@@ -57,7 +60,8 @@ def route_by_questions(questions: Sequence[Question]) -> Route | None:
 
 def route_as_cleaned(state: Content) -> Route:
     """Route by what a reader sees of the state's start, rather than by its markup."""
-    pieces, length = [], 0
+    pieces = []
+    length = 0
     for piece in _strings(state, 0):
         pieces.append(piece[: _CHARACTERS_TO_CLEAN - length])
         if (length := length + len(piece) + 1) >= _CHARACTERS_TO_CLEAN:
@@ -102,7 +106,8 @@ def _route_by_words(text: str) -> Route:
         elif not word.isascii():
             accented += _WEAK if may_be_name else 1.0
         elif not languages and not may_be_name and (spelling := lexicon.spellings.search(word)):
-            languages, weight = (str(spelling.lastgroup),), _WEAK
+            languages = (str(spelling.lastgroup),)
+            weight = _WEAK
         for language in languages:
             votes[language] = votes.get(language, 0) + weight
     english = votes.pop("English", 0)
@@ -134,7 +139,8 @@ def _words_in(token: str) -> list[str]:
 
 
 def _text(state: Content) -> str:
-    pieces, length = [], 0
+    pieces = []
+    length = 0
     for piece in _strings(state, 0):
         pieces.append(piece[:_CHARACTERS])
         if (length := length + len(piece) + 1) > _CHARACTERS:
@@ -160,7 +166,8 @@ def _script(letter: str) -> str:
 @cache
 def _lexicon() -> _Lexicon:
     languages_of: dict[str, tuple[str, ...]] = {}
-    spellings, language = [], ""
+    spellings = []
+    language = ""
     for line in (files(__package__) / "words.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
             language = line.strip("[]")

@@ -26,7 +26,8 @@ class Recipe:
 
     def build(self, name: ModelName) -> tuple[StoredModel, dict[str, bytes]]:
         """Return the model, and the bytes of the layers made here by digest."""
-        layers, blobs = [], {}
+        layers = []
+        blobs = {}
         for kind, content in {Kind.CONFIG: self.config, **self.made}.items():
             data = content if isinstance(content, bytes) else jsontext.indented(content)
             layers.append(Layer.of(kind, data))

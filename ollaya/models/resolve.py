@@ -17,7 +17,8 @@ def find(store: ModelStore, text: str) -> StoredModel:
 
     A `jev-*` name that is not in the store means the default model: it is the SDK's default.
     """
-    name, default = store.settings.name(text), store.settings.default_model
+    name = store.settings.name(text)
+    default = store.settings.default_model
     try:
         return store.model(name)
     except ModelNotFound as error:

@@ -202,10 +202,8 @@ class StoredModel:
 
     @cached_property
     def networks(self) -> dict[str, Network]:
-        layouts, arch = (
-            self.known_layout.networks if self.known_layout else {},
-            self.documents.get(Kind.ARCH),
-        )
+        layouts = self.known_layout.networks if self.known_layout else {}
+        arch = self.documents.get(Kind.ARCH)
         return {name: Network.of(name, part, self.manifest, arch) for name, part in layouts.items()}
 
     @property

@@ -131,7 +131,9 @@ class ByScript:
     """One target answers everything, chosen by the language of the state and the questions."""
 
     def __init__(self, model: StoredModel, router: Router, asking: Asking) -> None:
-        self._model, self._router, self._asking = model, router, asking
+        self._model = model
+        self._router = router
+        self._asking = asking
         self._targets: dict[str, StoredModel] = {}
 
     def turns(self, state: Content) -> Turns:

@@ -45,7 +45,8 @@ class Checkpoint:
         count, width = tensor.shape
         if not 0 <= min(indices) <= max(indices) < count:
             raise BadCheckpoint(f"the tokenizer has ids beyond the {count} rows of {name}")
-        file, size = self._files[tensor.shard].fileno(), width * ITEM_BYTES[tensor.dtype]
+        file = self._files[tensor.shard].fileno()
+        size = width * ITEM_BYTES[tensor.dtype]
         data = b"".join([os.pread(file, size, tensor.offset + index * size) for index in indices])
         return _widen(data, tensor.dtype).reshape(-1, width)
 

@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 Operand = Any  # a Value, an array, or Python numbers, which become int64 or float32
 
 # From 21 on, the oldest runtimes that we allow have no CUDA kernels for the shape operators.
-_OPSET, _IR_VERSION = 20, 10
+_OPSET = 20
+_IR_VERSION = 10
 _MICROSOFT_OPS = {
     "CausalConvWithState",
     "FusedMatMul",
@@ -30,7 +31,8 @@ class Value:
     """A tensor that the graph computes."""
 
     def __init__(self, graph: "Graph", name: str) -> None:
-        self.graph, self.name = graph, name
+        self.graph = graph
+        self.name = name
 
     def op(self, kind: str, *others: Operand, **attributes: Any) -> "Value":
         return self.graph.op(kind, self, *others, **attributes)
@@ -87,7 +89,8 @@ class Graph:
     """An ONNX graph that is being built."""
 
     def __init__(self, weights: BinaryIO, weights_name: str) -> None:
-        self._weights, self._weights_name = weights, weights_name
+        self._weights = weights
+        self._weights_name = weights_name
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._initializers: list[onnx.TensorProto] = []

@@ -24,7 +24,9 @@ class Layers:
     def __init__(
         self, graph: Graph, checkpoint: Checkpoint, precision: Precision, max_length: int
     ) -> None:
-        self.graph, self.checkpoint, self.max_length = graph, checkpoint, max_length
+        self.graph = graph
+        self.checkpoint = checkpoint
+        self.max_length = max_length
         self._precision = precision
         self._int8 = Int8Products(graph) if precision is Precision.INT8 else None
 

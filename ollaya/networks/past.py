@@ -17,7 +17,8 @@ class Past:
     """A causal graph's carried state. A family declares each kind before it uses it."""
 
     def __init__(self, graph: Graph, packing: Packing) -> None:
-        self._graph, self._packing = graph, packing
+        self._graph = graph
+        self._packing = packing
         self._before: dict[str, Value] = {}
         self._after: dict[str, list[Value]] = {}
 

@@ -39,7 +39,9 @@ def advance(plan: Plan, result: RawResult | OllayaError) -> Decided | Plan | Oll
 
 def to_decision(plan: Plan, result: RawResult) -> Decided:
     """Return the calibrated answers to one step's questions."""
-    answers, raw, probabilities = {}, {}, {}
+    answers = {}
+    raw = {}
+    probabilities = {}
     all_shares = calibrated(plan.job, result, plan.model.calibration)
     for question, logits, own in zip(
         plan.job.questions, result.question_logits, all_shares, strict=True
@@ -56,7 +58,8 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
             in_scope = False if logits.is_contradicted else result.in_scope
             given = checked(given, shares, _threshold(plan, question), in_scope)
         answers[question.id] = given
-        raw[question.id], probabilities[question.id] = logits.values, shares
+        raw[question.id] = logits.values
+        probabilities[question.id] = shares
     decision = Decision(
         model=plan.job.model,
         answers=answers,

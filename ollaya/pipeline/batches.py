@@ -10,7 +10,8 @@ T = TypeVar("T")
 
 # A slow model still shows progress, and an interrupted run loses little.
 _SECONDS = 2.0
-MOST_ROWS, _MOST_BYTES = 512, 2 * limits.MIB
+MOST_ROWS = 512
+_MOST_BYTES = 2 * limits.MIB
 
 
 def batches(
@@ -18,7 +19,8 @@ def batches(
 ) -> Iterator[list[T]]:
     """Yield the rows in batches, sized by how long the caller took over the last one."""
     batch: list[T] = []
-    wanted, size = 1, 0
+    wanted = 1
+    size = 0
     for row in rows:
         batch.append(row)
         size += size_of(row)
@@ -27,6 +29,7 @@ def batches(
             yield batch
             pace = len(batch) / max(time.monotonic() - started, 1e-6)
             wanted = max(1, int(min(4 * len(batch), pace * _SECONDS, most_rows, MOST_ROWS)))
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch

@@ -133,10 +133,8 @@ class LocalModel:
         return self._loaded[model.digest]
 
     def _make_room(self, model: StoredModel, loaded: dict[str, LoadedModel]) -> None:
-        needed, slots = (
-            preparing.memory_needed(self._store, model),
-            self._store.settings.max_loaded_models,
-        )
+        needed = preparing.memory_needed(self._store, model)
+        slots = self._store.settings.max_loaded_models
         while loaded and (len(loaded) >= slots or needed > machine.available_memory()):
             loaded.pop(next(iter(loaded))).close()
             machine.return_freed_memory()

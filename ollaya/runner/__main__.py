@@ -25,8 +25,10 @@ from ollaya.util.errors import (
 )
 
 # Work advances if it uses the CPU, and also reaches its next chunk of rows in this time.
-_LEAST_WORK_SECONDS, _LONGEST_STEP_SECONDS = 0.001, 900
-_CANCEL, _PING = messages.codec.encode(messages.Cancel()), messages.codec.encode(messages.Ping())
+_LEAST_WORK_SECONDS = 0.001
+_LONGEST_STEP_SECONDS = 900
+_CANCEL = messages.codec.encode(messages.Cancel())
+_PING = messages.codec.encode(messages.Ping())
 
 
 class Parent(logging.Handler):
@@ -50,12 +52,14 @@ class Parent(logging.Handler):
         self._replies.flush()
 
     def _listen(self) -> None:
-        progress, worked = Progress(), 0.0
+        progress = Progress()
+        worked = 0.0
         for text in sys.stdin.buffer:
             if text == _CANCEL:
                 progress.abandon()
             elif text == _PING:
-                before, worked = worked, time.process_time() - time.thread_time()
+                before = worked
+                worked = time.process_time() - time.thread_time()
                 is_stepping = time.monotonic() - progress.checked_at < _LONGEST_STEP_SECONDS
                 if worked > before + _LEAST_WORK_SECONDS and is_stepping:
                     self.send(messages.Pulse())
@@ -150,7 +154,8 @@ class Child:
             finally:
                 self._parent.send(messages.Building(False))
 
-        self._stored, self._model = model, LoadedModel(store, model, graph_folder)
+        self._stored = model
+        self._model = LoadedModel(store, model, graph_folder)
         return messages.Loaded(self._model.placement)
 
 

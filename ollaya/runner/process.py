@@ -30,7 +30,8 @@ from ollaya.util.errors import Abandoned, InferenceFailed, ModelLoadFailed, Olla
 STOP_SECONDS = 30
 # One that shows no progress is replaced too. Pings are counted rather than timed, so that a pause
 # of the whole machine is not held against it.
-PING_SECONDS, MISSED_PINGS = 5, 6
+PING_SECONDS = 5
+MISSED_PINGS = 6
 
 
 class Runner(Protocol):
@@ -62,7 +63,8 @@ class RunnerProcess:
     placement: Placement
 
     def __init__(self, process: trio.Process, name: str) -> None:
-        self._process, self._name = process, name
+        self._process = process
+        self._name = name
         self._pipes = Pipes(process, codec)
 
     @property
@@ -84,7 +86,8 @@ class RunnerProcess:
                 while not isinstance(reply := await self._pipes.reply(), Loaded):
                     # Building a graph on a slow card is not a load that hangs.
                     if reply == Building(True):
-                        remaining, loading.deadline = loading.relative_deadline, math.inf
+                        remaining = loading.relative_deadline
+                        loading.deadline = math.inf
                     elif reply == Building(False):
                         loading.relative_deadline = remaining
                 self.placement = reply.placement

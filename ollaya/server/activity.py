@@ -29,14 +29,20 @@ class Span(NamedTuple):
 
 SPANS = {"hour": Span(60, 60), "day": Span(3600, 24), "month": Span(86_400, 30)}
 # Past the first two, those that were asked longest ago are forgotten.
-MOST_MODELS, MOST_QUESTIONS, MOST_ANSWERS = 32, 96, 100
+MOST_MODELS = 32
+MOST_QUESTIONS = 96
+MOST_ANSWERS = 100
 _NAME_CHARACTERS = 80
 _LARGEST_COUNT = 2**32 - 1
 
 # A model's columns: errors, then durations, each 2^(1/4) times the last, from 0.1 ms to 5 minutes.
-_ERRORS, _SHORTEST_SECONDS, _TO_DOUBLE, _DURATIONS = 0, 1e-4, 4, 87
+_ERRORS = 0
+_SHORTEST_SECONDS = 1e-4
+_TO_DOUBLE = 4
+_DURATIONS = 87
 # A question's columns: these two, then one for each answer.
-_ABSTAINED, _UNLISTED = 0, 1
+_ABSTAINED = 0
+_UNLISTED = 1
 
 
 class _Counts:

@@ -35,7 +35,8 @@ log = logging.getLogger("ollaya")
 
 Handler = Callable[[ServerState, HttpCall], Awaitable[None]]
 
-_BLOBS, _PAGE_FILES = "/api/blobs/{digest}", f"{PAGE}/{{file}}"
+_BLOBS = "/api/blobs/{digest}"
+_PAGE_FILES = f"{PAGE}/{{file}}"
 # The routes that stand for every path that starts so.
 _BY_START = {"/api/blobs/": _BLOBS, f"{PAGE}/": _PAGE_FILES}
 _OLLAMA_ONLY = ("/api/generate", "/api/chat", "/api/embed", "/api/embeddings")

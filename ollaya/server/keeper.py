@@ -48,14 +48,16 @@ class Keeper:
         # By model, then by id.
         self._waiting: dict[ModelName, dict[str, Arrival]] = {}
         self._waiting_bytes = 0
-        self._has_arrivals, self._turn = trio.Event(), trio.Lock()
+        self._has_arrivals = trio.Event()
+        self._turn = trio.Lock()
         nursery.start_soon(self._write_now_and_then)
 
     async def consider(self, asked: StoredModel, first: Round, results: Sequence[object]) -> None:
         """Keep those of a request's states that the model was unsure of, if that is turned on."""
         if not asked.taught_questions or self._store.settings.read_only:
             return
-        name, taught = str(asked.name), {question.id for question in asked.taught_questions}
+        name = str(asked.name)
+        taught = {question.id for question in asked.taught_questions}
         unsure = {
             index: result
             for index, result in enumerate(results)
@@ -90,7 +92,9 @@ class Keeper:
                 await self._write_waiting()
 
     async def _write_waiting(self) -> None:
-        waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
+        waiting = self._waiting
+        self._waiting = {}
+        self._waiting_bytes = 0
         if self._has_arrivals.is_set():
             self._has_arrivals = trio.Event()
         for name, arrivals in waiting.items():

@@ -75,7 +75,8 @@ class Operations:
 
 
 async def _relay(operation: _Operation, on_line: Callable[[JsonObject], Awaitable[None]]) -> None:
-    index, sent = 0, None
+    index = 0
+    sent = None
     while True:
         if operation.lines and operation.lines[index] is not sent:
             sent = operation.lines[index]

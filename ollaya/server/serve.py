@@ -41,7 +41,8 @@ def serve(settings: Settings) -> None:
 
 async def _serve(settings: Settings, script: Script | None, sockets: list[socket.socket]) -> None:
     def announce() -> None:
-        store, threads = settings.models, settings.threads
+        store = settings.models
+        threads = settings.threads
         log.info("Ollaya %s, store %s, %d threads a model", __version__, store, threads)
         print(f"Ollaya is listening on {settings.address.url}", flush=True)
 

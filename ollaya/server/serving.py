@@ -93,7 +93,9 @@ async def _take_steps(
     deadline: float,
     evaluations: list[Evaluation],
 ) -> Reply:
-    current, load_seconds, digests = prepared.first, 0.0, dict[str, str]()
+    current = prepared.first
+    load_seconds = 0.0
+    digests = dict[str, str]()
     while current.waiting:
         hold(sum(len(queued.order) for queued in current.waiting))
         served = [
@@ -113,7 +115,8 @@ async def _take_steps(
 
 async def load_or_unload(server: ServerState, name: str, keep_alive: float | None) -> Reply:
     """Load a model or a router's targets, or with a `keep_alive` of 0 unload them and fallbacks."""
-    asked, load_seconds = resolve.find(server.store, name), 0.0
+    asked = resolve.find(server.store, name)
+    load_seconds = 0.0
     if keep_alive == 0:
         models = resolve.all_answering_models(server.store, asked, skip_missing=True)
     else:

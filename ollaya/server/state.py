@@ -37,12 +37,15 @@ class ServerState:
     def __init__(
         self, settings: Settings, nursery: trio.Nursery, script: Script | None = None
     ) -> None:
-        self.settings, self.script = settings, script
+        self.settings = settings
+        self.script = script
         self.store = StoreWithScripted(settings, script) if script else ModelStore(settings)
         self.presets = Presets(self.store)
         self.projects = Projects(self.store)
-        self.metrics, self.activity = Metrics(), Activity(time.time())
-        self.keeper, self.workers = Keeper(self.store, nursery), Workers(nursery)
+        self.metrics = Metrics()
+        self.activity = Activity(time.time())
+        self.keeper = Keeper(self.store, nursery)
+        self.workers = Workers(nursery)
         self.budget = BodyBudget()
         nursery.start_soon(self.budget.tidy_after_bursts)
         self.operations = Operations(nursery)

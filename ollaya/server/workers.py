@@ -17,7 +17,10 @@ from ollaya.worker.process import OnLine, WorkerProcess, open_worker, unheard
 IDLE_SECONDS = 900
 _MOST_OPEN = 2
 # What a worker needs to read a file, then with an encoder, and for each row that it labels.
-_READING_BYTES, _ENCODING_BYTES, _ROW_BYTES, _MOST_ROWS = 50e6, 150e6, 25e3, 10_000
+_READING_BYTES = 50e6
+_ENCODING_BYTES = 150e6
+_ROW_BYTES = 25e3
+_MOST_ROWS = 10_000
 
 
 @define(eq=False)
@@ -46,7 +49,8 @@ class Workers:
         # Both by project id.
         self._labellers: dict[str, _Labeller] = {}
         self._turns: dict[str, trio.Lock] = {}
-        self._one_job, self._one_survey = trio.CapacityLimiter(1), trio.CapacityLimiter(1)
+        self._one_job = trio.CapacityLimiter(1)
+        self._one_survey = trio.CapacityLimiter(1)
 
     async def survey(self, order: orders.Survey) -> JsonObject:
         async with self._one_survey:

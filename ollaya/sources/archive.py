@@ -29,7 +29,8 @@ from ollaya.util import jsontext, limits
 from ollaya.util.errors import DigestMismatch, InvalidInput, storage_errors
 from ollaya.util.validation import wire
 
-_INDEX, _FORMAT = "ollaya.json", 1
+_INDEX = "ollaya.json"
+_FORMAT = 1
 _BLOCK = tarfile.BLOCKSIZE
 _MOST_MEMBERS = 10_000
 
@@ -145,7 +146,8 @@ class Archive:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._members: dict[str, _Member] = {}
-        end, offset = file.seek(0, io.SEEK_END), 0
+        end = file.seek(0, io.SEEK_END)
+        offset = 0
         # Header by header, because tarfile would read an extension header of any claimed size.
         for _ in range(_MOST_MEMBERS):
             file.seek(offset)
@@ -168,7 +170,8 @@ class Archive:
             raise BadDocument("it lists no models, or comes from a later Ollaya")
         models = {}
         for entry in index.models:
-            name, manifest = settings.name(entry.name), self._blob(entry.digest)
+            name = settings.name(entry.name)
+            manifest = self._blob(entry.digest)
             model = models[name] = StoredModel.parse(
                 name, manifest, lambda layer: self._blob(layer.digest)
             )

@@ -30,14 +30,17 @@ def describe(
     }
     found = Description("classifier", {}, backbone, head, needs=needs)
     if not is_multi and (reading := _nli_reading(labels)):
-        found.family, layout = "nli", "nli-evidence-v1"
+        found.family = "nli"
+        layout = "nli-evidence-v1"
     elif len(labels) == 1 and not is_multi:
         _check_one_output(config, settings)
-        layout, reading = "cross-encoder-v1", {"prompt": settings.prompt} if settings.prompt else {}
+        layout = "cross-encoder-v1"
+        reading = {"prompt": settings.prompt} if settings.prompt else {}
         found.questions = {_OWN_ID: {"type": "noul", "instructions": OWN_INSTRUCTIONS}}
     else:
         _check_labels(labels, config)
-        layout, reading = "classifier-v1", {"labels": labels, "multi_label": is_multi}
+        layout = "classifier-v1"
+        reading = {"labels": labels, "multi_label": is_multi}
         choice = {"type": "choice", "instructions": "Which label?", "criteria": labels}
         nouls = {label: {"type": "noul", "instructions": label} for label in labels}
         found.questions = nouls if is_multi else {_OWN_ID: choice}

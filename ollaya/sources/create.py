@@ -99,7 +99,8 @@ def create_from_recipe(
         base = store.add_recipe(name, recipe)
     except BadDocument as error:
         raise UnsupportedModel(f"{name} cannot be made: {error}") from None
-    model, path = _derive(store, base, {}, changes, progress), store.manifest_path(name)
+    model = _derive(store, base, {}, changes, progress)
+    path = store.manifest_path(name)
     if keep_replaced and path.exists() and (replaced := path.read_bytes()) != model.manifest_bytes:
         store.write_manifest(name.previous, replaced)
     _finish(store, model, progress)
@@ -206,7 +207,9 @@ def _require_gguf(path: Path) -> None:
 
 class _Folder:
     def __init__(self, folder: Path, store: ModelStore, progress: Progress) -> None:
-        self._folder, self._store, self._progress = folder, store, progress
+        self._folder = folder
+        self._store = store
+        self._progress = progress
         self.label = str(folder)
         found = [*folder.glob("*"), *folder.glob("*/*")]
         self.paths = [path.relative_to(folder).as_posix() for path in found if path.is_file()]

@@ -53,7 +53,10 @@ class Download:
     def __init__(
         self, store: ModelStore, web: Web, layer: Layer, url: str, progress: Progress
     ) -> None:
-        self._store, self._web, self._layer, self._url = store, web, layer, url
+        self._store = store
+        self._web = web
+        self._layer = layer
+        self._url = url
         self._progress = progress
         self._final = store.blob_path(layer)
         self._partial, self._ledger = partial_paths(store, layer)
@@ -125,8 +128,12 @@ class _Transfer:
     def __init__(
         self, web: Web, url: str, descriptor: int, parts: list[Part], use_ranges: bool
     ) -> None:
-        self._web, self._url, self._descriptor, self._use_ranges = web, url, descriptor, use_ranges
-        self._parts, self._waiting = parts, deque(part for part in parts if part.remaining)
+        self._web = web
+        self._url = url
+        self._descriptor = descriptor
+        self._use_ranges = use_ranges
+        self._parts = parts
+        self._waiting = deque(part for part in parts if part.remaining)
         self._size = sum(part.size for part in parts)
         self._writing = threading.Lock()
         self.ended = threading.Event()
@@ -156,14 +163,17 @@ class _Transfer:
             self.stop(error)
 
     def _complete(self, part: Part) -> None:
-        waits, failures, furthest = self._web.patience.retry_waits, 0, part.completed
+        waits = self._web.patience.retry_waits
+        failures = 0
+        furthest = part.completed
         while part.remaining:
             try:
                 self._read(part)
             except FetchFailed as error:
                 # Measured from the furthest point, or a server without ranges could loop for ever.
                 if part.completed > furthest:
-                    failures, furthest = 0, part.completed
+                    failures = 0
+                    furthest = part.completed
                 if not error.may_pass or failures == len(waits):
                     raise
                 self.asked_waits.append(error.wait)

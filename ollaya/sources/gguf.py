@@ -31,7 +31,8 @@ def undescribed(files: list[Layer], decider_config: JsonObject | None = None) ->
 
 
 def described(recipe: Recipe, store: ModelStore, progress: Progress) -> Recipe:
-    (weights, *others), config = recipe.files, dict(recipe.config)
+    (weights, *others) = recipe.files
+    config = dict(recipe.config)
     progress.status("finding where it answers")
     facts = preparing.describe_gguf(store.blob_path(weights), config.pop("decider", None), progress)
     decision = facts["decision"]

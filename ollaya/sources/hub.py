@@ -33,7 +33,8 @@ _NOT_THE_MODEL = re.compile(
     r"(^|/)((mtp|eagle3|dflash|dspark)[-_]|imatrix)[^/]*$|[._]imatrix\.gguf$|^(?!.*q\d).*imatrix"
 )
 _SPLIT = re.compile(r"-\d{5}-of-\d{5}\.gguf$")
-_SMALL_FILE_BYTES, _MOST_PAGES = 64 * limits.MIB, 100
+_SMALL_FILE_BYTES = 64 * limits.MIB
+_MOST_PAGES = 100
 
 
 @frozen
@@ -63,7 +64,9 @@ class HubRepository:
     ) -> None:
         """List the files at `commit`, or at the one that the main branch is on."""
         self.label = str(name)
-        self._name, self._web, self._progress = name, web, progress
+        self._name = name
+        self._web = web
+        self._progress = progress
         self._listing = _Listing(name.spelling, commit) if commit else self._main_branch()
         listed = [entry for entry in self._tree() if entry.type == "file"]
         folders = {file.path.rpartition("/")[0] for file in listed}
@@ -94,7 +97,8 @@ class HubRepository:
         The tree has each large file's hash on mirrors too, where the revision's list may not.
         """
         # Only a link's query is followed, as a mirror's links may lead back to the hub itself.
-        path, query = quote(f"{self._listing.id}/tree/{self._listing.sha}"), "recursive=true"
+        path = quote(f"{self._listing.id}/tree/{self._listing.sha}")
+        query = "recursive=true"
         for _ in range(_MOST_PAGES):
             url = f"{HUB_URL}/api/models/{path}?{query}"
             body, query = self._web.read_page(url, limits.DOCUMENT_BYTES, self._progress.pause)
@@ -131,7 +135,8 @@ class HubRepository:
 
     def _header(self, path: str) -> dict[str, Tensor]:
         """Return a file's tensors, reading only its header."""
-        size, start = self.layer(Kind.WEIGHTS, path).size, bytearray()
+        size = self.layer(Kind.WEIGHTS, path).size
+        start = bytearray()
         with self._web.open(self._url(path)) as response:
             while len(start) < min(
                 size, limits.SAFETENSORS_HEADER_BYTES, 8 + int.from_bytes(start[:8], "little")
@@ -147,9 +152,11 @@ class HubRepository:
                 raise RegistryError(
                     f"{self.label} is gated, and its files are hidden{self._web.token_remedy}"
                 )
-            digest, size = f"sha256:{large.oid}", large.size
+            digest = f"sha256:{large.oid}"
+            size = large.size
         else:
-            digest, size = digest_of(self.read(path)), len(self.read(path))
+            digest = digest_of(self.read(path))
+            size = len(self.read(path))
         return Layer(kind, digest, size, [self._url(path)])
 
     def _gguf_recipe(self, ggufs: list[str]) -> Recipe:

@@ -60,7 +60,8 @@ def parse(text: str) -> dict[str, Directive]:
 
 
 def read(path: Path) -> Modelfile:
-    directives, folder = parse(read_text(path)), path.parent
+    directives = parse(read_text(path))
+    folder = path.parent
     changes: JsonObject = {}
     for name, directive in directives.items():
         if name in ("QUESTIONS", "CALIBRATION"):
@@ -76,7 +77,8 @@ def read(path: Path) -> Modelfile:
             changes["description"] = directive.value
         elif directive.name == "PARAMETER":
             changes.setdefault("parameters", {}).update(_parameter(directive))
-    base, projector = _base(directives["FROM"], folder), directives.get("PROJECTOR")
+    base = _base(directives["FROM"], folder)
+    projector = directives.get("PROJECTOR")
     if projector and not isinstance(base, Path):
         raise projector.refuse("PROJECTOR needs FROM to name a GGUF file")
     return Modelfile(base, _path(projector, folder) if projector else None, changes)

@@ -32,7 +32,8 @@ from ollaya.util.validation import validate
 
 KNOWN_ANSWERS = files(__package__) / "known_answers.json"
 # In log odds. int8 moves a case by up to 0.3, and a scrambled matrix moves one by 1.8 or more.
-_WARNING_DRIFT, _FAILING_DRIFT = 0.5, 1.5
+_WARNING_DRIFT = 0.5
+_FAILING_DRIFT = 1.5
 # A GGUF differs more between devices, and its figures are not ours, so its drift only warns.
 _GGUF_WARNING_DRIFT = 1.2
 # With lower known odds, a working model may miss the case, and only its drift counts.
@@ -74,7 +75,8 @@ def library_name(model: StoredModel) -> str | None:
 def expectations(model: StoredModel) -> dict[str, float | None]:
     """Return a library model's cases, each with the log odds that it should give, if known."""
     name, _, tag = str(library_name(model)).partition(":")
-    listed, entry = json.loads(KNOWN_ANSWERS.read_bytes())["expected"], library.entry(name, tag)
+    listed = json.loads(KNOWN_ANSWERS.read_bytes())["expected"]
+    entry = library.entry(name, tag)
     expected: dict[str, float | None] = listed.get(name, {}) | listed.get(f"{name}:{tag}", {})
     own = model.decision, model.documents.get(Kind.CALIBRATION)
     is_as_measured = own == (entry.get("decision"), entry.get("calibration"))
@@ -85,7 +87,8 @@ def expectations(model: StoredModel) -> dict[str, float | None]:
 
 def check(store: ModelStore, model: StoredModel, progress: Progress) -> SelfTestResult:
     """Test a model that has a `library_name`. Raise `SelfTestFailed` on a wrong answer."""
-    needed, available = preparing.memory_needed(store, model), machine.available_memory()
+    needed = preparing.memory_needed(store, model)
+    available = machine.available_memory()
     if needed > available:
         cause = f"it needs {needed / 1e6:,.0f} MB of memory and {available / 1e6:,.0f} MB is free"
         return _untested(model, cause)
@@ -171,7 +174,8 @@ def _answers(
             raise _failure(model, job.questions[0].id, f"it gave an error: {result}")
         all_shares = calibrated(job, result, model.calibration)
         for question, shares in zip(job.questions, all_shares, strict=True):
-            options, right = list(question.options), known["cases"][question.id]["answer"]
+            options = list(question.options)
+            right = known["cases"][question.id]["answer"]
             yield Finding(question.id, right, options[winner(shares)], shares[options.index(right)])
 
 

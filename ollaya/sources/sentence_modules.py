@@ -11,7 +11,8 @@ from ollaya.util.jsontext import JsonObject
 
 # For a bare network, which says nothing of itself.
 _PLAIN_LENGTH = 256
-_OWN_FILE, _SHARED_FILE = "sentence_bert_config.json", "config_sentence_transformers.json"
+_OWN_FILE = "sentence_bert_config.json"
+_SHARED_FILE = "config_sentence_transformers.json"
 _PLAIN_TEXT = tuple(
     {"text": {"method": "forward", "method_output_name": output}}
     for output in ("last_hidden_state", "logits")

@@ -55,7 +55,8 @@ class TokenizerFiles:
 
     def __init__(self, checkpoint: Checkpoint, folder: str, config: JsonObject) -> None:
         """Read the files. `config` is the network's, if transformers would choose the class."""
-        self.path, self._checkpoint = f"{folder}tokenizer.json", checkpoint
+        self.path = f"{folder}tokenizer.json"
+        self._checkpoint = checkpoint
         self._settings = document(checkpoint, f"{folder}tokenizer_config.json")
         self._stated = self._settings.get("tokenizer_class") or config.get("tokenizer_class") or ""
         if config:
@@ -97,7 +98,8 @@ class TokenizerFiles:
     def pair_frame(self) -> JsonObject | None:
         """Return the tokens around two texts, unless they are BERT's [CLS] a [SEP] b [SEP]."""
         special = self.special_tokens(with_mask=False)
-        cls, sep = special["cls"], special["sep"]
+        cls = special["cls"]
+        sep = special["sep"]
         usual = [[cls], [sep], [sep]]
         # A checkpoint that says nothing of its tokenizer is read as BERT's.
         has_types = self._class.has_types if self._class else not self._stated
@@ -108,7 +110,8 @@ class TokenizerFiles:
             parts = [[cls], [sep] * self._class.separators, [sep]]
             has_types = has_types and self._class.separators == 1
         elif template := self._template("pair"):
-            parts, has_types = template.between, has_types and any(template.types)
+            parts = template.between
+            has_types = has_types and any(template.types)
             if len(parts) != 3:
                 raise _unusual_template("a pair")
             first = len(parts[0]) + 1 + len(parts[1])
@@ -128,7 +131,8 @@ class TokenizerFiles:
             if processor.get("type") == "TemplateProcessing":
                 return _Template.of(processor[kind], processor["special_tokens"])
             if processor.get("type") in ("BertProcessing", "RobertaProcessing"):
-                cls, sep = processor["cls"][1], processor["sep"][1]
+                cls = processor["cls"][1]
+                sep = processor["sep"][1]
                 if kind == "single":
                     return _Template([[cls], [sep]], [0, 0, 0])
                 if processor["type"] == "BertProcessing":

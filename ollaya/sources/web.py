@@ -51,7 +51,9 @@ class FetchFailed(Exception):
     ) -> None:
         """Keep the cause. `wait` is how long the server asked to be left alone."""
         super().__init__(message)
-        self.may_pass, self.status, self.wait = may_pass, status, wait
+        self.may_pass = may_pass
+        self.status = status
+        self.wait = wait
 
 
 class _Trail(threading.local):
@@ -228,10 +230,8 @@ def _network_faults(url: str, token_remedy: str = "") -> Iterator[None]:
         yield
     except urllib.error.HTTPError as error:
         error.close()
-        who, wait = (
-            _whom(url),
-            _asked_wait(error.code, error.headers) if error.code in (429, 503) else 0,
-        )
+        who = _whom(url)
+        wait = _asked_wait(error.code, error.headers) if error.code in (429, 503) else 0
         message = f"{who} answered {error.code}"
         if error.code in (401, 403) and _host(error.url) == _host(url):
             message += token_remedy

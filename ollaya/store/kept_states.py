@@ -80,7 +80,8 @@ class KeptStates:
                 self._save(kept)
         count = size = 0
         for each in sorted(self.all(), key=_claim_to_stay, reverse=True):
-            count, size = count + 1, size + self._size(each)
+            count = count + 1
+            size = size + self._size(each)
             if count > limits.KEPT_STATES or size > limits.KEPT_BYTES:
                 self.remove([each.id])
 

@@ -45,7 +45,8 @@ def distinct(groups: Iterable[list[str]], taken: Iterable[str]) -> dict[str, str
 
     Where the input has one of a group's names already, all of the group get a prefix.
     """
-    folded, chosen = set(map(fold, taken)), dict[str, str]()
+    folded = set(map(fold, taken))
+    chosen = dict[str, str]()
     for group in groups:
         prefix = ""
         while any(fold(prefix + name) in folded for name in group):
@@ -79,7 +80,8 @@ def _answer_cells(key: str, answer: Answer) -> JsonObject:
     if answer.abstain == "unanswerable":
         # It has no best guess, and the first option must not pass for one.
         return found
-    by_option, best = shares(answer), best_option(answer)
+    by_option = shares(answer)
+    best = best_option(answer)
     found |= {key: levels.shown(answer, best), f"{key}_probability": by_option[best]}
     if answer.type == "score":
         found[f"{key}_score"] = levels.mean(answer)

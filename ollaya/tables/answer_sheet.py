@@ -24,7 +24,9 @@ class InputRow(NamedTuple):
 
     @classmethod
     def of(cls, record: Record, chosen: Sequence[str], photo_folder: Path | None) -> "InputRow":
-        problem, state, photo = record.problem, record.state(chosen), None
+        problem = record.problem
+        state = record.state(chosen)
+        photo = None
         if not problem and state is None:
             problem = f"its {chosen[0]} is empty" if len(chosen) == 1 else "it is empty"
         if photo_folder:
@@ -47,7 +49,9 @@ class AnswerSheet:
         added: Mapping[str, str],
         dialect: Dialect,
     ) -> None:
-        self._columns, self._added, self._is_json = columns, added, dialect.is_json
+        self._columns = columns
+        self._added = added
+        self._is_json = dialect.is_json
         self._keys = {**added, **answer_columns.distinct([["answers"]], columns)}
         self.titles = [*(table.header.titles if table.header else columns), *added.values()]
 
@@ -67,7 +71,8 @@ def survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str],
 
     This also meets any bad byte before a row is written.
     """
-    columns, count = dict.fromkeys(table.header.names if table.header else ()), 0
+    columns = dict.fromkeys(table.header.names if table.header else ())
+    count = 0
     missing = list(chosen)
     for record in table:
         count += 1

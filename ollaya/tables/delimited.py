@@ -19,7 +19,8 @@ from ollaya.util.textfiles import is_utf8, open_text
 DELIMITERS = ",;\t|"
 # For a file of one column, whose text may hold any of the others without quotes.
 _NO_DELIMITER = "\x1f"
-_SAMPLE_LINES, _MOST_TITLE_ROWS = 300, 10
+_SAMPLE_LINES = 300
+_MOST_TITLE_ROWS = 10
 _SENTENCE_ENDS = (".", "!", "?", "。")
 _DECIMAL = re.compile(r"-?\d+([.,])\d+")
 _SEPARATOR_HINT = re.compile(r'"?sep=.', re.IGNORECASE)
@@ -94,7 +95,8 @@ def find_header(path: Path, expected: Collection[str], encoding: str | None, lab
         unguarded(cell).strip() or f"column {index}"
         for index, cell in enumerate(row.cells[: used + 1], 1)
     ]
-    titles, counts = row.cells[: used + 1], Counter[str]()
+    titles = row.cells[: used + 1]
+    counts = Counter[str]()
     for index, name in enumerate(names):
         counts[fold(name)] += 1
         if counts[fold(name)] > 1:
@@ -154,7 +156,8 @@ def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRo
         return InvalidInput(Advice(cause, Remedy.NAME_TEXT_COLUMN_OR_ADD_HEADER))
 
     delimiter = max(DELIMITERS, key=regularity)
-    (count, width), rows = regularity(delimiter), readings[delimiter]
+    (count, width) = regularity(delimiter)
+    rows = readings[delimiter]
     if not rows:
         raise InvalidInput(f"no row of {label} can be read; check its quotes")
     index = next(
@@ -171,7 +174,8 @@ def _by_shape(label: str, readings: dict[str, list[CsvRow]]) -> tuple[str, CsvRo
         if len(first.cells[0].split()) > 3 or _reads_like_text(first):
             raise ambiguous(first, "it reads like a title or a row")
         return delimiter, rows[0]
-    header, below = rows[index], rows[index + 1 :]
+    header = rows[index]
+    below = rows[index + 1 :]
     if _reads_like_text(header):
         raise ambiguous(
             rows[0], "the rows under it have more cells" if index else "it reads like a row"

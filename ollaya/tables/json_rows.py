@@ -52,11 +52,13 @@ def loosely(text: str) -> tuple[Any, list[str]]:
 
 
 def _items(text: str, first_line: int, label: str) -> Iterator[tuple[int, int, str]]:
-    decoder, line = json.JSONDecoder(strict=False), first_line
+    decoder = json.JSONDecoder(strict=False)
+    line = first_line
     numbers = itertools.count(1)
     counted = end = text.index("[") + 1
     while (gap := _BETWEEN.match(text, end)) and not text.startswith("]", start := gap.end()):
-        line, counted = line + text.count("\n", counted, start), start
+        line = line + text.count("\n", counted, start)
+        counted = start
         try:
             _, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):

@@ -30,7 +30,8 @@ def at(value: Any, keys: Keys) -> Any:
 
 def without(value: Any, keys: Keys) -> Any:
     """Return a copy that lacks what the keys lead to."""
-    copy, (key, *further) = value.copy(), keys
+    copy = value.copy()
+    (key, *further) = keys
     if further:
         copy[key] = without(value[key], tuple(further))
     else:
@@ -42,7 +43,8 @@ def _first_steps(value: Any, name: str) -> Iterator[tuple[str | int, str | None]
     """Yield each key that the name starts with, the longest first, and the rest of the name."""
     ends = [len(name), *(index for index in reversed(range(len(name))) if name[index] == ".")]
     for end in ends:
-        head, rest = name[:end], name[end + 1 :] if end < len(name) else None
+        head = name[:end]
+        rest = name[end + 1 :] if end < len(name) else None
         if isinstance(value, list) and head in map(str, range(len(value))):
             yield int(head), rest
         elif isinstance(value, dict) and head in value:

@@ -24,7 +24,8 @@ class Folder(NamedTuple):
     def notes(self) -> list[str]:
         if not self.strays:
             return []
-        count, example = len(self.strays), min(self.strays, key=_is_housekeeping)
+        count = len(self.strays)
+        example = min(self.strays, key=_is_housekeeping)
         files = "file that is" if count == 1 else "files that are"
         return [f"skipped {count:,} {files} no JPEG, PNG or WebP photo, such as {example}"]
 

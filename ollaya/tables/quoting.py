@@ -43,7 +43,8 @@ def records(
     Lines that quotes join are split again only if they look like rows, and the file is TSV, whose
     writers seldom quote, or `is_sound` says that its quotes are broken elsewhere.
     """
-    source, returned = enumerate(lines, 1), deque[tuple[int, str]]()
+    source = enumerate(lines, 1)
+    returned = deque[tuple[int, str]]()
     taken: list[tuple[int, str]] = []
 
     def next_line() -> str | None:

@@ -139,8 +139,11 @@ class Table:
             raise InvalidInput(
                 f"{path} is not a regular file, and it has to be read more than once"
             )
-        self.path, self.folder, self.label = path, path.parent, label or str(path)
-        self._expected, self._encoding = set(map(fold, expected)), encoding
+        self.path = path
+        self.folder = path.parent
+        self.label = label or str(path)
+        self._expected = set(map(fold, expected))
+        self._encoding = encoding
         self._format = self._find_format()
         self.header: Header | None = None
         if self._format is Format.DELIMITED:
@@ -224,7 +227,8 @@ class Table:
 
     def _delimited(self) -> Iterator[Record]:
         assert self.header
-        columns, delimiter = self.header.names, self.header.delimiter
+        columns = self.header.names
+        delimiter = self.header.delimiter
 
         @cache
         def is_sound() -> bool:
@@ -235,16 +239,14 @@ class Table:
             for line, cells, has_stray_quote, may_be_rows in records(file, delimiter, is_sound):
                 if line <= self.header.line:
                     continue
-                values, problem = (
-                    dict(
-                        zip(
-                            columns,
-                            [*map(formulas.unguarded, cells), *[""] * len(columns)],
-                            strict=False,
-                        )
-                    ),
-                    None,
+                values = dict(
+                    zip(
+                        columns,
+                        [*map(formulas.unguarded, cells), *[""] * len(columns)],
+                        strict=False,
+                    )
                 )
+                problem = None
                 if any(cell.strip() for cell in cells[len(columns) :]):
                     values[columns[-1]] = delimiter.join(cells[len(columns) - 1 :])
                     problem = (
@@ -285,9 +287,12 @@ class PhotoTable:
     header = None
 
     def __init__(self, path: Path) -> None:
-        self.path, self.folder, self.label = path, path, str(path)
+        self.path = path
+        self.folder = path
+        self.label = str(path)
         listed = photos.list_folder(path)
-        self._photos, self.notes = listed.photos, listed.notes
+        self._photos = listed.photos
+        self.notes = listed.notes
 
     def __iter__(self) -> Iterator[Record]:
         return (Record(0, {photos.COLUMN: str(photo)}) for photo in self._photos)

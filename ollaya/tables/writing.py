@@ -81,7 +81,9 @@ class Output:
     """Writes rows, with the header before the first."""
 
     def __init__(self, file: BinaryIO, dialect: Dialect, titles: Sequence[str]) -> None:
-        self._file, self._dialect, self._is_terminal = file, dialect, file.isatty()
+        self._file = file
+        self._dialect = dialect
+        self._is_terminal = file.isatty()
         self._unwritten_header: bytes | None = dialect.header(titles)
         self.rows_done = 0
 
@@ -93,7 +95,8 @@ class Output:
 
     def _write(self, data: bytes) -> None:
         if self._unwritten_header is not None:
-            data, self._unwritten_header = self._unwritten_header + data, None
+            data = self._unwritten_header + data
+            self._unwritten_header = None
             self._begin(data)
         if self._is_terminal:
             data = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
@@ -121,7 +124,8 @@ class _Resumable(Output):
         fingerprint: dict[str, str],
     ) -> None:
         super().__init__(file, dialect, titles)
-        self._path, self._fingerprint = path, fingerprint
+        self._path = path
+        self._fingerprint = fingerprint
         self._marker = path.with_name(f".{path.name}.ollaya")
         if file.seek(0, io.SEEK_END):
             self._resume(titles)
@@ -149,7 +153,9 @@ class _Resumable(Output):
                 f"cannot resume {self._path}: the {' and the '.join(changed)} changed; {_REMEDY}"
             )
         if rows and dialect:
-            self._dialect, self._unwritten_header, self.rows_done = dialect, None, rows
+            self._dialect = dialect
+            self._unwritten_header = None
+            self.rows_done = rows
             self._file.truncate(end)
 
     def _own_dialect(self, titles: Sequence[str]) -> Dialect | None:
@@ -175,14 +181,17 @@ class _Resumable(Output):
     def _count_rows(self, dialect: Dialect) -> tuple[int, int, str]:
         """Return the number of whole rows, where they end, and the hash of the file's first one."""
         end = self._file.seek(0)
-        records, quotes, start = 0, 0, hashlib.sha256()
+        records = 0
+        quotes = 0
+        start = hashlib.sha256()
         while line := self._file.readline():
             if records <= dialect.header_lines:
                 start.update(line)
             if not dialect.is_json:
                 quotes += line.count(b'"')
             if line.endswith(b"\n") and quotes % 2 == 0:
-                records, end = records + 1, self._file.tell()
+                records = records + 1
+                end = self._file.tell()
         return max(0, records - dialect.header_lines), end, start.hexdigest()
 
     def _not_our_file(self) -> InvalidInput:

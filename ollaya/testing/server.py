@@ -56,7 +56,8 @@ class ScriptedServer:
             **settings,
         }
         with (self._folder / "log").open("wb") as log:
-            pipe, command = subprocess.PIPE, [sys.executable, "-P", "-c", _PROGRAM]
+            pipe = subprocess.PIPE
+            command = [sys.executable, "-P", "-c", _PROGRAM]
             self._process = subprocess.Popen(
                 command, env=environment, stdin=pipe, stdout=pipe, stderr=log, text=True
             )

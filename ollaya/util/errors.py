@@ -32,7 +32,8 @@ class OllayaError(Exception):
     status: ClassVar[int] = 500
 
     def __init_subclass__(cls, code: str | None = None, status: int | None = None) -> None:
-        cls.code, cls.status = code or cls.code, status or cls.status
+        cls.code = code or cls.code
+        cls.status = status or cls.status
         # A program's own subclass must not take the place of one of ours.
         if code and cls.__module__.startswith("ollaya."):
             ERRORS_BY_CODE[code] = cls

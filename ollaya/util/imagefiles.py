@@ -22,7 +22,8 @@ _ORIENTATION_TAG = 0x0112
 START_OF_SCAN = b"\xff\xda"
 # A JPEG is decoded at a reduced size, so this many of its pixels count as one. With several scans,
 # the decoder still holds numbers for all of them.
-_JPEG_PIXELS_AS_ONE, _WITH_SEVERAL_SCANS = 8, 2
+_JPEG_PIXELS_AS_ONE = 8
+_WITH_SEVERAL_SCANS = 2
 
 
 class ImageFile(NamedTuple):
@@ -73,7 +74,9 @@ def read_header(data: bytes, position: int = 0) -> ImageFile:
 
     from ollaya.util.png_chunks import Png
 
-    kind, orientation, has_several_scans = _format(data, position), None, False
+    kind = _format(data, position)
+    orientation = None
+    has_several_scans = False
     with decoding(kind, position):
         if kind == "PNG":
             size = (checked := Png.read(data)).size

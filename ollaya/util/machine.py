@@ -66,7 +66,8 @@ def available_here() -> int:
     """Return the bytes that this process can still take, within its `ulimit` too."""
     import resource
 
-    amounts, status = [available_memory()], _fields(Path("/proc/self/status"))
+    amounts = [available_memory()]
+    status = _fields(Path("/proc/self/status"))
     for kind, used in (resource.RLIMIT_DATA, "VmData"), (resource.RLIMIT_AS, "VmSize"):
         if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
             amounts.append(limit - status.get(used, 0) * 1024)

@@ -44,7 +44,9 @@ class Png(NamedTuple):
     def read(cls, data: bytes) -> "Png":
         """Return the checked chunks. Raise `png.Error` or `ValueError`."""
         (header := png.Reader(bytes=data)).preamble()
-        reader, chunks, left = png.Reader(bytes=data), list[Chunk](), len(data) - len(png.signature)
+        reader = png.Reader(bytes=data)
+        chunks = list[Chunk]()
+        left = len(data) - len(png.signature)
         # A file that lacks only its last chunk, which is empty, still has all its pixels.
         while left >= _FRAME_BYTES and (chunk := reader.chunk())[0] != b"IEND":
             chunks.append(chunk)
@@ -71,7 +73,8 @@ class Png(NamedTuple):
 
     def require_whole(self) -> None:
         """Raise if its data inflates to more or less than the picture holds."""
-        left, inflater = self._inflated_size(), zlib.decompressobj()
+        left = self._inflated_size()
+        inflater = zlib.decompressobj()
         for kind, data in self.chunks:
             pending = data if kind == b"IDAT" else b""
             while pending and not inflater.eof:
@@ -83,7 +86,8 @@ class Png(NamedTuple):
             raise ValueError("part of the picture is missing")
 
     def _inflated_size(self) -> int:
-        (width, height), total = self.size, 0
+        (width, height) = self.size
+        total = 0
         for left, top, across, down in _PASSES if self.is_interlaced else [(0, 0, 1, 1)]:
             if columns := len(range(left, width, across)):
                 bits = columns * self.samples_per_pixel * self.bits_per_sample

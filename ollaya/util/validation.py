@@ -37,7 +37,8 @@ class Fault(ValueError):
 
     def __init__(self, msg: str, type: str = "value_error", **ctx: object) -> None:
         super().__init__(msg)
-        self.type, self.ctx = type, ctx or None
+        self.type = type
+        self.ctx = ctx or None
 
 
 def validate(raw: object, shape: type[T], also: Iterable[Issue] = ()) -> T:
@@ -99,7 +100,8 @@ def non_empty(raw: object) -> str:
 
 def each(items: Iterable[tuple[Key, Any]], check: Callable[[Key, Any], T]) -> dict[Key, T]:
     """Check every item, and report each one that fails under its key."""
-    checked, faults = {}, []
+    checked = {}
+    faults = []
     for key, item in items:
         try:
             checked[key] = check(key, item)

@@ -93,7 +93,8 @@ def _yield_to_decisions() -> None:
 def main() -> None:
     children.ignore_signals()
     _yield_to_decisions()
-    worker, lines = Worker(), queue.SimpleQueue[bytes]()
+    worker = Worker()
+    lines = queue.SimpleQueue[bytes]()
     threading.Thread(target=_listen, args=(lines,), daemon=True).start()
     while True:
         worker.serve(lines.get())

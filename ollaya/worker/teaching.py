@@ -29,7 +29,8 @@ def teach_project(context: Context, order: Teach) -> JsonObject:
 
 
 def add_corrections(context: Context, order: AddCorrections) -> JsonObject:
-    name, notes = context.store.settings.name(order.model), list[Message]()
+    name = context.store.settings.name(order.model)
+    notes = list[Message]()
     kept = KeptStates(context.store.review_folder(name))
     questions = [
         with_new_labels(question, _new_labels(question, order.states), notes)

@@ -16,7 +16,9 @@ from ollaya.util.jsontext import JsonObject, whole_characters
 from ollaya.util.textfiles import is_utf8, open_text
 from ollaya.worker.orders import Survey
 
-_JUDGED_ROWS, _SHOWN_ROWS, _SHOWN_CHARACTERS = 200, 3, 160
+_JUDGED_ROWS = 200
+_SHOWN_ROWS = 3
+_SHOWN_CHARACTERS = 160
 
 
 def describe(order: Survey) -> JsonObject:

@@ -65,7 +65,8 @@ class LlamaBackend:
         # A GPU's own memory is llama.cpp's to judge.
         if device.is_gpu:
             return 0
-        ggufs, projectors = model.manifest.all(Kind.GGUF), model.manifest.all(Kind.PROJECTOR)
+        ggufs = model.manifest.all(Kind.GGUF)
+        projectors = model.manifest.all(Kind.PROJECTOR)
         layout = model.layout
         assert isinstance(layout, GgufLayout)
         cache = sum(cache_bytes(self._store.blob_path(g), layout.llama.n_ctx) for g in ggufs)

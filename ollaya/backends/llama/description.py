@@ -23,14 +23,17 @@ from ollaya.util import machine
 from ollaya.util.errors import UnsupportedModel
 from ollaya.util.jsontext import JsonObject
 
-_CONTEXT, _STATE_SHARE = 8192, 0.75
-_SYSTEM_MARK, _USER_MARK = "\ue000SYSTEM\ue001", "\ue000USER\ue001"
+_CONTEXT = 8192
+_STATE_SHARE = 0.75
+_SYSTEM_MARK = "\ue000SYSTEM\ue001"
+_USER_MARK = "\ue000USER\ue001"
 _MARK = re.compile(f"{_SYSTEM_MARK}|{_USER_MARK}")
 # What a model's turn may have to start with before it writes a label.
 _PREFIXES = ("", "Answer:", " Answer:")
 _PROBE_CONTEXT = 512
 # Shares of its probability that a model puts on the labels.
-_PLAINLY_ANSWERS, _LEAST_LABELLED = 0.8, 0.3
+_PLAINLY_ANSWERS = 0.8
+_LEAST_LABELLED = 0.3
 
 
 def describe(path: Path, decider_config: JsonObject | None) -> JsonObject:
@@ -39,7 +42,8 @@ def describe(path: Path, decider_config: JsonObject | None) -> JsonObject:
         model = library.load_model(path)
     except library.LoadError as error:
         _refuse(f"llama.cpp cannot load it: {error}")
-    vocabulary, metadata = Vocabulary(model), library.metadata(model)
+    vocabulary = Vocabulary(model)
+    metadata = library.metadata(model)
     context = min(_CONTEXT, llama_cpp.llama_model_n_ctx_train(model) or _CONTEXT)
     decision = {
         "engine": "llama",
@@ -76,7 +80,8 @@ def _best_way(common: JsonObject, model: Any, prober: Prober) -> JsonObject:
     That is the full prompt if the model takes it as it is, and else the way of asking that it gets
     most right.
     """
-    source, vocabulary = llama_cpp.llama_model_chat_template(model, None), Vocabulary(model)
+    source = llama_cpp.llama_model_chat_template(model, None)
+    vocabulary = Vocabulary(model)
     if not source:
         _refuse("it has no chat template; use an instruct model")
     ways = [common | way for way in _with_system_message(source.decode(), vocabulary)]
@@ -107,10 +112,8 @@ def _with_system_message(source: str, vocabulary: Vocabulary) -> Iterator[JsonOb
         source, [("user", f"{_SYSTEM_MARK}\n\n{_USER_MARK}")], vocabulary
     )
     for prefix, before in itertools.product(_PREFIXES, ("", " ")):
-        letters, digits = (
-            letter_table(vocabulary, before),
-            label_table(vocabulary, string.digits, before),
-        )
+        letters = letter_table(vocabulary, before)
+        digits = label_table(vocabulary, string.digits, before)
         if parts and letters:
             truths = label_table(vocabulary, "AB", before) | {"meaning": ["true", "false"]}
             levels = digits if len(digits["ids"]) == len(string.digits) else letters
@@ -128,10 +131,8 @@ def _with_system_message(source: str, vocabulary: Vocabulary) -> Iterator[JsonOb
 def _plain_ways(source: str, vocabulary: Vocabulary) -> Iterator[JsonObject]:
     parts = _around(source, [("user", _USER_MARK)], vocabulary)
     for prefix, before, words in itertools.product(_PREFIXES, ("", " "), ("No Yes", "no yes")):
-        letters, truths = (
-            letter_table(vocabulary, before),
-            label_table(vocabulary, words.split(), before),
-        )
+        letters = letter_table(vocabulary, before)
+        truths = label_table(vocabulary, words.split(), before)
         if parts and letters and len(truths["ids"]) == 2:
             yield {
                 "layout": "llm-plain-v1",

@@ -29,7 +29,8 @@ from ollaya.util.errors import (
     UnsupportedModel,
 )
 
-_BATCH, _MICRO_BATCH = 2048, 512
+_BATCH = 2048
+_MICRO_BATCH = 512
 
 
 class _Saved(NamedTuple):
@@ -41,7 +42,8 @@ class _Saved(NamedTuple):
 
 
 def open_engine(store: ModelStore, model: StoredModel, device: Device) -> Engine:
-    layout, threads = model.layout, store.settings.threads
+    layout = model.layout
+    threads = store.settings.threads
     assert isinstance(layout, GgufLayout)
     try:
         path = store.blob_path(model.manifest.all(Kind.GGUF)[0])
@@ -76,7 +78,8 @@ class LlamaEngine:
 
     def __init__(self, model: Any, settings: LlamaSettings, threads: int, *, on_gpu: bool) -> None:
         """Take ownership of `model`, which is freed even if this fails."""
-        self._model, self._settings = model, settings
+        self._model = model
+        self._settings = settings
         self._context: Any = None
         self.projector: Projector | None = None
         # The last prefix's ids, after any images, and where they end.
@@ -125,9 +128,12 @@ class LlamaEngine:
 
     def _new_context(self, threads: int, on_gpu: bool) -> Any:
         parameters = llama_cpp.llama_context_default_params()
-        parameters.n_ctx, parameters.swa_full = self._settings.n_ctx, self._settings.swa_full
-        parameters.n_batch, parameters.n_ubatch = max(_BATCH, self._micro_batch), self._micro_batch
-        parameters.n_seq_max, parameters.kv_unified = 1, False
+        parameters.n_ctx = self._settings.n_ctx
+        parameters.swa_full = self._settings.swa_full
+        parameters.n_batch = max(_BATCH, self._micro_batch)
+        parameters.n_ubatch = self._micro_batch
+        parameters.n_seq_max = 1
+        parameters.kv_unified = False
         # Otherwise a whole vocabulary of logits is reserved for each token of a batch.
         parameters.n_outputs_max = 1
         parameters.n_threads = parameters.n_threads_batch = threads
@@ -186,8 +192,10 @@ class LlamaEngine:
             piece = ids[first : first + self._micro_batch]
             batch.n_tokens = len(piece)
             for slot, token in enumerate(piece):
-                batch.token[slot], batch.pos[slot] = token, position + first + slot
-                batch.n_seq_id[slot], batch.seq_id[slot][0] = 1, 0
+                batch.token[slot] = token
+                batch.pos[slot] = position + first + slot
+                batch.n_seq_id[slot] = 1
+                batch.seq_id[slot][0] = 0
                 batch.logits[slot] = wants_logits and first + slot == len(ids) - 1
             if status := llama_cpp.llama_decode(self._context, batch):
                 raise InferenceFailed(f"llama.cpp failed to decode, with status {status}")

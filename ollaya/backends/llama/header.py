@@ -7,11 +7,13 @@ from typing import Any, BinaryIO
 
 # By GGUF's number for each type of value.
 _NUMBER_FORMATS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
-_STRING, _ARRAY = 8, 9
+_STRING = 8
+_ARRAY = 9
 # The sizes that matter are short. Anything longer, such as a vocabulary, is skipped.
 _LONGEST_KEPT = 4096
 # llama.cpp keeps keys and values in 16 bits, and recurrent state in 32.
-_CACHE_ITEM_BYTES, _STATE_ITEM_BYTES = 2, 4
+_CACHE_ITEM_BYTES = 2
+_STATE_ITEM_BYTES = 4
 
 
 def cache_bytes(path: Path, context_length: int) -> int:
@@ -47,7 +49,8 @@ def _recurrent_items(sizes: dict[str, Any]) -> int:
         return int(width * (sizes["wkv.head_size"] + sizes.get("token_shift_count", 2)))
     if "shortconv.l_cache" in sizes:
         return int(width * (sizes["shortconv.l_cache"] - 1))
-    inner, state = sizes.get("ssm.inner_size", 0), sizes.get("ssm.state_size", 0)
+    inner = sizes.get("ssm.inner_size", 0)
+    state = sizes.get("ssm.state_size", 0)
     channels = inner + 2 * sizes.get("ssm.group_count", 0) * state
     return int((sizes.get("ssm.conv_kernel", 1) - 1) * channels + inner * state)
 
@@ -68,7 +71,8 @@ def _architecture_fields(file: BinaryIO) -> dict[str, Any]:
 
 def _value(file: BinaryIO, kind: int) -> Any:
     if kind == _ARRAY:
-        item_kind, count = _number(file, "I"), _number(file, "Q")
+        item_kind = _number(file, "I")
+        count = _number(file, "Q")
         if item_kind == _ARRAY:
             raise ValueError("an array holds arrays")
         if item_kind != _STRING and count > _LONGEST_KEPT:

@@ -52,7 +52,8 @@ def opened(function: Any, *arguments: object) -> Any:
 def load_model(path: Path, gpu_index: int | None = None, *, header_only: bool = False) -> Any:
     parameters = llama_cpp.llama_model_default_params()
     parameters.n_gpu_layers = 0 if gpu_index is None else -1
-    parameters.main_gpu, parameters.split_mode = gpu_index or 0, llama_cpp.LLAMA_SPLIT_MODE_NONE
+    parameters.main_gpu = gpu_index or 0
+    parameters.split_mode = llama_cpp.LLAMA_SPLIT_MODE_NONE
     parameters.vocab_only = header_only
     return opened(llama_cpp.llama_model_load_from_file, bytes(path), parameters)
 
@@ -71,7 +72,8 @@ def gpu_kind() -> DeviceKind | None:
 
 def metadata(model: Any) -> dict[str, str]:
     """Return the file's single values as text. A long one is cut short."""
-    key, value = ctypes.create_string_buffer(256), ctypes.create_string_buffer(256)
+    key = ctypes.create_string_buffer(256)
+    value = ctypes.create_string_buffer(256)
     found = {}
     for index in range(llama_cpp.llama_model_meta_count(model)):
         llama_cpp.llama_model_meta_key_by_index(model, index, key, len(key))

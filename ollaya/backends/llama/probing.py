@@ -56,7 +56,8 @@ class Prober:
     """Tries ways of asking on one model."""
 
     def __init__(self, engine: LlamaEngine, vocabulary_size: int) -> None:
-        self._engine, self._everything = engine, range(vocabulary_size)
+        self._engine = engine
+        self._everything = range(vocabulary_size)
         # By prompt, which the spellings of the labels share.
         self._shares: dict[tuple[int, ...], Sequence[float]] = {}
 

@@ -22,7 +22,8 @@ _UNTILED_SIDE = 512
 # No projector has tiles for more, and a large JPEG would otherwise be held at its full size.
 _TILED_SIDE = 4096
 # SmolVLM's projector enlarges any image to cut tiles, which lie between these two tokens.
-_FIRST_TILE, _WHOLE_VIEW = "<row_1_col_1>", "<global-img>"
+_FIRST_TILE = "<row_1_col_1>"
+_WHOLE_VIEW = "<global-img>"
 
 
 class ImagePrompt:
@@ -42,7 +43,8 @@ class ImagePrompt:
         return sum(len(c) if isinstance(c, list) else count(c) for c in self.chunks)
 
     def drop_tiles(self, first_tile: list[int], whole_view: list[int]) -> None:
-        kept, is_in_tiles = [], False
+        kept = []
+        is_in_tiles = False
         for chunk in self.chunks:
             ids = _token_ids(chunk)
             if ids[-1:] == first_tile:
@@ -84,10 +86,12 @@ class Projector:
     """A GGUF's vision tower, which turns images into tokens."""
 
     def __init__(self, path: Path, model: Any, threads: int, on_gpu: bool, tiles: bool) -> None:
-        self._tiles, self._vocabulary = tiles, Vocabulary(model)
+        self._tiles = tiles
+        self._vocabulary = Vocabulary(model)
         mtmd_cpp.mtmd_helper_log_set(library.LOG, ctypes.c_void_p())
         parameters = mtmd_cpp.mtmd_context_params_default()
-        parameters.use_gpu, parameters.n_threads = on_gpu, threads
+        parameters.use_gpu = on_gpu
+        parameters.n_threads = threads
         parameters.warmup = parameters.print_timings = False
         self._handle = library.opened(mtmd_cpp.mtmd_init_from_file, bytes(path), model, parameters)
         if not mtmd_cpp.mtmd_support_vision(self._handle):

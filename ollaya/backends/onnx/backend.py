@@ -43,7 +43,8 @@ class OnnxBackend:
         return cuda.why_absent(device)
 
     def check(self, model: StoredModel) -> None:
-        networks, pinned = model.networks.values(), model.parameters.precision
+        networks = model.networks.values()
+        pinned = model.parameters.precision
         if any(network.layout.reads_text and not network.tokenizers for network in networks):
             lacking = "tokenizer"
         elif not model.precisions or (len(networks) > 1 and not model.is_built_here):

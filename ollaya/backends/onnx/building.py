@@ -43,7 +43,8 @@ def build_graph(
 def _write(
     store: ModelStore, model: StoredModel, network: Network, precision: Precision, folder: Path
 ) -> None:
-    arch, layout = network.architecture, network.layout
+    arch = network.architecture
+    layout = network.layout
     assert arch
     folder.mkdir()
     paths = folder / graph_cache.GRAPH_FILE, folder / graph_cache.WEIGHTS_FILE

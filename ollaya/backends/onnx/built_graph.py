@@ -57,10 +57,12 @@ class BuiltGraph:
         precision: Precision,
     ) -> None:
         assert network.architecture
-        self.tokenizer, self._pool = tokenizer, pool
+        self.tokenizer = tokenizer
+        self._pool = pool
         self._checkpoint = open_checkpoint(store, network)
         self._embedding = network.architecture.backbone.embedding
-        self._outputs, self._context_length = network.layout.outputs, network.layout.context_length
+        self._outputs = network.layout.outputs
+        self._context_length = network.layout.context_length
         widens = precision is Precision.FP32 and self._checkpoint.is_narrow(self._embedding)
         self._chunk_pairs = math.inf if device.is_gpu else CHUNK_PAIRS
         if device.is_gpu:
@@ -94,7 +96,9 @@ class BuiltGraph:
         found: dict[Row, RowOutput] = {}
         for chunk in chunks(rows, CHUNK_TOKENS):
             embeddings, embedding_of_token = self._look_up(chunk)
-            tokens, means, start = embeddings[embedding_of_token], [], 0
+            tokens = embeddings[embedding_of_token]
+            means = []
+            start = 0
             for row in chunk:
                 means.append(tokens[start : (start := start + len(row.ids))].sum(0) / len(row.ids))
             found |= split_by_row(chunk, [np.array(means)])

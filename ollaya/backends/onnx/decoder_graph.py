@@ -63,9 +63,11 @@ class DecoderGraph:
         device: Device,
     ) -> None:
         assert network.architecture
-        self.tokenizer, self._session = tokenizer, session
+        self.tokenizer = tokenizer
+        self._session = session
         self._checkpoint = open_checkpoint(store, network)
-        self._family, self._layout = network.architecture.backbone, network.layout
+        self._family = network.architecture.backbone
+        self._layout = network.layout
         on_cpu = _CHUNK_TOKENS if self._family.hidden_size < _WIDE else _CHUNK_TOKENS // 2
         self._most_tokens = GPU_CHUNK_TOKENS if device.is_gpu else on_cpu
         self._most_pairs = math.inf if device.is_gpu else CHUNK_PAIRS
@@ -127,7 +129,8 @@ class DecoderGraph:
         for group in sorted(groups, key=lambda each: each.longest, reverse=True):
             if chunk and not self._fits(rows + len(group.rows), chunk[0].longest, past_tokens):
                 yield chunk
-                chunk, rows = [], 0
+                chunk = []
+                rows = 0
             chunk.append(group)
             rows += len(group.rows)
         if chunk:

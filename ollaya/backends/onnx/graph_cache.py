@@ -16,7 +16,9 @@ from ollaya.store import files
 from ollaya.store.manifest import Kind
 from ollaya.util import jsontext, machine
 
-GRAPH_FILE, WEIGHTS_FILE, VOCABULARY_FILE = "graph.onnx", "weights.bin", "vocabulary.bin"
+GRAPH_FILE = "graph.onnx"
+WEIGHTS_FILE = "weights.bin"
+VOCABULARY_FILE = "vocabulary.bin"
 _SEAL_FILE = "seal.json"
 
 

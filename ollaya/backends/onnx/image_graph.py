@@ -21,7 +21,8 @@ class ImageGraph:
     tokenizer = None
 
     def __init__(self, layout: ImageEncoder | PatchGrid, session: Session) -> None:
-        self._layout, self._session = layout, session
+        self._layout = layout
+        self._session = session
         self._is_large = isinstance(layout, PatchGrid)
 
     def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:

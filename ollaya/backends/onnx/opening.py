@@ -36,7 +36,8 @@ def open_engine(
 
     `built` is the folder of the graph that we built, unless the model brings its own.
     """
-    threads, layout = store.settings.threads, network.layout
+    threads = store.settings.threads
+    layout = network.layout
 
     def published(graph: Layer | None) -> Session:
         if not graph:

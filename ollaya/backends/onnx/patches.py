@@ -21,8 +21,11 @@ def tower_inputs(picture: Pixels, settings: ImageSettings) -> Feeds:
 
     `picture` has the target size already. Patches are ordered by the blocks that get merged.
     """
-    size, merge, side = settings.patch_size, settings.merge_size, settings.position_table_side
-    tall, wide = len(picture) // size, picture.shape[1] // size
+    size = settings.patch_size
+    merge = settings.merge_size
+    side = settings.position_table_side
+    tall = len(picture) // size
+    wide = picture.shape[1] // size
     values: NDArray[Any] = (picture * np.float64(settings.rescale_factor)).astype(np.float32)
     values = (values - np.array(settings.image_mean, np.float32)) / np.array(
         settings.image_std, np.float32
@@ -32,10 +35,8 @@ def tower_inputs(picture: Pixels, settings: ImageSettings) -> Feeds:
 
     grid = np.indices((tall, wide)).reshape(2, tall // merge, merge, wide // merge, merge)
     rows, columns = grid.transpose(0, 1, 3, 2, 4).reshape(2, -1)
-    (row_taps, row_weights), (column_taps, column_weights) = (
-        _taps(rows, tall, side),
-        _taps(columns, wide, side),
-    )
+    (row_taps, row_weights) = _taps(rows, tall, side)
+    (column_taps, column_weights) = _taps(columns, wide, side)
     return {
         "patches": patches.repeat(settings.temporal_patch_size, axis=2).reshape(tall * wide, -1),
         "pos_idx": (side * row_taps[:, :, None] + column_taps[:, None, :]).reshape(-1, 4),

@@ -34,7 +34,9 @@ class GraphPool:
 
         `has_many_rows` says that nearly every request brings several short rows.
         """
-        self._graph, self._device, self._threads = folder / graph_cache.GRAPH_FILE, device, threads
+        self._graph = folder / graph_cache.GRAPH_FILE
+        self._device = device
+        self._threads = threads
         self.is_small = (folder / graph_cache.WEIGHTS_FILE).stat().st_size <= _SMALL_GRAPH_BYTES
         # A larger graph then has no session for two threads, which costs a lone row little.
         is_worth_it = self.is_small or (has_many_rows and threads == 2)

@@ -23,7 +23,9 @@ class PublishedGraph:
     """The engine for a graph that came with its model."""
 
     def __init__(self, layout: Layout, session: Session, tokenizer: Tokenizer) -> None:
-        self.tokenizer, self._layout, self._session = tokenizer, layout, session
+        self.tokenizer = tokenizer
+        self._layout = layout
+        self._session = session
 
     def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         whole = WholeRows(passes)

@@ -70,7 +70,8 @@ class Session:
             raise ModelLoadFailed(
                 f"ONNX Runtime cannot use {device}: its CUDA libraries did not load"
             )
-        self._device, self._is_ours = device, ours
+        self._device = device
+        self._is_ours = ours
         self.inputs = [declared.name for declared in self._session.get_inputs()]
         self._shrinking = onnxruntime.RunOptions()
         arenas = f"cpu:0;gpu:{device.index}" if device.is_gpu else "cpu:0"

@@ -22,15 +22,16 @@ class VisionGraphs:
     def __init__(
         self, layout: DeciderVision, decoder: Session, tower: Session, tokenizer: Tokenizer
     ) -> None:
-        self.tokenizer, self._layout, self._decoder, self._tower = tokenizer, layout, decoder, tower
+        self.tokenizer = tokenizer
+        self._layout = layout
+        self._decoder = decoder
+        self._tower = tower
 
     def run(self, passes: Sequence[Pass], check: CancelCheck) -> Outputs:
         whole = WholeRows(passes)
-        embeddings, cells, lead = (
-            np.zeros((1, self._decoder.shape_of("image_embeds")[-1]), np.float32),
-            None,
-            [],
-        )
+        embeddings = np.zeros((1, self._decoder.shape_of("image_embeds")[-1]), np.float32)
+        cells = None
+        lead = []
         if images := passes[0].prefix.images:
             embeddings, cells = self._see(images)
             tokens = self._layout.tokens
@@ -46,7 +47,8 @@ class VisionGraphs:
         """Do nothing, as the sessions hold only memory."""
 
     def _see(self, encoded: Sequence[str]) -> tuple[NDArray[np.float32], tuple[int, int]]:
-        (image,), settings = open_images(encoded), self._layout.image
+        (image,) = open_images(encoded)
+        settings = self._layout.image
         inputs = patches.inputs_for(image, settings)
         (embeddings,) = self._tower.run(["image_embeds"], inputs, then_shrink=True)
         return embeddings, settings.cells(image)
@@ -58,7 +60,8 @@ class VisionGraphs:
         embeddings: NDArray[np.float32],
         cells: tuple[int, int] | None,
     ) -> Feeds:
-        lines, padding = [lead + row.ids for row in rows], self._layout.padding
+        lines = [lead + row.ids for row in rows]
+        padding = self._layout.padding
         # The spare place takes the blank embedding of a request without an image.
         length = padded_length(max(map(len, lines)) + 1, padding)
         position_ids = np.zeros((3, len(rows), length), np.int64)

@@ -20,7 +20,8 @@ class Piecewise:
     """
 
     def __init__(self, tokenizer: Tokenizer, check: CancelCheck) -> None:
-        self._tokenizer, self._check = tokenizer, check
+        self._tokenizer = tokenizer
+        self._check = check
 
     @property
     def start(self) -> list[int]:

@@ -13,20 +13,21 @@ def occurring(pieces: bytes, edges: memoryview, text: str) -> list[int]:
     great while the result has a piece too many.
     """
     bounds = np.asarray(edges)
-    starts, sizes = bounds[:-1], np.diff(bounds)
-    piece_bytes, text_bytes = (
-        np.frombuffer(pieces, np.uint8),
-        np.frombuffer(text.encode(), np.uint8),
-    )
+    starts = bounds[:-1]
+    sizes = np.diff(bounds)
+    piece_bytes = np.frombuffer(pieces, np.uint8)
+    text_bytes = np.frombuffer(text.encode(), np.uint8)
     # After each step: the hash of each piece's start, and of the text from each of its bytes.
     piece_hashes = np.zeros(len(sizes), np.uint64)
     text_hashes = np.zeros(len(text_bytes) + 1, np.uint64)
-    candidates, found = np.flatnonzero(sizes), []
+    candidates = np.flatnonzero(sizes)
+    found = []
     for size in range(1, min(sizes.max(), len(text_bytes)) + 1):
         text_hashes = _extended(text_hashes[:-1], text_bytes[size - 1 :])
         following = piece_bytes[starts[candidates] + size - 1]
         piece_hashes[candidates] = _extended(piece_hashes[candidates], following)
-        ordered, wanted = np.sort(text_hashes), piece_hashes[candidates]
+        ordered = np.sort(text_hashes)
+        wanted = piece_hashes[candidates]
         candidates = candidates[ordered.take(ordered.searchsorted(wanted), mode="clip") == wanted]
         is_whole = sizes[candidates] == size
         found += candidates[is_whole].tolist()

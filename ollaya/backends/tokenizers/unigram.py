@@ -20,14 +20,17 @@ from ollaya.backends.tokenizers.substrings import occurring
 
 _UNKNOWN_PENALTY = 10.0
 _EMPTY = -1
-_REMEMBERED_WORDS, _REMEMBERED_LENGTH = 4096, 40
-_FEW_CHARACTERS, _MOST_LOOKUPS = 2000, 100_000
+_REMEMBERED_WORDS = 4096
+_REMEMBERED_LENGTH = 40
+_FEW_CHARACTERS = 2000
+_MOST_LOOKUPS = 100_000
 
 
 def condense(tokenizer_file: Path) -> bytes | None:
     """Return what `Unigram` loads, or None for a tokenizer that it would not match exactly."""
     whole = json.loads(tokenizer_file.read_bytes())
-    model, added = whole["model"], whole.get("added_tokens") or []
+    model = whole["model"]
+    added = whole.get("added_tokens") or []
     is_plain = not model.get("byte_fallback") and all(token["special"] for token in added)
     if model.get("type") != "Unigram" or model.get("unk_id") is None or not is_plain:
         return None
@@ -64,12 +67,15 @@ class Unigram:
         with path.open("rb") as file:
             header = json.loads(file.readline())
             self._text, edges, slots, scores = map(file.read, header["sizes"])
-        self._edges, self._slots = memoryview(edges).cast("i"), memoryview(slots).cast("i")
+        self._edges = memoryview(edges).cast("i")
+        self._slots = memoryview(slots).cast("i")
         self._scores = memoryview(scores).cast("d")
         no_model = {"model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
         splitter = tokenizers.Tokenizer.from_str(json.dumps(header["splitter"] | no_model))
-        self._normalizer, self._pre_tokenizer = splitter.normalizer, splitter.pre_tokenizer
-        (self._unknown, self._unknown_score), self._longest = header["unknown"], header["longest"]
+        self._normalizer = splitter.normalizer
+        self._pre_tokenizer = splitter.pre_tokenizer
+        (self._unknown, self._unknown_score) = header["unknown"]
+        self._longest = header["longest"]
         self._remembered = lru_cache(_REMEMBERED_WORDS)(self._pieces)
 
     @property
@@ -104,7 +110,8 @@ class Unigram:
             (self._text[self._edges[i] : self._edges[i + 1]].decode(), self._scores[i])
             for i in found
         ]
-        model, ids = tokenizers.models.Unigram(vocabulary, 0, False), [self._unknown, *found]
+        model = tokenizers.models.Unigram(vocabulary, 0, False)
+        ids = [self._unknown, *found]
         return [ids[token.id] for word in words for token in model.tokenize(word)]
 
     def _pieces(self, word: str) -> list[int]:
@@ -120,11 +127,13 @@ class Unigram:
                 if piece is not None:
                     score = best[start] + self._scores[piece]
                 elif stop == start + 1:
-                    piece, score = self._unknown, best[start] + self._unknown_score
+                    piece = self._unknown
+                    score = best[start] + self._unknown_score
                 else:
                     continue
                 if score > best[stop]:
-                    best[stop], last_piece[stop] = score, (start, piece)
+                    best[stop] = score
+                    last_piece[stop] = (start, piece)
         ids: list[int] = []
         stop = len(word)
         while stop:

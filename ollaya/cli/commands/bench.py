@@ -83,7 +83,8 @@ def run(arguments: Namespace) -> None:
 @contextmanager
 def _unloaded_first(context: RunContext) -> Iterator[None]:
     """Unload the model so that its load can be timed, and afterwards keep again what was kept."""
-    client, digests = context.client, {shown["digest"] for shown in context.shown}
+    client = context.client
+    digests = {shown["digest"] for shown in context.shown}
     kept = [
         model["name"]
         for model in client.call("GET", "/api/ps")["models"]

@@ -20,7 +20,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     given = modelfile.read(arguments.file)
-    client, request = connect(), {"model": arguments.name, **given.changes}
+    client = connect()
+    request = {"model": arguments.name, **given.changes}
     if "fallback" in request:
         show_or_pull(client, request["fallback"])
     if not isinstance(given.base, Path):
@@ -37,7 +38,8 @@ def run(arguments: Namespace) -> None:
     from ollaya.store.progress import Progress
     from ollaya.util.validation import validate
 
-    store, changes = local_store(), validate(request, Changes)
+    store = local_store()
+    changes = validate(request, Changes)
     with Meter() as meter:
         create_from_files(
             store,

@@ -16,7 +16,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     client = connect()
-    waiting, refusals = deque(arguments.models), 0
+    waiting = deque(arguments.models)
+    refusals = 0
     while waiting:
         model = waiting.popleft()
         try:

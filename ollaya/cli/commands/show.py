@@ -32,7 +32,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _facts(body: dict[str, Any]) -> list[tuple[str, object]]:
-    details, info = body["details"], body["model_info"]
+    details = body["details"]
+    info = body["model_info"]
     routes = body["router"]["routes"] if body["router"] else {}
     return [
         ("description", info.get("general.description")),

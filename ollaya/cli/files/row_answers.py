@@ -24,7 +24,8 @@ from ollaya.util.errors import (
 )
 
 # A busy server asks for a second's wait.
-_BUSY_SECONDS, _BUSY_TRIES = 1, 120
+_BUSY_SECONDS = 1
+_BUSY_TRIES = 120
 
 
 def ask_server(

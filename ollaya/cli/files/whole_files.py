@@ -99,8 +99,10 @@ def _answer_table(context: RunContext, arguments: Namespace, table: Table | Phot
         columns,
         has_fallback=context.has_fallback,
     )
-    total, failed = min(total, arguments.limit or total), 0
-    dialect, fingerprint = Dialect.of(arguments.output, table), _fingerprint(context, table, chosen)
+    total = min(total, arguments.limit or total)
+    failed = 0
+    dialect = Dialect.of(arguments.output, table)
+    fingerprint = _fingerprint(context, table, chosen)
     sheet = AnswerSheet(table, columns, added, dialect)
     folder = Path() if _is_piped(arguments.input) else table.folder
     opening = open_output(arguments.output, dialect, sheet.titles, fingerprint, table.path.stat())

@@ -38,7 +38,8 @@ class SmolVlm(Layout):
         return {MAIN: self, VISION: self.vision}
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
-        tokenizer, text = tokenizers[MAIN], as_lines(job.state).strip()
+        tokenizer = tokenizers[MAIN]
+        text = as_lines(job.state).strip()
         space = "" if job.images else " "
         state = StateTokens.of(job, tokenizer.encode_plain(f"{space}{text}") if text else [])
         prompts = list(self._prompts(job, state, tokenizer))
@@ -55,7 +56,8 @@ class SmolVlm(Layout):
         return RawResult(question_logits, state_tokens=len(state))
 
     def _prompts(self, job: Job, state: StateTokens, tokenizer: Tokenizer) -> Iterator[Row]:
-        opening, edge = tokenizer.encode("<|im_start|>User:"), "<fake_token_around_image>"
+        opening = tokenizer.encode("<|im_start|>User:")
+        edge = "<fake_token_around_image>"
         for first in range(0, len(job.images) * self.tokens_per_image, self.tokens_per_image):
             opening += tokenizer.encode(f"{edge}<global-img>")
             opening += [~index for index in range(first, first + self.tokens_per_image)]

@@ -90,7 +90,8 @@ class D3(OnePass):
         self, job: Job, question: Question, text: str, state: StateTokens, tokenizer: Tokenizer
     ) -> Row:
         """Return the prompt's ids. Tokens merge at the state's ends, so a cut is tried again."""
-        asked, room = self._asked(job, question), min(len(state), self.max_length)
+        asked = self._asked(job, question)
+        room = min(len(state), self.max_length)
         while room > 0:
             kept, truncated = state.fitted(room)
             shown = tokenizer.decode(kept) if truncated else text
@@ -103,7 +104,8 @@ class D3(OnePass):
 
     def _asked(self, job: Job, question: Question) -> str:
         """Return the prompt from the end of the state."""
-        is_score, templates = question.type == "score", self.templates
+        is_score = question.type == "score"
+        templates = self.templates
         check_option_count(job, question, self.score_levels[1] if is_score else self.max_options)
         options = self._options(question)
         if is_score and ("" in options or len(set(options)) < len(options)):
@@ -120,7 +122,8 @@ class D3(OnePass):
         )
 
     def _options(self, question: Question) -> list[str]:
-        options, defaults = question.options, self.templates.noul_defaults
+        options = question.options
+        defaults = self.templates.noul_defaults
         if question.type == "noul":
             return [
                 _text_or(options["false"], defaults.no),

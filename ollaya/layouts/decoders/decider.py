@@ -129,7 +129,8 @@ class DeciderSlots(OnePass):
         ]
 
     def _prompts(self, job: Job, question: Question) -> list[tuple[str, list[str]]]:
-        asked, options = as_text(question.instructions), question.options
+        asked = as_text(question.instructions)
+        options = question.options
         if not asked:
             raise refuse(question, f"{job.model} takes no empty instructions", "instructions")
         check_option_count(
@@ -150,7 +151,9 @@ class DeciderSlots(OnePass):
     def _ids(
         self, context: list[int], asked: str, options: list[str], tokenizer: Tokenizer
     ) -> list[int]:
-        head, tail, labels = f"\n\nQuestion: {asked}\nOptions:", "\nAnswer: (", self.labels
+        head = f"\n\nQuestion: {asked}\nOptions:"
+        tail = "\nAnswer: ("
+        labels = self.labels
         ids = list(context)
         if len(options) <= labels.narrow:
             lines = (

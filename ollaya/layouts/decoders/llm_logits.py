@@ -62,7 +62,9 @@ class LlmLogits(Prompted):
         text = as_text(job.state)
         state = StateTokens.of(job, tokenizer.encode_plain(text))
         text, truncated = self.fitted_text(text, state, tokenizer)
-        lead, opening, image_prompt = f"State:\n{text}\n\nQuestion: ", [], ""
+        lead = f"State:\n{text}\n\nQuestion: "
+        opening = []
+        image_prompt = ""
         if job.images:
             # mtmd adds the first token itself, so a template's own would come twice.
             pre = self.template.pre.removeprefix(tokenizer.decode(tokenizer.start))

@@ -40,11 +40,13 @@ class LlmPlain(Prompted):
         text = as_lines(job.state).strip()
         state = StateTokens.of(job, tokenizer.encode_plain(text))
         text, truncated = self.fitted_text(text, state, tokenizer)
-        opening, lead = [], f"{text}\n" if text else ""
+        opening = []
+        lead = f"{text}\n" if text else ""
         # A space belongs to the token of the word that follows it.
         pre = self.pre.rstrip(" ")
         if not job.images:
-            opening, lead = tokenizer.encode(pre), self.pre[len(pre) :] + lead
+            opening = tokenizer.encode(pre)
+            lead = self.pre[len(pre) :] + lead
             if opening[:1] != tokenizer.start:
                 opening = tokenizer.start + opening
         rows = self._rows(job, opening, lead, truncated, tokenizer)

@@ -13,12 +13,11 @@ from ollaya.layouts.encoders.framing import SpecialTokens
 from ollaya.layouts.passes import MarkedRow, Row, RowOutput, common_length
 from ollaya.layouts.state import StateTokens
 
-_LABEL, _TEXT = "<<LABEL>>", "<<SEP>>"
+_LABEL = "<<LABEL>>"
+_TEXT = "<<SEP>>"
 # Users' text may spell a marker, or one of the tokenizer's own special tokens.
-_MARKER, _BRACKETED = (
-    re.compile(r"<<(LABEL|SEP|EXAMPLE)>>"),
-    re.compile(r"\[(?=(CLS|SEP|PAD|MASK)])"),
-)
+_MARKER = re.compile(r"<<(LABEL|SEP|EXAMPLE)>>")
+_BRACKETED = re.compile(r"\[(?=(CLS|SEP|PAD|MASK)])")
 
 
 @frozen(kw_only=True)
@@ -65,13 +64,15 @@ class GliClass(OnePass):
 
 
 def _labels_and_prompt(question: Question) -> tuple[list[str], str]:
-    given, options = question.instructions, question.options
+    given = question.instructions
+    options = question.options
     prompt = given if isinstance(given, str) else json.dumps(given)
     if question.type == "choice":
         return [labelled(label, description) for label, description in options.items()], prompt
     if question.type == "score":
         return [f"level {level}: {as_text(text)}" for level, text in options.items()], prompt
-    against, in_favour = as_text(options["false"]), as_text(options["true"])
+    against = as_text(options["false"])
+    in_favour = as_text(options["true"])
     if against and in_favour:
         return [against, in_favour], prompt
     # The original drops a lone description, which would change the answer without a word.

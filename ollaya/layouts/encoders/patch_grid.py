@@ -38,7 +38,8 @@ class ImageSettings:
             raise refuse_image(
                 0, f"is more than {_MAX_ASPECT} times as long as it is wide; crop it"
             )
-        step, sides = self.patch_size * self.merge_size, (height, width)
+        step = self.patch_size * self.merge_size
+        sides = (height, width)
         tall, wide = (step * round(side / step) for side in sides)
         if tall * wide > self.max_pixels:
             shrink = math.sqrt(height * width / self.max_pixels)

@@ -56,7 +56,8 @@ class DuoV1(SmallReader):
         )
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
-        encoder, judge = Part(self.encoder, {MAIN: ENCODER}), Part(self.judge, {MAIN: JUDGE})
+        encoder = Part(self.encoder, {MAIN: ENCODER})
+        judge = Part(self.judge, {MAIN: JUDGE})
         cosines: dict[str, dict[str, float]] = {}
         if choices := [question for question in job.questions if question.type == "choice"]:
             state = yield from encoder.run(partial(self.encoder.embed, job.embed_job()), tokenizers)

@@ -26,9 +26,12 @@ def statement(text: str) -> str:
     """Return a yes/no question as the claim that its answer is yes, and other text as it is."""
     if not (asked := _YES_NO.fullmatch(text.strip())):
         return text
-    opening, verb, rest = asked[1], asked[2].lower(), asked[3].split()
+    opening = asked[1]
+    verb = asked[2].lower()
+    rest = asked[3].split()
     length = _subject_length(rest, before_verb=verb not in ("is", "are", "was", "were"))
-    subject, predicate = rest[:length], rest[length:]
+    subject = rest[:length]
+    predicate = rest[length:]
     main = next((i for i, word in enumerate(predicate) if not _ADVERB.fullmatch(word)), None)
     if verb == "does" and main is not None:
         predicate[main] = _third_person(predicate[main])

@@ -122,7 +122,9 @@ def pack(arrays: HeadsLayer) -> bytes:
     def of_heads(own: HeadSet) -> list[Floats]:
         return [array.astype(np.float32) for head in own.heads for array in head]
 
-    main, fast, file = arrays.main, arrays.fast, io.BytesIO()
+    main = arrays.main
+    fast = arrays.fast
+    file = io.BytesIO()
     stored = [main.vectors.astype(np.float16), *arrays.spellings.arrays(), *of_heads(main)]
     if fast:
         stored += [arrays.centre, fast.vectors.astype(np.float16), *of_heads(fast)]

@@ -19,8 +19,12 @@ _DENIES = re.compile(
     r"|wo|ai)n['’]?t|nicht|kein\w*|nie|pas|jamais|nunca|não|non|niet|geen|не|нет"
 )
 _ENDS_A_CLAUSE = re.compile(r"[.,;:!?\n]|but|and|so|because|just|only|aber|mais|pero|mas|ma|maar")
-_DENIED_WORDS, _STEM_LETTERS, _SEARCHED_CHARACTERS = 6, 4, 4000
-_LEAST_SHARE, _TIMES_COMMONER, _MOST_CUES = 0.1, 3, 24
+_DENIED_WORDS = 6
+_STEM_LETTERS = 4
+_SEARCHED_CHARACTERS = 4000
+_LEAST_SHARE = 0.1
+_TIMES_COMMONER = 3
+_MOST_CUES = 24
 # One row's "not" says little of how the others would be worded.
 _FEWEST_DENIALS = 3
 # Where more of an option's rows deny something, as complaints do, one more denial is ordinary.

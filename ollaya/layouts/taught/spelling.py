@@ -14,7 +14,9 @@ _WORD = re.compile(r"\w+")
 _MOST_GRAMS = 256
 # Spelling catches the names and typos that an embedding blurs, but it is the lesser evidence.
 _WEIGHT = 0.15
-_STEP, _SCRAMBLE, _HALF = np.uint64(1_000_003), np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_STEP = np.uint64(1_000_003)
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
 
 
 def grams(text: str) -> Grams:
@@ -31,7 +33,8 @@ def grams_of_each(texts: Sequence[str]) -> list[Grams]:
     letters = np.frombuffer("".join(spaced).encode("utf-32-le"), "<u4").astype(np.uint64)
     numbers = np.arange(len(texts) + 1, dtype=np.uint64) << _HALF
     text_of = np.repeat(numbers[:-1], list(map(len, spaced)))
-    runs, found = letters[:-1] * _STEP + letters[1:], []
+    runs = letters[:-1] * _STEP + letters[1:]
+    found = []
     for last in 2, 3, 4:
         runs = runs[:-1] * _STEP + letters[last:]
         # With its text's number in the high half, one sort orders the hashes of every text.
@@ -39,7 +42,8 @@ def grams_of_each(texts: Sequence[str]) -> list[Grams]:
         found.append(keys[text_of[last:] == text_of[:-last]])
     keys = np.sort(np.concatenate(found))
     keys = keys[_is_first(keys)]
-    hashes, bounds = keys.astype(np.uint32), keys.searchsorted(numbers).tolist()
+    hashes = keys.astype(np.uint32)
+    bounds = keys.searchsorted(numbers).tolist()
     return [hashes[start:stop][:_MOST_GRAMS] for start, stop in pairwise(bounds)]
 
 

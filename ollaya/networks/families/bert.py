@@ -65,7 +65,9 @@ class Bert(PostNorm):
 
     def _layers(self, net: Layers, pairs: bool, only_first: bool) -> Value:
         """Return the final states, or with `only_first` those of each row's first token."""
-        packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
+        packing = net.packing
+        heads = self.num_attention_heads
+        width = self.hidden_size
         x = self._embed(net, pairs)
         for index in range(self.num_hidden_layers):
             layer = f"{self.prefix}{self.layer_name}.{index}"
@@ -79,7 +81,8 @@ class Bert(PostNorm):
         return x
 
     def _embed(self, net: Layers, pairs: bool) -> Value:
-        packing, prefix = net.packing, f"{self.prefix}embeddings"
+        packing = net.packing
+        prefix = f"{self.prefix}embeddings"
         position_table = net.checkpoint[f"{prefix}.position_embeddings.weight"][
             self.first_position :
         ]

@@ -80,8 +80,10 @@ class Deberta(PostNorm):
 
     def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
         """Return the pooled first token. The last layer computes no other."""
-        attention, last = _Attention(net, self), self.num_hidden_layers - 1
-        x, layer = self._layers(net, attention, last), f"{self.prefix}encoder.layer.{last}"
+        attention = _Attention(net, self)
+        last = self.num_hidden_layers - 1
+        x = self._layers(net, attention, last)
+        layer = f"{self.prefix}encoder.layer.{last}"
         first = x.take(net.packing.first.reshape(-1))
         first = self.after_attention(net, layer, first, attention.at_first(layer, x, first))
         return net.linear(first, "pooler.dense", exact=True).op("Gelu")
@@ -115,8 +117,11 @@ class _Attention:
     def __init__(self, net: Layers, arch: Deberta) -> None:
         import numpy as np
 
-        self._net, self._packing, max_length = net, net.packing, net.max_length
-        self._heads, self._width = arch.num_attention_heads, arch.hidden_size
+        self._net = net
+        self._packing = net.packing
+        max_length = net.max_length
+        self._heads = arch.num_attention_heads
+        self._width = arch.hidden_size
         self._head_numbers = np.arange(self._heads)[:, None]
         self._scale = (3 * self._width / self._heads) ** -0.5
         table = net.checkpoint[f"{arch.prefix}encoder.rel_embeddings.weight"]
@@ -125,8 +130,10 @@ class _Attention:
         table = table / np.sqrt(table.var(axis=1, keepdims=True) + arch.norm_eps) * gain
         self._table = table if offset is None else table + offset
 
-        length, distances = self._packing.length, np.arange(-max_length, max_length)
-        start, stop = length * -1 + max_length, length + max_length
+        length = self._packing.length
+        distances = np.arange(-max_length, max_length)
+        start = length * -1 + max_length
+        stop = length + max_length
         # For distances -length ... length - 1, seen from the key and from the query.
         self._ascending = net.graph.value(buckets(arch, distances)).slice(0, start, stop)
         self._descending = net.graph.value(buckets(arch, -distances)).slice(0, start, stop)
@@ -168,7 +175,8 @@ class _Attention:
         the states, in place of both to every token. In int8 the tokens' products are cheap enough.
         """
         (keys, key_bias), (values, value_bias) = (self._weights(layer, p) for p in _PARTS[1:])
-        by_head, states = (self._heads, -1, self._width), self._packing.to_grid(x)
+        by_head = (self._heads, -1, self._width)
+        states = self._packing.to_grid(x)
         to_states = self._net.stored_narrow(keys.reshape(by_head))
         # Each term is [rows, heads, length].
         content = (q @ to_states).transpose(1, 0, 2).dot_rows(states)

@@ -35,8 +35,10 @@ class Dinov2(VisionTransformer):
         import numpy as np
 
         (table,) = net.checkpoint[f"{self.prefix}embeddings.position_embeddings"]
-        learnt, wanted = math.isqrt(len(table) - 1), math.isqrt(net.max_length)
-        taps, grid = _bicubic(learnt, wanted), table[1:].reshape(learnt, learnt, -1)
+        learnt = math.isqrt(len(table) - 1)
+        wanted = math.isqrt(net.max_length)
+        taps = _bicubic(learnt, wanted)
+        grid = table[1:].reshape(learnt, learnt, -1)
         position_table = np.einsum("ya,xb,abw->yxw", taps, taps, grid, optimize=True)
         first = net.checkpoint[f"{self.prefix}embeddings.cls_token"][0] + table[0]
         return net.graph.op(

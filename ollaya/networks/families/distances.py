@@ -17,7 +17,8 @@ def buckets(distances: NDArray[np.int64], count: int, farthest: int) -> NDArray[
     import numpy as np
 
     side = count // 2
-    exact, apart = side // 2, np.abs(distances)
+    exact = side // 2
+    apart = np.abs(distances)
     span = np.float32(np.log(farthest / exact))
     far = np.log(np.maximum(apart, exact).astype(np.float32) / exact) / span * (side - exact)
     bucket = np.where(apart < exact, apart, np.minimum(exact + far.astype(np.int64), side - 1))
@@ -28,7 +29,9 @@ def distance_bias(net: Layers, table_name: str, farthest: int) -> Value:
     """Return the bias as [heads, rows, length, length], with the padding hidden too."""
     import numpy as np
 
-    packing, longest, table = net.packing, net.max_length, net.checkpoint[table_name]
+    packing = net.packing
+    longest = net.max_length
+    table = net.checkpoint[table_name]
     rows = buckets(np.arange(-longest, longest), len(table), farthest)
     by_distance = net.graph.value(table[rows].T)
     return by_distance.take(packing.distances + longest, axis=1).unsqueeze(1) + packing.key_bias

@@ -40,8 +40,11 @@ class Llama(Family):
 
     def _encode(self, net: Layers, wanted: Value | None) -> Value:
         """Return the final states of the `wanted` tokens, or of all."""
-        packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
-        head_width, shared = width // heads, self.num_key_value_heads
+        packing = net.packing
+        heads = self.num_attention_heads
+        width = self.hidden_size
+        head_width = width // heads
+        shared = self.num_key_value_heads
         net.past.declare_keys(self.num_hidden_layers, shared, head_width)
         angles = packing.rotary_angles(head_width, self.rope_theta, net.max_length, net.past.length)
         x = packing.per_token(packing.embeddings)
@@ -62,7 +65,8 @@ class Llama(Family):
             attended = packing.attend(q.dot_rows(k, head_width**-0.5), v, net.past.causal_bias)
             context = packing.merge_heads(attended, heads, width)
             if wanted and index == self.num_hidden_layers - 1:
-                x, context = x.take(wanted), context.take(wanted)
+                x = x.take(wanted)
+                context = context.take(wanted)
             x = x + net.linear(context, f"{layer}.self_attn.o_proj")
             normed = net.rms_norm(x, f"{layer}.post_attention_layernorm", self.norm_eps)
             gate, up = (net.linear(normed, f"{layer}.mlp.{part}_proj") for part in ("gate", "up"))

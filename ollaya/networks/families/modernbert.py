@@ -57,7 +57,9 @@ class ModernBert(Family):
         }
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
-        packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
+        packing = net.packing
+        heads = self.num_attention_heads
+        width = self.hidden_size
         too_far = packing.distances.op("Abs").op("Greater", self.local_attention // 2)
         biases = {
             "full_attention": packing.key_bias,

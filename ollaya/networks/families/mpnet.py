@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from ollaya.networks.layers import Layers
 
 # Both are fixed in the authors' code. Positions count from just past the padding token's id.
-_FIRST_POSITION, _FARTHEST = 2, 128
+_FIRST_POSITION = 2
+_FARTHEST = 128
 
 
 @frozen(kw_only=True)
@@ -33,7 +34,9 @@ class MpNet(PostNorm):
         return super().read_config(config)
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
-        packing, heads, width = net.packing, self.num_attention_heads, self.hidden_size
+        packing = net.packing
+        heads = self.num_attention_heads
+        width = self.hidden_size
         position_table = net.checkpoint[f"{self.prefix}embeddings.position_embeddings.weight"]
         positions = net.graph.value(position_table[_FIRST_POSITION:]).take(packing.positions)
         x = packing.per_token(packing.embeddings) + positions

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from ollaya.networks.layers import Layers
 
 # What a delta-rule layer carries: its convolution's last inputs, and its recurrent memory.
-_INPUTS, _MEMORY = "inputs", "memory"
+_INPUTS = "inputs"
+_MEMORY = "memory"
 _UNIT_LENGTH_EPS = 1e-6
 
 
@@ -92,7 +93,8 @@ class Qwen35(Family):
                 mixed = self._delta_rule(net, normed, f"{layer}.linear_attn")
                 projection = f"{layer}.linear_attn.out_proj"
             if wanted and layer == layers[-1]:
-                x, mixed = x.take(wanted), mixed.take(wanted)
+                x = x.take(wanted)
+                mixed = mixed.take(wanted)
             x = x + net.linear(mixed, projection)
             normed = self._norm(net, x, f"{layer}.post_attention_layernorm")
             gate, up = (net.linear(normed, f"{layer}.mlp.{part}_proj") for part in ("gate", "up"))
@@ -125,7 +127,9 @@ class Qwen35(Family):
         return [angles.op("Cos"), angles.op("Sin")]
 
     def _attention(self, net: Layers, x: Value, name: str, angles: list[Value]) -> Value:
-        packing, heads, width = net.packing, self.num_attention_heads, self.head_dim
+        packing = net.packing
+        heads = self.num_attention_heads
+        width = self.head_dim
         shared = self.num_key_value_heads
 
         def rotated(part: Value, norm: str, count: int) -> Value:
@@ -147,7 +151,9 @@ class Qwen35(Family):
         k, v = (packing.split_heads(part, shared, shared * width) for part in (k, v))
         bias = None
         if self.is_causal:
-            k, v, bias = net.past.joined(k), net.past.joined(v), net.past.causal_bias
+            k = net.past.joined(k)
+            v = net.past.joined(v)
+            bias = net.past.causal_bias
         # A head at a time, as the scores of a long row are its largest tensor.
         attended = []
         for group in range(shared):
@@ -161,7 +167,8 @@ class Qwen35(Family):
     def _delta_rule(self, net: Layers, x: Value, name: str) -> Value:
         import numpy as np
 
-        packing, stored = net.packing, net.checkpoint
+        packing = net.packing
+        stored = net.checkpoint
         mixed = packing.to_grid(net.linear(x, f"{name}.in_proj_qkv")).transpose(0, 2, 1)
         mixed, last_inputs = net.graph.op_with_two_outputs(
             "CausalConvWithState",
@@ -171,7 +178,8 @@ class Qwen35(Family):
             net.past.for_each_row(_INPUTS, 2) if self.is_causal else None,
             activation="silu",
         )
-        mixed, keys = mixed.transpose(0, 2, 1), self._key_width
+        mixed = mixed.transpose(0, 2, 1)
+        keys = self._key_width
         steps = net.linear(x, f"{name}.in_proj_a", exact=True) + stored[f"{name}.dt_bias"]
         decay = steps.op("Softplus") * -np.exp(stored[f"{name}.A_log"])
         strength = net.linear(x, f"{name}.in_proj_b", exact=True).op("Sigmoid")

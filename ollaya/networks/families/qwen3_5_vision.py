@@ -27,7 +27,9 @@ class Qwen35Vision(Family):
         return 0
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
-        x, angles, heads = self._embedded(net), self._angles(net), self.num_attention_heads
+        x = self._embedded(net)
+        angles = self._angles(net)
+        heads = self.num_attention_heads
         for index in range(self.num_hidden_layers):
             layer = f"{self.prefix}blocks.{index}"
             normed = net.norm(x, f"{layer}.norm1", self.norm_eps)

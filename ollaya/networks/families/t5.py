@@ -33,7 +33,9 @@ class T5(Family):
 
 
 def _encoder(net: Layers, arch: T5) -> Value:
-    packing, heads, prefix = net.packing, arch.num_attention_heads, f"{arch.prefix}encoder"
+    packing = net.packing
+    heads = arch.num_attention_heads
+    prefix = f"{arch.prefix}encoder"
     bias = distance_bias(
         net,
         f"{prefix}.block.0.layer.0.SelfAttention.relative_attention_bias.weight",

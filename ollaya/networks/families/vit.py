@@ -48,7 +48,8 @@ class VisionTransformer(Family):
             layer = f"{self.prefix}{self.layer_name}.{index}"
             asking = normed = net.norm(x, f"{layer}.{self.norms[0]}", self.norm_eps)
             if only_first and index == self.num_hidden_layers - 1:
-                x, asking = x.slice(0, 0, 1), normed.slice(0, 0, 1)
+                x = x.slice(0, 0, 1)
+                asking = normed.slice(0, 0, 1)
             q, k, v = (
                 net.linear(given, f"{layer}.{name}").unsqueeze(0)
                 for given, name in zip((asking, normed, normed), self.attention, strict=False)
@@ -68,5 +69,6 @@ class VisionTransformer(Family):
         weight, bias = net.weights(f"{layer}.{name}")
         if self.scales:
             scale = net.checkpoint[f"{layer}.{self.scales[which]}"]
-            weight, bias = weight * scale[:, None], None if bias is None else bias * scale
+            weight = weight * scale[:, None]
+            bias = None if bias is None else bias * scale
         return net.project(x, weight, bias)

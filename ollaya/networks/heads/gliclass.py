@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from ollaya.networks.graph import Value
     from ollaya.networks.layers import Layers
 
-_NORM_EPS, _UNUSED_MARKER = 1e-5, -10_000.0
+_NORM_EPS = 1e-5
+_UNUSED_MARKER = -10_000.0
 
 
 @frozen(kw_only=True)
@@ -26,7 +27,8 @@ class GliClassHead(Head):
     beta_max: float
 
     def build(self, net: Layers, family: Family) -> dict[str, Value]:
-        packing, states = net.packing, family.encode(net)
+        packing = net.packing
+        states = family.encode(net)
         # Both are [rows, options, width].
         labels = self._projected(net, states.take(packing.markers), "classes")
         text = self._projected(net, states.take(packing.first), "text")
@@ -54,7 +56,8 @@ def _mlp(net: Layers, x: Value, name: str, indexes: str, activation: str) -> Val
 
 def _statistics(scores: Value, mask: Value) -> list[Value]:
     """Return how each score stands among its row's, of which the padding is no part."""
-    count, zeros = mask.sum(1), scores * 0.0
+    count = mask.sum(1)
+    zeros = scores * 0.0
     highest = (scores * mask - (mask - 1.0) * _UNUSED_MARKER).op("ReduceMax", [1])
     entropy = scores.op("Softplus") - scores * scores.op("Sigmoid")
     return [

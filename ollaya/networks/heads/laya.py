@@ -33,7 +33,8 @@ class LayaHead(Head):
     act_prefix: str = "act_head."
 
     def build(self, net: Layers, family: Family) -> dict[str, Value]:
-        packing, width = net.packing, family.hidden_size
+        packing = net.packing
+        width = family.hidden_size
         types = net.graph.value(net.checkpoint[self.type_embeddings])
         x = family.encode(net)
         x = x + types.take(packing.kinds.take(packing.row_of_token))
@@ -60,7 +61,9 @@ def _layer(
     net: Layers, head: LayaHead, name: str, width: int, x: Value, read: Value | None
 ) -> Value:
     """Apply PyTorch's pre-norm encoder layer, to every token or only to those that are `read`."""
-    packing, heads, scale = net.packing, head.num_heads, (width / head.num_heads) ** -0.5
+    packing = net.packing
+    heads = head.num_heads
+    scale = (width / head.num_heads) ** -0.5
     normed = net.norm(x, f"{name}.norm1", head.layer_norm_eps)
     q, k, v = net.project_parts(
         [normed.take(read) if read else normed, normed, normed],
@@ -70,10 +73,8 @@ def _layer(
     k, v = (packing.split_heads(part, heads, width) for part in (k, v))
     if read:
         q = packing.queries_to_heads(q, packing.slots.size(0), heads, width)
-        x, context = (
-            x.take(read),
-            packing.heads_to_queries(packing.attend(q.dot_rows(k, scale), v), width),
-        )
+        x = x.take(read)
+        context = packing.heads_to_queries(packing.attend(q.dot_rows(k, scale), v), width)
     else:
         q = packing.split_heads(q, heads, width)
         context = packing.merge_heads(packing.attend(q.dot_rows(k, scale), v), heads, width)

@@ -22,7 +22,8 @@ class BodyBudget:
 
     def add(self, size: int) -> None:
         self.held += size
-        self._peak, self._passed = max(self._peak, self.held), self._passed + max(0, size)
+        self._peak = max(self._peak, self.held)
+        self._passed = self._passed + max(0, size)
         if size < 0 and self._passed > _WORTH_TIDYING_BYTES:
             self._worth_tidying.set()
 
@@ -30,7 +31,8 @@ class BodyBudget:
         """Give freed memory back to the system, when large bodies have left or traffic pauses."""
         while True:
             await self._worth_tidying.wait()
-            self._worth_tidying, before = trio.Event(), self._passed
+            self._worth_tidying = trio.Event()
+            before = self._passed
             await trio.sleep(_SETTLING_SECONDS)
             large_ones_left = self._peak - self.held > max(_WORTH_TIDYING_BYTES, self.held)
             if large_ones_left or self._passed == before:

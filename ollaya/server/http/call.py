@@ -47,7 +47,9 @@ class HttpCall:
         if self.path.startswith("/v1/"):
             self.reply_headers["x-typesafe-request-id"] = self.id
         self.status: int | None = None
-        self._receive, self._send, self._budget = receive, send, budget
+        self._receive = receive
+        self._send = send
+        self._budget = budget
         self._held = 0
         self._body_pending = True
         self._encoding = self.headers.get("content-encoding", "").strip().lower()

@@ -46,7 +46,8 @@ class Connection(TCPServer):
         # Around the wait of the task that closes an idle connection, while there is one.
         self._quiet: trio.CancelScope | None = None
         # A reply's head, while it waits to leave in one write with the start of its body.
-        self._head, self._holds_head = b"", False
+        self._head = b""
+        self._holds_head = False
 
     async def run(self) -> None:
         self._open.add(self)
@@ -64,9 +65,11 @@ class Connection(TCPServer):
 
     async def protocol_send(self, event: Event) -> None:
         if isinstance(event, RawData):
-            data, self._head = self._head + event.data, b""
+            data = self._head + event.data
+            self._head = b""
             if self._holds_head:
-                self._head, self._holds_head = data, False
+                self._head = data
+                self._holds_head = False
             elif data:
                 await self._write(data)
             return

@@ -88,7 +88,8 @@ class Guards:
 
     def __init__(self, settings: Settings, *, has_page: bool = False) -> None:
         self._has_page = has_page
-        self._origins, self._key = settings.origins, settings.api_key
+        self._origins = settings.origins
+        self._key = settings.api_key
         # With a key, a page that is let in must still have the key.
         self._private_origins = [each for each in self._origins if self._key or _names_a_site(each)]
         self._checks_host = settings.address.is_loopback
@@ -124,7 +125,8 @@ class Guards:
 
     def admit_to_private(self, call: HttpCall) -> None:
         """Raise unless the request may see users' rows and states. Other local pages may not."""
-        origin, host = call.headers.get("origin"), call.headers.get("host", "")
+        origin = call.headers.get("origin")
+        host = call.headers.get("host", "")
         if origin is None:
             is_allowed = self._is_our_name(host) or _is_listed(
                 f"http://{host}", self._private_origins

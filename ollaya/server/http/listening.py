@@ -40,9 +40,11 @@ async def serve_until_signalled(
 ) -> None:
     config = hypercorn.config.Config()
     config.bind = [f"fd://{listener.detach()}" for listener in sockets]
-    config.backlog, config.graceful_timeout = _BACKLOG, SHUTDOWN_SECONDS
+    config.backlog = _BACKLOG
+    config.graceful_timeout = SHUTDOWN_SECONDS
     # Longer than clients keep an idle connection, so that it is never closed under a request.
-    config.keep_alive_timeout, config.keep_alive_max_requests = 75, cast(int, math.inf)
+    config.keep_alive_timeout = 75
+    config.keep_alive_max_requests = cast(int, math.inf)
     config.include_server_header = False
     config.errorlog = logging.getLogger("hypercorn")
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:

@@ -37,7 +37,8 @@ async def native(server: ServerState, call: HttpCall) -> None:
 
     request = await call.parse(prepare, takes_images=True)
     if isinstance(request, Prepared):
-        reason, reply = "decide", await _carry_out(server, call, request)
+        reason = "decide"
+        reply = await _carry_out(server, call, request)
     else:
         reason = "unload" if request.keep_alive == 0 else "load"
         async with call.while_connected():

@@ -64,7 +64,9 @@ async def running(server: ServerState, call: HttpCall) -> None:
     await server.follow_store()
     listed = []
     for slot in sorted(server.scheduler.slots.values(), key=lambda slot: str(slot.model.name)):
-        model, runner, expiry = slot.model, slot.runner, slot.expires_at
+        model = slot.model
+        runner = slot.runner
+        expiry = slot.expires_at
         if runner:
             placement = runner.placement
             listed.append(

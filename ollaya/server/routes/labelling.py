@@ -39,7 +39,8 @@ class _Label(_NamedRow):
 
 async def next_rows(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, _Next))
-    project, order = with_questions(server, request), orders.Next(request.count)
+    project = with_questions(server, request)
+    order = orders.Next(request.count)
     await call.reply_after(partial(server.workers.label, project, order), request.stream)
 
 

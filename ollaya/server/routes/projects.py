@@ -187,7 +187,8 @@ def with_questions(server: ServerState, request: NamedProject) -> Project:
 
 def _described(server: ServerState, project: Project) -> JsonObject:
     folder = server.projects.folder(project)
-    fields, has_labels = asdict(project), folder.labels.exists()
+    fields = asdict(project)
+    has_labels = folder.labels.exists()
     taught_at = fields.pop("taught_at")
     return fields | {
         "created_at": timestamp(project.created_at),

@@ -27,7 +27,8 @@ class RunnerEvaluator:
     """Evaluates in the scheduler's child processes."""
 
     def __init__(self, scheduler: Scheduler, before_loading: Callable[[], Awaitable[None]]) -> None:
-        self._scheduler, self._before_loading = scheduler, before_loading
+        self._scheduler = scheduler
+        self._before_loading = before_loading
 
     def note_request(self, body: JsonObject) -> None:
         """Keep nothing, as a real model's requests are private."""

@@ -18,7 +18,9 @@ class Preloads:
     """Keeps the models of `OLLAYA_PRELOAD` loaded."""
 
     def __init__(self, store: ModelStore, scheduler: Scheduler, nursery: trio.Nursery) -> None:
-        self._store, self._scheduler, self._nursery = store, scheduler, nursery
+        self._store = store
+        self._scheduler = scheduler
+        self._nursery = nursery
         # What each name stood for when the store was last read.
         self._models: dict[str, list[StoredModel]] = {}
         self._failures: dict[str, str] = {}
@@ -44,7 +46,8 @@ class Preloads:
 
     def check(self) -> dict[str, str]:
         """Return why each name that is not loaded is not, and start loading those again."""
-        count, slots = len(self._scheduler.preloaded), self._store.settings.max_loaded_models
+        count = len(self._scheduler.preloaded)
+        slots = self._store.settings.max_loaded_models
         if count > slots:
             reason = (
                 f"with routers' targets it names {count} models; raise OLLAYA_MAX_LOADED_MODELS"

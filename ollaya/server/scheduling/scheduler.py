@@ -107,8 +107,11 @@ class Scheduler:
         memory_needed: Callable[[StoredModel], int] = lambda _: 0,
         on_load: Callable[[StoredModel, float], None] = lambda *_: None,
     ) -> None:
-        self._settings, self._nursery = settings, nursery
-        self._open_runner, self._memory_needed, self._on_load = open_runner, memory_needed, on_load
+        self._settings = settings
+        self._nursery = nursery
+        self._open_runner = open_runner
+        self._memory_needed = memory_needed
+        self._on_load = on_load
         self.slots: dict[str, ModelSlot] = {}
         self.in_flight = 0
         # Digests that a request without a `keep_alive` of its own keeps loaded for good.
@@ -134,7 +137,8 @@ class Scheduler:
             self._nursery.start_soon(self._own, slot)
         if keep_alive is None:
             keep_alive = FOREVER if model.digest in self.preloaded else self._settings.keep_alive
-        slot.model, slot.keep_alive = model, keep_alive
+        slot.model = model
+        slot.keep_alive = keep_alive
         ticket = _Ticket(job, trio.current_time())
         self.in_flight += 1
         try:
@@ -210,7 +214,8 @@ class Scheduler:
                     while runner.is_alive and await self._serve_next(slot, started, loaded):
                         pass
                 finally:
-                    slot.runner, slot.allowance = None, math.inf
+                    slot.runner = None
+                    slot.allowance = math.inf
                     self._enter(slot, Phase.LEAVING)
                     nursery.cancel_scope.cancel()
         log.info("unloaded %s", slot.model.name)

@@ -37,7 +37,8 @@ class StoreWithScripted(ModelStore):
 
     def __init__(self, settings: Settings, script: Script) -> None:
         super().__init__(settings)
-        self._script, self._started = script, time.time()
+        self._script = script
+        self._started = time.time()
 
     def model(self, name: ModelName) -> StoredModel:
         if not (double := self._doubles.get(name)):

@@ -13,9 +13,12 @@ from ollaya.evaluation.temperatures import log_softmax
 from ollaya.layouts.taught.landmarks import Floats
 from ollaya.teaching.fitting.link import Indexes
 
-_NEIGHBOURS, _TEXTS_AT_ONCE = 12, 512
-_PENALTY, _SCORE_SCALE = 0.1, 25
-_STEPS, _NEIGHBOURS_SHARE = 6, 0.7
+_NEIGHBOURS = 12
+_TEXTS_AT_ONCE = 512
+_PENALTY = 0.1
+_SCORE_SCALE = 25
+_STEPS = 6
+_NEIGHBOURS_SHARE = 0.7
 _MOST_PSEUDO_COUNTS = 5
 
 

@@ -35,8 +35,11 @@ class Linker:
         base: Floats | None,
         ordered: bool,
     ) -> None:
-        self._candidates, self._targets, self._prior = candidates, targets, prior
-        self._base, self._ordered = base, ordered
+        self._candidates = candidates
+        self._targets = targets
+        self._prior = prior
+        self._base = base
+        self._ordered = ordered
         # Where each candidate's last search ended. The loss is convex, so this only saves steps.
         self._starts: dict[int, Floats] = {}
 
@@ -59,7 +62,8 @@ class Linker:
 
     def choose(self, rows: Indexes) -> tuple[int, Floats]:
         """Return the candidate with the least log loss on these rows, and its link."""
-        rows, losses = rows[:_LINK_ROWS], []
+        rows = rows[:_LINK_ROWS]
+        losses = []
         monotone = monotone_inputs(self._base is not None, self._ordered)
         for candidate in range(len(self._candidates)):
             inputs = self._inputs(candidate, rows)
@@ -80,7 +84,8 @@ def fit_link(
     have been learnt.
     """
     count = inputs.shape[2]
-    flat, is_monotone = inputs.reshape(-1, count), np.arange(count) < monotone
+    flat = inputs.reshape(-1, count)
+    is_monotone = np.arange(count) < monotone
     labelled = targets.reshape(-1) @ flat
 
     def loss_at(link: Floats) -> tuple[float, Floats]:

@@ -16,7 +16,8 @@ from ollaya.teaching.features import Features
 from ollaya.teaching.fitting.link import Indexes
 
 # The cosine of two photos' embeddings, and that of two texts' sets of character n-grams.
-_SAME_SCENE, _SAME_WORDING = 0.93, 0.7
+_SAME_SCENE = 0.93
+_SAME_WORDING = 0.7
 _SKETCH_WIDTH = 256
 # A row is compared with the first rows of this many of the latest groups, which bounds the time.
 _COMPARED = 4096
@@ -41,7 +42,9 @@ class NearCopies(NamedTuple):
 def find_near_copies(features: Features, questions: Sequence[Question]) -> NearCopies:
     texts = features.texts
     groups = _grouped(features)
-    sizes, too_alike, undone = Counter(groups.tolist()), defaultdict(list), set()
+    sizes = Counter(groups.tolist())
+    too_alike = defaultdict(list)
+    undone = set()
     for question in questions:
         by_label: dict[int, list[int]] = defaultdict(list)
         for text, group in zip(texts, groups.tolist(), strict=True):
@@ -65,7 +68,8 @@ def _grouped(features: Features) -> Indexes:
     groups = np.arange(len(texts))
     is_photo = texts[0].is_photo
     width = features.embeddings.shape[1] if is_photo else _SKETCH_WIDTH
-    vectors, firsts = np.zeros((_COMPARED, width), np.float32), np.zeros(_COMPARED, np.intp)
+    vectors = np.zeros((_COMPARED, width), np.float32)
+    firsts = np.zeros(_COMPARED, np.intp)
     spellings: dict[int, Grams] = {}
     count = 0
     for index, text in enumerate(texts):
@@ -82,8 +86,11 @@ def _grouped(features: Features) -> Indexes:
         if is_near:
             groups[index] = firsts[best]
         else:
-            slot, count = count % _COMPARED, count + 1
-            vectors[slot], firsts[slot], spellings[slot] = vector, index, own
+            slot = count % _COMPARED
+            count = count + 1
+            vectors[slot] = vector
+            firsts[slot] = index
+            spellings[slot] = own
     return groups
 
 

@@ -24,7 +24,9 @@ _LEAN_SHARE = 0.5
 _SEARCHED_CHARACTERS = 4000
 # In a narrowed choice: how far an unjudged option's margins are behind the worst judged one's, the
 # gap in logits within which answers are judged too, and what a cosine counts if nothing is judged.
-_BEHIND, _CLOSE, _SETTLED_SCALE = 2.0, 0.5, 2.0
+_BEHIND = 2.0
+_CLOSE = 0.5
+_SETTLED_SCALE = 2.0
 
 
 @frozen

@@ -13,7 +13,8 @@ from ollaya.layouts.wording import is_catch_all, is_sentence, kept_if_short, phr
 _YES = {"yes", "y", "true", "sí", "si", "oui", "ja", "sim", "tak", "evet", "да", "是", "はい"}
 _NO = {"no", "n", "false", "non", "nein", "nee", "nej", "não", "nie", "hayır", "нет", "否", "不是"}
 _NO |= {"いいえ"}
-_FEWEST_ITEMS, _MOST_ITEMS = 3, 10
+_FEWEST_ITEMS = 3
+_MOST_ITEMS = 10
 _LONGEST_DEFINITION = 600
 _SENTENCE_BREAK = re.compile(r"(?<=\w\w\w[.?])\s+(?=[A-Z])")
 _FOREIGN_QUESTION_WORD = re.compile(

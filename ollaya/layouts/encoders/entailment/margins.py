@@ -116,7 +116,8 @@ class Judge:
 
     def _margins(self, output: RowOutput) -> tuple[float, float]:
         (scores,) = output
-        entailment, opposite = self.classes.entailment, self.classes.not_entailment
+        entailment = self.classes.entailment
+        opposite = self.classes.not_entailment
         neutral = next((i for i in range(len(scores)) if i not in (entailment, opposite)), opposite)
         return scores[entailment] - scores[opposite], scores[entailment] - scores[neutral]
 

@@ -97,7 +97,8 @@ class Entailment(SmallReader):
             )
             judgements |= yield from self._judge.judge(state, asked, tokenizer)
             for index, case in closer.items():
-                cases[index], evidence[index] = case, case.evidence(judgements, text)
+                cases[index] = case
+                evidence[index] = case.evidence(judgements, text)
         return Findings(cases, evidence, len(state))
 
     def weigh(self, findings: Findings) -> RawResult:

@@ -36,7 +36,8 @@ def in_statement_order(auxiliary: str, clause: str) -> str | None:
     lowered = [word.lower().strip(",`") for word in words]
     if not (length := _subject_length(auxiliary, lowered)):
         return None
-    subject, predicate = words[:length], words[length:]
+    subject = words[:length]
+    predicate = words[length:]
     is_coordinated = "or" in lowered[length:] or "and" in lowered[length:]
     # With "does" kept, a second verb or a negation needs no change of form.
     if auxiliary == "does" and lowered[length] in lexicon.VERBS and not is_coordinated:
@@ -68,7 +69,8 @@ def _subject_length(auxiliary: str, words: Sequence[str]) -> int | None:
 
 def _ends_before_verb(words: Sequence[str], length: int) -> bool:
     """Whether the verb surely comes next. In "the pull request change", two words could be it."""
-    word, rest = words[length], words[length + 1 :]
+    word = words[length]
+    rest = words[length + 1 :]
     if word in lexicon.ADVERBS or (word.endswith("ly") and word not in lexicon.VERBS):
         return _may_end_subject(words, length)
     if word in lexicon.VERBS - lexicon.VERBS_THAT_ARE_NOUNS:
@@ -87,7 +89,9 @@ def _ends_before_verb(words: Sequence[str], length: int) -> bool:
 
 def _ends_before_complement(words: Sequence[str], length: int) -> bool:
     """Whether what is said of the subject surely comes next, and not more of the subject."""
-    last, word, rest = words[length - 1], words[length], words[length + 1 :]
+    last = words[length - 1]
+    word = words[length]
+    rest = words[length + 1 :]
     if word in (*lexicon.DETERMINERS, *lexicon.ADVERBS, "been", "being"):
         return _may_end_subject(words, length)
     if not rest:
