@@ -9,7 +9,7 @@ from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.questions import Question
 from ollaya.core.wire import answer_json, decision_json
 from ollaya.models.stored import Parameters
-from ollaya.models.strategies import Step
+from ollaya.models.strategies import OneTurn, Step
 from ollaya.pipeline.advancing import to_decision
 from ollaya.pipeline.plan import AnswerOptions, Plan
 
@@ -41,7 +41,7 @@ def test_extras():
     job = Job("m", "", [LEVELS, Question("n", "noul", "", {"false": None, "true": None})])
     evaluation = RawResult([Logits([0, 0, math.log(2)], 0.25), Logits([math.log(3), 0])])
     model = SimpleNamespace(calibration=Calibration(), parameters=Parameters(), known_layout=None)
-    plan = Plan(model, [Step(model)], AnswerOptions(["laya", "logits"]), job)
+    plan = Plan(model, OneTurn([Step(model)]), AnswerOptions(["laya", "logits"]), job)
     given = decision_json(to_decision(plan, evaluation).decision)["answers"]
     assert given["q"]["laya"] == {"confidence": 0.0536, "act_probability": 0.25}
     assert given["n"] == {

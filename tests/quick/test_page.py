@@ -130,6 +130,8 @@ def schemas_properties(schema):
     if isinstance(schema, dict):
         if isinstance(schema.get("properties"), dict):
             yield set(schema["properties"])
+        if "oneOf" in schema:
+            yield {name for variant in schema["oneOf"] for name in variant.get("properties", ())}
         schema = list(schema.values())
     for inner in schema if isinstance(schema, list) else ():
         yield from schemas_properties(inner)

@@ -86,10 +86,11 @@ def test_a_text_that_takes_back_its_start_among_a_thousand_words(pieces):
     assert report(f"in {pieces} pieces", scoring.accuracy(answered)) >= 0.70
 
 
-@pytest.mark.parametrize("preset", built_in_presets())
 @pytest.mark.parametrize("model", [*FITTED, "flan:base"])
-def test_a_model_abstains_from_the_preset_questions_that_it_fails(model, preset):
+def test_the_preset_questions_that_a_model_answers_beat_chance_on_other_rows(model):
     name = model if "duo" in model else f"{model}-int8"
     with ollaya.load(name, models=real.library_store(name).root) as loaded:
         remember(loaded._answerer._local)
-        presets.assert_abstains_where_it_fails(loaded, preset)
+        answered = presets.answered_on_other_rows(loaded, built_in_presets())
+    above_chance = statistics.fmean(each.recall - each.chance for each in answered)
+    assert report(f"{model} recall above chance", above_chance) >= 0.15

@@ -83,7 +83,8 @@ class Entailment(SmallReader):
             cases = [case.with_speaker(text) for case in cases]
         asked = ((case.question, each) for case in cases for each in case.hypotheses())
         judgements = yield from self._judge.judge(state, asked, tokenizer)
-        cases, evidence = list(cases), [case.evidence(judgements, text) for case in cases]
+        cases = list(cases)
+        evidence = [case.evidence(judgements, text) for case in cases]
         closer = {}
         for index, case in enumerate(cases):
             if case.spared and (more := case.in_more_detail(self._logits(case, evidence[index]))):
