@@ -8,7 +8,7 @@ from attrs import frozen
 
 from ollaya.evaluation import metrics
 from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
-from ollaya.layouts.taught.spelling import Spellings
+from ollaya.layouts.taught.spelling import NgramIndex
 from ollaya.teaching.features import Features
 from ollaya.teaching.fitting import label_spreading
 from ollaya.teaching.fitting.kernel import sharpness_of
@@ -27,7 +27,7 @@ class GivenLabel(NamedTuple):
     text: int
     option: int
     # False if the text was chosen for being hard.
-    is_ordinary: bool
+    is_random_sample: bool
 
 
 class QuestionLabels(NamedTuple):
@@ -54,14 +54,14 @@ class Estimate:
 
 
 class Learner:
-    """The pool's texts, with their graph."""
+    """An active learner: it predicts by label spreading, and picks the uncertain rows."""
 
     def __init__(self, features: Features) -> None:
         texts = features.texts
         vectors = features.embeddings
         self._texts = texts
         self._vectors = as_stored(vectors)
-        self._spellings = Spellings.of([text.grams for text in texts])
+        self._spellings = NgramIndex.of([text.grams for text in texts])
         self._sharpness = sharpness_of(self._vectors)
         self._graph = label_spreading.neighbour_graph(vectors)
         self._around = np.column_stack(
@@ -84,7 +84,7 @@ class Learner:
             one_of[list(options.values())],
             columns.reshape(len(options), len(self._texts)).T,
         )
-        ordinary = one_of[[label.option for label in question.labels if label.is_ordinary]]
+        ordinary = one_of[[label.option for label in question.labels if label.is_random_sample]]
         return label_spreading.spread(seeds, self._graph, label_spreading.class_prior(ordinary))
 
     def most_uncertain(
@@ -108,7 +108,7 @@ class Learner:
 
     def estimate(self, question: QuestionLabels) -> Estimate:
         labels = question.labels
-        ordinary = [label for label in labels if label.is_ordinary]
+        ordinary = [label for label in labels if label.is_random_sample]
         accuracy = None
         interval = None
         has_settled = False

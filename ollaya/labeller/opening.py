@@ -61,8 +61,8 @@ class Task:
         )
 
 
-class Opened(NamedTuple):
-    """All that labelling starts from."""
+class SessionInputs(NamedTuple):
+    """The questions, features and earlier labels of a labelling session."""
 
     questions: list[Question]
     file: LabelsFile
@@ -75,7 +75,7 @@ class Opened(NamedTuple):
     notes: list[Message]
 
 
-def open_task(store: ModelStore, task: Task, progress: Progress) -> Opened:
+def open_task(store: ModelStore, task: Task, progress: Progress) -> SessionInputs:
     labels_path = task.labels.path
     source_path = task.source.path if isinstance(task.source, RowFile) else None
     check_path(labels_path, source_path)
@@ -107,7 +107,7 @@ def open_task(store: ModelStore, task: Task, progress: Progress) -> Opened:
 
     encoder = find_or_pull(store, task.encoder or default_encoder(has_photos), progress)
     readers = [encoder_reader(encoder, has_photos)]
-    for advice in cautions.of_language(readers, rows):
+    for advice in cautions.language_warnings(readers, rows):
         notes.append(advice._replace(cause=f"Warning: {advice.cause}"))
     wanted = [*texts.of_rows([*rows, *written]), *texts.of_options(() if has_photos else questions)]
     features = extract(store, readers, wanted, progress, cache_for=source_path)
@@ -117,7 +117,9 @@ def open_task(store: ModelStore, task: Task, progress: Progress) -> Opened:
         raise InvalidInput(Advice(cause, Remedy.CHECK_TEXT_COLUMN))
     file.save_questions(given)
     picks = map(own_columns.pick_of, records)
-    return Opened(questions, file, features, cells, list(zip(written, picks, strict=True)), notes)
+    return SessionInputs(
+        questions, file, features, cells, list(zip(written, picks, strict=True)), notes
+    )
 
 
 def _questions(task: Task) -> Questions:

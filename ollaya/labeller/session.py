@@ -12,7 +12,7 @@ from ollaya.datasets.new_labels import with_labels
 from ollaya.datasets.own_columns import CHOSEN, RANDOM, SKIPPED
 from ollaya.evaluation.outcomes import option_names
 from ollaya.labeller.learner import Estimate, GivenLabel, Learner, QuestionLabels
-from ollaya.labeller.opening import Opened
+from ollaya.labeller.opening import SessionInputs
 from ollaya.layouts.taught.landmarks import Floats
 from ollaya.util.advice import Interface, worded
 from ollaya.util.errors import InvalidInput
@@ -22,7 +22,7 @@ _RANDOM_EVERY = 5
 
 @frozen(kw_only=True)
 class RowToLabel:
-    """A row whose label would teach much, or one of the random ones that measure."""
+    """A row to label, picked for its uncertainty, or at random to measure accuracy."""
 
     # `Labelling.row` finds it by this, in a later run too.
     id: str
@@ -49,7 +49,7 @@ class _Entry(NamedTuple):
 class Labelling:
     """The loop of `ollaya label`. Each answer is in the file of labels when its call returns."""
 
-    def __init__(self, opened: Opened) -> None:
+    def __init__(self, opened: SessionInputs) -> None:
         self._file = opened.file
         self._texts = opened.features.texts
         self._cells = opened.cells
@@ -148,7 +148,7 @@ class Labelling:
         return self.estimating()()
 
     def estimating(self) -> Callable[[], dict[str, Estimate]]:
-        """Return the work of `estimates` on today's labels, which another thread may do."""
+        """Return a function, for any thread, that computes `estimates` for the present labels."""
         questions = list(self._question_labels())
         return lambda: {each.id: self._learner.estimate(each) for each in questions}
 

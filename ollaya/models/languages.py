@@ -24,7 +24,7 @@ _CODE = re.compile(r"[0-9_@/\\#=]|\w\.\w")
 _WORD = re.compile(r"[^\W\d_]+(?:'[^\W\d_]+)?")
 _SCRIPT_NAMES = {"cjk": "han", "hiragana": "kana", "katakana": "kana", "fullwidth": "latin"}
 _WEAK = 0.5
-# Spellings that are common in English and rare in the other languages of the Latin script.
+# NgramIndex that are common in English and rare in the other languages of the Latin script.
 _ENGLISH_SPELLING = re.compile(
     r"(?:ing|[a-z]{3}ed|ly|ness|less|ful|ous|ight|[^aeiou]y|[aeo]y|[aeo]w|tch|dge|ble)s?$"
     r"|^(?:wh|wr|th|sh)|(?:th|sh|ck)$|ough|oa[dkst]|ea[dklmprst]|ee[dp]|oo[dklm]|ou[tn][^aeiou]?$"

@@ -12,7 +12,7 @@ from ollaya.util import machine
 from ollaya.util.errors import ModelLoadFailed
 from ollaya.util.jsontext import JsonObject
 from ollaya.worker import orders
-from ollaya.worker.process import OnLine, WorkerProcess, open_worker, unheard
+from ollaya.worker.process import OnLine, WorkerProcess, ignore_progress, open_worker
 
 IDLE_SECONDS = 900
 _MOST_OPEN = 2
@@ -52,7 +52,7 @@ class Workers:
         self._one_job = trio.CapacityLimiter(1)
         self._one_survey = trio.CapacityLimiter(1)
 
-    async def survey(self, order: orders.Survey) -> JsonObject:
+    async def survey(self, order: orders.DescribeUpload) -> JsonObject:
         async with self._one_survey:
             await self._make_room(_READING_BYTES)
             async with open_worker() as worker:
@@ -68,7 +68,7 @@ class Workers:
                 return await worker.ask(order, on_line)
 
     async def label(
-        self, project: Project, order: orders.LabellingOrder, on_line: OnLine = unheard
+        self, project: Project, order: orders.LabellingOrder, on_line: OnLine = ignore_progress
     ) -> JsonObject:
         """Give an order to the project's worker, which is started if need be."""
         async with self._turns.setdefault(project.id, trio.Lock()):

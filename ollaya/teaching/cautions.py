@@ -1,4 +1,4 @@
-"""The warnings of `teach`: what about the rows or the figures should give a user pause."""
+"""The warnings that `teach` gives about the rows and the measured accuracy."""
 
 import statistics
 from collections import Counter
@@ -35,7 +35,7 @@ _IN_OTHER_LANGUAGES = {
 }
 
 
-def of_language(readers: Sequence[Reader], examples: Sequence[Example]) -> Iterator[Advice]:
+def language_warnings(readers: Sequence[Reader], examples: Sequence[Example]) -> Iterator[Advice]:
     sample = examples[:: 1 + len(examples) // _LANGUAGE_SAMPLE]
     share = sum(route_by_script(e.state).key == MULTILINGUAL for e in sample) / len(sample)
     for reader in readers:
@@ -48,7 +48,7 @@ def of_language(readers: Sequence[Reader], examples: Sequence[Example]) -> Itera
             yield Advice(cause, *_IN_OTHER_LANGUAGES[reader.name])
 
 
-def of_columns(rows: TrainingRows, *, has_base: bool) -> Iterator[Message]:
+def column_warnings(rows: TrainingRows, *, has_base: bool) -> Iterator[Message]:
     """Yield a warning for each column that is not read, or that alone gives the labels away."""
     if rows.has_photos:
         if not has_base and any(row.state for row in rows.all):
@@ -89,7 +89,7 @@ def _leaks(values: Sequence[str], labels: Sequence[int | None]) -> bool:
     return is_categorical and len(recalls) > 1 and statistics.fmean(recalls) >= _LEAKING_RECALL
 
 
-def of_replacing(
+def replacement_warnings(
     store: ModelStore, name: str, questions: Sequence[Question], earlier: EarlierModel | None
 ) -> Iterator[str]:
     """Yield what becomes of the settings of the model that has the name now."""
@@ -103,7 +103,7 @@ def of_replacing(
             yield f"the new {model.name} has no FALLBACK or min_confidence; --add keeps them"
 
 
-def of_fit(fit: ModelFit, settings: TeachSettings, has_unlabelled: bool) -> Iterator[Message]:
+def fit_warnings(fit: ModelFit, settings: TeachSettings, has_unlabelled: bool) -> Iterator[Message]:
     """Yield what limits each question's figures."""
     for result in fit.results:
         key = result.question.id

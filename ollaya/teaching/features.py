@@ -31,7 +31,7 @@ BASE = "base"
 
 
 class Reading(NamedTuple):
-    """What one reader makes of one text."""
+    """One text's feature vector, from one reader."""
 
     # Empty where a reader passes a text over, as that of token means does a long one.
     vector: Floats
@@ -44,7 +44,7 @@ KnownReadings = Mapping[str, Mapping[str, Reading]]
 
 
 class Description(NamedTuple):
-    """What a stored model holds of a reader."""
+    """The decision fields and networks that a reader adds to the stored model."""
 
     # Fields of its decision layer.
     fields: JsonObject

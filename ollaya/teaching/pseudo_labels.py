@@ -1,4 +1,4 @@
-"""Labels that a model gives: a teacher's for every row, or a starter's where there are too few."""
+"""Pseudo-labels: a teacher's for every row, or a starter's where labels are too few."""
 
 from collections.abc import Sequence
 

@@ -1,8 +1,12 @@
 """Readers: the networks that turn a state into the numbers on which heads are fitted.
 
 To add one, write a class with the members of `Reader` (in `features.py`) here, and have
-`choose_readers` return it. Its matrix then reaches `fitting/` as `Features.matrices[name]`, and its
-description reaches the stored model, whose layout is `layouts/taught/kernel.py`.
+`choose_readers` return it. Its matrix then arrives as `Features.matrices[name]`. Three places use
+the matrices by name, and need to learn the new one:
+
+- `fitting/kernel.py`, which makes the kernel of them;
+- `rows_layer.py`, which stores them for `--add`, as the texts themselves are not kept;
+- `layouts/taught/kernel.py`, which computes the same features when the model answers.
 """
 
 from collections.abc import Sequence
@@ -118,7 +122,7 @@ class TokenMeanReader:
 
 @frozen
 class BaseReader:
-    """Another model's logits for each of the questions, end to end."""
+    """A base model's logits for all the questions, concatenated."""
 
     origin: StoredModel
     model: StoredModel

@@ -185,9 +185,9 @@ def summarise(
             *rows.warnings,
             *training.warnings,
             *features.warnings,
-            *cautions.of_language(readers, rows.all),
-            *cautions.of_columns(rows, has_base=bool(settings.base)),
-            *cautions.of_replacing(store, request.name, rows.questions, earlier),
-            *cautions.of_fit(fit, settings, any(text.is_unlabelled for text in texts)),
+            *cautions.language_warnings(readers, rows.all),
+            *cautions.column_warnings(rows, has_base=bool(settings.base)),
+            *cautions.replacement_warnings(store, request.name, rows.questions, earlier),
+            *cautions.fit_warnings(fit, settings, any(text.is_unlabelled for text in texts)),
         ],
     )

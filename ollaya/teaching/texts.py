@@ -53,7 +53,7 @@ class Text:
         )
 
     @property
-    def is_ordinary(self) -> bool:
+    def is_random_sample(self) -> bool:
         """Whether it is a labelled row that was not chosen for being hard."""
         return any(row.labels and not row.is_chosen for row in self.rows)
 

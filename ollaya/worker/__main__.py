@@ -25,7 +25,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._replies = children.take_output()
-        self._context = Context(lambda line: self._send(orders.Advanced(line)))
+        self._context = Context(lambda line: self._send(orders.ProgressLine(line)))
         self._project: OpenProject | None = None
 
     def serve(self, line: bytes) -> None:
@@ -47,7 +47,7 @@ class Worker:
 
     def _carry_out(self, order: orders.Message) -> JsonObject:
         match order:
-            case orders.Survey():
+            case orders.DescribeUpload():
                 from ollaya.worker.uploads import describe
 
                 return describe(order)

@@ -32,7 +32,7 @@ class Context:
         self.progress = Progress(report, on_count)
 
     def enter(self, project_id: str) -> tuple[Project, ProjectFolder]:
-        """Return the project that the worker is about from now on, and its folder."""
+        """Make this the worker's current project, and return it with its folder."""
         projects = Projects(self.store)
         project = projects.get(project_id)
         self.store.project = projects.folder(project)

@@ -72,7 +72,7 @@ class OpenProject:
                 self._changes.append(_Change(row, None))
             case orders.Undo():
                 return self._undo()
-            case orders.Measure():
+            case orders.GetEstimates():
                 if is_current := self._measuring.done():
                     self._measuring.result()
                 return {"questions": self._estimates, "current": is_current}

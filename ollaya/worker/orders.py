@@ -1,6 +1,6 @@
 """What crosses a worker's pipes.
 
-The daemon sends an order. The worker sends any number of `Advanced` and `Log`, then `Done` or
+The daemon sends an order. The worker sends any number of `ProgressLine` and `Log`, then `Done` or
 `Failed`. It ends when its input closes.
 """
 
@@ -15,7 +15,7 @@ from ollaya.util.jsontext import JsonObject
 
 
 @frozen
-class Survey:
+class DescribeUpload:
     """Read an upload, rewrite it as UTF-8, and describe it."""
 
     path: Path
@@ -63,7 +63,7 @@ class Undo:
 
 
 @frozen
-class Measure:
+class GetEstimates:
     """Say how good a model would be."""
 
 
@@ -92,7 +92,7 @@ class AddCorrections:
 
 
 @frozen
-class Advanced:
+class ProgressLine:
     """A line of progress, as the API streams it."""
 
     line: JsonObject
@@ -105,8 +105,8 @@ class Done:
     result: JsonObject
 
 
-LabellingOrder = Next | SetLabel | Skip | Undo | Measure
-Order = Survey | Open | LabellingOrder | Teach | AnswerRows | AddCorrections
-Message = Order | Advanced | Done | Failed | Log
+LabellingOrder = Next | SetLabel | Skip | Undo | GetEstimates
+Order = DescribeUpload | Open | LabellingOrder | Teach | AnswerRows | AddCorrections
+Message = Order | ProgressLine | Done | Failed | Log
 
 codec = Codec[Message](Message, cattrs.Converter(detailed_validation=False))

@@ -12,7 +12,7 @@ from ollaya.worker import orders
 OnLine = Callable[[JsonObject], Awaitable[None]]
 
 
-async def unheard(line: JsonObject) -> None:
+async def ignore_progress(line: JsonObject) -> None:
     """Drop a line of progress."""
 
 
@@ -27,13 +27,13 @@ class WorkerProcess:
     async def wait_for_exit(self) -> None:
         await self._pipes.process.wait()
 
-    async def ask(self, order: orders.Order, on_line: OnLine = unheard) -> JsonObject:
+    async def ask(self, order: orders.Order, on_line: OnLine = ignore_progress) -> JsonObject:
         """Return the order's result, or raise its error. `on_line` gets its progress."""
         self.owes_reply = True
         try:
             await self._pipes.send(orders.codec.encode(order))
             while not isinstance(reply := await self._pipes.reply(), orders.Done):
-                if isinstance(reply, orders.Advanced):
+                if isinstance(reply, orders.ProgressLine):
                     await on_line(reply.line)
         except OllayaError:
             self.owes_reply = False

@@ -14,14 +14,14 @@ from ollaya.teaching.settings import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TEXT_E
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject, whole_characters
 from ollaya.util.textfiles import is_utf8, open_text
-from ollaya.worker.orders import Survey
+from ollaya.worker.orders import DescribeUpload
 
 _JUDGED_ROWS = 200
 _SHOWN_ROWS = 3
 _SHOWN_CHARACTERS = 160
 
 
-def describe(order: Survey) -> JsonObject:
+def describe(order: DescribeUpload) -> JsonObject:
     """Return the fields of a `Project` that come from its file."""
     if not is_utf8(order.encoding):
         _rewrite_as_utf8(order.path, order.encoding, order.name)

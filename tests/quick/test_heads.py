@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ollaya.layouts.taught.spelling import Spellings, grams, grams_of_each
+from ollaya.layouts.taught.spelling import NgramIndex, grams, grams_of_each
 from ollaya.teaching.fitting import ridge
 
 
@@ -55,7 +55,7 @@ def test_the_order_of_levels_helps():
 
 def test_spelling_is_the_share_of_letter_runs_in_common():
     texts = ["refund", "Refund!", "crash"]
-    (found,) = Spellings.of(grams_of_each(texts)).likeness([grams("REFUND")])
+    (found,) = NgramIndex.of(grams_of_each(texts)).likeness([grams("REFUND")])
     assert found == pytest.approx([0.15, 0.15, 0])
 
 

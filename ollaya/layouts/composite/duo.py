@@ -2,6 +2,11 @@
 
 Similarity is good at what a text is about, and entailment at what it says, so both are evidence
 for a choice. The encoder also finds the parts of a long state that bear on a question.
+
+Of more than ten options, only those of the first five whose cosine is within `reach` of the best
+are judged. If that is one, the judge does not run. Otherwise it judges their subjects, and then the
+answers of any that are still close. A catch-all option, or a state that names several options, has
+all five judged both ways.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""A taught model's heads, run on many states at once. Each gets the answer that it gets alone."""
+"""Runs a taught model's heads on a batch. A state's result does not depend on the batch."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ollaya.layouts.taught.spelling import Spellings
+from ollaya.layouts.taught.spelling import NgramIndex
 
 Floats = NDArray[np.floating[Any]]
 # Returns the dot product of each row of one matrix with each row of another.
@@ -28,7 +28,7 @@ def products(rows: Floats, others: Floats) -> Floats:
 
 
 def as_stored(vectors: Floats) -> Floats:
-    """Return the vectors as they will be after their time in the heads layer."""
+    """Return the vectors rounded to float16, as they are stored."""
     return vectors.astype(np.float16).astype(np.float32)
 
 
@@ -77,7 +77,7 @@ class HeadSet(NamedTuple):
 class HeadsLayer(NamedTuple):
     """The heads layer."""
 
-    spellings: Spellings
+    spellings: NgramIndex
     # On the network's embeddings.
     main: HeadSet
     # Only with a fast path: on the means of token vectors, and the centre of those.
@@ -146,7 +146,7 @@ def unpack(data: bytes, option_counts: Sequence[int], has_fast_path: bool) -> He
         heads = [head._replace(weights=np.asfortranarray(head.weights)) for head in heads]
         return HeadSet(own.astype(np.float32), heads)
 
-    arrays = HeadsLayer(Spellings(hashes, owners, len(vectors)), read_heads(vectors))
+    arrays = HeadsLayer(NgramIndex(hashes, owners, len(vectors)), read_heads(vectors))
     if has_fast_path:
         arrays = arrays._replace(centre=np.load(file), fast=read_heads(np.load(file)))
     return arrays

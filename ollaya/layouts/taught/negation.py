@@ -77,7 +77,7 @@ def cues_by_option(rows: Sequence[tuple[Polarity, int]], options: int) -> list[C
 
 
 def contradicts(words: Polarity, cues: Mapping[str, float]) -> bool:
-    """Whether an option's cues that the text turns round count over twice those that it keeps."""
+    """Whether the cues that the text negates weigh over twice those that it matches."""
     weights = [sign * cues.get(stem, 0) for stem, sign in words.items()]
     return -sum(w for w in weights if w < 0) > 2 * sum(w for w in weights if w > 0)
 

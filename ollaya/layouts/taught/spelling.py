@@ -22,7 +22,7 @@ _HALF = np.uint64(32)
 def grams(text: str) -> Grams:
     """Return hashes of the runs of 3 to 5 characters.
 
-    Keeping the smallest samples a text evenly.
+    The smallest hashes are kept: a bottom-k sketch.
     """
     return grams_of_each([text])[0]
 
@@ -47,8 +47,8 @@ def grams_of_each(texts: Sequence[str]) -> list[Grams]:
     return [hashes[start:stop][:_MOST_GRAMS] for start, stop in pairwise(bounds)]
 
 
-class Spellings:
-    """The grams of some texts, with which others are compared."""
+class NgramIndex:
+    """An inverted index of texts' character n-grams."""
 
     def __init__(self, hashes: Grams, owners: NDArray[np.uint16], count: int) -> None:
         """Index `count` texts. `hashes` are all their grams in order, and `owners` say whose."""

@@ -5,7 +5,7 @@ from functools import partial
 from attrs import field, frozen
 
 from ollaya.server.http.call import HttpCall
-from ollaya.server.routes.projects import NamedProject, with_questions
+from ollaya.server.routes.projects import NamedProject, require_questions
 from ollaya.server.state import ServerState
 from ollaya.util.validation import Fault, expect, non_empty, validate, wire
 from ollaya.worker import orders
@@ -39,7 +39,7 @@ class _Label(_NamedRow):
 
 async def next_rows(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, _Next))
-    project = with_questions(server, request)
+    project = require_questions(server, request)
     order = orders.Next(request.count)
     await call.reply_after(partial(server.workers.label, project, order), request.stream)
 
@@ -62,11 +62,11 @@ async def undo(server: ServerState, call: HttpCall) -> None:
 
 async def estimates(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, NamedProject))
-    await _carry_out(server, call, request, orders.Measure())
+    await _carry_out(server, call, request, orders.GetEstimates())
 
 
 async def _carry_out(
     server: ServerState, call: HttpCall, request: NamedProject, order: orders.LabellingOrder
 ) -> None:
     """Reply with the order's result. It goes on if the client leaves, so that a label is kept."""
-    await call.reply_json(await server.workers.label(with_questions(server, request), order))
+    await call.reply_json(await server.workers.label(require_questions(server, request), order))

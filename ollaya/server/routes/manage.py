@@ -47,7 +47,7 @@ async def pull(server: ServerState, call: HttpCall) -> None:
     name = server.settings.name(request.model)
     # Looked up again, as the server's user may have logged in since it started.
     web = Web(server.settings.with_tokens(hub_token_headers(os.environ) | call.headers))
-    await _follow(
+    await _run_with_progress(
         server,
         call,
         name,
@@ -58,7 +58,7 @@ async def pull(server: ServerState, call: HttpCall) -> None:
 
 async def create(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, CreateRequest))
-    await _follow(
+    await _run_with_progress(
         server,
         call,
         object(),
@@ -84,7 +84,7 @@ async def delete(server: ServerState, call: HttpCall) -> None:
     await call.reply()
 
 
-async def _follow(
+async def _run_with_progress(
     server: ServerState,
     call: HttpCall,
     key: Hashable,

@@ -103,7 +103,7 @@ async def create(server: ServerState, call: HttpCall) -> None:
     with server.projects.new_folder(_suffix_for(name), call.declared_length) as folder:
         await _receive(call, folder)
         async with call.while_connected():
-            order = orders.Survey(folder.rows, name, upload.encoding, upload.column)
+            order = orders.DescribeUpload(folder.rows, name, upload.encoding, upload.column)
             found = await server.workers.survey(order)
         project = Project(
             id=folder.path.name, name=name, suffix=folder.suffix, created_at=time.time(), **found
@@ -135,7 +135,7 @@ async def update(server: ServerState, call: HttpCall) -> None:
 
 async def teach(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, _WithModel))
-    project = with_questions(server, request)
+    project = require_questions(server, request)
 
     async def work(on_line: OnLine) -> JsonObject:
         started = time.time()
@@ -156,7 +156,7 @@ async def teach(server: ServerState, call: HttpCall) -> None:
 
 async def answer(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, _WithModel))
-    order = orders.AnswerRows(with_questions(server, request).id, request.model)
+    order = orders.AnswerRows(require_questions(server, request).id, request.model)
     await call.reply_after(partial(server.workers.run, order), request.stream)
 
 
@@ -178,8 +178,8 @@ async def delete(server: ServerState, call: HttpCall) -> None:
     await call.reply()
 
 
-def with_questions(server: ServerState, request: NamedProject) -> Project:
-    """Return the project, or raise if nothing says yet what it asks."""
+def require_questions(server: ServerState, request: NamedProject) -> Project:
+    """Return the project, or raise if it has no questions."""
     if not (project := server.projects.get(request.project)).questions:
         raise InvalidInput("the project has no questions yet; give them to /api/projects/update")
     return project

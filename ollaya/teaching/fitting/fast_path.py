@@ -38,7 +38,7 @@ _PROBABILITY_QUANTILES = np.arange(0, 0.9, 0.025)
 
 
 class FastPathFit(NamedTuple):
-    """A fast path that is worth having."""
+    """The fitted fast path: its gate, heads and held-out results."""
 
     gate: Gate
     heads: HeadSet
@@ -60,7 +60,7 @@ class Costs(NamedTuple):
     is_declined: Mask
 
     def allow(self, is_fast: Mask) -> bool:
-        """Whether it costs nothing that these, of all the texts, take the fast path."""
+        """Whether the losses stay within their limits if these texts take the fast path."""
         own = is_fast[self.indexes]
         rows = len(self.indexes)
         lost = self.accuracy_lost[own]
@@ -105,10 +105,10 @@ def fit_fast_path(
     may_pass = is_row & is_short
     for fit, trial in zip(fits, trials, strict=True):
         may_pass &= ~_has_doubtful_negation(texts, fit, trial)
-    sureness = np.min([trial.probabilities.max(axis=1) for trial in trials], axis=0)
+    confidence = np.min([trial.probabilities.max(axis=1) for trial in trials], axis=0)
     passing = {
-        (cosine, probability): may_pass & (kernel.nearest >= cosine) & (sureness >= probability)
-        for cosine, probability in _candidates(kernel.nearest[is_row], sureness[is_row])
+        (cosine, probability): may_pass & (kernel.nearest >= cosine) & (confidence >= probability)
+        for cosine, probability in _candidates(kernel.nearest[is_row], confidence[is_row])
     }
     allowed = [
         limits
@@ -193,11 +193,11 @@ def _has_doubtful_negation(texts: Sequence[Text], fit: QuestionFit, trial: _Tria
     return np.array([negation.may_doubt(text.polarity, fit.cues[answer]) for text, answer in pairs])
 
 
-def _candidates(cosines: Floats, sureness: Floats) -> Iterator[tuple[float, float]]:
+def _candidates(cosines: Floats, confidence: Floats) -> Iterator[tuple[float, float]]:
     """Yield each least cosine with each least probability, the stricter cosines first."""
     return itertools.product(
         np.quantile(cosines, _COSINE_QUANTILES[::-1]).round(4).tolist(),
-        np.quantile(sureness, _PROBABILITY_QUANTILES).round(4).tolist(),
+        np.quantile(confidence, _PROBABILITY_QUANTILES).round(4).tolist(),
     )
 
 

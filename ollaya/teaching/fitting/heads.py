@@ -42,14 +42,14 @@ class QuestionResult:
 
     @property
     def ordinary_outcomes(self) -> list[Outcome]:
-        """Those that show its accuracy. Rows that were chosen for being hard would mislead."""
+        """The outcomes that measure accuracy: not those of rows chosen for being hard."""
         found = [outcome for outcome in self.outcomes if not outcome.example.is_chosen]
         return found if len(found) >= min(FEWEST_ROWS, len(self.outcomes)) else []
 
 
 @frozen
 class ModelFit:
-    """All that teaching fits."""
+    """A model's fitted heads and thresholds, with their cross-validated results."""
 
     results: list[QuestionResult]
     # Fields of the decision layer, and the heads layer.
@@ -145,7 +145,7 @@ def _fit_on_embeddings(
 
 
 def _measured(fit: QuestionFit, texts: Sequence[Text], precision: float | None) -> QuestionResult:
-    """Return the question's outcomes. With a `precision`, each fold has the others' threshold."""
+    """Return the question's outcomes. Each fold's threshold is fitted on the others."""
     by_fold = _outcomes_by_fold(fit, texts)
     outcomes = [outcome for group in by_fold.values() for outcome in group]
     head_fit = fit.head_fit

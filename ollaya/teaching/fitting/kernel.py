@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ollaya.core.questions import Question
 from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
-from ollaya.layouts.taught.spelling import Spellings
+from ollaya.layouts.taught.spelling import NgramIndex
 from ollaya.store.progress import Progress
 from ollaya.teaching.features import Features
 from ollaya.teaching.fitting.link import Indexes
@@ -28,12 +28,12 @@ _TEXTS_AT_ONCE = 256
 
 
 class Landmarks(NamedTuple):
-    """All the texts, and those of them that the model keeps."""
+    """The Nyström points, with the training texts that they were chosen from."""
 
     features: Features
     # The landmarks' indexes among the texts.
     indexes: Indexes
-    spellings: Spellings
+    spellings: NgramIndex
     # For each text. Those with the same number are near-copies.
     groups: Indexes
     # A base's [texts, options], by question id.
@@ -44,7 +44,7 @@ class Landmarks(NamedTuple):
         cls, features: Features, questions: Sequence[Question], groups: Indexes, seed: int
     ) -> Self:
         indexes = _landmark_indexes(features.texts, questions, seed)
-        spellings = Spellings.of([features.texts[index].grams for index in indexes])
+        spellings = NgramIndex.of([features.texts[index].grams for index in indexes])
         return cls(features, indexes, spellings, groups, features.base_logits(questions))
 
     @property

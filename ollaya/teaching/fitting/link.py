@@ -24,7 +24,7 @@ def stratified_folds(targets: Floats, groups: Indexes, seed: int) -> tuple[Index
     return shuffled, np.array([turns[group] % FOLDS for group in groups], np.intp)
 
 
-class Linker:
+class LinkFitter:
     """Chooses among sets of held-out scores, and fits the link from scores to logits."""
 
     def __init__(

@@ -111,7 +111,7 @@ def _better_fit(
     )
     head_fit, pseudo_labels = semi_supervised.fit(
         seeds,
-        np.array([texts[index].is_ordinary for index in labelled], np.bool_),
+        np.array([texts[index].is_random_sample for index in labelled], np.bool_),
         landmarks.groups[labelled],
         seed,
         ordered=question.type == "score",
@@ -130,7 +130,7 @@ def _cues(
     pseudo_labelled: list[tuple[negation.Polarity, int]],
     head_fit: HeadFit,
 ) -> tuple[list[Cues], Mask]:
-    """Return the options' cues, and which texts contradict those that the other folds give."""
+    """Return each option's negation cues, and a mask of the texts that negate them held out."""
     rows = [(text.polarity, text.labels(question)[0]) for text in texts]
     options = len(question.options)
     is_contradicted = np.zeros(len(rows), np.bool_)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ollaya.layouts.taught.landmarks import Floats, KernelHead, base_similarities
-from ollaya.teaching.fitting.link import Indexes, Linker, stratified_folds
+from ollaya.teaching.fitting.link import Indexes, LinkFitter, stratified_folds
 from ollaya.util.blocks import blocks
 
 PENALTIES = (5.0, 1.0, 0.2, 0.02)
@@ -74,7 +74,7 @@ def fit_head(problem: Problem, seed: int) -> HeadFit:
     groups = _members(problem.groups)
     candidates = [ridge.leave_one_out(penalty, groups)[:labelled] + prior for penalty in PENALTIES]
     shuffled, folds = stratified_folds(targets, problem.groups, seed)
-    linker = Linker(candidates, targets, prior, base, problem.ordered)
+    linker = LinkFitter(candidates, targets, prior, base, problem.ordered)
     best, link, held_out = linker.cross_validate(shuffled, folds)
     weights = np.zeros((landmarks, options))
     weights[problem.columns] = ridge.weights(PENALTIES[best])
@@ -111,7 +111,7 @@ def nystrom_features(kernel: Floats, landmark_rows: Indexes) -> NystromFeatures:
 
 
 class Ridge:
-    """Kernel ridge regression on orthogonal features, where every penalty is a division."""
+    """Kernel ridge regression. One eigendecomposition serves every penalty."""
 
     def __init__(self, kernel: Floats, landmark_rows: Indexes, targets: Floats) -> None:
         self._eigenvalues, self._basis, self._features = nystrom_features(kernel, landmark_rows)

@@ -5,7 +5,7 @@ import numpy as np
 from ollaya.layouts.taught.landmarks import Floats, KernelHead
 from ollaya.teaching.fitting.kernel import Mask
 from ollaya.teaching.fitting.label_spreading import Seeds, class_prior, neighbour_graph, spread
-from ollaya.teaching.fitting.link import FOLDS, Indexes, Linker, stratified_folds
+from ollaya.teaching.fitting.link import FOLDS, Indexes, LinkFitter, stratified_folds
 from ollaya.teaching.fitting.ridge import HeadFit, nystrom_features
 
 _PENALTY = 0.2
@@ -27,7 +27,7 @@ class SemiSupervised:
     def fit(
         self,
         seeds: Seeds,
-        is_ordinary: Mask,
+        is_random_sample: Mask,
         groups: Indexes,
         seed: int,
         *,
@@ -40,21 +40,21 @@ class SemiSupervised:
         """
         labelled = len(groups)
         targets = seeds.targets[:labelled]
-        prior = class_prior(targets[is_ordinary])
+        prior = class_prior(targets[is_random_sample])
         solution, spread_labels = self._solve(seeds, prior)
         if measure:
             shuffled, folds = stratified_folds(targets, groups, seed)
             scores = np.empty(targets.shape)
             for fold in range(FOLDS):
                 is_out = np.pad(folds == fold, (0, len(seeds.indexes) - labelled))
-                own_prior = class_prior(targets[is_ordinary & (folds != fold)])
+                own_prior = class_prior(targets[is_random_sample & (folds != fold)])
                 own, _ = self._solve(seeds.where(~is_out), own_prior)
                 scores[folds == fold] = self._features[seeds.indexes[is_out]] @ own + own_prior
-            linker = Linker([scores], targets, prior, None, ordered)
+            linker = LinkFitter([scores], targets, prior, None, ordered)
             _, link, held_out = linker.cross_validate(shuffled, folds)
         else:
             smoothed = _UNMEASURED_TRUST * spread_labels + (1 - _UNMEASURED_TRUST) * prior
-            linker = Linker([self._features @ solution + prior], smoothed, prior, None, ordered)
+            linker = LinkFitter([self._features @ solution + prior], smoothed, prior, None, ordered)
             _, link = linker.choose(np.arange(len(spread_labels)))
             held_out = np.empty((0, len(prior)))
             folds = np.empty(0, np.intp)

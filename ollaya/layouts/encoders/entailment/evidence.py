@@ -31,7 +31,7 @@ _SETTLED_SCALE = 2.0
 
 @frozen
 class Case:
-    """A question as it is put to the judge."""
+    """A question, with the options that the NLI model will score."""
 
     question: Question
     # Of a choice: the options that are judged, and each option's cosine to the state, if known.
@@ -85,7 +85,7 @@ class Case:
             return list(found.values())
         if self._is_settled:
             cosines = (_SETTLED_SCALE * self.cosines[label] for label in self.question.options)
-            return _with_fewness([{"cosine": cosine} for cosine in cosines])
+            return _with_option_count_terms([{"cosine": cosine} for cosine in cosines])
         judged = {
             label: _net("subject", judgements[subject]) | _net("answer", judgements[answer])
             for label, subject, answer in self._option_claims()
@@ -105,7 +105,7 @@ class Case:
                 {f"named_{name}": value for name, value in each.items() if "subject" not in name}
                 for each in by_option
             ]
-        return _with_fewness(by_option)
+        return _with_option_count_terms(by_option)
 
     def in_more_detail(self, logits: Sequence[float]) -> "Case | None":
         """Return the case that also judges the answers of options that are close, if any are."""
@@ -156,7 +156,7 @@ def weighed(evidence: Evidence, weights: Mapping[str, float]) -> float:
     return sum(weights.get(name, 0.0) * value for name, value in evidence.items())
 
 
-def _with_fewness(by_option: list[Evidence]) -> list[Evidence]:
+def _with_option_count_terms(by_option: list[Evidence]) -> list[Evidence]:
     # Many options are nearly always subjects, and few are often told apart by the question.
     fewness = 2 / len(by_option)
     return [

@@ -69,7 +69,7 @@ def yes_no_claim(question: Question, labels: YesNo) -> Claim:
 
 
 def denial(question: Question, labels: YesNo) -> Claim:
-    """Return the claim that the text says no, which is more than that it does not say yes."""
+    """Return the claim that the text explicitly says no."""
     return Claim([_joined(_instructions(question), labels.no)], "", "", [])
 
 

@@ -1,4 +1,4 @@
-"""Asks an entailment network how far a text bears out hypotheses, and how each of those leans.
+"""Computes each hypothesis's NLI logit margin on the state, and its prior on neutral texts.
 
 A margin is the logit of entailment less that of its opposite. A hypothesis's lean is its margin on
 texts that say nothing. It depends on the hypothesis alone, so it is kept for later jobs.

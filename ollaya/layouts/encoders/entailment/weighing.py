@@ -1,4 +1,4 @@
-"""`nli-evidence-v1`: an entailment model that reads the question, and weighs what it finds."""
+"""`nli-evidence-v1`: each option's logit is a weighted sum of an NLI model's margins."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
