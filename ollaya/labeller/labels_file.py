@@ -48,6 +48,10 @@ def _claim(labels: Path) -> tuple[Path, int]:
         raise InvalidInput(
             f"{labels} is being labelled by another program; end that one, or name another file"
         ) from None
+    # Its last holder removed it meanwhile, so others would not see this lock.
+    if os.fstat(descriptor).st_nlink == 0:
+        os.close(descriptor)
+        return _claim(labels)
     return path, descriptor
 
 

@@ -76,7 +76,7 @@ def settings_for(
             columns=settings.columns or earlier.settings.columns,
             labels=settings.labels or earlier.settings.labels,
             precision=settings.precision or earlier.settings.precision,
-            seed=settings.seed or earlier.settings.seed,
+            seed=earlier.settings.seed if settings.seed is None else settings.seed,
             teacher=settings.teacher or earlier.settings.teacher,
         )
     if request.unlabelled and (settings.base or request.settings.teacher):

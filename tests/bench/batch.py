@@ -79,7 +79,7 @@ def run(home):
                 f"{growth[1][0] / growth[0][0]:.1f}×; "
                 f"{growth[1][1]:.0f} MB against {growth[0][1]:.0f} MB",
             ],
-            ["The share that takes the quick way, by `teach`", f"{taught['quick_share']:.2f}"],
+            ["The share that takes the fast path, by `teach`", f"{taught['quick_share']:.2f}"],
             ["Accuracy; the share of HWU64 declined", f"{accuracy:.4f}; {declined:.4f}"],
         ],
     )

@@ -82,7 +82,7 @@ def test_of_many_options_only_those_within_reach_are_judged(store):
     assert tokens(0, several, labels) == tokens(None, several, labels)
 
 
-def test_leans_are_kept_between_requests_and_change_nothing(tiny_root, monkeypatch):
+def test_priors_are_kept_between_requests_and_change_nothing(tiny_root, monkeypatch):
     rows = []
     run = BuiltGraph.run
 

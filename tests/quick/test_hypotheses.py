@@ -5,6 +5,7 @@ import pytest
 from ollaya.core.questions import Questions
 from ollaya.layouts.encoders.entailment import hypotheses
 from ollaya.layouts.encoders.entailment.english.statements import statement
+from ollaya.layouts.encoders.entailment.hypotheses import Claim, about_the_speaker
 from ollaya.layouts.wording import is_catch_all
 from ollaya.util.validation import validate
 
@@ -103,3 +104,17 @@ def test_a_catch_all_is_known_by_its_whole_label(criteria):
     asked = question("choice", "What is wrong?", criteria)
     assert [label for label in criteria if hypotheses.says_nothing(asked, label)] == []
     assert [label for label in criteria if is_catch_all(label)] == []
+
+
+@pytest.mark.parametrize(
+    ("statement", "state", "expected"),
+    [
+        ("The AI refuses the request.", "I cannot.", "The speaker refuses the request."),
+        ("The AI assistant refuses.", "I cannot.", "The speaker refuses."),
+        ("The bot is unsure.", "Both may be right.", "The speaker is unsure."),
+        ("The bot is unsure.", "I asked two bots.", None),
+        ("The parcel is late.", "I am waiting.", None),
+    ],
+)
+def test_a_role_that_the_state_does_not_name_may_be_the_speaker(statement, state, expected):
+    assert about_the_speaker(Claim([statement], "", "", []), state) == expected

@@ -147,3 +147,11 @@ def test_the_pages_types_agree_with_the_openapi_document():
     assert len(shapes) >= 12
     described = list(schemas_properties(openapi.DOCUMENT))
     assert [name for name, keys in shapes.items() if not any(map(keys.issubset, described))] == []
+
+
+def test_the_steps_that_the_page_rewords_are_ones_that_the_server_names():
+    package = Path(ollaya.__file__).parent
+    steps = re.findall(r'^  \["(.*?)", ', (package / "server/page/status.js").read_text(), re.M)
+    source = "".join(file.read_text() for file in package.rglob("*.py"))
+    assert len(steps) >= 9
+    assert [step for step in steps if f'"{step}"' not in source] == []

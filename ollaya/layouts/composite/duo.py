@@ -111,4 +111,4 @@ class Duo(SmallReader):
         ):
             return case
         near = [each for each in case.judged if cosines[each] >= cosines[ranked[0]] - self.reach]
-        return Case(question, near, cosines, is_narrowed=True, spared=near)
+        return Case(question, near, cosines, is_narrowed=True, subject_only=near)

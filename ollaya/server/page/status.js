@@ -16,7 +16,7 @@ const STEPS = new Map([
   ["comparing", "Comparing the rows"],
   ["finding neighbours", "Finding similar rows"],
   ["fitting", "Learning"],
-  ["fitting the quick way", "Learning to answer quickly"],
+  ["fitting the fast path", "Learning to answer quickly"],
 ]);
 
 export class Status {

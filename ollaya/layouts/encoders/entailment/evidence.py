@@ -19,8 +19,9 @@ from ollaya.layouts.wording import is_catch_all, words
 Evidence = dict[str, float]
 Judgements = Mapping[str, Judgement]
 
-# How much of its lean is taken from the margin of an option or a description.
-_LEAN_SHARE = 0.5
+# How much of its prior is taken from the margin of an option or a description. The stored weights
+# call a prior "lean".
+_PRIOR_SHARE = 0.5
 _SEARCHED_CHARACTERS = 4000
 # In a narrowed choice: how far an unjudged option's margins are behind the worst judged one's, the
 # gap in logits within which answers are judged too, and what a cosine counts if nothing is judged.
@@ -40,7 +41,7 @@ class Case:
     # Whether `judged` has only the options that are close to the state, with the rest far behind.
     is_narrowed: bool = False
     # Those of them that are judged only as a subject, which then stands for their answer too.
-    spared: Collection[str] = ()
+    subject_only: Collection[str] = ()
     # Of a noul: its claim with "the speaker" for a subject that the state never names.
     as_spoken: str | None = None
 
@@ -111,8 +112,8 @@ class Case:
         """Return the case that also judges the answers of options that are close, if any are."""
         by_label = dict(zip(self.question.options, logits, strict=True))
         best = max(by_label[label] for label in self.judged)
-        behind = [label for label in self.spared if by_label[label] < best - _CLOSE]
-        return evolve(self, spared=behind) if len(self.judged) - len(behind) > 1 else None
+        behind = [label for label in self.subject_only if by_label[label] < best - _CLOSE]
+        return evolve(self, subject_only=behind) if len(self.judged) - len(behind) > 1 else None
 
     @property
     def _is_settled(self) -> bool:
@@ -122,7 +123,7 @@ class Case:
         """Yield each judged option's label, and its claims as a subject and as the answer."""
         claims = hypotheses.option_claims(self.question, self.judged)
         for label, (subject, answer) in zip(self.judged, claims, strict=True):
-            yield label, subject, subject if label in self.spared else answer
+            yield label, subject, subject if label in self.subject_only else answer
 
     def names_several(self, state: str) -> bool:
         """Whether the state has the labels of more than one of the judged options in it."""
@@ -175,13 +176,13 @@ def _for_claim(claim: Claim, judgements: Judgements) -> Evidence:
     evidence = {
         "bias": 1.0,
         "margin": main.margin,
-        "lean": main.lean,
+        "lean": main.prior,
         # Evidence for a claim and evidence against it need not weigh the same.
-        "rise": max(0.0, main.margin - main.lean),
-        "support": main.support - _LEAN_SHARE * main.support_lean,
+        "rise": max(0.0, main.margin - main.prior),
+        "support": main.support - _PRIOR_SHARE * main.support_prior,
     }
     if_true, if_false = (
-        judgements[side].margin - _LEAN_SHARE * judgements[side].lean if side else 0.0
+        judgements[side].margin - _PRIOR_SHARE * judgements[side].prior if side else 0.0
         for side in (claim.if_true, claim.if_false)
     )
     if claim.if_true or claim.if_false:
@@ -196,7 +197,7 @@ def _for_claim(claim: Claim, judgements: Judgements) -> Evidence:
 
 def _net(name: str, judgement: Judgement) -> Evidence:
     return {
-        name: judgement.margin - _LEAN_SHARE * judgement.lean,
-        f"{name}_lean": judgement.lean,
-        f"{name}_support": judgement.support - _LEAN_SHARE * judgement.support_lean,
+        name: judgement.margin - _PRIOR_SHARE * judgement.prior,
+        f"{name}_lean": judgement.prior,
+        f"{name}_support": judgement.support - _PRIOR_SHARE * judgement.support_prior,
     }

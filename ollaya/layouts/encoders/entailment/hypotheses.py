@@ -21,8 +21,9 @@ _FOREIGN_QUESTION_WORD = re.compile(
     r"(?i)\b(?:(?:qué|quel(?:le)?s?|welche[mnrs]?|quale|как(?:ой|ая|ое|ую|ого|ом))"
     r" (?!(?:tan|es|est|ist|è)\b)\w+|quién|cuál|wer|wen|wem|quem|qual|кто|где)\b|哪[个种]|谁"
 )
-_SUBJECT = re.compile(
-    r"(?i)(?:the |(?P<opening>(?:does|did|is|was|has) the ))(?:(?:ai|support) )?(?P<role>\w+)(?= )"
+_SPEAKING_SUBJECT = re.compile(
+    r"(?i)(?:the |(?P<opening>(?:does|did|is|was|has) the ))(?:(?:ai|support) )?"
+    rf"(?P<role>{'|'.join(sorted(lexicon.SPEAKERS))})(?= )"
 )
 _BEFORE_A_LIST = re.compile(r": | — | such as | including ")
 _BETWEEN_ITEMS = re.compile(r"[,;(]| or ")
@@ -78,10 +79,8 @@ def about_the_speaker(claim: Claim, state: str) -> str | None:
 
     Nothing in "I cannot help you" tells the judge that this "I" is "the assistant".
     """
-    subject = _SUBJECT.match(claim.statements[-1])
-    if not subject or (role := subject["role"].lower()) not in lexicon.SPEAKERS:
-        return None
-    if re.search(rf"(?i)\b{role}", state):
+    subject = _SPEAKING_SUBJECT.match(claim.statements[-1])
+    if not subject or re.search(rf"(?i)\b{subject['role']}s?\b", state):
         return None
     return f"{subject['opening'] or 'The '}speaker{claim.statements[-1][subject.end() :]}"
 

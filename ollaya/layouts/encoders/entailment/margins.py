@@ -1,6 +1,6 @@
 """Computes each hypothesis's NLI logit margin on the state, and its prior on neutral texts.
 
-A margin is the logit of entailment less that of its opposite. A hypothesis's lean is its margin on
+A margin is the logit of entailment less that of its opposite. A hypothesis's prior is its margin on
 texts that say nothing. It depends on the hypothesis alone, so it is kept for later jobs.
 """
 
@@ -40,22 +40,22 @@ class Judgement(NamedTuple):
     """What the network says of one hypothesis, on the state and on texts that say nothing."""
 
     margin: float
-    lean: float
+    prior: float
     # Entailment less "neutral", in a network that has that class. Else it is the margin.
     support: float
-    support_lean: float
+    support_prior: float
 
 
 @frozen
 class Judge:
-    """Runs hypotheses against a state, and caches their leans."""
+    """Runs hypotheses against a state, and caches their priors."""
 
     frame: PairFrame
     classes: Classes
     max_len: int
-    # By the hash of a hypothesis, the one used longest ago first. Until a lean is known, its rows
+    # By the hash of a hypothesis, the one used longest ago first. Until a prior is known, its rows
     # stand in its place, so that the jobs of a batch share them.
-    _leans: OrderedDict[bytes, tuple[float, float] | list[Row]] = field(factory=OrderedDict)
+    _priors: OrderedDict[bytes, tuple[float, float] | list[Row]] = field(factory=OrderedDict)
 
     def judge(
         self, state: StateTokens, hypotheses: Iterable[tuple[Question, str]], tokenizer: Tokenizer
@@ -73,39 +73,39 @@ class Judge:
 
         by_row = (yield Pass(MAIN, lay_out())).by_row
         scores = {text: self._margins(by_row[row]) for text, row in rows.items()}
-        leans = yield from self._find_leans(ids, tokenizer)
+        priors = yield from self._find_priors(ids, tokenizer)
         return {
-            text: Judgement(margin, leans[text][0], support, leans[text][1])
+            text: Judgement(margin, priors[text][0], support, priors[text][1])
             for text, (margin, support) in scores.items()
         }
 
-    def _find_leans(
+    def _find_priors(
         self, ids: dict[str, list[int]], tokenizer: Tokenizer
     ) -> Steps[dict[str, tuple[float, float]]]:
         keys = {text: hashlib.sha256(text.encode()).digest() for text in ids}
         found = {
-            text: self._leans.get(key) or self._blank_rows(ids[text], tokenizer)
+            text: self._priors.get(key) or self._blank_rows(ids[text], tokenizer)
             for text, key in keys.items()
         }
-        self._keep({keys[text]: lean for text, lean in found.items()})
-        missing = [row for lean in found.values() if isinstance(lean, list) for row in lean]
+        self._keep({keys[text]: prior for text, prior in found.items()})
+        missing = [row for prior in found.values() if isinstance(prior, list) for row in prior]
         by_row = (yield Pass(MAIN, missing, is_cached=True)).by_row if missing else {}
-        leans = {}
-        for text, lean in found.items():
-            if isinstance(lean, list):
-                margins, supports = zip(*(self._margins(by_row[row]) for row in lean), strict=True)
-                leans[text] = statistics.fmean(margins), statistics.fmean(supports)
+        priors = {}
+        for text, prior in found.items():
+            if isinstance(prior, list):
+                margins, supports = zip(*(self._margins(by_row[row]) for row in prior), strict=True)
+                priors[text] = statistics.fmean(margins), statistics.fmean(supports)
             else:
-                leans[text] = lean
-        self._keep({keys[text]: lean for text, lean in leans.items()})
-        return leans
+                priors[text] = prior
+        self._keep({keys[text]: prior for text, prior in priors.items()})
+        return priors
 
-    def _keep(self, leans: dict[bytes, tuple[float, float] | list[Row]]) -> None:
-        for key, lean in leans.items():
-            self._leans[key] = lean
-            self._leans.move_to_end(key)
-        while len(self._leans) > _KEPT_LEANS:
-            self._leans.popitem(last=False)
+    def _keep(self, priors: dict[bytes, tuple[float, float] | list[Row]]) -> None:
+        for key, prior in priors.items():
+            self._priors[key] = prior
+            self._priors.move_to_end(key)
+        while len(self._priors) > _KEPT_LEANS:
+            self._priors.popitem(last=False)
 
     def _blank_rows(self, hypothesis: list[int], tokenizer: Tokenizer) -> list[Row]:
         room = self.max_len - len(self.frame) - len(hypothesis)

@@ -87,7 +87,9 @@ class Entailment(SmallReader):
         evidence = [case.evidence(judgements, text) for case in cases]
         closer = {}
         for index, case in enumerate(cases):
-            if case.spared and (more := case.in_more_detail(self._logits(case, evidence[index]))):
+            if case.subject_only and (
+                more := case.in_more_detail(self._logits(case, evidence[index]))
+            ):
                 closer[index] = more
         if closer:
             asked = (
