@@ -17,6 +17,7 @@ from ollaya.evaluation.outcomes import ask, ask_stored
 from ollaya.models.languages import route_by_script
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
+from ollaya.store.progress import Progress
 from tests.support import presets, real, tasks
 from tests.support.real import DOUBLE_CHARGE
 
@@ -39,7 +40,7 @@ def test_int8_keeps_the_answers_on_real_weights():
         for line, state in enumerate(states)
     ]
     exact, small = (
-        ask_stored(store, store.model(store.settings.name(name)), examples, lambda *_: None)
+        ask_stored(store, store.model(store.settings.name(name)), examples, Progress())
         for name in ("nli:small", "nli:small-int8")
     )
     figures = metrics.agreement(exact, small)
@@ -87,7 +88,7 @@ def test_routing():
 def test_metrics_agree_with_scikit_learn():
     examples = tasks.examples_of("sentiment")[:60]
     model = LocalModel(real.library_store("nli:small"), "nli:small")
-    outcomes = ask(model, examples, lambda *_: None)
+    outcomes = ask(model, examples, Progress())
     model.close()
     labels, answers, shares = zip(
         *((o.label, o.answer, o.probabilities) for o in outcomes), strict=True

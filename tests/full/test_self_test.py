@@ -49,7 +49,7 @@ def pulled(store):
 
 
 def test_a_sound_pull_passes_once(store):
-    assert {"status": "nli:small passed its 8 known cases"} in pulled(store)
+    assert {"status": "nli:small passed its 11 known cases"} in pulled(store)
     assert {"status": "testing its answers"} not in pulled(store)
 
 

@@ -12,6 +12,7 @@ from ollaya.evaluation import metrics, temperatures
 from ollaya.evaluation.outcomes import ask
 from ollaya.pipeline.local import LocalModel
 from ollaya.sources import library
+from ollaya.store.progress import Progress
 from ollaya.util import machine
 from tests.support import real, tasks
 from tests.support.stores import build_here
@@ -47,7 +48,7 @@ def open_model(name, int8):
 @cache
 def outcomes(name, int8):
     with closing(open_model(name, int8)) as model:
-        return {task: ask(model, tasks.examples_of(task), lambda *_: None) for task in TASKS}
+        return {task: ask(model, tasks.examples_of(task), Progress()) for task in TASKS}
 
 
 def of_type(name, kind, rows=slice(None), int8=None):
