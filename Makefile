@@ -58,7 +58,7 @@ $(VENV)/.test: $(VENV)/.base
 
 # llama.cpp takes minutes to compile, so its wheel is kept, with the source that has the converter.
 $(VENV)/.full: $(VENV)/.test
-	$(INSTALL) build pydantic typesafe-sdk ollama jevcompat torch transformers laya onnxscript scikit-learn sentencepiece pandas mcp sentence-transformers gliclass playwright
+	$(INSTALL) build pydantic typesafe-sdk ollama jevcompat pytest-jev torch transformers laya onnxscript scikit-learn sentencepiece pandas mcp sentence-transformers gliclass playwright
 	$(INSTALL) --no-deps decider-ai
 	ls $(LLAMA)/*.tar.gz >/dev/null 2>&1 || $(BIN)/pip download --quiet --constraint requirements.lock --no-deps --no-binary llama-cpp-python --dest $(LLAMA) llama-cpp-python
 	ls $(LLAMA)/*.whl >/dev/null 2>&1 || CMAKE_BUILD_PARALLEL_LEVEL=$$(getconf _NPROCESSORS_ONLN) $(BIN)/pip wheel --quiet --no-deps --wheel-dir $(LLAMA) $(LLAMA)/*.tar.gz

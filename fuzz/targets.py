@@ -13,12 +13,12 @@ from types import SimpleNamespace
 
 from ollaya.backends.images import pixels
 from ollaya.backends.registry import check_runnable
-from ollaya.core import levels
+from ollaya.core import levels, paths
 from ollaya.core.answerable import is_open_question
 from ollaya.core.cleaning import clean
 from ollaya.core.comparisons import comparing_questions
 from ollaya.core.names import BadName, ModelName
-from ollaya.core.questions import Questions
+from ollaya.core.questions import Question, Questions
 from ollaya.core.requests import parse_decide, parse_system_one
 from ollaya.datasets import labels, tags
 from ollaya.datasets.label_columns import LabelColumn
@@ -26,6 +26,8 @@ from ollaya.datasets.rows import RowId, SourceRow
 from ollaya.layouts.encoders.entailment.evidence import Case
 from ollaya.layouts.encoders.entailment.margins import Judgement
 from ollaya.layouts.encoders.entailment.weighing import judgeable
+from ollaya.layouts.fields import reading, relations
+from ollaya.layouts.fields.records import Inventory
 from ollaya.layouts.taught import negation
 from ollaya.mcp import protocol, tools
 from ollaya.models.languages import route_by_script
@@ -213,6 +215,26 @@ def wording(data):
             assert len(case.evidence(judgements, "")) == len(question.options)
 
 
+def field_paths(data):
+    """A question about a state of JSON: every path resolves or is missing, and it is read."""
+    text, _, document = text_of(data).partition("\n")
+    state = {"text": document, "items": [{"name": document, "state": text}]}
+    with suppress(ValueError, RecursionError):
+        state = json.loads(document) if document.startswith(("{", "[")) else state
+    for reference in paths.references(text, state, {}):
+        assert reference.path in text[reference.start : reference.stop]
+
+    def recognise(wording):
+        assert wording.index(relations.FIRST) < wording.index(relations.SECOND)
+        yield from ()
+        return relations.RELATIONS["implies"] if len(text) % 2 else None
+
+    asked = Question("q", "noul", text, {"false": None, "true": text})
+    assert list(reading.read(asked, state, recognise)) == []
+    if inventory := Inventory.of(state):
+        assert all(each.sentence in inventory.text(inventory.records) for each in inventory.records)
+
+
 def row_values(data):
     """A dotted path into a row of JSON, the label that it leads to, and the words of its text."""
     path, _, text = text_of(data).partition("\n")
@@ -284,6 +306,7 @@ TARGETS = {
         table,
         cleaning,
         wording,
+        field_paths,
         row_values,
         tokenizer_files,
     )

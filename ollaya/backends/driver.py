@@ -168,7 +168,8 @@ def _decide(
     meter = _Meter(job.model, check, may_truncate=job.may_truncate, budget=budget)
     result = yield from meter.run(decide_whole_state(layout, job, tokenizers))
     usage = result.input_tokens + meter.usage
-    return evolve(result, input_tokens=usage, state_truncated=meter.has_truncated)
+    is_truncated = result.state_truncated or meter.has_truncated
+    return evolve(result, input_tokens=usage, state_truncated=is_truncated)
 
 
 def _embed(

@@ -8,7 +8,7 @@ from ollaya.cli.connection import connect, show_or_pull
 from ollaya.cli.inputs import asked_questions, parse_state, read_questions
 from ollaya.cli.output import note, print_json
 from ollaya.client import Reply
-from ollaya.core.results import SET_ASIDE, Decision, Unanswerable
+from ollaya.core.results import SET_ASIDE, UNANSWERABLE_HERE, Decision, Unanswerable
 from ollaya.core.winner import unanswered
 from ollaya.tables import photos
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError, RegistryError
@@ -144,7 +144,7 @@ class RunContext:
             for kind in result.state_cleaned
         ]
         for key in sorted(unanswered(result)):
-            why = self.unanswerable.get(key, Unanswerable.COMPARISON.value)
+            why = self.unanswerable.get(key, UNANSWERABLE_HERE)
             notes.append(f"{key} gets no answer: {why}")
         for text in notes:
             if text not in self._noted:

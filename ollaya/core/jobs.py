@@ -1,11 +1,12 @@
 """What a model is asked and what it gives back, before calibration."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.questions import Content, Question
+from ollaya.core.results import FieldsRead
 
 
 @frozen
@@ -84,3 +85,12 @@ class RawResult:
     declined: Sequence[str] = ()
     # The ids of those that compare a number in this state, which the model cannot do.
     comparisons: Sequence[str] = ()
+    # What each question that names fields has read, by its id.
+    fields: Mapping[str, FieldsRead] = Factory(dict)
+
+    def cannot_answer(self, question_id: str) -> bool:
+        """Whether something in this state leaves the question without an answer."""
+        read = self.fields.get(question_id)
+        return (
+            self.state_empty or question_id in self.comparisons or bool(read and read.unanswerable)
+        )

@@ -34,6 +34,29 @@ class Unanswerable(Enum):
         "this model is no better than chance at that question of the preset; "
         "use a larger model, or teach one on your own rows"
     )
+    NO_FIELD = "a field that it names is missing or empty; check the path against the state"
+    NO_RELATION = (
+        "this model judges only whether one field supports, contradicts, answers or says the same "
+        "as another; ask one of those, or use a larger model"
+    )
+
+
+# Why a question may get no answer about one state, though it gets one about others.
+UNANSWERABLE_HERE = (
+    "it names a field that this state lacks, or asks for a comparison that this model cannot make; "
+    "check its paths, and compare numbers and dates in your own code"
+)
+
+
+@frozen
+class FieldsRead:
+    """The fields that a question reads."""
+
+    # Of support, the claim comes first.
+    paths: list[str]
+    relation: str | None = None
+    is_negated: bool = False
+    unanswerable: Unanswerable | None = None
 
 
 @frozen(kw_only=True)

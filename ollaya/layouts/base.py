@@ -93,6 +93,15 @@ class Layout(ABC):
         return {MAIN: self}
 
     @property
+    def reads_fields(self) -> bool:
+        """Whether a question gets the fields that it names. An author's prompt gets the state."""
+        return False
+
+    def as_taught(self, question: Question) -> Question | None:
+        """Return the question in the words that it was taught with, if it is a taught model."""
+        return None
+
+    @property
     def padding(self) -> Padding:
         return Padding()
 
@@ -148,6 +157,37 @@ class SmallReader(Layout):
     """A layout whose network reads any question, but is too small to compare numbers."""
 
     can_compare = False
+
+
+class PairJudge(SmallReader):
+    """A layout that can judge one text against another, as `fields/` asks it to."""
+
+    @property
+    @abstractmethod
+    def relation_weights(self) -> Mapping[str, Mapping[str, float]]:
+        """The fitted weights of each class of wording and of each relation's evidence."""
+
+    @property
+    def reads_fields(self) -> bool:
+        return bool(self.relation_weights)
+
+    @abstractmethod
+    def margins(
+        self,
+        job: Job,
+        tokenizers: Tokenizers,
+        pairs: Iterable[tuple[str, str]],
+        *,
+        is_cached: bool = False,
+    ) -> Steps[list[float]]:
+        """Return how far each premise entails its hypothesis. Cache only a question's own words."""
+
+    def cosines_to(
+        self, job: Job, tokenizers: Tokenizers, query: str, texts: Sequence[str]
+    ) -> Steps[list[float]]:
+        """Return each text's cosine to the query, or nothing if it has no encoder."""
+        yield from ()
+        return []
 
 
 class FixedMeaning(Layout):

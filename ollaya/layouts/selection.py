@@ -6,13 +6,16 @@ stay." So the best parts are joined, in their own order, and judged once.
 
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from attrs import evolve
 
-from ollaya.core.jobs import Job, Logits, RawResult
+from ollaya.core.jobs import Job, RawResult
+from ollaya.core.questions import Content
 from ollaya.layouts.base import Layout, Tokenizers
 from ollaya.layouts.passages import CountTokens, Passage, passages
 from ollaya.layouts.passes import Steps, side_by_side
+from ollaya.layouts.state import as_lines
 from ollaya.layouts.windows import decide_each
 
 # A passage counts at least this share of the one before it, to which its "it" or "but" refers.
@@ -26,32 +29,59 @@ _PASSAGES_A_SELECTION = 4
 
 
 def decide_on_selection(
-    layout: Layout, job: Job, tokenizers: Tokenizers, text: str, count: CountTokens
-) -> Steps[list[Logits]]:
-    """Return each question's reading of its own selection from the text."""
+    layout: Layout, job: Job, tokenizers: Tokenizers, count: CountTokens
+) -> Steps[RawResult]:
+    """Return each question's answer from its own selection of the state."""
     room = layout.reads_well * 3 // 4
     most = max(1, room // _PASSAGES_A_SELECTION)
     least = _FEWEST_TOKENS if layout.ranks_passages else most
-    parts = passages(text, least, most, count) or [Passage("", 0)]
+    short, rest = _short_fields(job.state, room, count) if layout.reads_fields else ("", job.state)
+    parts = passages(as_lines(rest), least, most, count) or [Passage("", 0)]
     texts = [part.text for part in parts]
     if layout.ranks_passages:
         relevance = yield from layout.relevance(job, tokenizers, texts)
     else:
         relevance = yield from _relevance_by_asking(layout, job, tokenizers, texts)
+    selections = [_selection(parts, own, room - count(short) // 2) for own in relevance]
     jobs = [
-        evolve(job, state=_selection(parts, own, room), questions=[question])
-        for question, own in zip(job.questions, relevance, strict=True)
+        evolve(job, state=f"{short}\n{selection.text}".strip(), questions=[question])
+        for question, selection in zip(job.questions, selections, strict=True)
     ]
     results = yield from side_by_side([layout.decide(each, tokenizers) for each in jobs])
-    return [result.question_logits[0] for result in results]
+    return RawResult(
+        [result.question_logits[0] for result in results],
+        state_truncated=any(selection.lacks_room for selection in selections),
+    )
 
 
-def _selection(parts: Sequence[Passage], relevance: Sequence[float], room: int) -> str:
+class _Selection(NamedTuple):
+    text: str
+    # Whether a part that bears on the question did not fit.
+    lacks_room: bool
+
+
+def _short_fields(state: Content, room: int, count: CountTokens) -> tuple[str, Content]:
+    """Return an object's shortest fields as lines, which every question reads, and its others."""
+    if not isinstance(state, dict):
+        return "", state
+    lines = {key: as_lines({key: value}) for key, value in state.items()}
+    left = room // 2
+    kept = set()
+    for key in sorted(lines, key=lambda key: (isinstance(state[key], list), len(lines[key]))):
+        if left > 0 and (tokens := count(lines[key])) <= left:
+            kept.add(key)
+            left -= tokens
+    short = "\n".join(text for key, text in lines.items() if key in kept)
+    return short, {key: value for key, value in state.items() if key not in kept}
+
+
+def _selection(parts: Sequence[Passage], relevance: Sequence[float], room: int) -> _Selection:
     """Return the most relevant parts that fit into `room` tokens, in their own order."""
     before = [0.0, *relevance[:-1]]
     worth = [max(own, _CARRIED_SHARE * last) for own, last in zip(relevance, before, strict=True)]
     best = max(worth)
     chosen: dict[str, int] = {}
+    lacks_room = False
     # Among equals the later one wins, as it has the last word. So it does among repeats.
     for index in sorted(range(len(parts)), key=lambda i: (worth[i], i), reverse=True):
         if chosen and worth[index] < _LEAST_SHARE * best:
@@ -60,7 +90,9 @@ def _selection(parts: Sequence[Passage], relevance: Sequence[float], room: int) 
         if text.strip() not in chosen and (tokens <= room or not chosen):
             chosen[text.strip()] = index
             room -= tokens
-    return "".join(parts[index].text for index in sorted(chosen.values())).strip()
+        lacks_room |= text.strip() not in chosen
+    joined = "".join(parts[index].text for index in sorted(chosen.values()))
+    return _Selection(joined.strip(), lacks_room)
 
 
 def _relevance_by_asking(

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from ollaya.client import Client, Reply
 from ollaya.core.cleaning import has_no_text
-from ollaya.core.results import Decision, Unanswerable
+from ollaya.core.results import UNANSWERABLE_HERE, Decision, Unanswerable
 from ollaya.core.winner import unanswered
 from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
@@ -89,7 +89,8 @@ def _decide(client: Client, given: JsonObject) -> Reply:
     state = "" if given.get("state") is None else given["state"]
     state = state if isinstance(state, str | dict | list) else json.dumps(state)
     reply = client.decide(given | {"state": state})
-    if reply.decision.state_truncated and not given.get("overflow"):
+    is_cut = reply.decision.state_truncated and not given.get("overflow")
+    if is_cut and "overflow select" not in client.show(reply.decision.model)["parameters"]:
         raise InvalidInput(
             f"the state does not fit {reply.decision.model}; give overflow: select to read it"
         )
@@ -106,8 +107,9 @@ def _explain_abstentions(client: Client, given: JsonObject, decision: Decision) 
     causes = client.unanswerable(decision.model, questions) if questions else {}
     if abstaining - causes.keys() and has_no_text(given.get("state") or ""):
         raise InvalidInput(Unanswerable.EMPTY_STATE.value)
-    otherwise = Unanswerable.COMPARISON.value
-    return [f"{key} has no answer: {causes.get(key, otherwise)}." for key in sorted(abstaining)]
+    return [
+        f"{key} has no answer: {causes.get(key, UNANSWERABLE_HERE)}." for key in sorted(abstaining)
+    ]
 
 
 def _pull(client: Client, model: str, report: Report) -> JsonObject:

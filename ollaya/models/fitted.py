@@ -12,7 +12,7 @@ _REACHES = {"duo:en": 0.15}
 
 def weights(name: str) -> JsonObject:
     """Return the weights of the evidence that were fitted for the library's model of that name."""
-    return dict(_all_weights()[name])
+    return dict(_read("fitted.json")[name])
 
 
 def with_weights(decision: JsonObject, name: str) -> JsonObject:
@@ -20,9 +20,9 @@ def with_weights(decision: JsonObject, name: str) -> JsonObject:
     if "judge" in decision:
         reach = {"reach": _REACHES[name]} if name in _REACHES else {}
         return decision | reach | {"judge": with_weights(decision["judge"], name)}
-    return decision | {"weights": weights(name)}
+    return decision | {"weights": weights(name), "relations": _read("fitted_relations.json")}
 
 
 @cache
-def _all_weights() -> JsonObject:
-    return dict(json.loads((files(__package__) / "fitted.json").read_bytes()))
+def _read(name: str) -> JsonObject:
+    return dict(json.loads((files(__package__) / name).read_bytes()))

@@ -1,6 +1,7 @@
 """From a name to the stored model, and from a router or a cascade to the models that answer."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ollaya.core.comparisons import is_explicit_comparison
 from ollaya.core.names import ModelName
@@ -11,11 +12,14 @@ from ollaya.models.stored import StoredModel
 from ollaya.store.store import damaged
 from ollaya.util.errors import ModelNotFound
 
+STARTER = "duo:en"
+
 
 def find(store: ModelStore, text: str) -> StoredModel:
     """Return the stored model of that name.
 
-    A `jev-*` name that is not in the store means the default model: it is the SDK's default.
+    A `jev-*` name that is not in the store means the default model, or else the starter: it is
+    the default of TypeSafe's clients.
     """
     name = store.settings.name(text)
     default = store.settings.default_model
@@ -26,9 +30,11 @@ def find(store: ModelStore, text: str) -> StoredModel:
             raise
         if default:
             return store.model(store.settings.name(default))
+        with suppress(ModelNotFound):
+            return store.model(store.settings.name(STARTER))
         raise ModelNotFound(
-            f"{error}; to answer this name with a local model, set OLLAYA_DEFAULT_MODEL or run "
-            f"`ollaya cp MODEL {name.model}`"
+            f"{error}; to answer this name with a local model, run `ollaya pull {STARTER}`, set "
+            f"OLLAYA_DEFAULT_MODEL or run `ollaya cp MODEL {name.model}`"
         ) from None
 
 

@@ -46,10 +46,7 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
     for question, logits, own in zip(
         plan.job.questions, result.question_logits, all_shares, strict=True
     ):
-        is_unanswerable = result.state_empty or question.id in (
-            *plan.unanswerable,
-            *result.comparisons,
-        )
+        is_unanswerable = question.id in plan.unanswerable or result.cannot_answer(question.id)
         shares = [1 / len(own)] * len(own) if is_unanswerable else own
         given = answer(question, shares, logits, plan.options.extras)
         if is_unanswerable:
@@ -69,7 +66,7 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
         eval_duration=result.nanoseconds,
         state_cleaned=list(result.state_cleaned),
     )
-    return Decided(decision, raw, probabilities, result.was_taught)
+    return Decided(decision, raw, probabilities, result.was_taught, fields=result.fields)
 
 
 def _threshold(plan: Plan, question: Question) -> float | None:
@@ -113,4 +110,5 @@ def _merged(plan: Plan, own: Decided) -> Decided:
         newest(earlier.probabilities, own.probabilities),
         earlier.was_taught or own.was_taught,
         earlier.first_stage or earlier,
+        newest(earlier.fields, own.fields),
     )

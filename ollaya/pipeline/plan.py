@@ -10,7 +10,7 @@ from ollaya.core.names import ModelName
 from ollaya.core.presets import looks_for_hidden_text
 from ollaya.core.questions import Content, Question, as_text
 from ollaya.core.requests import DecideRequest, bad_state
-from ollaya.core.results import Decision, Unanswerable
+from ollaya.core.results import Decision, FieldsRead, Unanswerable
 from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.presets import Presets
@@ -44,6 +44,7 @@ class Decided:
     was_taught: bool
     # In a cascade that went on: what the first model that had a turn decided.
     first_stage: "Decided | None" = None
+    fields: Mapping[str, FieldsRead] = Factory(dict)
 
 
 @frozen

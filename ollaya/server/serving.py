@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 import trio
 
 from ollaya.core.requests import DecideRequest
-from ollaya.core.results import Decision, Usage
+from ollaya.core.results import Decision, FieldsRead, Usage
 from ollaya.models import resolve
 from ollaya.pipeline.plan import Decided, Plan
 from ollaya.server.events import DecideEvent, Evaluation, Tally
@@ -38,6 +38,8 @@ class Reply(NamedTuple):
     load_seconds: float
     # Of each model that answered, by name.
     digests: dict[str, str]
+    # What the questions read of the first state, by id.
+    fields: Mapping[str, FieldsRead] = {}
 
 
 def prepare(
@@ -110,7 +112,8 @@ async def _take_steps(
         result.decision if isinstance(result, Decided) else result
         for _, result in sorted(current.done.items())
     ]
-    return Reply(results, load_seconds, digests)
+    first = current.done.get(0)
+    return Reply(results, load_seconds, digests, first.fields if isinstance(first, Decided) else {})
 
 
 async def load_or_unload(server: ServerState, name: str, keep_alive: float | None) -> Reply:

@@ -76,12 +76,12 @@ def gather(name, rows):
                 for row in group
             ]
             steps = side_by_side([layout.find(job, tokenizers) for job in jobs])
-            for row, findings in zip(group, _run(steps, engines), strict=True):
+            for row, findings in zip(group, run_steps(steps, engines), strict=True):
                 found.append(Found(row, findings.cases[0].kind, findings.evidence[0]))
     return found
 
 
-def _run(steps, engines):
+def run_steps(steps, engines):
     try:
         asked = next(steps)
         while True:

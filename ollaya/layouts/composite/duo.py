@@ -9,7 +9,7 @@ answers of any that are still close. A catch-all option, or a state that names s
 all five judged both ways.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from attrs import evolve, frozen
@@ -17,7 +17,7 @@ from attrs import evolve, frozen
 from ollaya.core.jobs import Job, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question, as_text
-from ollaya.layouts.base import MAIN, Layout, SmallReader, Tokenizers, Window
+from ollaya.layouts.base import MAIN, Layout, PairJudge, Tokenizers, Window
 from ollaya.layouts.encoders.embedding import Embedding
 from ollaya.layouts.encoders.entailment.evidence import Case
 from ollaya.layouts.encoders.entailment.hypotheses import yes_no_labels
@@ -35,7 +35,7 @@ _MANY_OPTIONS = 11
 
 
 @frozen(kw_only=True)
-class Duo(SmallReader):
+class Duo(PairJudge):
     """The layout `duo-v2`."""
 
     text_mode = TextMode.PLAIN
@@ -73,6 +73,26 @@ class Duo(SmallReader):
         self, job: Job, tokenizers: Tokenizers, passages: Sequence[str]
     ) -> Steps[list[list[float]]]:
         return self._encoder.run(partial(self.encoder.likeness, passages, job), tokenizers)
+
+    @property
+    def relation_weights(self) -> Mapping[str, Mapping[str, float]]:
+        return self.judge.relations
+
+    def margins(
+        self,
+        job: Job,
+        tokenizers: Tokenizers,
+        pairs: Iterable[tuple[str, str]],
+        *,
+        is_cached: bool = False,
+    ) -> Steps[list[float]]:
+        judging = partial(self.judge.margins, job, pairs=pairs, is_cached=is_cached)
+        return Part(self.judge, {MAIN: JUDGE}).run(judging, tokenizers)
+
+    def cosines_to(
+        self, job: Job, tokenizers: Tokenizers, query: str, texts: Sequence[str]
+    ) -> Steps[list[float]]:
+        return self._encoder.run(partial(self.encoder.cosines_to, query, texts, job), tokenizers)
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         return self.judge.weigh((yield from self.find(job, tokenizers)))

@@ -10,7 +10,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from attrs import Factory, field, frozen
+from attrs import Factory, evolve, field, frozen
 
 from ollaya.core.jobs import Embedded, EmbedJob, Job, Logits, RawResult
 from ollaya.core.modes import Overflow, TextMode
@@ -105,6 +105,10 @@ class Embedding(SmallReader, Encoder):
         return self.max_len
 
     @property
+    def reads_fields(self) -> bool:
+        return True
+
+    @property
     def padding(self) -> Padding:
         return Padding(self.special_tokens.pad)
 
@@ -186,6 +190,16 @@ class Embedding(SmallReader, Encoder):
         """Return the cosine of the state's vector with each option's."""
         vectors = yield from self.cached_vectors(option_texts(question), question, tokenizers)
         return [cosine for (cosine,) in _products(vectors, [state])]
+
+    def cosines_to(
+        self, query: str, texts: Sequence[str], job: Job, tokenizers: Tokenizers
+    ) -> Steps[list[float]]:
+        """Return each text's cosine to the query. Nothing is kept, as both are from a state."""
+        whole = evolve(job.embed_job(), state=query, overflow=Overflow.SELECT)
+        asked = yield from self.embed(whole, tokenizers)
+        rows = [self._row(job, text, tokenizers[MAIN])[0] for text in texts]
+        vectors = yield from self.vectors(rows)
+        return [cosine for (cosine,) in _products(vectors, [asked.vector])]
 
     def likeness(
         self, texts: Sequence[str], job: Job, tokenizers: Tokenizers

@@ -22,6 +22,13 @@ class TaughtQuestions(FixedMeaning):
         taught = {question.type for question in self.questions}
         return [kind for kind in QUESTION_TYPES if kind in taught]
 
+    @property
+    def reads_fields(self) -> bool:
+        return True
+
+    def as_taught(self, question: Question) -> Question | None:
+        return next(iter(self._taught_as(question)), None)
+
     def check_questions(self, model: str, questions: Sequence[Question]) -> None:
         require_taught(model, self.questions, questions)
 

@@ -11,6 +11,7 @@ from ollaya.core.requests import NamedModel
 from ollaya.models import resolve
 from ollaya.models.stored import StoredModel
 from ollaya.server.http.call import HttpCall
+from ollaya.server.named_fields import fields_json
 from ollaya.server.state import ServerState
 from ollaya.sources import library
 from ollaya.sources.recreate import license_text, modelfile
@@ -23,7 +24,7 @@ from ollaya.util.validation import validate
 
 @frozen(kw_only=True)
 class _ShowRequest(NamedModel):
-    # With these, the reply says which of them the model cannot answer.
+    # With these, the reply says which of them the model cannot answer, and what each reads.
     questions: Questions | None = None
 
 
@@ -114,20 +115,18 @@ async def show(server: ServerState, call: HttpCall) -> None:
             "digest": model.digest,
         }
         | ({"fallback": str(model.fallback)} if model.fallback else {})
-        | _unanswerable(server, model, request.questions)
+        | (await _of_questions(server, model, request.questions) if request.questions else {})
     )
 
 
-def _unanswerable(
-    server: ServerState, model: StoredModel, questions: Questions | None
+async def _of_questions(
+    server: ServerState, model: StoredModel, questions: Questions
 ) -> JsonObject:
-    if not questions:
-        return {}
     causes = {
         key: {"cause": cause.name.lower(), "message": cause.value}
         for key, cause in resolve.unanswerable(server.store, model, questions).items()
     }
-    return {"unanswerable": causes}
+    return {"unanswerable": causes, "fields": await fields_json(server, model, questions)}
 
 
 def _identity(model: StoredModel) -> JsonObject:

@@ -21,7 +21,8 @@ from ollaya.util.validation import Fault
 
 _TEXTS_THAT_SAY_NOTHING = ("N/A", "", "Something happened.")
 # About 2 MB.
-_KEPT_LEANS = 8192
+_KEPT_PRIORS = 8192
+_KEPT_PAIRS = 2048
 
 
 @frozen
@@ -56,6 +57,8 @@ class Judge:
     # By the hash of a hypothesis, the one used longest ago first. Until a prior is known, its rows
     # stand in its place, so that the jobs of a batch share them.
     _priors: OrderedDict[bytes, tuple[float, float] | list[Row]] = field(factory=OrderedDict)
+    # Likewise, the margins of pairs that come from questions alone.
+    _pairs: OrderedDict[tuple[str, str], float | Row] = field(factory=OrderedDict)
 
     def judge(
         self, state: StateTokens, hypotheses: Iterable[tuple[Question, str]], tokenizer: Tokenizer
@@ -78,6 +81,38 @@ class Judge:
             text: Judgement(margin, priors[text][0], support, priors[text][1])
             for text, (margin, support) in scores.items()
         }
+
+    def pair_margins(
+        self, pairs: Iterable[tuple[str, str]], tokenizer: Tokenizer, *, is_cached: bool
+    ) -> Steps[list[float]]:
+        """Return each premise's entailment of its hypothesis, over the likeliest other class."""
+        found: list[tuple[tuple[str, str], float | Row]] = []
+
+        def lay_out() -> Iterator[Row]:
+            for pair in pairs:
+                known = self._pairs.get(pair) if is_cached else None
+                found.append((pair, self._pair_row(*pair, tokenizer) if known is None else known))
+                if isinstance(row := found[-1][1], Row):
+                    if is_cached:
+                        self._pairs[pair] = row
+                    yield row
+
+        by_row = (yield Pass(MAIN, lay_out(), is_cached=is_cached)).by_row
+        margins = [
+            min(self._margins(by_row[each])) if isinstance(each, Row) else each for _, each in found
+        ]
+        if is_cached:
+            self._pairs.update(zip((pair for pair, _ in found), margins, strict=True))
+            while len(self._pairs) > _KEPT_PAIRS:
+                self._pairs.popitem(last=False)
+        return margins
+
+    def _pair_row(self, premise: str, hypothesis: str, tokenizer: Tokenizer) -> Row:
+        room = self.max_len - len(self.frame)
+        second = tokenizer.encode_plain(hypothesis)[: room // 2]
+        first = tokenizer.encode_plain(premise)
+        room -= len(second)
+        return self.frame.row(first[:room], second, len(first) > room)
 
     def _find_priors(
         self, ids: dict[str, list[int]], tokenizer: Tokenizer
@@ -104,7 +139,7 @@ class Judge:
         for key, prior in priors.items():
             self._priors[key] = prior
             self._priors.move_to_end(key)
-        while len(self._priors) > _KEPT_LEANS:
+        while len(self._priors) > _KEPT_PRIORS:
             self._priors.popitem(last=False)
 
     def _blank_rows(self, hypothesis: list[int], tokenizer: Tokenizer) -> list[Row]:

@@ -1,14 +1,14 @@
 """`nli-evidence-v1`: each option's logit is a weighted sum of an NLI model's margins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from attrs import field, frozen
+from attrs import Factory, field, frozen
 
 from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question, as_text
-from ollaya.layouts.base import MAIN, Padding, SmallReader, Tokenizers, Window
+from ollaya.layouts.base import MAIN, Padding, PairJudge, Tokenizers, Window
 from ollaya.layouts.encoders.entailment.evidence import Case, Evidence, weighed
 from ollaya.layouts.encoders.entailment.hypotheses import says_nothing
 from ollaya.layouts.encoders.entailment.margins import Classes, Judge
@@ -34,7 +34,7 @@ def judgeable(question: Question) -> list[str]:
 
 
 @frozen(kw_only=True)
-class Entailment(SmallReader):
+class Entailment(PairJudge):
     """The layout `nli-evidence-v1`."""
 
     outputs = ("scores",)
@@ -48,6 +48,8 @@ class Entailment(SmallReader):
     pair: PairFrame | None = None
     # By the kind of question, then by the name of the evidence.
     weights: dict[str, dict[str, float]]
+    # For questions about two fields. A model that was stored without them reads no fields.
+    relations: dict[str, dict[str, float]] = Factory(dict)
     _judge: Judge = field(init=False, eq=False, repr=False)
 
     @_judge.default
@@ -69,6 +71,20 @@ class Entailment(SmallReader):
     @property
     def reads_well(self) -> int:
         return min(_READ_WELL, self.max_len // 2)
+
+    @property
+    def relation_weights(self) -> Mapping[str, Mapping[str, float]]:
+        return self.relations
+
+    def margins(
+        self,
+        job: Job,
+        tokenizers: Tokenizers,
+        pairs: Iterable[tuple[str, str]],
+        *,
+        is_cached: bool = False,
+    ) -> Steps[list[float]]:
+        return self._judge.pair_margins(pairs, tokenizers[MAIN], is_cached=is_cached)
 
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         return self.weigh((yield from self.find(job, tokenizers)))
