@@ -1,5 +1,7 @@
 """Which fields a question reads. `tests/full/test_fields.py` has the answers on real weights."""
 
+import shutil
+
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
@@ -180,3 +182,23 @@ def test_an_encoder_answers_about_a_field_as_about_its_text(tiny_root):
     assert nested.answers["q"] == alone.answers["q"]
     assert nested.answers["missing"].abstain == "unanswerable"
     assert set(nested.answers["missing"].probabilities.values()) == {0.25}
+
+
+def test_long_data_is_not_repeated_for_each_mention():
+    found, _ = read({"question": "Is it `a`? " * 150, "a": "word " * 10_000})
+    assert len(found.question.instructions) < 60_000
+
+
+def test_a_taught_model_reads_the_field_that_a_new_wording_names(tmp_path, tiny_root):
+    shutil.copytree(tiny_root / "models", tmp_path / "models")
+    rows = [
+        {"text": " ".join(tiny.WORDS[at : at + 4]), "side": "low" if at < 24 else "high"}
+        for at in range(12, 36)
+    ]
+    ollaya.teach("sides", rows, label="side", encoder="encoder", models=tmp_path / "models")
+    asked = {"type": "choice", "instructions": "Which is `a[1]`?", "criteria": ["low", "high"]}
+    with ollaya.load("sides", models=tmp_path / "models") as model:
+        nested = model.decide({"a": [rows[0]["text"], rows[-1]["text"]]}, {"side": asked})
+        alone = model.decide(rows[-1]["text"])
+    assert nested.answers["side"].probabilities == alone.answers["side"].probabilities
+    assert nested.usage == alone.usage

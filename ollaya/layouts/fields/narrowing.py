@@ -15,7 +15,7 @@ from ollaya.layouts.passes import Steps
 
 # A record that a question does not name bears on it from this cosine on.
 _LEAST_COSINE = 0.35
-# More records than this drown a text beside them, even where all of it fits.
+# More readings than this drown a text beside them, even where all of it fits.
 _FEW_RECORDS = 7
 
 
@@ -35,19 +35,20 @@ def narrowed(
         return [Narrowed(job.state)] * len(job.questions)
     whole = Narrowed(inventory.text(inventory.records))
     plainest = whole if inventory.has_readings else Narrowed(job.state)
-    drowns_prose = inventory.prose and len(inventory.records) > _FEW_RECORDS
+    has_many_readings = inventory.has_readings and len(inventory.records) > _FEW_RECORDS
+    drowns_prose = has_many_readings and inventory.prose
     if not drowns_prose and count(as_text(plainest.state)) <= layout.reads_well:
         return [plainest] * len(job.questions)
     chosen = [_named(question, inventory) for question in job.questions]
     if not inventory.prose:
         return [Narrowed(inventory.text(own), True) if own else whole for own in chosen]
     # A choice's options are about the text. Records beside it would each speak for their option.
-    open_ = [at for at, q in enumerate(job.questions) if q.type != "choice" and not chosen[at]]
-    if open_ and layout.ranks_passages:
-        bare = [evolve(job.questions[at], type="noul", options={}) for at in open_]
+    unnamed = [at for at, q in enumerate(job.questions) if q.type != "choice" and not chosen[at]]
+    if unnamed and layout.ranks_passages:
+        bare = [evolve(job.questions[at], type="noul", options={}) for at in unnamed]
         sentences = [record.sentence for record in inventory.records]
         found = yield from layout.relevance(evolve(job, questions=bare), tokenizers, sentences)
-        for at, cosines in zip(open_, found, strict=True):
+        for at, cosines in zip(unnamed, found, strict=True):
             pairs = zip(inventory.records, cosines, strict=True)
             chosen[at] = [record for record, cosine in pairs if cosine >= _LEAST_COSINE]
     alone = Narrowed(_prose_alone(inventory), True)
@@ -59,10 +60,11 @@ def _named(question: Question, inventory: Inventory) -> Sequence[Record]:
     asked = as_text(question.instructions)[:SEARCHED_CHARACTERS].partition("?")[0]
     terms = set(terms_of(asked))
     prose_keys = {term for key in inventory.prose for term in terms_of(key)}
-    if prose_keys & terms or (inventory.prose and question.type == "choice"):
-        return [each for each in inventory.records if each.is_named_in(terms)]
     named = [each for each in inventory.records if each.is_named_in(terms)]
-    return named or [each for each in inventory.records if each.is_of_a_kind_in(terms)]
+    is_about_prose = prose_keys & terms or (inventory.prose and question.type == "choice")
+    if named or is_about_prose:
+        return named
+    return [each for each in inventory.records if each.is_of_a_kind_in(terms)]
 
 
 def _prose_alone(inventory: Inventory) -> Content:

@@ -1,7 +1,7 @@
 """Works out what a question reads: the whole state, some of its fields, or one against another."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from attrs import evolve, frozen
@@ -25,6 +25,7 @@ _LEAST_CERTAINTY = 0.5
 _LEAST_CERTAINTY_OF_WORDS = 0.7
 # In characters. A longer question says more than how two fields relate.
 _LONGEST_WORDING = 200
+_MOST_INLINED_ITEMS = 20
 _SENTENCE_END = re.compile(r"(?<=[?.])\s")
 _AUXILIARY = "|".join(sorted(lexicon.AUXILIARIES))
 # A bare key stands for its field as the sentence's subject, or at the end of a clause.
@@ -187,7 +188,7 @@ def _of_fields(
 
     instructions = question.instructions
     if text is not None:
-        used = {(steps_of(each.path) or [each.path])[0] for each in explicit if each.is_data}
+        used = {each.path for each in explicit if _is_inlined(each)}
         rest = as_lines([value for key, value in data.items() if key not in used])
         instructions = " ".join([as_text(reworded(text)), *rest.splitlines()])
     options = {label: reworded(content) for label, content in question.options.items()}
@@ -213,7 +214,7 @@ def _has_root(path: str, state: Content) -> bool:
     return "[" in path or (isinstance(state, dict) and steps_of(path)[0] in state)
 
 
-def _values(content: Any) -> Any:
+def _values(content: Any) -> Iterator[str]:
     if isinstance(content, dict | list):
         for item in content.values() if isinstance(content, dict) else content:
             yield from _values(item)
@@ -235,11 +236,21 @@ def _state_of(fields: Sequence[Reference]) -> Content:
     return {field.key if len(fields) == 1 else field.path: field.value for field in fields}
 
 
+def _is_inlined(field: Reference) -> bool:
+    """Whether it is data that is short enough to stand in the question. Longer data follows it."""
+    items = field.value if isinstance(field.value, list) else [field.value]
+    if not field.is_data or field.is_missing or len(items) > _MOST_INLINED_ITEMS:
+        return False
+    if any(isinstance(item, dict | list) for item in items):
+        return False
+    return sum(len(as_text(item)) for item in items) <= _LONGEST_WORDING
+
+
 def _name(field: Reference, text: str, is_one: bool) -> str:
-    """Return the words that stand for the field. The instructions' own data stands for itself."""
-    if field.is_data:
+    """Return the words that stand for the field. Short data stands for itself."""
+    if _is_inlined(field):
         return ", ".join(as_lines([field.value]).splitlines())
-    if not is_one:
+    if field.is_data or not is_one:
         return field.path
     noun = "text" if isinstance(field.value, str) and _reads_alone(field) else words(field.key)
     if text[: field.start].lower().endswith(("the ", "this ")):
