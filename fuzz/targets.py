@@ -38,9 +38,9 @@ from ollaya.server.http import bodies
 from ollaya.server.http.guards import host_is_local, matches, origin_is_allowed
 from ollaya.server.routes.manage import CreateRequest
 from ollaya.settings import Settings
-from ollaya.sources import checkpoints
 from ollaya.sources import modelfile as modelfiles
 from ollaya.sources.archive import Archive
+from ollaya.sources.importing import checkpoints
 from ollaya.store.manifest import BadDocument, Kind, Manifest
 from ollaya.tables import formulas, names
 from ollaya.tables.quoting import records

@@ -17,7 +17,7 @@ from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
 from ollaya.networks.tensors import Tensor, index_tensors
 from ollaya.runner import preparing
-from ollaya.sources import checkpoints, gguf
+from ollaya.sources.importing import checkpoints, gguf
 from ollaya.sources.parameters import checked_parameters
 from ollaya.store.manifest import BadDocument, Kind, Layer, parse_document
 from ollaya.store.progress import Progress

@@ -11,8 +11,8 @@ from ollaya.core.names import DEFAULT_TAG, ModelName
 from ollaya.models.recipe import Recipe
 from ollaya.networks.tensors import Tensor, read_header
 from ollaya.settings import HUB_URL
-from ollaya.sources import checkpoints, gguf
-from ollaya.sources.files import document
+from ollaya.sources.importing import checkpoints, gguf
+from ollaya.sources.importing.files import document
 from ollaya.sources.web import FetchFailed, Web, ended_early, read_some
 from ollaya.store.manifest import (
     BadDocument,

@@ -10,9 +10,10 @@ from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
-from ollaya.sources import gguf, library, self_test
+from ollaya.sources import library, self_test
 from ollaya.sources.download import Download, resumable_bytes
 from ollaya.sources.hub import HubRepository
+from ollaya.sources.importing import gguf
 from ollaya.sources.web import FetchFailed, Web
 from ollaya.store.files import require_space
 from ollaya.store.manifest import (

@@ -12,8 +12,8 @@ from ollaya.models.compose import compose
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
-from ollaya.sources.checkpoints import parameter_size
 from ollaya.sources.create import Changes, create_from_recipe
+from ollaya.sources.importing.checkpoints import parameter_size
 from ollaya.sources.recreate import license_text
 from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress

@@ -11,7 +11,7 @@ import transformers
 from tokenizers import Tokenizer, processors
 
 import ollaya
-from ollaya.sources.known_settings import require_known
+from ollaya.sources.importing.known_settings import require_known
 from tests.support import real
 from tests.support.stores import import_folder, store_at
 

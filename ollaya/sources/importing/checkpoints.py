@@ -7,10 +7,10 @@ from ollaya.networks.architecture import Architecture
 from ollaya.networks.families import FAMILIES
 from ollaya.networks.families.base import Family, require
 from ollaya.networks.tensors import Tensor
-from ollaya.sources import classifiers, sentence_modules
-from ollaya.sources.files import Checkpoint, Description, document
-from ollaya.sources.known_settings import require_known
-from ollaya.sources.tokenizer_files import TokenizerFiles
+from ollaya.sources.importing import classifiers, sentence_modules
+from ollaya.sources.importing.files import Checkpoint, Description, document
+from ollaya.sources.importing.known_settings import require_known
+from ollaya.sources.importing.tokenizer_files import TokenizerFiles
 from ollaya.store.manifest import BadDocument, Kind
 from ollaya.util.errors import UnsupportedModel
 from ollaya.util.jsontext import JsonObject

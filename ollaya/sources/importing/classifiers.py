@@ -3,9 +3,9 @@
 from ollaya.layouts.encoders.cross_encoder import OWN_INSTRUCTIONS
 from ollaya.models import fitted
 from ollaya.networks.families import FAMILIES
-from ollaya.sources.files import Checkpoint, Description, listing
-from ollaya.sources.known_settings import require_only
-from ollaya.sources.sentence_modules import SentenceSettings
+from ollaya.sources.importing.files import Checkpoint, Description, listing
+from ollaya.sources.importing.known_settings import require_only
+from ollaya.sources.importing.sentence_modules import SentenceSettings
 from ollaya.store.manifest import BadDocument
 from ollaya.util import limits
 from ollaya.util.jsontext import JsonObject

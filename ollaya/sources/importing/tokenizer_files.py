@@ -3,9 +3,9 @@
 import json
 from typing import Any, NamedTuple, Self
 
-from ollaya.sources.files import Checkpoint, document
-from ollaya.sources.known_settings import require_known, require_only
-from ollaya.sources.tokenizer_classes import class_of
+from ollaya.sources.importing.files import Checkpoint, document
+from ollaya.sources.importing.known_settings import require_known, require_only
+from ollaya.sources.importing.tokenizer_classes import class_of
 from ollaya.store.manifest import BadDocument
 from ollaya.util import jsontext
 from ollaya.util.jsontext import JsonObject

@@ -6,7 +6,7 @@ from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.runner import preparing
 from ollaya.sources import library
-from ollaya.sources.checkpoints import parameter_size
+from ollaya.sources.importing.checkpoints import parameter_size
 from ollaya.store.manifest import Kind, Layer
 from ollaya.store.progress import Progress
 from ollaya.util.jsontext import JsonObject

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple, Self
 
 from ollaya.networks.heads.sentence import POOLINGS
-from ollaya.sources.files import Checkpoint, Description, document, listing
-from ollaya.sources.known_settings import require_known, require_only
+from ollaya.sources.importing.files import Checkpoint, Description, document, listing
+from ollaya.sources.importing.known_settings import require_known, require_only
 from ollaya.store.manifest import BadDocument
 from ollaya.util.jsontext import JsonObject
 
