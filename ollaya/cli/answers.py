@@ -30,7 +30,7 @@ def print_answers(reply: Reply, verbose: bool) -> None:
     if reply.decision.state_truncated:
         note(
             "the state was longer than the model reads, so part was left out; "
-            "--overflow select reads what bears on the question"
+            "--overflow select reads what bears on the question, and windows all of it"
         )
     if verbose:
         print()

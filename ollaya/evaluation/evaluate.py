@@ -36,7 +36,7 @@ class Run:
         if cut := {o.example.id for o in self.outcomes if o.state_truncated}:
             found.append(
                 f"{count_of(len(cut), 'state')} did not fit {name} and lost a part; "
-                "--overflow select reads what bears on the question"
+                "--overflow select reads what bears on the question, and windows all of it"
             )
         if cleaned := {o.example.id for o in self.outcomes if o.state_cleaned}:
             found.append(

@@ -245,3 +245,8 @@ def test_a_statement_assigns_one_thing():
             if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
                 found += [f"{path.name}:{node.lineno}"] * isinstance(node.value, ast.Tuple)
     assert found == []
+
+
+def test_the_manual_is_short():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    assert sum(len(page.read_text().split()) for page in pages) <= 18_000

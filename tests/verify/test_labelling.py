@@ -1,4 +1,4 @@
-"""The figures of labelling in docs/benchmarks.md."""
+"""The accuracy that a few labels and a pool of unlabelled rows give."""
 
 import random
 import statistics

@@ -28,7 +28,7 @@ ENCODERS = {
     "minilm:multilingual": [*CHOICES, *tasks.LANGUAGES],
     "mpnet:base": CHOICES,
 }
-# `duo:en` in the last release. No figure may fall by more than ALLOWED_FALL.
+# `duo:en` in release fc7c45a. No figure may fall by more than ALLOWED_FALL.
 LAST_RELEASE = {
     "home": 0.895,
     "intent": 0.961,
@@ -46,7 +46,7 @@ LAST_RELEASE = {
 }
 ALLOWED_FALL = 0.02
 # The tasks that fall by more, with their figures.
-MISSED = {"home?": 0.7875, "jevbench-original": 0.583}
+MISSED = {"home?": 0.7875, "jevbench-original": 0.611}
 # An NLI model alone runs two rows for each of the 77 or 64 options.
 FEW_OPTIONS = [task for task in LAST_RELEASE if task not in ("banking77", "hwu64")]
 OTHERS = {

@@ -52,7 +52,7 @@ def test_jabr(model, target):
 @pytest.mark.parametrize(
     ("kind", "target"),
     [
-        pytest.param("noul", 0.81, marks=missed(0.8073)),
+        pytest.param("noul", 0.81, marks=missed(0.8031)),
         ("noul", 0.79),
         ("choice", 0.68),
         ("score", 0.45),

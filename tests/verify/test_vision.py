@@ -1,4 +1,4 @@
-"""`smolvlm:256m`'s figures in docs/benchmarks.md, and its temperatures."""
+"""`smolvlm:256m`'s accuracy, and its temperatures."""
 
 import pytest
 
