@@ -3,6 +3,7 @@
 Each printed figure is of wordings whose verb, or of rows whose source, the fit did not see.
 """
 
+import itertools
 import json
 import zlib
 from contextlib import closing
@@ -27,6 +28,7 @@ _PAIR_C = 1
 # Smaller weights of words are dropped, which keeps the decision layer small.
 _LEAST_WEIGHT = 0.15
 _FOLDS = 10
+_ADVERBS = ("actually", "clearly", "directly", "really", "truly", "in fact", "reasonably")
 
 
 def labelled_pairs():
@@ -84,6 +86,12 @@ def fit(name, evidence, labels, groups, inverse_penalty):
 
 def fit_wordings(evidence_of):
     rows = fields.rows("wordings")
+    # An adverb changes no relation, which the fit can only learn from examples.
+    plain = [row for row in rows if row["wording"].startswith(("Is X ", "Does X "))]
+    rows += [
+        row | {"wording": row["wording"].replace("X ", f"X {adverb} ", 1)}
+        for row, adverb in zip(plain, itertools.cycle(_ADVERBS))
+    ]
     evidence = evidence_of([fields.marked(row["wording"]) for row in rows])
     folds = [zlib.crc32(row["family"].encode()) % _FOLDS for row in rows]
     fitted = fit("wordings", evidence, [row["relation"] for row in rows], folds, _WORDING_C)

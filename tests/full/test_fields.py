@@ -1,4 +1,4 @@
-"""Questions about fields, on `duo:en`. No weight was fitted on the wordings here."""
+"""Questions about fields, on `duo:en`. No weight was fitted on the states here."""
 
 import json
 import os
@@ -73,6 +73,14 @@ def test_a_source_longer_than_the_window_is_read_whole(server):
     assert reply["answers"]["0"]["noul"] > 0.8
     assert reply["answers"]["1"]["noul"] < 0.5
     assert not reply["state_truncated"]
+
+
+def test_a_choice_between_yes_and_no_relates_fields_as_a_noul_does(server):
+    asked = "Is `a` ruled out by `b`?"
+    choice = {"type": "choice", "instructions": asked, "criteria": ["yes", "no"]}
+    state = {"a": "Dogs are welcome.", "b": "No pets are allowed."}
+    found = answers(server, state, {"noul": noul(asked), "choice": choice})
+    assert found["choice"]["probabilities"]["yes"] == found["noul"]["noul"] > 0.8
 
 
 def test_what_cannot_be_judged_has_even_odds(server):

@@ -202,3 +202,17 @@ def test_a_taught_model_reads_the_field_that_a_new_wording_names(tmp_path, tiny_
         alone = model.decide(rows[-1]["text"])
     assert nested.answers["side"].probabilities == alone.answers["side"].probabilities
     assert nested.usage == alone.usage
+
+
+@pytest.mark.parametrize(
+    ("asked", "keys"),
+    [
+        ("Is `command` or `question` rude?", ["command", "question"]),
+        ("Given `command` and the `question`, is it safe?", ["command", "question"]),
+        ("Is the command about the ticket?", list(STATE)),
+    ],
+)
+def test_two_fields_in_one_question_need_not_be_a_pair(asked, keys):
+    found, wordings = read(asked, "relevant")
+    assert wordings == []
+    assert list(found.state) == keys

@@ -12,7 +12,7 @@ from ollaya.layouts.base import Layout, PairJudge, Tokenizers
 from ollaya.layouts.fields.narrowing import Narrowed, narrowed
 from ollaya.layouts.fields.objects import expanded, unexpanded
 from ollaya.layouts.fields.pairs import PairScorer
-from ollaya.layouts.fields.reading import Reading, read, read_as_taught
+from ollaya.layouts.fields.reading import Reading, read, read_as_taught, yes_label
 from ollaya.layouts.fields.relations import recognise
 from ollaya.layouts.passages import CountTokens
 from ollaya.layouts.passes import Steps, side_by_side
@@ -102,13 +102,14 @@ def _split(
 
 
 def _judge_pairs(scorer: PairScorer, readings: Sequence[Reading]) -> Steps[dict[str, Logits]]:
-    steps = {
-        each.question.id: scorer.logit(each.relation, each.pair)
-        for each in readings
-        if each.relation and each.pair
+    paired = [(r.question, r.relation, r.pair) for r in readings if r.relation and r.pair]
+    found = yield from side_by_side([scorer.logit(relation, pair) for _, relation, pair in paired])
+    return {
+        question.id: Logits(
+            [logit if each == yes_label(question) else 0.0 for each in question.options]
+        )
+        for (question, _, _), logit in zip(paired, found, strict=True)
     }
-    found = yield from side_by_side(list(steps.values()))
-    return {key: Logits([0.0, logit]) for key, logit in zip(steps, found, strict=True)}
 
 
 def _even(question: Question) -> Logits:

@@ -11,6 +11,7 @@ from ollaya.core.paths import Reference, references, replaced, steps_of
 from ollaya.core.questions import Content, Question, as_text
 from ollaya.core.results import FieldsRead, Unanswerable
 from ollaya.layouts.encoders.entailment.english import lexicon
+from ollaya.layouts.encoders.entailment.hypotheses import yes_no_labels
 from ollaya.layouts.fields.objects import text_and_data
 from ollaya.layouts.fields.pairs import Pair
 from ollaya.layouts.fields.relations import FIRST, SECOND, Relation
@@ -62,12 +63,20 @@ def read(question: Question, state: Content, recognise: Recognise | None) -> Ste
     text, data = text_and_data(question.instructions)
     if text is None or question.instructions == question.id:
         return _of_fields(question, None, data, state)
-    if not recognise or question.type != "noul":
+    if not recognise or yes_label(question) is None:
         return _of_fields(question, text, data, state)
     text, is_negated = yield from _stated_claim(text, state, data, recognise)
     reading = yield from _of_pair(question, text, data, state, recognise)
     reading = reading or _of_fields(question, text, data, state)
     return evolve(reading, is_negated=is_negated)
+
+
+def yes_label(question: Question) -> str | None:
+    """Return the option that means yes, of a noul or of a choice between yes and no."""
+    if question.type == "noul":
+        return "true"
+    labels = yes_no_labels(question)
+    return labels.yes if labels and len(question.options) == 2 else None
 
 
 def read_as_taught(asked: Question, taught: Question, state: Content) -> Steps[Reading]:
@@ -114,6 +123,8 @@ def _of_pair(
     if len({each.path for each in found}) != 2 or all(each.is_missing for each in found):
         return None
     first, second = {each.path: each for each in found}.values()
+    if _are_read_together(sentence, first, second):
+        return None
     is_explicit = all(each.is_explicit and not each.is_missing for each in found)
     relation = None
     if len(sentence) <= _LONGEST_WORDING and not _has_marks(sentence):
@@ -130,13 +141,24 @@ def _of_pair(
     return evolve(reading, relation=relation, pair=Pair(_text(first), _text(second)))
 
 
+def _are_read_together(sentence: str, first: Reference, second: Reference) -> bool:
+    """Whether they are joined as in "`a` or `b` is rude" or "Given `a` and `b`, ..."."""
+    between = sentence[first.stop : second.start].removesuffix("the ")
+    is_opening = between == " and " and sentence.startswith(",", second.stop)
+    return between == " or " or is_opening
+
+
 def _operands(sentence: str, state: Content, data: dict[str, Any]) -> list[Reference]:
-    """Return the sentence's paths, with the bare keys that stand where a field would."""
+    """Return the sentence's paths, and the bare keys of texts that stand where a field would."""
     found = references(sentence, state, data)
     explicit = [each for each in found if each.is_explicit]
     if len({each.path for each in explicit}) >= 2:
         return explicit
-    found = [each for each in found if each.is_explicit or _stands_alone(each, sentence)]
+    found = [
+        each
+        for each in found
+        if each.is_explicit or (_stands_alone(each, sentence) and not isinstance(each.value, dict))
+    ]
     subject = _IMPLICIT_SUBJECT.match(sentence)
     if len(found) == 1 and found[0].is_data and subject and subject.end() < found[0].start:
         return [Reference(*subject.span("subject"), "state", state, False, False), *found]

@@ -18,7 +18,7 @@ const OPEN_QUESTION = "Yes or no cannot answer this. Make it a choice, and list 
 const ABSTENTIONS = {
   low_confidence: "It abstains, as it is not sure enough. The bars are its best guess.",
   out_of_scope: "It abstains, as this is unlike what it was taught. The bars are its best guess.",
-  unanswerable: "It cannot answer, as there is nothing to read, or it would have to compare numbers.",
+  unanswerable: "It cannot answer: the text or a field is missing, or it cannot compare these.",
 };
 const SET_ASIDE = {
   letters: "Styled letters were read as plain ones, and invisible characters left out",
