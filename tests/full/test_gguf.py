@@ -12,6 +12,7 @@ import transformers
 
 import ollaya
 from ollaya.backends.llama import library as llama
+from ollaya.backends.llama import trained
 from ollaya.backends.llama.engine import LlamaEngine, open_engine
 from ollaya.backends.llama.header import cache_bytes
 from ollaya.backends.llama.vocabulary import Vocabulary
@@ -294,3 +295,18 @@ def test_users_text_never_becomes_a_control_token(gemma):
     assert controls <= set(gemma.encode(text))
     assert not controls & {*gemma.encode_plain(text), *gemma.encode(winnow.safe(text))}
     assert gemma.decode(gemma.encode_plain(text)) == text
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"layout": "chat"},
+        {"chat_template": True},
+        {"neutralize_none": True},
+        {"isolated_levels": False},
+        {"temperature_by_options": {"a": 10.1, "b": -1.6}},
+    ],
+)
+def test_a_decider_setting_that_is_not_followed_is_refused_by_name(config):
+    with pytest.raises(ValueError, match=next(iter(config))):
+        trained.as_decider({}, config, None)

@@ -8,7 +8,6 @@ import png
 import pytest
 
 from ollaya.backends.images import pixels
-from ollaya.backends.llama import trained
 from ollaya.core.names import ModelName
 from ollaya.runner import preparing
 from ollaya.settings import HUB_URL, Settings
@@ -96,21 +95,6 @@ def test_the_self_test_of_a_model_that_was_never_run(name, monkeypatch):
     assert check(["forecast"]).is_warning
     with pytest.raises(SelfTestFailed):
         check(["invoice-unpaid", "refund-not-asked"])
-
-
-@pytest.mark.parametrize(
-    "config",
-    [
-        {"layout": "chat"},
-        {"chat_template": True},
-        {"neutralize_none": True},
-        {"isolated_levels": False},
-        {"temperature_by_options": {"a": 10.1, "b": -1.6}},
-    ],
-)
-def test_a_decider_setting_that_is_not_followed_is_refused_by_name(config):
-    with pytest.raises(ValueError, match=next(iter(config))):
-        trained.as_decider({}, config, None)
 
 
 @pytest.mark.parametrize("origins", ["*", "https://*", "*://*:*", "*.example"])
