@@ -5,6 +5,8 @@ from typing import Self
 
 from attrs import evolve, field, frozen
 
+# The model that answers where a client names none of ours.
+STARTER = "duo:en"
 DEFAULT_HOST = "ollaya.dev"
 DEFAULT_NAMESPACE = "library"
 DEFAULT_TAG = "latest"

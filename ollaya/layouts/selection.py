@@ -42,7 +42,8 @@ def decide_on_selection(
         relevance = yield from layout.relevance(job, tokenizers, texts)
     else:
         relevance = yield from _relevance_by_asking(layout, job, tokenizers, texts)
-    selections = [_selection(parts, own, room - count(short) // 2) for own in relevance]
+    room -= count(short) // 2
+    selections = [_selection(parts, own, room) for own in relevance]
     jobs = [
         evolve(job, state=f"{short}\n{selection.text}".strip(), questions=[question])
         for question, selection in zip(job.questions, selections, strict=True)

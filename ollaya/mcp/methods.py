@@ -9,6 +9,7 @@ from typing import TypeVar
 import trio
 
 from ollaya.client import Client
+from ollaya.core.names import STARTER
 from ollaya.mcp import protocol, tools
 from ollaya.mcp.protocol import Batch, Id, Message, Refusal
 from ollaya.util.errors import OllayaError, traceback_without_text
@@ -38,7 +39,7 @@ class Methods:
     """MCP's methods, and the requests that are running."""
 
     def __init__(self, default_model: str | None) -> None:
-        self._default_model = default_model or tools.DEFAULT_MODEL
+        self._default_model = default_model or STARTER
         # By the client, as far as the transport can tell them apart, and the request's id.
         self._running: dict[tuple[Hashable, Id | None], trio.CancelScope] = {}
         self._calls = trio.CapacityLimiter(_MOST_CALLS)

@@ -14,7 +14,6 @@ from ollaya.util import jsontext
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError
 from ollaya.util.jsontext import JsonObject
 
-DEFAULT_MODEL = "duo:en"
 TOOLS = {
     tool["name"]: tool
     for tool in json.loads(files(__package__).joinpath("tools.json").read_bytes())

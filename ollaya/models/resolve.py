@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ollaya.core.comparisons import is_explicit_comparison
-from ollaya.core.names import ModelName
+from ollaya.core.names import STARTER, ModelName
 from ollaya.core.questions import Question
 from ollaya.core.results import Unanswerable
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.store.store import damaged
 from ollaya.util.errors import ModelNotFound
-
-STARTER = "duo:en"
 
 
 def find(store: ModelStore, text: str) -> StoredModel:

@@ -8,12 +8,12 @@ from attrs import frozen
 
 from ollaya.core.jobs import Job
 from ollaya.layouts.base import PairJudge, Tokenizers
+from ollaya.layouts.encoders.entailment.evidence import Evidence
 from ollaya.layouts.fields.relations import Relation
 from ollaya.layouts.passages import CountTokens, passages, windows
 from ollaya.layouts.passes import Steps
 from ollaya.layouts.wording import phrase
 
-Evidence = dict[str, float]
 NEEDS_ENCODER = frozenset({"cosine", "excerpt margin"})
 
 # A claim is judged a sentence at a time. Shorter ones than this are joined with the next.
@@ -102,9 +102,9 @@ class PairScorer:
 
     def sameness(self, pair: Pair) -> Steps[Evidence]:
         """Two texts say the same if each supports the other."""
-        margins = []
-        for claim, source in pair, reversed(pair):
-            margins.append(min((yield from self._best_margins(source, self._sentences(claim)))))
+        forward = yield from self._best_margins(pair.second, self._sentences(pair.first))
+        backward = yield from self._best_margins(pair.first, self._sentences(pair.second))
+        margins = min(forward), min(backward)
         return {"bias": 1.0, "lower": min(margins), "higher": max(margins)}
 
     @property

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ollaya.core.calibration import softmax
 from ollaya.core.jobs import Job
 from ollaya.layouts.base import PairJudge, Tokenizers
+from ollaya.layouts.encoders.entailment.evidence import Evidence, weighed
 from ollaya.layouts.passes import Steps
 
 FIRST = "\ue000"
@@ -75,9 +76,7 @@ def recognise(
     affirmative, negations = _without_negations(wording)
     evidence = yield from wording_evidence(judge, job, tokenizers, affirmative)
     weights = judge.relation_weights
-    shares = softmax(
-        [sum(weights[name].get(key, 0) * evidence[key] for key in evidence) for name in CLASSES]
-    )
+    shares = softmax([weighed(evidence, weights[name]) for name in CLASSES])
     certainty, name = max(zip(shares, CLASSES, strict=True))
     if not (relation := RELATIONS.get(name)):
         return None
@@ -87,7 +86,7 @@ def recognise(
 
 def wording_evidence(
     judge: PairJudge, job: Job, tokenizers: Tokenizers, wording: str
-) -> Steps[dict[str, float]]:
+) -> Steps[Evidence]:
     """Return the features of an affirmative wording."""
     wording = _INTRODUCTION.sub("", wording)
     pairs = [(_as_premise(wording), description) for description in _DESCRIPTIONS]
