@@ -46,7 +46,7 @@ class Figures:
     answered_accuracy: float | None
     # By label: its `rows`, `recall` and `precision`.
     classes: dict[str, dict[str, Any]]
-    # Each has the `row`, its `label`, and the model's `answer` with its `probability`.
+    # Each has the `row`, its `text` and `label`, and the model's `answer` with its `probability`.
     doubtful_labels: list[dict[str, Any]]
 
     @classmethod

@@ -13,7 +13,7 @@ from ollaya.core.answerable import is_empty
 from ollaya.core.cleaning import Cleaned, clean
 from ollaya.core.comparisons import comparing_questions
 from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
-from ollaya.layouts.base import Encoder, Layout, Tokenizers
+from ollaya.layouts.base import Encoder, Layout, PairJudge, Tokenizers
 from ollaya.layouts.long_states import decide_whole_state
 from ollaya.layouts.passes import Outputs, Pass, Row, Steps, computed, interleaved
 from ollaya.layouts.state import too_many_tokens
@@ -70,6 +70,16 @@ def embed(
     """Return each job's vector, or its own error."""
     tokenizers = _tokenizers(engines, check)
     return _run([_embed(encoder, job, tokenizers, check) for job in jobs], engines, check)
+
+
+def judge_pairs(
+    judge: PairJudge, engines: Engines, pairs: Sequence[tuple[str, str]], check: CancelCheck
+) -> list[float | OllayaError]:
+    """Return how far each premise entails its hypothesis, or the pair's own error."""
+    tokenizers = _tokenizers(engines, check)
+    job = Job("", "", ())
+    found = _run([judge.margins(job, tokenizers, [pair]) for pair in pairs], engines, check)
+    return [each if isinstance(each, OllayaError) else each[0] for each in found]
 
 
 def _cleaned(job: Job, check: CancelCheck) -> Cleaned:

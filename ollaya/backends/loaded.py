@@ -10,13 +10,13 @@ from attrs import evolve
 
 from ollaya.backends import cuda
 from ollaya.backends.backend import GraphFolder
-from ollaya.backends.driver import OverBudget, TokenBudget, drive, embed
+from ollaya.backends.driver import OverBudget, TokenBudget, drive, embed, judge_pairs
 from ollaya.backends.engine import CancelCheck, Engine
 from ollaya.backends.registry import backend_for, check_runnable
 from ollaya.core.hardware import AUTO, CPU, Device, Placement
 from ollaya.core.jobs import Embedded, EmbedJob, Job, RawResult
 from ollaya.core.questions import as_text
-from ollaya.layouts.base import Encoder, Layout
+from ollaya.layouts.base import Encoder, Layout, PairJudge
 from ollaya.layouts.state import too_many_tokens
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
@@ -93,6 +93,11 @@ class LoadedModel:
         encoder = self._layout
         assert isinstance(encoder, Encoder)
         return self._falling_back(lambda: embed(encoder, self.engines, jobs, check))
+
+    def judge_pairs(self, pairs: Sequence[tuple[str, str]]) -> list[float | OllayaError]:
+        judge = self._layout
+        assert isinstance(judge, PairJudge)
+        return self._falling_back(lambda: judge_pairs(judge, self.engines, pairs, lambda: None))
 
     def _evaluate(
         self, jobs: Sequence[Job], check: CancelCheck, is_batch: bool

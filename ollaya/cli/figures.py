@@ -12,9 +12,11 @@ from ollaya.evaluation.figures import (
     TemperatureFigures,
 )
 from ollaya.teaching.adding import AccuracyChange, QuestionChange
+from ollaya.teaching.choosing.search import TrialFigures
 from ollaya.teaching.summary import Addition, TeachSummary
 
 _DOUBTFUL_ROWS = 10
+_SHOWN_CHARACTERS = 70
 Rows = list[list[str]]
 # One question's column: a cell by the name of its row.
 _Column = dict[str, str]
@@ -62,11 +64,30 @@ def teaching(summary: TeachSummary) -> list[Rows]:
     return [_table("question", columns), *classes] if columns else []
 
 
+def readers(trials: Sequence[TrialFigures], measure: str) -> Rows:
+    """Return the sets of readers that `teach` tried."""
+    rows = [
+        [
+            " + ".join(each.readers) + (", untaught" if each.is_untaught else ""),
+            str(each.rows),
+            _number(each.accuracy) or "-",
+            "-" if each.milliseconds is None else f"{each.milliseconds:.0f} ms",
+            f"{each.megabytes} MB",
+            "chosen" if each.is_chosen else "",
+        ]
+        for each in trials
+    ]
+    return [["readers", "rows", measure, "time a row", "memory", ""], *rows]
+
+
 def doubtful_labels(question: str, found: Sequence[DoubtfulLabel]) -> Rows:
-    rows = [[each.row, each.label, f"{each.answer} {each.probability:.2f}"] for each in found]
+    rows = [
+        [each.row, each.label, f"{each.answer} {each.probability:.2f}", _shortened(each.text)]
+        for each in found
+    ]
     if more := len(rows[_DOUBTFUL_ROWS:]):
-        rows[_DOUBTFUL_ROWS:] = [[f"and {more} more, in --report", "", ""]]
-    return [[f"{question} looks wrong in", "label", "rather"], *rows]
+        rows[_DOUBTFUL_ROWS:] = [[f"and {more} more, in --report", "", "", ""]]
+    return [[f"{question} looks wrong in", "label", "rather", "text"], *rows]
 
 
 def addition(added: Addition) -> list[Rows]:
@@ -171,6 +192,10 @@ def _cascade(cascade: CascadeFigures) -> list[Rows]:
             ["the fallback's alone", _number(cut.fallback_accuracy)],
         ]
     return [[["stage", "answers", "share", "accuracy"], *stages], advice]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[: _SHOWN_CHARACTERS - 3]}..."
 
 
 def _number(value: float | None, style: str = ".3f") -> str:

@@ -31,9 +31,11 @@ def teach_and_print(
         note(
             f"{summary.fast_share:.0%} of such rows take the fast path, without running the encoder"
         )
-    else:
-        note("no rows take the fast path: every state will run through the encoder")
+    for name, reason in summary.passed_over.items():
+        note(f"passed over {name}: {reason}")
     tables = figures.teaching(summary)
+    if len(summary.trials) > 1:
+        tables.insert(0, figures.readers(summary.trials, summary.measure))
     if report:
         outcomes = {key: each.outcomes for key, each in summary.questions.items()}
         precision = request.settings.precision
@@ -44,7 +46,7 @@ def teach_and_print(
     if summary.added:
         tables += figures.addition(summary.added)
     labelled.show(output_format, summary.to_json(Interface.COMMAND), tables)
-    labelled.tell([], summary.warnings)
+    labelled.tell(summary.tips, summary.warnings)
     if summary.previous:
         more = "" if request.add else "; to keep a model's rows and add to them, teach with --add"
         note(f"to go back to the earlier model: ollaya cp {summary.previous} {summary.model}{more}")

@@ -60,8 +60,10 @@ class Logits:
 
     values: Sequence[float]
     act_probability: float | None = None
-    # The state is like the winner's taught rows, but says their opposite.
-    is_contradicted: bool = False
+    # The state is out of scope for this question, whatever it is for the others.
+    is_declined: bool = False
+    # How the judge saw the state with this question, for a taught model that holds that judge.
+    middle_mean: Sequence[float] = ()
 
 
 @frozen

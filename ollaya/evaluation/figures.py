@@ -51,6 +51,8 @@ class DoubtfulLabel:
     """A row whose label is more likely wrong than the model's answer is."""
 
     row: str
+    # The start of its text. Empty for a photo, and for a row that was taught earlier.
+    text: str
     label: str
     answer: str
     probability: float

@@ -20,6 +20,7 @@ from ollaya.evaluation.outcomes import Outcome, option_names
 _Z_95 = 1.959964
 _BINS = 10
 _DOUBTFUL_ODDS = 10
+_QUOTED_CHARACTERS = 200
 _SMALLEST_PROBABILITY = 1e-15
 
 
@@ -105,9 +106,12 @@ def level_error(outcomes: Sequence[Outcome]) -> float:
 
 
 def reliability(outcomes: Sequence[Outcome]) -> list[Bin]:
-    """Return answers grouped into ten equal ranges of their own probability."""
+    """Return answers grouped into ten equal ranges of their own probability.
+
+    A declined state's are flat on purpose, and are left out unless there are no others.
+    """
     bins: dict[int, list[Outcome]] = {}
-    for outcome in outcomes:
+    for outcome in [each for each in outcomes if each.abstain != "out_of_scope"] or outcomes:
         bins.setdefault(math.ceil(max(outcome.probabilities) * _BINS), []).append(outcome)
     return [
         Bin(len(group), statistics.fmean(max(o.probabilities) for o in group), accuracy(group))
@@ -116,9 +120,9 @@ def reliability(outcomes: Sequence[Outcome]) -> list[Bin]:
 
 
 def calibration_error(outcomes: Sequence[Outcome]) -> float:
-    return sum(b.rows * abs(b.probability - b.accuracy) for b in reliability(outcomes)) / len(
-        outcomes
-    )
+    bins = reliability(outcomes)
+    gaps = [abs(each.probability - each.accuracy) for each in bins]
+    return statistics.fmean(gaps, [each.rows for each in bins])
 
 
 def cuts(outcomes: Sequence[Outcome]) -> list[Cut]:
@@ -182,6 +186,7 @@ def doubtful_labels(outcomes: Sequence[Outcome]) -> list[DoubtfulLabel]:
     return [
         DoubtfulLabel(
             row=outcome.example.where,
+            text=" ".join(outcome.example.text[:_QUOTED_CHARACTERS].split()),
             label=outcome.name(outcome.label),
             answer=outcome.name(outcome.answer),
             probability=round(max(outcome.probabilities), 4),

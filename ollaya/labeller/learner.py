@@ -7,18 +7,26 @@ import numpy as np
 from attrs import frozen
 
 from ollaya.evaluation import metrics
+from ollaya.labeller.starter import Starter
 from ollaya.layouts.taught.landmarks import Floats, as_stored, similarities
 from ollaya.layouts.taught.spelling import NgramIndex
+from ollaya.layouts.taught.stack import StackInputs
+from ollaya.teaching.choosing.comparison import is_worthwhile
 from ollaya.teaching.features import Features
 from ollaya.teaching.fitting import label_spreading
+from ollaya.teaching.fitting.candidate import right_of
 from ollaya.teaching.fitting.kernel import sharpness_of
 from ollaya.teaching.fitting.link import FOLDS
 from ollaya.teaching.fitting.question import FEWEST_ROWS
 
 _NEIGHBOURHOOD = 8
+# The starter's guesses are corrected by this many of the latest labels, which bounds a row's wait.
+_LABELS_FOR_A_GUESS = 300
 # Labels have stopped helping once the latest of them change under this share of the guesses.
 _LATEST_LABELS = 50
 _SETTLED_SHARE = 0.02
+# Spreading is not calibrated, and can be far too sure.
+_LEAST_SPREAD_SHARE = 0.02
 
 
 class GivenLabel(NamedTuple):
@@ -54,9 +62,13 @@ class Estimate:
 
 
 class Learner:
-    """An active learner: it predicts by label spreading, and picks the uncertain rows."""
+    """An active learner: it spreads the labels over the pool, and picks the uncertain rows.
 
-    def __init__(self, features: Features) -> None:
+    With a starter, its guesses and estimates are those of the stack that `teach` would fit.
+    """
+
+    def __init__(self, features: Features, starter: Starter | None) -> None:
+        self._starter = starter
         texts = features.texts
         vectors = features.embeddings
         self._texts = texts
@@ -87,6 +99,16 @@ class Learner:
         ordinary = one_of[[label.option for label in question.labels if label.is_random_sample]]
         return label_spreading.spread(seeds, self._graph, label_spreading.class_prior(ordinary))
 
+    def guesses(self, question: QuestionLabels, spread: Floats, indexes: Sequence[int]) -> Floats:
+        """Return these texts' scores for each option. `spread` is what `probabilities` gave."""
+        if not (self._starter and indexes):
+            return spread[list(indexes)]
+        labels = question.labels[-_LABELS_FOR_A_GUESS:]
+        known = [label.text for label in labels]
+        targets = np.eye(question.options)[[label.option for label in labels]]
+        given, new = (self._inputs(question, own, known) for own in (known, list(indexes)))
+        return self._starter.logits(question.id, given, targets, new)
+
     def most_uncertain(
         self, guesses: Mapping[str, Floats], taken: Collection[int], count: int
     ) -> list[int]:
@@ -113,10 +135,7 @@ class Learner:
         interval = None
         has_settled = False
         if len(ordinary) >= FEWEST_ROWS:
-            right = sum(
-                self._right_without(question, ordinary[fold::FOLDS]) for fold in range(FOLDS)
-            )
-            accuracy = right / len(ordinary)
+            accuracy = float(np.mean(self._right_held_out(question)))
             interval = metrics.wilson_interval(accuracy, len(ordinary))
         if len(labels) >= 2 * _LATEST_LABELS:
             earlier = question._replace(labels=labels[:-_LATEST_LABELS])
@@ -130,11 +149,37 @@ class Learner:
             has_settled=has_settled,
         )
 
-    def _right_without(self, question: QuestionLabels, held_out: Sequence[GivenLabel]) -> int:
-        hidden = {label.text for label in held_out}
-        others = [label for label in question.labels if label.text not in hidden]
-        guesses = self.probabilities(question._replace(labels=others)).argmax(axis=1)
-        return sum(int(guesses[label.text] == label.option) for label in held_out)
+    def _right_held_out(self, question: QuestionLabels) -> Floats:
+        """Return whether each of the random rows is right, by a fit without it."""
+        labels = question.labels
+        known = [label.text for label in labels]
+        targets = np.eye(question.options)[[label.option for label in labels]]
+        is_ordinary = np.array([label.is_random_sample for label in labels])
+        folds = np.empty(len(labels), np.intp)
+        folds[np.argsort(~is_ordinary, kind="stable")] = np.arange(len(labels)) % FOLDS
+        spread = np.empty(targets.shape)
+        for fold in range(FOLDS):
+            others = [label for label, own in zip(labels, folds, strict=True) if own != fold]
+            found = self.probabilities(question._replace(labels=others))
+            spread[folds == fold] = found[known][folds == fold]
+        alone: Floats = right_of(spread, targets)[is_ordinary]
+        if not self._starter:
+            return alone
+        given = self._inputs(question, known, known)
+        given = given._replace(encoder_logits=np.log(spread + _LEAST_SPREAD_SHARE))
+        stacked = self._starter.held_out(question.id, given, targets, folds)
+        with_starter: Floats = right_of(stacked, targets)[is_ordinary]
+        return with_starter if is_worthwhile(with_starter - alone, favoured=True) else alone
+
+    def _inputs(
+        self, question: QuestionLabels, indexes: list[int], known: list[int]
+    ) -> StackInputs:
+        """Return the starter's readings of some texts, and their similarities to known ones."""
+        assert self._starter
+        texts = [self._texts[index] for index in indexes]
+        columns = np.array([self._column(index)[indexes] for index in known], np.float32)
+        kernel = columns.reshape(len(known), len(indexes)).T
+        return self._starter.read(question.id, question.options, texts)._replace(kernel=kernel)
 
     def _column(self, index: int) -> Floats:
         if index not in self._columns:

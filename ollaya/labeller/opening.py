@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from attrs import frozen
 
 from ollaya.core.modes import TextMode
+from ollaya.core.names import STARTER
 from ollaya.core.questions import Question, Questions
 from ollaya.datasets import labels, own_columns, pool
 from ollaya.datasets.examples import Example, cleaned
 from ollaya.datasets.new_labels import with_new_labels
 from ollaya.datasets.rows import RowFile, RowId, RowSource
 from ollaya.labeller.labels_file import LabelsFile, check_path, questions_path
+from ollaya.labeller.starter import Starter
 from ollaya.models.model_store import ModelStore
 from ollaya.pipeline.local import find_or_pull
 from ollaya.store.progress import Progress
@@ -21,10 +24,13 @@ from ollaya.tables import photos
 from ollaya.tables.names import fold
 from ollaya.tables.reading import Record
 from ollaya.teaching import cautions, texts
-from ollaya.teaching.features import Features, extract
+from ollaya.teaching.choosing.comparison import has_few_options
+from ollaya.teaching.choosing.offer import Offer
+from ollaya.teaching.features import Extractor, Features
 from ollaya.teaching.options import TeachRequest
 from ollaya.teaching.readers import encoder_reader
 from ollaya.teaching.settings import TeachSettings, default_encoder, text_mode_for
+from ollaya.teaching.texts import Text
 from ollaya.util import jsontext
 from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import BadFlags, InvalidInput
@@ -68,6 +74,8 @@ class SessionInputs(NamedTuple):
     file: LabelsFile
     # The pool's texts in their random order, then any others of the file, then the options' names.
     features: Features
+    # None where `teach` would not favour it.
+    starter: Starter | None
     # The cells that stand for a text in the file, by its key.
     cells: dict[str, dict[str, str]]
     # The file's rows, each with how it was picked.
@@ -110,16 +118,38 @@ def open_task(store: ModelStore, task: Task, progress: Progress) -> SessionInput
     for advice in cautions.language_warnings(readers, rows):
         notes.append(advice._replace(cause=f"Warning: {advice.cause}"))
     wanted = [*texts.of_rows([*rows, *written]), *texts.of_options(() if has_photos else questions)]
-    features = extract(store, readers, wanted, progress, cache_for=source_path)
+    extractor = Extractor(store, progress, cache_for=source_path)
+    with closing(extractor):
+        features = extractor.features(readers, wanted)
     notes += features.warnings
     if sum(not text.name_of for text in features.texts) < 2:
         cause = "there are fewer than two different rows"
         raise InvalidInput(Advice(cause, Remedy.CHECK_TEXT_COLUMN))
+    starter = None
+    if not (task.encoder or has_photos) and any(map(has_few_options, questions)):
+        offer = Offer(store, readers[0], questions, rows, progress)
+        keys = {example.key for example in written if example.labels}
+        labelled = [text for text in features.texts if text.key in keys]
+        starter = _starter(offer, extractor, labelled or features.texts[:1])
+        notes += (f"passed over {name}: {why}" for name, why in offer.passed_over.items())
     file.save_questions(given)
     picks = map(own_columns.pick_of, records)
     return SessionInputs(
-        questions, file, features, cells, list(zip(written, picks, strict=True)), notes
+        questions, file, features, starter, cells, list(zip(written, picks, strict=True)), notes
     )
+
+
+def _starter(offer: Offer, extractor: Extractor, first: Sequence[Text]) -> Starter | None:
+    """Return the starter, loaded and with the first texts read, if it can be had."""
+    if reader := offer.starter:
+        with offer.passing_over(STARTER):
+            extractor.loaded(reader.model)
+            # An option's words may be too long for it, which shows only when it reads.
+            extractor.matrix(reader, first)
+            # Rows are read between keystrokes from now on, where a bar would be in the way.
+            extractor.progress = Progress()
+            return Starter(extractor, reader)
+    return None
 
 
 def _questions(task: Task) -> Questions:

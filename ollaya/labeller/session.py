@@ -54,7 +54,7 @@ class Labelling:
         self._texts = opened.features.texts
         self._cells = opened.cells
         self._questions = {question.id: question for question in opened.questions}
-        self._learner = Learner(opened.features)
+        self._learner = Learner(opened.features, opened.starter)
         # What the user should know of how the files were read.
         self.notes = [worded(note, Interface.PYTHON) for note in opened.notes]
         self._entries: list[_Entry] = []
@@ -83,11 +83,11 @@ class Labelling:
         if not key or key not in self._indexes or pick not in (CHOSEN, RANDOM, ""):
             raise InvalidInput("there is no such row; take the next ones again")
         index = self._indexes[key]
-        return self._row(index, pick, self._guesses(), self._labels_by_text().get(index, set()))
+        return self._rows([(index, pick)], self._spread())[0]
 
     def next(self, count: int = 10) -> list[RowToLabel]:
         """Return rows to label: first any that the file has with empty cells, then new ones."""
-        guesses = self._guesses()
+        spread = self._spread()
         known = self._labels_by_text()
         picks = {entry.text: entry.pick for entry in [*self._earlier, *self._entries]}
         unfinished = [
@@ -95,13 +95,12 @@ class Labelling:
             for index, pick in picks.items()
             if pick != SKIPPED and len(known.get(index, ())) < len(self._questions)
         ][:count]
-        wanted = [*unfinished, *self._new_rows(guesses, count - len(unfinished))]
-        return [self._row(index, pick, guesses, known.get(index, set())) for index, pick in wanted]
+        return self._rows([*unfinished, *self._new_rows(spread, count - len(unfinished))], spread)
 
     def write_next(self, count: int) -> int:
         """Add new rows to the file with empty cells for their labels, and return how many."""
-        guesses = self._guesses()
-        rows = [self._row(*each, guesses, set()) for each in self._new_rows(guesses, count)]
+        spread = self._spread()
+        rows = self._rows(self._new_rows(spread, count), spread)
         self._write(*(_Entry(row._index, row._pick, guesses=row.guesses) for row in rows))
         return len(rows)
 
@@ -166,7 +165,8 @@ class Labelling:
             }
             yield QuestionLabels(key, len(question.options), list(latest.values()))
 
-    def _guesses(self) -> dict[str, Floats]:
+    def _spread(self) -> dict[str, Floats]:
+        """Return every text's probabilities, by question id."""
         return {each.id: self._learner.probabilities(each) for each in self._question_labels()}
 
     def _labels_by_text(self) -> dict[int, set[str]]:
@@ -176,7 +176,7 @@ class Labelling:
                 found.setdefault(entry.text, set()).add(entry.question)
         return found
 
-    def _new_rows(self, guesses: dict[str, Floats], count: int) -> list[tuple[int, str]]:
+    def _new_rows(self, spread: dict[str, Floats], count: int) -> list[tuple[int, str]]:
         """Return texts that are not in the file, with their picks. Every fifth is a random one."""
         taken = {entry.text for entry in [*self._earlier, *self._entries]}
         free = [i for i, text in enumerate(self._texts) if i not in taken and not text.name_of]
@@ -184,29 +184,34 @@ class Labelling:
         picks = [CHOSEN if place % _RANDOM_EVERY else RANDOM for place in places]
         # The pool is in a random order.
         random = free[: picks.count(RANDOM)]
-        chosen = self._learner.most_uncertain(guesses, [*taken, *random], picks.count(CHOSEN))
+        chosen = self._learner.most_uncertain(spread, [*taken, *random], picks.count(CHOSEN))
         waiting = {RANDOM: iter(random), CHOSEN: iter(chosen)}
         return [(next(waiting[pick]), pick) for pick in picks]
 
-    def _row(
-        self, index: int, pick: str, guesses: dict[str, Floats], known: set[str]
-    ) -> RowToLabel:
-        ranked = {}
-        for key, question in self._questions.items():
-            if key not in known:
-                names = option_names(question)
-                shares = guesses[key][index]
-                order = (-shares).argsort() if shares.max() > shares.min() + 1e-4 else ()
-                ranked[key] = [names[option] for option in order]
-        example = self._texts[index].rows[0]
-        return RowToLabel(
-            id=f"{pick}-{example.key}",
-            state=example.state,
-            photo=example.photo,
-            guesses=ranked,
-            index=index,
-            pick=pick,
-        )
+    def _rows(self, picks: list[tuple[int, str]], spread: dict[str, Floats]) -> list[RowToLabel]:
+        """Return these texts, with guesses for the questions that they have no label for."""
+        known = self._labels_by_text()
+        indexes = [index for index, _ in picks]
+        ranked: dict[int, dict[str, list[str]]] = {index: {} for index in indexes}
+        for question in self._question_labels():
+            names = option_names(self._questions[question.id])
+            guesses = self._learner.guesses(question, spread[question.id], indexes)
+            for index, scores in zip(indexes, guesses, strict=True):
+                if question.id not in known.get(index, ()):
+                    order = (-scores).argsort() if scores.max() > scores.min() + 1e-4 else ()
+                    ranked[index][question.id] = [names[option] for option in order]
+        examples = [self._texts[index].rows[0] for index in indexes]
+        return [
+            RowToLabel(
+                id=f"{pick}-{example.key}",
+                state=example.state,
+                photo=example.photo,
+                guesses=ranked[index],
+                index=index,
+                pick=pick,
+            )
+            for (index, pick), example in zip(picks, examples, strict=True)
+        ]
 
     def _write(self, *entries: _Entry) -> None:
         self._save([*self._entries, *entries])

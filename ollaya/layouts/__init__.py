@@ -22,6 +22,7 @@ from ollaya.layouts.encoders.image_encoder import ImageEncoder
 from ollaya.layouts.encoders.laya import LayaMarkers
 from ollaya.layouts.retired.duo_v1 import DuoV1
 from ollaya.layouts.retired.nli_pairs import NliPairs
+from ollaya.layouts.retired.taught_kernel_v1 import TaughtKernelV1
 from ollaya.layouts.retired.taught_linear import TaughtHeads
 from ollaya.layouts.taught.kernel import TaughtKernel
 from ollaya.util.validation import Fault, converter, expect
@@ -50,7 +51,8 @@ LAYOUTS: dict[str, type[Layout]] = {
     "image-embedding-v1": ImageEncoder,
     "smolvlm-labels-v1": SmolVlm,
     "taught-heads-v1": TaughtHeads,
-    "taught-kernel-v1": TaughtKernel,
+    "taught-kernel-v1": TaughtKernelV1,
+    "taught-kernel-v2": TaughtKernel,
 }
 
 

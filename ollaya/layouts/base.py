@@ -64,8 +64,6 @@ class Window:
 class Layout(ABC):
     """How a model is asked. A subclass's attrs fields are those of its decision layer."""
 
-    # The graph's outputs that it reads, in the order in which a `RowOutput` has them.
-    outputs: ClassVar[tuple[str, ...]] = ()
     max_images: ClassVar[int] = 0
     # False if it calls only `encode_plain`, which a smaller tokenizer can serve.
     reads_special_tokens: ClassVar[bool] = True
@@ -83,6 +81,11 @@ class Layout(ABC):
     @property
     @abstractmethod
     def context_length(self) -> int: ...
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The graph's outputs that it reads, in the order in which a `RowOutput` has them."""
+        return ()
 
     @property
     def networks(self) -> Mapping[str, "Layout"]:

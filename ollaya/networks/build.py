@@ -20,7 +20,7 @@ def write_graph(
     with weights_path.open("wb") as weights:
         graph = Graph(weights, weights_path.name)
         net = Layers(graph, checkpoint, precision, max_length)
-        outputs = arch.head.build(net, arch.backbone)
+        outputs = arch.head.build(net, arch.backbone) | net.side_outputs
         if arch.backbone.is_causal:
             outputs |= net.past.outputs
     graph_path.write_bytes(graph.finish(outputs))

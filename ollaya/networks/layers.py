@@ -27,6 +27,8 @@ class Layers:
         self.graph = graph
         self.checkpoint = checkpoint
         self.max_length = max_length
+        # Outputs that a family offers on its way, beside those of the head.
+        self.side_outputs: dict[str, Value] = {}
         self._precision = precision
         self._int8 = Int8Products(graph) if precision is Precision.INT8 else None
 

@@ -52,7 +52,7 @@ def to_decision(plan: Plan, result: RawResult) -> Decided:
         if is_unanswerable:
             given = evolve(given, abstain="unanswerable", may_abstain=True)
         else:
-            in_scope = False if logits.is_contradicted else result.in_scope
+            in_scope = False if logits.is_declined else result.in_scope
             given = checked(given, shares, _threshold(plan, question), in_scope)
         answers[question.id] = given
         raw[question.id] = logits.values

@@ -102,6 +102,11 @@ class LocalModel:
         with self._turn:
             return self._load(self.model).embed_many(jobs)
 
+    def judge_pairs(self, pairs: Sequence[tuple[str, str]]) -> list[float | OllayaError]:
+        """Return how far each premise entails its hypothesis, from a model that has a judge."""
+        with self._turn:
+            return self._load(self.model).judge_pairs(pairs)
+
     def close(self) -> None:
         with self._turn:
             while self._loaded:

@@ -15,7 +15,7 @@ from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
 from ollaya.store.store import damaged
 from ollaya.teaching import rows_layer
-from ollaya.teaching.features import Features, KnownReadings
+from ollaya.teaching.features import KnownReadings
 from ollaya.teaching.fitting.heads import ModelFit, QuestionResult
 from ollaya.teaching.settings import TeachSettings
 from ollaya.teaching.texts import Text
@@ -121,14 +121,16 @@ def _answers_to_new_rows(
 
 
 def compare_with_earlier(
-    store: ModelStore, earlier: EarlierModel, features: Features, fit: ModelFit, progress: Progress
+    store: ModelStore, earlier: EarlierModel, fit: ModelFit, progress: Progress
 ) -> dict[str, QuestionChange]:
     """Return what changed, by question id, once the new model has taken the earlier one's name."""
     # The earlier model's layers are still in the store, under the name's `previous`.
-    before = _answers_to_new_rows(store, earlier.model, features.texts, progress)
-    after = _answers_to_new_rows(store, store.model(earlier.model.name), features.texts, progress)
+    before = _answers_to_new_rows(store, earlier.model, fit.features.texts, progress)
+    after = _answers_to_new_rows(
+        store, store.model(earlier.model.name), fit.features.texts, progress
+    )
     return {
-        result.question.id: _change(earlier, features.texts, result, before, after)
+        result.question.id: _change(earlier, fit.features.texts, result, before, after)
         for result in fit.results
     }
 

@@ -9,35 +9,41 @@ from ollaya.core.questions import Question, as_text
 from ollaya.datasets.examples import Example
 from ollaya.evaluation import metrics
 from ollaya.evaluation.outcomes import option_names
+from ollaya.layouts.taught.declining import catch_all_of
+from ollaya.layouts.wording import is_catch_all
 from ollaya.models import resolve
-from ollaya.models.languages import MULTILINGUAL, route_by_script
 from ollaya.models.model_store import ModelStore
 from ollaya.store.manifest import Kind
 from ollaya.teaching.adding import EarlierModel
+from ollaya.teaching.choosing.offer import foreign_share
 from ollaya.teaching.features import BASE, EMBEDDING, Reader
 from ollaya.teaching.fitting.heads import ModelFit, QuestionResult
+from ollaya.teaching.fitting.near_misses import are_commands
 from ollaya.teaching.fitting.question import FEWEST_ROWS
-from ollaya.teaching.settings import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TeachSettings
+from ollaya.teaching.settings import (
+    FOREIGN_SHARE,
+    MULTILINGUAL_ENCODER,
+    MULTILINGUAL_STARTER,
+    TeachSettings,
+)
 from ollaya.teaching.texts import template
 from ollaya.teaching.training_rows import TrainingRows
 from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import OllayaError
 
 FEW_ROWS = 5
-_LANGUAGE_SAMPLE = 200
 _LEAKING_RECALL = 0.95
 _LOW_RECALL = 0.5
 _MOST_NAMED = 8
 # By the name of a reader that reads only English: what to take in its place.
 _IN_OTHER_LANGUAGES = {
     EMBEDDING: (Remedy.USE_MULTILINGUAL_ENCODER, MULTILINGUAL_ENCODER),
-    BASE: (Remedy.USE_MULTILINGUAL_BASE, "duo:multilingual"),
+    BASE: (Remedy.USE_MULTILINGUAL_BASE, MULTILINGUAL_STARTER),
 }
 
 
 def language_warnings(readers: Sequence[Reader], examples: Sequence[Example]) -> Iterator[Advice]:
-    sample = examples[:: 1 + len(examples) // _LANGUAGE_SAMPLE]
-    share = sum(route_by_script(e.state).key == MULTILINGUAL for e in sample) / len(sample)
+    share = foreign_share(examples)
     for reader in readers:
         is_english = reader.model.config.languages == ["en"]
         if share >= FOREIGN_SHARE and is_english and reader.name in _IN_OTHER_LANGUAGES:
@@ -113,10 +119,11 @@ def fit_warnings(fit: ModelFit, settings: TeachSettings, has_unlabelled: bool) -
                 "not chosen for being hard"
             )
             yield Advice(cause, Remedy.LABEL_MORE)
-        if has_unlabelled and not result.is_semi_supervised:
+        if has_unlabelled and result.outcomes and not result.is_semi_supervised:
             yield f"{key} did better from its labels alone, so it did not learn from the other rows"
         if result.outcomes:
             yield from _of_classes(result)
+            yield from _of_catch_all(result, is_checked=key in fit.fields.near_misses)
             yield from _of_settings(result, fit.near_copies.too_alike.get(key, ()), settings)
     if settings.teacher:
         yield (
@@ -125,12 +132,30 @@ def fit_warnings(fit: ModelFit, settings: TeachSettings, has_unlabelled: bool) -
         )
 
 
+def catch_all_tips(fit: ModelFit) -> Iterator[str]:
+    """Yield a tip for each choice among short texts that has no option for all else."""
+    for result in fit.results:
+        question = result.question
+        is_short = are_commands([text for text in fit.features.texts if text.labels(question)])
+        is_open = question.type == "choice" and catch_all_of(question) is None
+        if is_short and is_open and not fit.fields.number_keys:
+            yield (
+                f"if {question.id} picks commands, give it an option named other, or label a row "
+                'so. "Unlock my phone" then gets that, and does not unlock the door'
+            )
+
+
 def _of_classes(result: QuestionResult) -> Iterator[str]:
     key = result.question.id
     classes = metrics.by_class(result.outcomes)
     names = option_names(result.question)
     sizes = {name: classes[name].rows if name in classes else 0 for name in names}
-    scarce = [f"{name} ({count})" for name, count in sizes.items() if count < FEW_ROWS]
+    # A catch-all needs no rows.
+    scarce = [
+        f"{name} ({count})"
+        for name, count in sizes.items()
+        if count < FEW_ROWS and (count or not is_catch_all(name))
+    ]
     # Unlabelled rows make up for few labels.
     if scarce and not result.is_semi_supervised:
         yield f"{key}: fewer than {FEW_ROWS} rows for {_listed(scarce)}; add more"
@@ -143,6 +168,20 @@ def _of_classes(result: QuestionResult) -> Iterator[str]:
         yield f"{key}: no better than guessing, as far as these rows can show"
     elif missed and not (result.is_semi_supervised or has_chosen_rows):
         yield f"{key}: it finds under half of the rows of {_listed(missed)}; add more"
+
+
+def _of_catch_all(result: QuestionResult, *, is_checked: bool) -> Iterator[Message]:
+    """Yield what the check for near misses costs."""
+    question = result.question
+    catch_all = catch_all_of(question)
+    if is_checked and catch_all is not None:
+        own = [outcome for outcome in result.outcomes if outcome.label != catch_all]
+        share = statistics.fmean(outcome.answer == catch_all for outcome in own)
+        yield (
+            f"{question.id}: a state that does not imply its option's rows is answered "
+            f"{option_names(question)[catch_all]}, as {share:.0%} of these rows would be if they "
+            "were new. For that the model holds their text"
+        )
 
 
 def _of_settings(

@@ -1,7 +1,9 @@
 """Runs readers on texts, which gives one matrix of features for each. `readers.py` has them."""
 
+import threading
+import time
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -9,7 +11,6 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from ollaya.core.questions import Question
 from ollaya.layouts.taught.landmarks import Floats
 from ollaya.models.compose import Component
 from ollaya.models.model_store import ModelStore
@@ -28,6 +29,8 @@ from ollaya.util.phrases import count_of
 EMBEDDING = "embedding"
 TOKEN_MEANS = "token means"
 BASE = "base"
+# Fewer new readings are quicker to make again than a cache is to write.
+_FEWEST_TO_CACHE = 8
 
 
 class Reading(NamedTuple):
@@ -70,6 +73,10 @@ class Reader(Protocol):
     def cost(self) -> int:
         """How many parameters run for each state."""
 
+    @property
+    def cache_key(self) -> object:
+        """What its readings depend on beside its `model`, or None if they are not cached."""
+
     def read(self, loaded: LocalModel, texts: Sequence[Text]) -> list[Reading | OllayaError]:
         """Return each text's reading or its own error, given its `model`, loaded."""
 
@@ -105,60 +112,57 @@ class Features:
     def embeddings(self) -> Floats:
         return self.matrices[EMBEDDING].vectors
 
-    def base_logits(self, questions: Sequence[Question]) -> dict[str, Floats]:
-        """Return the base's [texts, options] by question id, or nothing without a base."""
-        if BASE not in self.matrices:
-            return {}
-        ends = np.cumsum([len(question.options) for question in questions])
-        parts = np.split(self.matrices[BASE].vectors, ends[:-1], axis=1)
-        return {question.id: part for question, part in zip(questions, parts, strict=True)}
 
+class Extractor:
+    """Has readers read texts, each text once. It holds one model at a time, until it is closed.
 
-def extract(
-    store: ModelStore,
-    readers: Sequence[Reader],
-    texts: Sequence[Text],
-    progress: Progress,
-    *,
-    known: KnownReadings | None = None,
-    cache_for: Path | None = None,
-) -> Features:
-    """Return the texts' features. A text that is too long, or a bad photo, is skipped.
-
-    The embeddings of the file `cache_for` are cached, so that a second start is quick.
+    What is read of the file `cache_for` is cached, so that a second start is quick.
     """
-    found: dict[str, dict[Text, Reading]] = {}
-    skipped: list[str] = []
-    with closing(_OneModel(store)) as models:
-        for reader in readers:
-            by_key = dict((known or {}).get(reader.name, {}))
-            cache = None
-            if cache_for and reader.name == EMBEDDING:
-                cache = feature_cache.path_for(store, reader.model, cache_for)
-                cached = feature_cache.load(cache)
-                by_key = {key: Reading(cached[key]) for key in cached} | by_key
-            own = {text: by_key[text.key] for text in texts if text.key in by_key}
-            new = _read(reader, models, [t for t in texts if t not in own], skipped, progress)
-            own |= new
-            texts = [text for text in texts if text in own]
-            if cache and any(text.key for text in new):
-                feature_cache.save(
-                    cache, {text.key: own[text].vector for text in texts if text.key}
-                )
-            found[reader.name] = own
-    matrices = {name: Matrix.of([own[text] for text in texts]) for name, own in found.items()}
-    warnings = [f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}"] if skipped else []
-    return Features(texts, matrices, warnings)
 
-
-class _OneModel:
-    """Holds one loaded model at a time, so that readers of the same network share a load."""
-
-    def __init__(self, store: ModelStore) -> None:
+    def __init__(
+        self,
+        store: ModelStore,
+        progress: Progress,
+        *,
+        known: KnownReadings | None = None,
+        cache_for: Path | None = None,
+    ) -> None:
+        self.progress = progress
         self._store = store
+        self._known = known or {}
+        self._cache_for = cache_for
         self._loaded: LocalModel | None = None
+        self._turn = threading.RLock()
+        # By the reader, then by a text's key. An option's name has none, and stands for itself.
+        self._found: dict[str, dict[str | Text, Reading]] = {}
+        self._faults: dict[str, dict[Text, OllayaError]] = defaultdict(dict)
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._counts = Counter[str]()
 
-    def get(self, model: StoredModel) -> LocalModel:
+    def features(self, readers: Sequence[Reader], texts: Sequence[Text]) -> Features:
+        """Return the texts' features. A text that is too long, or a bad photo, is skipped."""
+        skipped: list[str] = []
+        for reader in readers:
+            self._read(reader, texts)
+            faults = self._faults[_id(reader)]
+            skipped += (f"{row.where}: {faults[t]}" for t in texts if t in faults for row in t.rows)
+            texts = [text for text in texts if text not in faults]
+        matrices = {reader.name: self.matrix(reader, texts) for reader in readers}
+        warning = skipped and f"skipped {count_of(len(skipped), 'row')}, such as {skipped[0]}"
+        return Features(texts, matrices, [warning] if warning else [])
+
+    def matrix(self, reader: Reader, texts: Sequence[Text]) -> Matrix:
+        """Return the texts' readings. One that cannot be read is passed over."""
+        found = self._read(reader, texts)
+        nothing = Reading(np.empty(0, np.float32))
+        return Matrix.of([found.get(text.key or text, nothing) for text in texts])
+
+    def seconds_a_text(self, reader: Reader) -> float | None:
+        """Return how long the reader took for a text in bulk, if it had any to read."""
+        count = self._counts[_id(reader)]
+        return self._seconds[_id(reader)] / count if count else None
+
+    def loaded(self, model: StoredModel) -> LocalModel:
         if not self._loaded or self._loaded.model is not model:
             self.close()
             self._loaded = LocalModel(self._store, model)
@@ -167,28 +171,56 @@ class _OneModel:
     def close(self) -> None:
         if self._loaded:
             self._loaded.close()
+        self._loaded = None
+
+    def _read(self, reader: Reader, texts: Sequence[Text]) -> Mapping[str | Text, Reading]:
+        """Read those of the texts that are new to the reader, and return all that it has read."""
+        with self._turn:
+            cache = None
+            if self._cache_for and reader.cache_key is not None:
+                cache = feature_cache.path_for(
+                    self._store, reader.model, reader.cache_key, self._cache_for
+                )
+            if _id(reader) not in self._found:
+                cached = feature_cache.load(cache) if cache else {}
+                self._found[_id(reader)] = {key: Reading(cached[key]) for key in cached}
+                self._found[_id(reader)].update(self._known.get(reader.name, {}).items())
+            found = self._found[_id(reader)]
+            faults = self._faults[_id(reader)]
+            new = [t for t in texts if (t.key or t) not in found and t not in faults]
+            self._run(reader, new)
+            if cache and sum(bool(text.key) for text in new) >= _FEWEST_TO_CACHE:
+                keys = [text.key for text in texts if text.key in found]
+                vectors = Matrix.of([found[key] for key in keys]).vectors
+                feature_cache.save(cache, keys, vectors)
+            return found
+
+    def _run(self, reader: Reader, texts: Sequence[Text]) -> None:
+        # A reader that runs no network is over before a bar could show.
+        shown = self.progress if reader.cost else Progress()
+        is_first = reader.name == EMBEDDING and next(iter(self._found)) == _id(reader)
+        doing = "encoding" if is_first else str(reader.model.name)
+        done = 0
+        if texts:
+            shown.count(doing, done, len(texts))
+        for batch in batches(texts, lambda text: text.size):
+            loaded = self.loaded(reader.model)
+            started = time.perf_counter()
+            results = reader.read(loaded, batch)
+            self._seconds[_id(reader)] += time.perf_counter() - started
+            self._counts[_id(reader)] += len(batch)
+            for text, result in zip(batch, results, strict=True):
+                is_bad_photo = isinstance(result, InvalidRequest) and not result.issues[0].loc
+                if not isinstance(result, OllayaError):
+                    self._found[_id(reader)][text.key or text] = result
+                elif isinstance(result, InputTooLong) or is_bad_photo:
+                    self._faults[_id(reader)][text] = result
+                else:
+                    where = text.rows[0].where if text.rows else "an option"
+                    raise InvalidInput(f"{where}: {result}")
+            done += len(batch)
+            shown.count(doing, done, len(texts))
 
 
-def _read(
-    reader: Reader, models: _OneModel, texts: Sequence[Text], skipped: list[str], progress: Progress
-) -> dict[Text, Reading]:
-    """Return the readings of the texts that can be read, and add the others' rows to `skipped`."""
-    readings: dict[Text, Reading] = {}
-    # A reader that runs no network is over before a bar could show.
-    shown = progress if reader.cost else Progress()
-    doing = "encoding" if reader.name == EMBEDDING else str(reader.model.name)
-    done = 0
-    if texts:
-        shown.count(doing, done, len(texts))
-    for batch in batches(texts, lambda text: text.size):
-        for text, result in zip(batch, reader.read(models.get(reader.model), batch), strict=True):
-            is_bad_photo = isinstance(result, InvalidRequest) and not result.issues[0].loc
-            if isinstance(result, InputTooLong) or is_bad_photo:
-                skipped += (f"{row.where}: {result}" for row in text.rows)
-            elif isinstance(result, OllayaError):
-                raise InvalidInput(f"{text.rows[0].where if text.rows else 'an option'}: {result}")
-            else:
-                readings[text] = result
-        done += len(batch)
-        shown.count(doing, done, len(texts))
-    return readings
+def _id(reader: Reader) -> str:
+    return f"{reader.name} of {reader.model.name}"

@@ -79,8 +79,8 @@ def settings_for(
             seed=earlier.settings.seed if settings.seed is None else settings.seed,
             teacher=settings.teacher or earlier.settings.teacher,
         )
-    if request.unlabelled and (settings.base or request.settings.teacher):
-        raise BadFlags("--unlabelled goes with neither --base nor --teacher; leave one out")
+    if request.unlabelled and request.settings.teacher:
+        raise BadFlags("--unlabelled does not go with --teacher; leave one out")
     return evolve(settings, teacher=settings.teacher and str(store.settings.name(settings.teacher)))
 
 

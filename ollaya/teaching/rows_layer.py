@@ -1,7 +1,8 @@
-"""The rows layer: all that `teach --add` needs of a model's rows, which is never their text.
+"""The rows layer: all that `teach --add` needs of a model's rows.
 
-It is a compressed .npz. `about` is JSON, and each other array has an item for each text, or
-for each short one.
+It has their text only if the model checks for near misses, and their numbers only if it reads them.
+It is a compressed .npz. `about` is JSON, and each other array has an item for each text, for each
+short one, or for each labelled one.
 """
 
 import io
@@ -17,8 +18,9 @@ from ollaya.core.questions import Questions
 from ollaya.datasets.examples import Example
 from ollaya.datasets.rows import RowId
 from ollaya.layouts.taught.spelling import Grams
-from ollaya.teaching.features import BASE, EMBEDDING, TOKEN_MEANS, Features, KnownReadings, Reading
+from ollaya.teaching.features import BASE, EMBEDDING, TOKEN_MEANS, KnownReadings, Matrix, Reading
 from ollaya.teaching.fitting.heads import ModelFit
+from ollaya.teaching.fitting.near_misses import command_in
 from ollaya.teaching.settings import TeachSettings
 from ollaya.teaching.texts import Text
 from ollaya.util import jsontext
@@ -39,10 +41,10 @@ class KeptRows(NamedTuple):
     was_right: dict[str, list[str]]
 
 
-def pack(features: Features, fit: ModelFit, settings: TeachSettings) -> bytes:
+def pack(fit: ModelFit, base: Matrix | None, settings: TeachSettings) -> bytes:
+    features = fit.features
     kept = [index for index, text in enumerate(features.texts) if text.rows]
     texts = [features.texts[index] for index in kept]
-    base_logits = features.base_logits(fit.questions)
     means = features.matrices.get(TOKEN_MEANS)
     tokens = means.tokens.tolist() if means else [0] * len(features.texts)
     about = {
@@ -54,7 +56,8 @@ def pack(features: Features, fit: ModelFit, settings: TeachSettings) -> bytes:
                 "key": text.key,
                 "copies": [[row.labels, row.is_chosen] for row in text.rows],
                 "polarity": text.polarity,
-                "base_logits": {key: each[index].tolist() for key, each in base_logits.items()},
+                "words": command_in(text) if fit.fields.near_misses and text.is_labelled else "",
+                "numbers": text.numbers if fit.fields.number_keys else {},
                 "guesses": text.pseudo_labels,
                 "tokens": tokens[index],
             }
@@ -66,6 +69,7 @@ def pack(features: Features, fit: ModelFit, settings: TeachSettings) -> bytes:
         "about": np.frombuffer(jsontext.compact(about), np.uint8),
         "embeddings": features.embeddings.astype(np.float16)[kept],
         "token_means": means.vectors[short] if means else np.empty(0, np.float16),
+        "base": base.vectors.astype(np.float16) if base else np.empty(0, np.float16),
         **_joined("grams", [text.grams for text in texts]),
         **_joined("templates", [text.template for text in texts]),
     }
@@ -120,7 +124,8 @@ def _texts(
             row_id = RowId(EARLIER, count)
             rows.append(Example(row_id, where, "", questions, labels, is_chosen=is_chosen))
         yield Text(
-            state="",
+            state=each.get("words", ""),
+            numbers=each.get("numbers", {}),
             grams=grams,
             template=template,
             polarity=each["polarity"],
@@ -139,10 +144,13 @@ def _readings(described: list[JsonObject], arrays: Any, questions: Questions) ->
     short = [each for each in described if each.get("tokens")]
     for each, mean in zip(short, arrays.get("token_means", ()), strict=True):
         means[each["key"]] = Reading(mean, each["tokens"])
-    base = {
+    labelled = [each["key"] for each in described if any(labels for labels, _ in each["copies"])]
+    base = dict(zip(labelled, map(Reading, arrays.get("base", ())), strict=False))
+    # Those of `taught-kernel-v1` are in `about`.
+    base |= {
         each["key"]: Reading(np.concatenate([each["base_logits"][q.id] for q in questions]))
         for each in described
-        if each["base_logits"]
+        if each.get("base_logits")
     }
     return {EMBEDDING: dict(zip(keys, embeddings, strict=True)), TOKEN_MEANS: means, BASE: base}
 

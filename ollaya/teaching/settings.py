@@ -11,8 +11,10 @@ from ollaya.core.questions import Question
 from ollaya.util.jsontext import JsonObject
 
 TEXT_ENCODER = "minilm:l6-int8"
+LARGER_ENCODER = "mpnet:base-int8"
 PHOTO_ENCODER = "dinov2:small-int8"
 MULTILINGUAL_ENCODER = "minilm:multilingual-int8"
+MULTILINGUAL_STARTER = "duo:multilingual"
 # From this share of rows in other languages on, an English encoder will not do.
 FOREIGN_SHARE = 0.2
 
@@ -24,6 +26,7 @@ class TeachSettings:
     # The columns of the text, and the columns of labels as `--label` describes them.
     columns: Sequence[str] = ()
     labels: Sequence[str] = ()
+    # Without an encoder or a base, `teach` chooses them. A model keeps those that it was given.
     encoder: str | None = None
     base: str | None = None
     precision: float | None = None
@@ -42,10 +45,9 @@ class TeachSettings:
     def with_defaults(
         self, questions: Sequence[Question], columns: Sequence[str], has_photos: bool
     ) -> Self:
-        """Return the settings with the encoder, columns and text mode that these rows call for."""
+        """Return the settings with the columns and text mode that these rows call for."""
         return evolve(
             self,
-            encoder=self.encoder or default_encoder(has_photos),
             columns=self.columns or (() if has_photos else columns),
             text=text_mode_for(self.text, questions),
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from ollaya.backends.onnx.graph_cache import parameter_count
 from ollaya.core.names import ModelName
@@ -19,10 +19,10 @@ from ollaya.store.manifest import Kind
 from ollaya.store.progress import Progress
 from ollaya.teaching import rows_layer
 from ollaya.teaching.adding import EarlierModel
-from ollaya.teaching.features import Features, Reader
+from ollaya.teaching.features import Reader
 from ollaya.teaching.fitting.heads import ModelFit
+from ollaya.teaching.learning import Learnt
 from ollaya.teaching.options import TeachRequest
-from ollaya.teaching.settings import TeachSettings
 from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 
@@ -32,15 +32,13 @@ _FAMILY = {"family": "taught", "layout": LAYOUT}
 def store_model(
     store: ModelStore,
     request: TeachRequest,
-    settings: TeachSettings,
-    readers: Sequence[Reader],
-    features: Features,
-    fit: ModelFit,
+    learnt: Learnt,
     earlier: EarlierModel | None,
     description: str,
 ) -> ModelName | None:
     """Store the model, and return the name that keeps any model which it replaces."""
     name = store.settings.name(request.name)
+    settings = learnt.settings
     changes = Changes(
         model=request.name,
         description=description,
@@ -54,10 +52,11 @@ def store_model(
         private_as += map(store.blob_path, earlier.model.layers_from_rows)
     with store.writing(name), store.writing(name.previous):
         # Looked up again under the lock, which is what keeps their blobs from being collected.
-        for origin in _origins(readers):
+        for origin in _origins(learnt.readers):
             if store.model(origin.name).digest != origin.digest:
                 raise InvalidInput(f"{origin.name} changed while it was in use; teach again")
-        recipe = _recipe(store, readers, fit, rows_layer.pack(features, fit, settings))
+        rows = rows_layer.pack(learnt.fit, learnt.base_matrix, settings)
+        recipe = _recipe(store, learnt.readers, learnt.fit, rows)
         recipe = evolve(recipe, sources=[path.stat() for path in private_as])
         create_from_recipe(store, recipe, changes, Progress(), keep_replaced=True)
         return name.previous if store.manifest_path(name.previous).exists() else None
@@ -69,7 +68,8 @@ def _recipe(store: ModelStore, readers: Sequence[Reader], fit: ModelFit, rows: b
     reader_fields = {key: value for each in descriptions for key, value in each.fields.items()}
     networks = {name: network for each in descriptions for name, network in each.networks.items()}
     arch, files = compose(networks)
-    decision = {"engine": "onnx", **_FAMILY, **reader_fields, "questions": questions, **fit.fields}
+    fitted = asdict(fit.fields)
+    decision = {"engine": "onnx", **_FAMILY, **reader_fields, "questions": questions, **fitted}
     made: dict[Kind, JsonObject | bytes] = {
         Kind.DECISION: decision,
         Kind.QUESTIONS: questions,

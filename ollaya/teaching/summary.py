@@ -12,10 +12,10 @@ from ollaya.evaluation.outcomes import Outcome
 from ollaya.models.model_store import ModelStore
 from ollaya.teaching import cautions
 from ollaya.teaching.adding import ChangedLabel, EarlierModel, QuestionChange
-from ollaya.teaching.features import Features, Reader
-from ollaya.teaching.fitting.heads import ModelFit, QuestionResult
+from ollaya.teaching.choosing.search import TrialFigures
+from ollaya.teaching.fitting.heads import QuestionResult
+from ollaya.teaching.learning import Learnt
 from ollaya.teaching.options import TeachRequest
-from ollaya.teaching.settings import TeachSettings
 from ollaya.teaching.training_rows import TrainingRows
 from ollaya.teaching.training_set import TrainingSet
 from ollaya.util.advice import Interface, Message, worded
@@ -54,8 +54,7 @@ class TaughtFigures:
         )
 
     def to_json(self, measure: str) -> JsonObject:
-        quality = asdict(self.quality)
-        return {key.replace("accuracy", measure): quality[key] for key in quality} | {
+        return _renamed(asdict(self.quality), measure) | {
             "commonest_share": self.commonest_share,
             "penalty": self.penalty,
             "temperature": self.temperature,
@@ -99,6 +98,12 @@ class TeachSummary:
     unmeasured: Sequence[str]
     # The share of the rows that needed no run of the encoder, when held out.
     fast_share: float
+    # The sets of readers that were tried, and by its name why a model was not.
+    trials: Sequence[TrialFigures]
+    passed_over: Mapping[str, str]
+    # The ids of the questions whose answers the judge checks for near misses.
+    checked: Sequence[str]
+    tips: Sequence[str]
     warnings: Sequence[Message]
     # The name under which the model that it replaced is kept.
     previous: str | None = None
@@ -147,9 +152,13 @@ class TeachSummary:
             "labels": f"model-labelled by {self.teacher}" if self.teacher else "given",
             "questions": {key: each.to_json(self.measure) for key, each in self.questions.items()},
             "quick_share": round(self.fast_share, 4),
+            "readers": [_renamed(asdict(each), self.measure) for each in self.trials],
+            "passed_over": dict(self.passed_over),
+            "near_miss_checks": list(self.checked),
             "unmeasured": list(self.unmeasured),
             "previous": self.previous,
             "added": self.added.to_json() if self.added else None,
+            "tips": list(self.tips),
             "warnings": [worded(warning, interface) for warning in self.warnings],
         }
 
@@ -157,15 +166,14 @@ class TeachSummary:
 def summarise(
     store: ModelStore,
     request: TeachRequest,
-    settings: TeachSettings,
     rows: TrainingRows,
     training: TrainingSet,
-    readers: Sequence[Reader],
-    features: Features,
-    fit: ModelFit,
+    learnt: Learnt,
     earlier: EarlierModel | None,
 ) -> TeachSummary:
-    texts = features.texts
+    settings = learnt.settings
+    fit = learnt.fit
+    texts = fit.features.texts
     labelled_rows = sum(bool(row.labels) for text in texts for row in text.rows)
     labelled_texts = sum(not (text.is_unlabelled or text.name_of) for text in texts)
     assert settings.encoder
@@ -181,13 +189,21 @@ def summarise(
         questions={r.question.id: TaughtFigures.of(r) for r in fit.results if r.ordinary_outcomes},
         unmeasured=[result.question.id for result in fit.results if not result.ordinary_outcomes],
         fast_share=fit.fast_share,
+        trials=learnt.trials,
+        passed_over=learnt.passed_over,
+        checked=list(fit.fields.near_misses),
+        tips=list(cautions.catch_all_tips(fit)),
         warnings=[
             *rows.warnings,
             *training.warnings,
-            *features.warnings,
-            *cautions.language_warnings(readers, rows.all),
+            *learnt.warnings,
+            *cautions.language_warnings(learnt.readers, rows.all),
             *cautions.column_warnings(rows, has_base=bool(settings.base)),
             *cautions.replacement_warnings(store, request.name, rows.questions, earlier),
             *cautions.fit_warnings(fit, settings, any(text.is_unlabelled for text in texts)),
         ],
     )
+
+
+def _renamed(figures: JsonObject, measure: str) -> JsonObject:
+    return {key.replace("accuracy", measure): value for key, value in figures.items()}

@@ -4,17 +4,20 @@ Each step is a function in a module of its own, and takes and returns frozen val
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from threadpoolctl import threadpool_limits
 
 from ollaya.models.model_store import ModelStore
 from ollaya.store.progress import Progress
 from ollaya.teaching.adding import EarlierModel, compare_with_earlier
-from ollaya.teaching.features import extract
-from ollaya.teaching.fitting.heads import fit_heads, require_memory
+from ollaya.teaching.features import Extractor
+from ollaya.teaching.fitting.heads import require_memory
+from ollaya.teaching.learning import given_readers, learn
 from ollaya.teaching.options import TeachRequest, settings_for
-from ollaya.teaching.pseudo_labels import with_pseudo_labels, with_teachers_labels
-from ollaya.teaching.readers import choose_readers
 from ollaya.teaching.storing import store_model
 from ollaya.teaching.summary import TeachSummary, summarise
+from ollaya.teaching.teacher import with_teachers_labels
 from ollaya.teaching.training_rows import read_rows
 from ollaya.teaching.training_set import training_set
 from ollaya.util.advice import Message
@@ -35,25 +38,22 @@ def teach(
     on_notes(rows.notes)
     settings = settings.with_defaults(rows.questions, rows.columns, rows.has_photos)
 
-    # The networks that turn a state into numbers, pulled if need be.
-    readers = choose_readers(store, settings, rows.questions, rows.has_photos, earlier, progress)
+    # The networks that are sure to read the states, pulled if need be.
+    given = given_readers(store, settings, rows, earlier, progress)
     require_memory(rows.distinct_texts + len(earlier.texts if earlier else ()), rows.questions)
     if teacher := request.settings.teacher:
         rows = with_teachers_labels(store, teacher, rows, progress, keeps_questions=request.add)
 
-    # Rows to distinct texts, and those to one matrix for each reader.
-    training = training_set(rows, earlier, has_base=bool(settings.base))
-    features = extract(
-        store, readers, training.texts, progress, known=training.known, cache_for=request.pool_file
-    )
-    features = with_pseudo_labels(store, features, rows.questions, readers, settings, progress)
+    # Rows to distinct texts, and those to a head for each question, with its held-out predictions.
+    training = training_set(rows, earlier)
+    extractor = Extractor(store, progress, known=training.known, cache_for=request.pool_file)
+    # BLAS threads spin while they wait for each other, which crawls on a busy machine.
+    with closing(extractor), threadpool_limits(1):
+        learnt = learn(
+            store, extractor, given, training.texts, rows, settings, progress, is_adding=request.add
+        )
 
-    # A head for each question, with its held-out predictions.
-    fit = fit_heads(features, rows.questions, settings.precision, settings.seed, progress)
-
-    summary = summarise(store, request, settings, rows, training, readers, features, fit, earlier)
-    kept = store_model(
-        store, request, settings, readers, features, fit, earlier, summary.description
-    )
-    added = compare_with_earlier(store, earlier, features, fit, progress) if earlier else None
+    summary = summarise(store, request, rows, training, learnt, earlier)
+    kept = store_model(store, request, learnt, earlier, summary.description)
+    added = compare_with_earlier(store, earlier, learnt.fit, progress) if earlier else None
     return summary.once_stored(kept, added, training.changed_labels)

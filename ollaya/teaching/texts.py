@@ -12,6 +12,7 @@ from ollaya.datasets.examples import Example
 from ollaya.layouts.encoders.embedding import option_texts
 from ollaya.layouts.taught.landmarks import Floats
 from ollaya.layouts.taught.negation import Polarity, polarity
+from ollaya.layouts.taught.numbers import features_of
 from ollaya.layouts.taught.spelling import Grams, grams
 
 _VARIABLE = re.compile(r"https?://\S+|[^\s@]{1,64}@\S+|[\w#$€£/:.,-]{0,40}\d[\w/:.,-]*")
@@ -22,20 +23,22 @@ _SEARCHED_CHARACTERS = 4000
 class Text:
     """One distinct text: that of some rows, or an option's name."""
 
-    # Empty for a text that was taught earlier, as a model does not keep its rows' words.
+    # Empty for a text that was taught earlier, unless the model kept it to check for near misses.
     state: Content
     # Hashes of its character n-grams, and of those with its numbers and addresses masked.
     grams: Grams
     template: Grams = Factory(lambda: grams(""))
     # The words that it affirms and denies.
     polarity: Polarity = Factory(dict)
+    # A labelled text's numbers, and the words beside them.
+    numbers: Mapping[str, float] = Factory(dict)
     is_photo: bool = False
     # The rows that have this text, and their `Example.key`. An option's name has neither.
     rows: Sequence[Example] = ()
     key: str = ""
     # The option that it is the name of, by question id.
     name_of: Mapping[str, int] = Factory(dict)
-    # A starter's answers, by question id, where nothing else says what the options mean.
+    # A starter's answers by question id, which the rows of a `taught-kernel-v1` may have.
     pseudo_labels: Mapping[str, int] = Factory(dict)
 
     @classmethod
@@ -47,6 +50,7 @@ class Text:
             grams=grams(words),
             template=grams(template(words)),
             polarity=polarity(words),
+            numbers=features_of(first.state) if any(row.labels for row in rows) else {},
             is_photo=bool(first.photo),
             rows=rows,
             key=first.key,
@@ -59,7 +63,11 @@ class Text:
 
     @property
     def is_unlabelled(self) -> bool:
-        return not (self.name_of or any(row.labels for row in self.rows))
+        return not (self.name_of or self.is_labelled)
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(row.labels for row in self.rows)
 
     @property
     def size(self) -> int:

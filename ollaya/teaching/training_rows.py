@@ -53,8 +53,6 @@ def read_rows(
         rows = TrainingRows(_questions_of(examples), examples)
     else:
         rows = _from_sources(request, settings, earlier)
-    if earlier and settings.base and list(rows.questions) != list(earlier.questions):
-        raise InvalidInput("a model with a base cannot be given a new label; teach all rows again")
     if not rows.all:
         raise InvalidInput("there are no labelled rows")
     mode = text_mode_for(settings.text, rows.questions)
@@ -63,12 +61,14 @@ def read_rows(
     )
 
 
-def require_enough(rows: Sequence[tuple[str, Example]], questions: Sequence[Question]) -> None:
+def require_enough(
+    rows: Sequence[tuple[str, Example]], questions: Sequence[Question], fewest: int = FEWEST_ROWS
+) -> None:
     """Raise unless each question has enough labelled rows, which come with their texts' keys."""
     for question in questions:
         keys = [key for key, row in rows if question.id in row.labels]
-        if len(keys) < FEWEST_ROWS:
-            cause = f"{question.id} has {len(keys)} labelled rows and needs at least {FEWEST_ROWS}"
+        if len(keys) < fewest:
+            cause = f"{question.id} has {len(keys)} labelled rows and needs at least {fewest}"
             raise InvalidInput(Advice(cause, Remedy.LABEL_OR_ADD_UNLABELLED))
         if len(set(keys)) < 2:
             cause = f"every row for {question.id} has the same text"
@@ -111,7 +111,10 @@ def _labelled(
         if not earlier:
             examples = votes.by_majority(examples, dataset.notes)
     if needs_labels and not earlier:
-        require_enough([(example.key, example) for example in examples], questions)
+        # A model that starts from a base's answers has something to say before it is measured.
+        has_prior = request.settings.base or not (request.settings.encoder or examples[0].photo)
+        fewest = 2 if has_prior and not request.settings.precision else FEWEST_ROWS
+        require_enough([(example.key, example) for example in examples], questions, fewest)
     return TrainingRows(
         questions,
         examples,

@@ -29,9 +29,7 @@ class TrainingSet:
     warnings: Sequence[str] = ()
 
 
-def training_set(
-    rows: TrainingRows, earlier: EarlierModel | None, *, has_base: bool
-) -> TrainingSet:
+def training_set(rows: TrainingRows, earlier: EarlierModel | None) -> TrainingSet:
     found = texts.of_rows(rows.labelled)
     known: KnownReadings = {}
     changes: list[ChangedLabel] = []
@@ -46,8 +44,7 @@ def training_set(
     if unlabelled and len(labelled) > _MOST_LABELS_TO_SPREAD:
         warnings.append("with so many labels, rows without one add nothing, and were not used")
         unlabelled = []
-    # A base has read the options' names already.
-    names = texts.of_options(() if has_base or rows.has_photos else rows.questions)
+    names = texts.of_options(() if rows.has_photos else rows.questions)
     return TrainingSet([*labelled, *names, *unlabelled], known, changes, warnings)
 
 

@@ -1,5 +1,6 @@
 """Runs a library model's own layout on rows, and returns the evidence that it finds."""
 
+import pickle
 import sqlite3
 from array import array
 from contextlib import closing
@@ -25,7 +26,7 @@ class RememberingEngine:
         self._engine, self.tokenizer, self.close = engine, engine.tokenizer, engine.close
         folder = real.CACHE / "outputs"
         folder.mkdir(exist_ok=True)
-        path = folder / f"{network.weights[0].hex[:12]}.db"
+        path = folder / f"{network.weights[0].hex[:12]}-{len(network.layout.outputs)}.db"
         self._table = sqlite3.connect(path, timeout=60, check_same_thread=False)
         self._table.execute(
             "CREATE TABLE IF NOT EXISTS outputs (ids BLOB PRIMARY KEY, output BLOB)"
@@ -36,10 +37,10 @@ class RememberingEngine:
         missing = {key: row for row, key in keys.items() if not self._look_up(key)}
         if missing:
             by_row = self._engine.run([Pass("", missing.values())], check).by_row
-            new = [(key, array("f", by_row[row][0]).tobytes()) for key, row in missing.items()]
+            new = [(key, pickle.dumps(by_row[row])) for key, row in missing.items()]
             with self._table:
                 self._table.executemany("REPLACE INTO outputs VALUES (?, ?)", new)
-        return Outputs({row: [array("f", *self._look_up(key))] for row, key in keys.items()})
+        return Outputs({row: pickle.loads(*self._look_up(key)) for row, key in keys.items()})
 
     def _look_up(self, key):
         return self._table.execute("SELECT output FROM outputs WHERE ids = ?", (key,)).fetchone()

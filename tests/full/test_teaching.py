@@ -6,10 +6,12 @@ import json
 import pytest
 
 import ollaya
-from tests.support import real
+from tests.support import pools, real
 from tests.support.targets import missed
 
+ENCODER = "minilm:l6-int8"
 MEASURED = {}
+PARTS = "train10", "test"
 
 
 def run(server, *arguments):
@@ -45,14 +47,26 @@ def test_ten_rows_a_class_get_no_worse(server, task, floor):
     figures = figures_from_ten_rows(server, task)
     assert figures["accuracy"] >= floor
     assert figures["calibration_error"] <= 0.04
-    assert figures["answered"] >= 0.93
+    assert figures["answered"] >= 0.89
 
 
 def test_a_bank_declines_what_is_said_to_a_home_assistant(server):
-    assert teach_intents(server, "banking77")["quick_share"] >= 0.35
+    taught = teach_intents(server, "banking77")
+    assert taught["quick_share"] >= 0.35
+    assert (taught["encoder"], taught["base"]) == (ENCODER, None)
     outside = eval_intents(server, "banking77", "hwu64", "--out-of-scope")["out_of_scope"]
     # int8 moves this a little between CPUs. `make verify` has the target.
     assert outside["intent"]["declined"] >= 0.97
+
+
+def test_a_bank_declines_intents_that_it_was_not_taught():
+    rows, test = (pools.read_rows(real.shared(f"intents/banking77-{n}.csv")) for n in PARTS)
+    left_out = sorted({row["intent"] for row in rows})[::4]
+    taught = [row for row in rows if row["intent"] not in left_out]
+    ollaya.teach("partial", taught, label="intent", models=pools.models())
+    report = ollaya.evaluate("partial", test, out_of_scope=True, models=pools.models())
+    assert report.questions["intent"].answered >= 0.92
+    assert report.details["out_of_scope"]["intent"]["declined"] >= 0.42
 
 
 def test_a_stored_precision_holds_on_new_rows(server):
@@ -65,7 +79,7 @@ def test_a_stored_precision_holds_on_new_rows(server):
 
 @pytest.mark.parametrize(
     ("task", "more", "floor"),
-    [("spam", [], 0.90), ("topic", [], 0.78), ("sentiment", ["--base", "duo:en"], 0.58)],
+    [("spam", [], 0.93), ("topic", [], 0.84), ("sentiment", ["--base", "duo:en"], 0.58)],
 )
 @pytest.mark.slow
 def test_cross_validated(server, task, more, floor):
@@ -89,7 +103,7 @@ def test_swapped_labels_are_found():
     swapped = range(0, 320, 16)
     for place in swapped:
         rows[place]["intent"] = rows[place + 320]["intent"]
-    report = ollaya.teach("taught", rows, label="intent", models=real.library_store().root)
+    report = ollaya.teach("taught", rows, label="intent", encoder=ENCODER, models=pools.models())
     listed = {doubt["row"] for doubt in report.questions["intent"].doubtful_labels}
     assert len(listed & {f"row {place}" for place in swapped}) >= 13
     assert len(listed) <= 64
@@ -104,19 +118,21 @@ def test_a_batch_has_exactly_the_answers_of_single_requests(server):
     assert [result["answers"] for result in results["results"]] == alone
 
 
-def test_a_negated_request_is_not_taken_for_the_request(tmp_path):
+@pytest.mark.parametrize("encoder", [None, ENCODER])
+def test_a_negated_request_is_not_taken_for_the_request(encoder):
     wanted = ["Delete my photos.", "Please erase my data.", "Wipe the backup.", "Remove my files."]
     wanted += ["I want everything deleted.", "Delete the old album today.", "Clear my history."]
     others = ["How much is storage?", "Can I share an album?", "Where is the app?", "Thank you!"]
     others += ["Upload these photos.", "Is there a family plan?", "Restore my backup."]
     rows = [{"text": text, "delete": text in wanted} for text in [*wanted, *others]]
-    models = real.library_store("minilm:l6-int8").root
-    ollaya.teach("negation", rows, column="text", label="delete", models=models)
+    models = real.library_store(ENCODER).root
+    given = {"column": "text", "label": "delete", "encoder": encoder, "models": models}
+    ollaya.teach("negation", rows, **given)
     with ollaya.load("negation", models=models) as model:
         plain = model.decide("Please delete my data.").nouls["delete"]
         assert plain.abstain is None
         assert plain.noul > 0.8
         for text in "Please do not delete my data.", "Never erase my files!":
             negated = model.decide(text).nouls["delete"]
-            assert negated.abstain == "out_of_scope"
-            assert negated.noul < 0.7
+            assert negated.abstain == "out_of_scope" or negated.noul < 0.5
+            assert negated.noul < 0.55

@@ -16,7 +16,7 @@ def problem(labels, x, options, *, ordered=False, kept=None):
     own = np.arange(kept or len(x))
     similarities = np.exp(1.5 * (x @ x[own].T - 1)).astype(np.float32)
     return ridge.Problem(
-        similarities, own, own, np.eye(options)[labels], len(x), None, ordered, np.arange(len(x))
+        similarities, own, own, np.eye(options)[labels], len(x), ordered, np.arange(len(x))
     )
 
 

@@ -250,3 +250,22 @@ def test_a_statement_assigns_one_thing():
 def test_the_manual_is_short():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     assert sum(len(page.read_text().split()) for page in pages) <= 18_000
+
+
+@pytest.mark.parametrize("name", ["rows", "based", "spread", "stacked", "numbers", "checked"])
+def test_rows_can_be_added_to_a_released_model(tmp_path, name):
+    shutil.copytree(FIXTURES / "store", tmp_path / "models")
+    store = store_at(tmp_path / "models")
+    before = store.model(store.settings.name(f"taught:{name}"))
+    labels = {q.id: "sales" if q.type == "choice" else 1 for q in before.taught_questions}
+    row = {
+        "state": {"celsius": -3, "humidity": 30, "battery": 5}
+        if name == "numbers"
+        else "a plan for my team",
+        "labels": labels,
+    }
+    report = ollaya.teach(f"taught:{name}", [row], add=True, column="state", models=store.root)
+    assert report.rows > 10
+    assert bool(report.details["base"]) == (name in ("based", "stacked", "checked"))
+    for figures in report.details["added"]["questions"].values():
+        assert figures["earlier_rows"]["after"] >= figures["earlier_rows"]["before"] - 0.2

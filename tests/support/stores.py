@@ -62,6 +62,16 @@ def varied_rows(count, seed=0):
     return rows
 
 
+def readings(count, seed=0):
+    """Three readings, of which two have a threshold."""
+    chance, rows = random.Random(seed), []
+    for _ in range(count):
+        heat, damp = round(chance.uniform(-25, -5), 1), chance.randrange(20, 90)
+        row = {"celsius": heat, "humidity": damp, "battery": chance.randrange(100)}
+        rows.append(row | {"alert": heat > -12 or damp > 70})
+    return rows
+
+
 def store_at(path, **settings):
     return ModelStore(Settings(models=path, **settings))
 

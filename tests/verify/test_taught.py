@@ -64,8 +64,8 @@ def test_what_a_bank_declines(precision):
 def test_a_base_does_no_harm(task):
     rows, models = real.shared_rows(f"eval/{task}.jsonl"), real.library_store().root
     alone, based = (
-        ollaya.teach("verify", rows, base=base, models=models).questions[task]
-        for base in (None, "duo:en")
+        ollaya.teach("verify", rows, models=models, **readers).questions[task]
+        for readers in ({"encoder": "minilm:l6-int8"}, {"base": "duo:en"})
     )
     print("\n", task, *(f"{f.accuracy:.3f} ({f.calibration_error:.2f})" for f in (alone, based)))
     assert based.accuracy >= alone.accuracy - 0.02

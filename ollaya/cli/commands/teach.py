@@ -12,7 +12,7 @@ from ollaya.cli.teaching import teach_and_print
 from ollaya.core.modes import TextMode
 from ollaya.datasets.rows import RowFile
 from ollaya.teaching.options import TeachRequest
-from ollaya.teaching.settings import PHOTO_ENCODER, TEXT_ENCODER, TeachSettings
+from ollaya.teaching.settings import TEXT_ENCODER, TeachSettings
 
 EXAMPLE = "ollaya teach tickets tickets.csv --column text --label team"
 
@@ -35,10 +35,10 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--encoder",
         metavar="MODEL",
-        help=f"default: {TEXT_ENCODER}, for English, or {PHOTO_ENCODER}",
+        help=f"use this alone, such as {TEXT_ENCODER}; by default teach chooses its readers",
     )
     parser.add_argument(
-        "--base", metavar="MODEL", help="learn from this model's answers too, such as duo:en"
+        "--base", metavar="MODEL", help="start from this model's answers, such as duo:en"
     )
     parser.add_argument("--teacher", metavar="MODEL", help="label the rows with this model")
     parser.add_argument(

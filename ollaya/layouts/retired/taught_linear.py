@@ -1,6 +1,6 @@
 """`taught-heads-v1`: a sentence encoder, and a linear head for each question.
 
-Stores hold such models, so it is still read. `teach` writes `taught-kernel-v1`.
+Stores hold such models, so it is still read. `teach` writes `taught-kernel-v2`.
 """
 
 import base64

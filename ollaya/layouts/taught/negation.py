@@ -1,6 +1,7 @@
 """Notices a state that denies what an option's taught rows say, or says what they deny.
 
 An encoder puts "do not cancel" next to "cancel", so likeness alone would be sure of the opposite.
+The judge's check for near misses is no substitute: it lets "do not unlock the door" through.
 """
 
 import re
@@ -29,8 +30,6 @@ _MOST_CUES = 24
 _FEWEST_DENIALS = 3
 # Where more of an option's rows deny something, as complaints do, one more denial is ordinary.
 _MOST_DENYING_SHARE = 0.2
-# What is left of the logits, so that even an interface without `abstain` is not sure.
-DOUBTED_SCALE = 0.1
 
 
 def polarity(text: str) -> Polarity:

@@ -32,6 +32,9 @@ class Family(ABC):
     oldest_runtime: ClassVar[tuple[int, ...]] = ()
     # True if its checkpoints hold other networks too, whose tensors lack its prefix.
     shares_checkpoint: ClassVar[bool] = False
+    # True if its classifier's graph also has the output `middle_mean`: [rows, width], the mean of
+    # each row's states two thirds of the way up. Taught models learn from it.
+    has_middle_mean: ClassVar[bool] = False
     # Raised when its graph changes, so that those in the cache are built again.
     revision: ClassVar[int] = 0
 

@@ -36,7 +36,8 @@ _V2_DEFAULTS = {
 class Deberta(PostNorm):
     """DeBERTa-v3's encoder."""
 
-    revision = 1
+    revision = 2
+    has_middle_mean = True
     importable = {
         "DebertaV2Model": "mean-embedding",
         "DebertaV2ForSequenceClassification": "sequence-classification",
@@ -76,29 +77,33 @@ class Deberta(PostNorm):
         return self.num_hidden_layers * 2 * (2 * self.position_buckets) * self.hidden_size * 4
 
     def encode(self, net: Layers, *, pairs: bool = False) -> Value:
-        return self._layers(net, _Attention(net, self), self.num_hidden_layers)
+        return self._layers(net, _Attention(net, self), self.num_hidden_layers)[-1]
 
     def pool_for_classifier(self, net: Layers, pooling: str) -> Value:
         """Return the pooled first token. The last layer computes no other."""
         attention = _Attention(net, self)
         last = self.num_hidden_layers - 1
-        x = self._layers(net, attention, last)
+        states = self._layers(net, attention, last)
+        net.side_outputs["middle_mean"] = net.packing.mean(states[2 * len(states) // 3])
+        x = states[-1]
         layer = f"{self.prefix}encoder.layer.{last}"
         first = x.take(net.packing.first.reshape(-1))
         first = self.after_attention(net, layer, first, attention.at_first(layer, x, first))
         return net.linear(first, "pooler.dense", exact=True).op("Gelu")
 
-    def _layers(self, net: Layers, attention: _Attention, count: int) -> Value:
+    def _layers(self, net: Layers, attention: _Attention, count: int) -> list[Value]:
+        """Return the tokens' states before the first layer, and after each."""
         packing = net.packing
         per_id = net.norm(packing.embeddings, f"{self.prefix}embeddings.LayerNorm", self.norm_eps)
-        x = packing.per_token(per_id)
+        states = [packing.per_token(per_id)]
         for index in range(count):
+            x = states[-1]
             layer = f"{self.prefix}encoder.layer.{index}"
             names = [f"{layer}.attention.self.{part}_proj" for part in _PARTS]
             joined = net.joined_linear(x if index else per_id, names)
             context = attention.everywhere(layer, joined if index else packing.per_token(joined))
-            x = self.after_attention(net, layer, x, context)
-        return x
+            states.append(self.after_attention(net, layer, x, context))
+        return states
 
 
 def buckets(arch: Deberta, distances: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -14,12 +14,14 @@ import numpy as np
 from ollaya.core.questions import Question
 from ollaya.layouts.taught import negation
 from ollaya.layouts.taught.fields import Gate
-from ollaya.layouts.taught.landmarks import Floats, HeadSet, KernelHead, centred
+from ollaya.layouts.taught.heads_layer import HeadSet
+from ollaya.layouts.taught.landmarks import Floats, KernelHead, centred
 from ollaya.store.progress import Progress
 from ollaya.teaching.features import TOKEN_MEANS
-from ollaya.teaching.fitting.kernel import Kernel, Landmarks, Mask, fit_supervised, kernel_of
+from ollaya.teaching.fitting.kernel import Kernel, Mask, fit_supervised, kernel_of
 from ollaya.teaching.fitting.link import Indexes
 from ollaya.teaching.fitting.question import QuestionFit, predict
+from ollaya.teaching.fitting.scope import ScopeFit
 from ollaya.teaching.texts import Text, targets_of
 
 # For a row on average, with a standard error to spare.
@@ -46,8 +48,9 @@ class FastPathFit(NamedTuple):
     centre: Floats
     # The share of the rows that pass the gate, held out.
     share: float
-    # The questions, with the fast path's answers for the labelled rows that pass.
+    # The questions and their scopes, with the fast path's answers for the labelled rows that pass.
     fits: list[QuestionFit]
+    scopes: list[ScopeFit]
 
 
 class Costs(NamedTuple):
@@ -83,9 +86,14 @@ class _Trial(NamedTuple):
 
 
 def fit_fast_path(
-    landmarks: Landmarks, fits: Sequence[QuestionFit], in_scope: Mask, seed: int, progress: Progress
+    main: Kernel,
+    fits: Sequence[QuestionFit],
+    scopes: Sequence[ScopeFit],
+    seed: int,
+    progress: Progress,
 ) -> FastPathFit | None:
-    """Return the fast path, if one is worth having. `in_scope` has an item for each text."""
+    """Return the fast path, if one is worth having. `main` is the encoder's kernel."""
+    landmarks = main.landmarks
     texts = landmarks.texts
     means = landmarks.features.matrices.get(TOKEN_MEANS)
     if not (means and _has_enough_short_texts(texts, means.tokens, [f.question for f in fits])):
@@ -94,17 +102,19 @@ def fit_fast_path(
     centre = means.vectors[is_short].astype(np.float32).mean(axis=0)
     # A text with no token mean gets a zero vector.
     vectors = centred(np.where(is_short[:, None], means.vectors, centre), centre)
+    first_unlabelled = sum(not text.is_unlabelled for text in texts)
+    guesses = [predict(f.head_fit.head, f.question, main.matrix[first_unlabelled:]) for f in fits]
     kernel = kernel_of(landmarks, vectors, progress)
     trials = []
     for done, fit in enumerate(fits):
         progress.count("fitting the fast path", done, len(fits))
-        trials.append(_trial(fit, kernel, in_scope, seed))
+        trials.append(_trial(fit, kernel, scopes[done].is_answered, guesses[done], seed))
     progress.count("fitting the fast path", len(fits), len(fits))
 
     is_row = np.array([bool(text.rows) for text in texts])
     may_pass = is_row & is_short
-    for fit, trial in zip(fits, trials, strict=True):
-        may_pass &= ~_has_doubtful_negation(texts, fit, trial)
+    for scope, trial in zip(scopes, trials, strict=True):
+        may_pass &= ~_has_doubtful_negation(texts, scope, trial)
     confidence = np.min([trial.probabilities.max(axis=1) for trial in trials], axis=0)
     passing = {
         (cosine, probability): may_pass & (kernel.nearest >= cosine) & (confidence >= probability)
@@ -123,6 +133,7 @@ def fit_fast_path(
     # With unlabelled rows, a held-out label has reached the head through their probabilities.
     if not any(text.is_unlabelled for text in texts):
         fits = [_with_fast_answers(*pair, is_fast) for pair in zip(fits, trials, strict=True)]
+        scopes = [each._replace(is_answered=each.is_answered | is_fast) for each in scopes]
     return FastPathFit(
         gate=Gate(
             sharpness=kernel.sharpness,
@@ -134,6 +145,7 @@ def fit_fast_path(
         centre=centre,
         share=float(is_fast[is_row].mean()),
         fits=list(fits),
+        scopes=list(scopes),
     )
 
 
@@ -152,23 +164,24 @@ def _has_enough_short_texts(
     return len(texts) >= _FEWEST_ROWS and min(balance.values()) > 0
 
 
-def _trial(fit: QuestionFit, kernel: Kernel, in_scope: Mask, seed: int) -> _Trial:
+def _trial(
+    fit: QuestionFit, kernel: Kernel, is_answered: Mask, guesses: Floats, seed: int
+) -> _Trial:
+    """Return the head on the token means. `guesses` are the encoder's, for the unlabelled texts."""
     question = fit.question
     texts = kernel.landmarks.texts
     rows = [index for index, text in enumerate(texts) if text.labels(question)]
     targets = targets_of([texts[index] for index in rows], question)
     if unlabelled := [index for index, text in enumerate(texts) if text.is_unlabelled]:
         judged = unlabelled
-        truth = fit.unlabelled_probabilities
+        truth = guesses
         by_encoder = truth
-        is_declined = ~in_scope[unlabelled]
         rows = [*rows, *unlabelled]
         targets = np.concatenate([targets, truth])
     else:
         judged = rows
         truth = targets
         by_encoder = fit.probabilities
-        is_declined = ~fit.is_answered
     head_fit = fit_supervised(question, kernel, rows, seed, targets)
     others = np.setdiff1d(np.arange(len(texts)), rows)
     probabilities = np.empty((len(texts), len(question.options)))
@@ -180,17 +193,19 @@ def _trial(fit: QuestionFit, kernel: Kernel, in_scope: Mask, seed: int) -> _Tria
         indexes=np.array(judged, np.intp),
         accuracy_lost=truth[each, by_encoder.argmax(axis=1)] - truth[each, fast.argmax(axis=1)],
         log_loss_added=(truth * np.log((by_encoder + 1e-12) / (fast + 1e-12))).sum(axis=1),
-        is_declined=is_declined,
+        is_declined=~is_answered[judged],
     )
     return _Trial(head_fit.head, probabilities, costs)
 
 
-def _has_doubtful_negation(texts: Sequence[Text], fit: QuestionFit, trial: _Trial) -> Mask:
+def _has_doubtful_negation(texts: Sequence[Text], scope: ScopeFit, trial: _Trial) -> Mask:
     """Return whether each text denies something, so that only the encoder may answer it."""
     answers = trial.probabilities.argmax(axis=1).tolist()
-    assert fit.cues
+    assert scope.cues
     pairs = zip(texts, answers, strict=True)
-    return np.array([negation.may_doubt(text.polarity, fit.cues[answer]) for text, answer in pairs])
+    return np.array(
+        [negation.may_doubt(text.polarity, scope.cues[answer]) for text, answer in pairs]
+    )
 
 
 def _candidates(cosines: Floats, confidence: Floats) -> Iterator[tuple[float, float]]:
@@ -204,4 +219,4 @@ def _candidates(cosines: Floats, confidence: Floats) -> Iterator[tuple[float, fl
 def _with_fast_answers(fit: QuestionFit, trial: _Trial, is_fast: Mask) -> QuestionFit:
     own = is_fast[fit.measured]
     probabilities = np.where(own[:, None], trial.probabilities[fit.measured], fit.probabilities)
-    return fit._replace(probabilities=probabilities, is_answered=fit.is_answered | own)
+    return fit._replace(probabilities=probabilities)

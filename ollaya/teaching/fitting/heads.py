@@ -1,31 +1,31 @@
-"""From features to a taught model's numbers: landmarks, scope, heads and thresholds."""
+"""From the chosen readers' fits to a taught model's numbers: scope, fast path and thresholds."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from attrs import asdict, evolve, frozen
-from threadpoolctl import threadpool_limits
+from attrs import evolve, frozen
 
+from ollaya.core.calibration import softmax
 from ollaya.core.questions import Question
 from ollaya.core.results import Abstain
 from ollaya.evaluation import metrics
 from ollaya.evaluation.outcomes import Outcome
-from ollaya.layouts.taught.landmarks import Floats, HeadSet, HeadsLayer, KernelHead, pack
+from ollaya.layouts.taught import declining
+from ollaya.layouts.taught.fields import KernelFields
+from ollaya.layouts.taught.heads_layer import HeadSet, HeadsLayer, pack
+from ollaya.layouts.taught.landmarks import KernelHead
 from ollaya.store.progress import Progress
 from ollaya.teaching.features import Features
+from ollaya.teaching.fitting.candidate import Candidate
 from ollaya.teaching.fitting.fast_path import fit_fast_path
-from ollaya.teaching.fitting.kernel import MOST_LANDMARKS, Landmarks, Mask, kernel_of
-from ollaya.teaching.fitting.near_copies import NearCopies, find_near_copies
-from ollaya.teaching.fitting.question import FEWEST_ROWS, QuestionFit, fit_question
-from ollaya.teaching.fitting.semi_supervised import SemiSupervised
+from ollaya.teaching.fitting.kernel import MOST_LANDMARKS
+from ollaya.teaching.fitting.near_copies import NearCopies
+from ollaya.teaching.fitting.near_misses import NearMissFit
+from ollaya.teaching.fitting.question import FEWEST_ROWS, QuestionFit
+from ollaya.teaching.fitting.scope import ScopeFit, fit_scope
 from ollaya.teaching.texts import Text
 from ollaya.util import machine
 from ollaya.util.errors import InvalidInput
-from ollaya.util.jsontext import JsonObject
-
-# The share of the taught rows that would be out of scope if they were new.
-_DECLINED_SHARE = 0.05
 
 
 @frozen
@@ -51,9 +51,10 @@ class QuestionResult:
 class ModelFit:
     """A model's fitted heads and thresholds, with their cross-validated results."""
 
+    features: Features
     results: list[QuestionResult]
     # Fields of the decision layer, and the heads layer.
-    fields: JsonObject
+    fields: KernelFields
     heads: bytes
     near_copies: NearCopies
     # The share of the rows that took the fast path when held out.
@@ -68,8 +69,8 @@ def require_memory(texts: int, questions: Sequence[Question]) -> None:
     """Raise now if fitting would run out of memory, as encoding comes first and takes long."""
     landmarks = min(texts, MOST_LANDMARKS)
     options = [len(question.options) for question in questions]
-    # Two copies of the kernel matrix; embeddings and outcomes; a head's scores; its eigenvectors.
-    for_a_text = 8 * landmarks + 12_000 + sum(400 + 40 * n for n in options) + 100 * max(options)
+    # Three copies of the kernel matrix; embeddings and outcomes; a head's scores; its eigenvectors.
+    for_a_text = 12 * landmarks + 12_000 + sum(400 + 40 * n for n in options) + 100 * max(options)
     needed = texts * for_a_text + 36 * landmarks**2
     if needed > (available := machine.available_here()):
         raise InvalidInput(
@@ -78,79 +79,77 @@ def require_memory(texts: int, questions: Sequence[Question]) -> None:
         )
 
 
-def fit_heads(
-    features: Features,
-    questions: Sequence[Question],
+def fit_model(
+    chosen: Candidate,
+    near_misses: Mapping[str, NearMissFit],
     precision: float | None,
-    seed: int | None,
+    seed: int,
     progress: Progress,
 ) -> ModelFit:
-    """Fit a head for each question on the embeddings, and a fast path where one is as good."""
-    seed = 1 if seed is None else seed
-    # BLAS threads spin while they wait for each other, which crawls on a busy machine.
-    with threadpool_limits(1):
-        near_copies = find_near_copies(features, questions)
-        landmarks = Landmarks.choose(features, questions, near_copies.groups, seed)
-        main = _fit_on_embeddings(landmarks, questions, seed, progress)
-        machine.return_freed_memory()
-        fast = fit_fast_path(landmarks, main.fits, main.in_scope, seed, progress)
-    results = [_measured(each, features.texts, precision) for each in (fast or main).fits]
-    fields: JsonObject = {
-        "sharpness": main.sharpness,
-        "least_cosine": round(main.least_cosine - 5e-5, 4),
-        "thresholds": {r.question.id: r.threshold for r in results if r.threshold is not None},
-        "cues": {each.question.id: each.cues for each in main.fits if each.cues},
-    }
-    if unlabelled := sum(features.texts[index].is_unlabelled for index in landmarks.indexes):
-        fields["unlabelled_landmarks"] = unlabelled
-    layer = HeadsLayer(landmarks.spellings, HeadSet(main.vectors, [r.head for r in results]))
-    if fast:
-        fields["quick"] = asdict(fast.gate)
-        layer = layer._replace(fast=fast.heads, centre=fast.centre)
-    return ModelFit(results, fields, pack(layer), near_copies, fast.share if fast else 0.0)
-
-
-class _EmbeddingFit(NamedTuple):
-    """What is fitted on the encoder's embeddings."""
-
-    # The landmarks' embeddings.
-    vectors: Floats
-    sharpness: float
-    least_cosine: float
-    # For each text.
-    in_scope: Mask
-    fits: list[QuestionFit]
-
-
-def _fit_on_embeddings(
-    landmarks: Landmarks, questions: Sequence[Question], seed: int, progress: Progress
-) -> _EmbeddingFit:
-    features = landmarks.features
-    kernel = kernel_of(landmarks, features.embeddings.copy(), progress)
-    of_rows = np.sort(kernel.nearest[[bool(text.rows) for text in features.texts]])
-    # A new text is as likely as any taught one to be among the most unusual.
-    least_cosine = float(of_rows[max(0, int(_DECLINED_SHARE * (len(of_rows) + 1)) - 1)])
-    in_scope = kernel.nearest >= least_cosine
-    semi_supervised = None
-    if any(text.is_unlabelled for text in features.texts):
-        progress.count("finding neighbours", 0, 1)
-        semi_supervised = SemiSupervised(features.embeddings, kernel.matrix, landmarks.indexes)
-        progress.count("finding neighbours", 1, 1)
+    """Fit what each question declines, and a fast path where one is as good as the encoder."""
+    kernel = chosen.kernel
+    landmarks = kernel.landmarks
+    texts = landmarks.texts
+    readers = chosen.readers
     fits = []
-    for done, question in enumerate(questions):
-        progress.count("fitting", done, len(questions))
-        fits.append(fit_question(question, kernel, semi_supervised, in_scope, seed))
-    progress.count("fitting", len(questions), len(questions))
-    return _EmbeddingFit(kernel.vectors, kernel.sharpness, least_cosine, in_scope, fits)
+    scopes = []
+    for fit in chosen.fits:
+        trees = chosen.numbers.trees[fit.question.id] if chosen.numbers else None
+        checked = near_misses.get(fit.question.id)
+        fits.append(fit._replace(probabilities=checked.probabilities) if checked else fit)
+        scopes.append(
+            fit_scope(
+                fit,
+                kernel,
+                trees.ranges if trees else {},
+                reads_text=not readers.is_numbers_only,
+                is_checked=bool(checked),
+            )
+        )
+    stacks = [fit.stack for fit in fits if fit.stack]
+    # One threshold does not fit two sets of heads, so a stored precision gets no fast path.
+    may_be_fast = not (stacks or near_misses or precision)
+    fast = fit_fast_path(kernel, fits, scopes, seed, progress) if may_be_fast else None
+    if fast:
+        fits = fast.fits
+        scopes = fast.scopes
+    results = [_measured(*pair, texts, precision) for pair in zip(fits, scopes, strict=True)]
+    by_id = {fit.question.id: scope for fit, scope in zip(fits, scopes, strict=True)}
+    fields = KernelFields(
+        sharpness=kernel.sharpness,
+        unlabelled_landmarks=sum(texts[index].is_unlabelled for index in landmarks.indexes),
+        thresholds={r.question.id: r.threshold for r in results if r.threshold is not None},
+        scopes={key: each.scope for key, each in by_id.items()},
+        cues={key: each.cues for key, each in by_id.items() if each.cues},
+        near_misses={key: each.check for key, each in near_misses.items()},
+        quick=fast.gate if fast else None,
+        number_keys=chosen.numbers.keys if chosen.numbers else [],
+        is_numbers_only=readers.is_numbers_only,
+    )
+    layer = HeadsLayer(
+        landmarks.spellings,
+        HeadSet(kernel.vectors, [result.head for result in results]),
+        stacks=stacks,
+        kept_rows={key: each.kept_rows for key, each in near_misses.items()},
+    )
+    if fast:
+        layer = layer._replace(fast=fast.heads, centre=fast.centre)
+    fast_share = fast.share if fast else 0.0
+    return ModelFit(
+        landmarks.features, results, fields, pack(layer), chosen.near_copies, fast_share
+    )
 
 
-def _measured(fit: QuestionFit, texts: Sequence[Text], precision: float | None) -> QuestionResult:
+def _measured(
+    fit: QuestionFit, scope: ScopeFit, texts: Sequence[Text], precision: float | None
+) -> QuestionResult:
     """Return the question's outcomes. Each fold's threshold is fitted on the others."""
-    by_fold = _outcomes_by_fold(fit, texts)
+    by_fold = _outcomes_by_fold(fit, scope, texts)
     outcomes = [outcome for group in by_fold.values() for outcome in group]
     head_fit = fit.head_fit
+    is_semi_supervised = fit.pseudo_labels is not None
     result = QuestionResult(
-        fit.question, head_fit.head, head_fit.penalty, None, outcomes, fit.is_semi_supervised
+        fit.question, head_fit.head, head_fit.penalty, None, outcomes, is_semi_supervised
     )
     if precision is None:
         return result
@@ -165,11 +164,17 @@ def _measured(fit: QuestionFit, texts: Sequence[Text], precision: float | None) 
     return evolve(result, threshold=_threshold(outcomes, precision), outcomes=gated)
 
 
-def _outcomes_by_fold(fit: QuestionFit, texts: Sequence[Text]) -> dict[int, list[Outcome]]:
+def _outcomes_by_fold(
+    fit: QuestionFit, scope: ScopeFit, texts: Sequence[Text]
+) -> dict[int, list[Outcome]]:
     by_fold: dict[int, list[Outcome]] = {}
     for position, index in enumerate(fit.measured):
         shares = fit.probabilities[position].tolist()
-        abstain: Abstain | None = None if fit.is_answered[position] else "out_of_scope"
+        abstain: Abstain | None = None
+        if not scope.is_answered[index]:
+            abstain = "out_of_scope"
+            logits = np.log(fit.probabilities[position] + 1e-12).tolist()
+            shares = softmax(declining.declined(logits, scope.scope))
         by_label = {row.labels.get(fit.question.id): row for row in reversed(texts[index].rows)}
         by_fold.setdefault(int(fit.head_fit.folds[position]), []).extend(
             Outcome(row, fit.question, shares, abstain=abstain)

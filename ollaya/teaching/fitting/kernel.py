@@ -1,6 +1,6 @@
 """The kernel matrix: every text's similarity to the landmarks, which are its Nyström points."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple, Self
 
@@ -36,8 +36,6 @@ class Landmarks(NamedTuple):
     spellings: NgramIndex
     # For each text. Those with the same number are near-copies.
     groups: Indexes
-    # A base's [texts, options], by question id.
-    base_logits: Mapping[str, Floats]
 
     @classmethod
     def choose(
@@ -45,7 +43,7 @@ class Landmarks(NamedTuple):
     ) -> Self:
         indexes = _landmark_indexes(features.texts, questions, seed)
         spellings = NgramIndex.of([features.texts[index].grams for index in indexes])
-        return cls(features, indexes, spellings, groups, features.base_logits(questions))
+        return cls(features, indexes, spellings, groups)
 
     @property
     def texts(self) -> Sequence[Text]:
@@ -104,14 +102,12 @@ def fit_supervised(
     _, columns, landmark_rows = np.intersect1d(landmarks.indexes, training, return_indices=True)
     if targets is None:
         targets = targets_of([texts[index] for index in rows], question)
-    base_logits = landmarks.base_logits.get(question.id)
     problem = Problem(
         kernel=kernel.matrix[training],
         columns=columns,
         landmark_rows=landmark_rows,
         targets=np.concatenate([targets, targets_of([texts[index] for index in names], question)]),
         labelled=len(rows),
-        base_logits=None if base_logits is None else base_logits[rows],
         ordered=question.type == "score",
         groups=landmarks.groups[rows],
     )

@@ -1,5 +1,7 @@
 """Calibrates a head: a small logistic regression from its held-out scores to logits."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,10 +12,17 @@ Indexes = NDArray[np.intp]
 
 FOLDS = 5
 # The link has a handful of weights, which this many rows fix well enough.
-_LINK_ROWS = 2000
+LINK_ROWS = 2000
 # Without it, rows that all came out right would be given certainty.
 _LINK_PENALTY = 0.1
 _LEAST_SCORE_WEIGHT = 0.5
+
+
+class LinkPrior(NamedTuple):
+    """The link before any row is seen, and for each weight how hard it is held there."""
+
+    centre: Floats
+    penalties: Floats
 
 
 def stratified_folds(targets: Floats, groups: Indexes, seed: int) -> tuple[Indexes, Indexes]:
@@ -32,20 +41,17 @@ class LinkFitter:
         candidates: list[Floats],
         targets: Floats,
         prior: Floats,
-        base: Floats | None,
         ordered: bool,
     ) -> None:
         self._candidates = candidates
         self._targets = targets
         self._prior = prior
-        self._base = base
         self._ordered = ordered
         # Where each candidate's last search ended. The loss is convex, so this only saves steps.
         self._starts: dict[int, Floats] = {}
 
     def _inputs(self, candidate: int, rows: Indexes) -> Floats:
-        base = None if self._base is None else self._base[rows]
-        return link_inputs(self._candidates[candidate][rows], self._prior, base, self._ordered)
+        return link_inputs(self._candidates[candidate][rows], self._prior, self._ordered)
 
     def cross_validate(self, shuffled: Indexes, folds: Indexes) -> tuple[int, Floats, Floats]:
         """Return the best candidate, its link, and each row's cross-validated probabilities."""
@@ -62,9 +68,9 @@ class LinkFitter:
 
     def choose(self, rows: Indexes) -> tuple[int, Floats]:
         """Return the candidate with the least log loss on these rows, and its link."""
-        rows = rows[:_LINK_ROWS]
+        rows = rows[:LINK_ROWS]
         losses = []
-        monotone = monotone_inputs(self._base is not None, self._ordered)
+        monotone = monotone_inputs(self._ordered)
         for candidate in range(len(self._candidates)):
             inputs = self._inputs(candidate, rows)
             start = self._starts.get(candidate, self._starts.get(candidate - 1))
@@ -75,7 +81,11 @@ class LinkFitter:
 
 
 def fit_link(
-    inputs: Floats, targets: Floats, monotone: int, start: Floats | None = None
+    inputs: Floats,
+    targets: Floats,
+    monotone: int,
+    start: Floats | None = None,
+    prior: LinkPrior | None = None,
 ) -> tuple[float, Floats]:
     """Return the least log loss and its link, by Newton's method.
 
@@ -84,22 +94,23 @@ def fit_link(
     have been learnt.
     """
     count = inputs.shape[2]
+    centre, penalties = prior or LinkPrior(np.zeros(count), np.full(count, _LINK_PENALTY))
     flat = inputs.reshape(-1, count)
     is_monotone = np.arange(count) < monotone
     labelled = targets.reshape(-1) @ flat
 
     def loss_at(link: Floats) -> tuple[float, Floats]:
         logs = log_softmax((flat @ link).reshape(targets.shape))
-        return float(_LINK_PENALTY * link @ link / 2 - np.vdot(logs, targets)), logs
+        return float(penalties @ (link - centre) ** 2 / 2 - np.vdot(logs, targets)), logs
 
-    link = np.zeros(count) if start is None else start
+    link = centre.copy() if start is None else start
     loss, logs = loss_at(link)
     for _ in range(50):
         shares = np.exp(logs)
         means = (shares[:, None, :] @ inputs)[:, 0]
-        gradient = means.sum(axis=0) - labelled + _LINK_PENALTY * link
+        gradient = means.sum(axis=0) - labelled + penalties * (link - centre)
         hessian = (flat.T * shares.reshape(-1)) @ flat - means.T @ means
-        hessian += _LINK_PENALTY * np.eye(count)
+        hessian += np.diag(penalties)
         free = ~is_monotone | (link > 0) | (gradient < 0)
         while True:
             step = np.zeros(count)

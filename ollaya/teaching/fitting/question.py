@@ -1,4 +1,4 @@
-"""Fits one question on the encoder's embeddings: its head, and its cues for negations."""
+"""Fits each question's head on the encoder's embeddings."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,10 +7,10 @@ import numpy as np
 
 from ollaya.core.questions import Question
 from ollaya.evaluation.temperatures import log_softmax
-from ollaya.layouts.taught import negation
-from ollaya.layouts.taught.landmarks import Floats, KernelHead
-from ollaya.layouts.taught.negation import Cues
-from ollaya.teaching.fitting.kernel import Kernel, Mask, fit_supervised
+from ollaya.layouts.taught.landmarks import Floats, KernelHead, link_inputs, matrix_product
+from ollaya.layouts.taught.stack import Stack
+from ollaya.store.progress import Progress
+from ollaya.teaching.fitting.kernel import Kernel, fit_supervised
 from ollaya.teaching.fitting.label_spreading import Seeds
 from ollaya.teaching.fitting.link import Indexes
 from ollaya.teaching.fitting.ridge import HeadFit
@@ -26,65 +26,75 @@ class QuestionFit(NamedTuple):
 
     question: Question
     head_fit: HeadFit
-    # For each option. None with a base, which reads a negation itself, and for photos.
-    cues: list[Cues] | None
-    is_semi_supervised: bool
-    # The indexes of the texts that were measured. The next two have an item for each.
+    # The indexes of the texts that were measured, and a row of probabilities for each.
     measured: list[int]
     probabilities: Floats
-    # False where it is out of scope or contradicted.
-    is_answered: Mask
-    # The head's probabilities for the unlabelled texts, if it has cues.
-    unlabelled_probabilities: Floats
+    # Every text's, if the head learnt from the unlabelled ones too.
+    pseudo_labels: Indexes | None = None
+    # What answers in the head's place, where the model has a base or reads numbers.
+    stack: Stack | None = None
+
+    @property
+    def knows_nothing(self) -> bool:
+        """Whether it had neither labels enough nor any other start."""
+        return not (self.measured or self.stack) and self.pseudo_labels is None
 
 
-def fit_question(
-    question: Question,
-    kernel: Kernel,
-    semi_supervised: SemiSupervised | None,
-    in_scope: Mask,
-    seed: int,
-) -> QuestionFit:
-    texts = kernel.landmarks.texts
-    labelled = [index for index, text in enumerate(texts) if text.labels(question)]
-    pseudo_labels = None
-    if semi_supervised:
-        head_fit, pseudo_labels = _better_fit(question, kernel, semi_supervised, labelled, seed)
-    else:
-        head_fit = fit_supervised(question, kernel, labelled, seed)
-    measured = labelled[: len(head_fit.held_out)]
-    cues = None
-    is_contradicted = np.zeros(len(measured), np.bool_)
-    unlabelled_probabilities: Floats = np.empty(0)
-    if not (kernel.landmarks.base_logits or texts[0].is_photo):
-        pairs = [] if pseudo_labels is None else zip(texts, pseudo_labels.tolist(), strict=True)
-        unlabelled = [(text.polarity, label) for text, label in pairs if text.is_unlabelled]
-        cues, is_contradicted = _cues(question, [texts[i] for i in measured], unlabelled, head_fit)
-        unlabelled_rows = kernel.matrix[sum(not text.is_unlabelled for text in texts) :]
-        unlabelled_probabilities = predict(head_fit.head, question, unlabelled_rows)
-    probabilities = head_fit.held_out.copy()
-    flattened = probabilities[is_contradicted] ** negation.DOUBTED_SCALE
-    probabilities[is_contradicted] = flattened / flattened.sum(axis=1, keepdims=True)
-    return QuestionFit(
-        question=question,
-        head_fit=head_fit,
-        cues=cues,
-        is_semi_supervised=pseudo_labels is not None,
-        measured=measured,
-        probabilities=probabilities,
-        is_answered=in_scope[measured] & ~is_contradicted,
-        unlabelled_probabilities=unlabelled_probabilities,
-    )
+def fit_questions(
+    questions: Sequence[Question], kernel: Kernel, seed: int, progress: Progress
+) -> list[QuestionFit]:
+    landmarks = kernel.landmarks
+    semi_supervised = None
+    if any(text.is_unlabelled for text in landmarks.texts):
+        progress.count("finding neighbours", 0, 1)
+        embeddings = landmarks.features.embeddings
+        semi_supervised = SemiSupervised(embeddings, kernel.matrix, landmarks.indexes)
+        progress.count("finding neighbours", 1, 1)
+    fits = []
+    for done, question in enumerate(questions):
+        progress.count("fitting", done, len(questions))
+        fits.append(_fit_question(question, kernel, semi_supervised, seed))
+    progress.count("fitting", len(questions), len(questions))
+    return fits
 
 
 def predict(head: KernelHead, question: Question, kernel_rows: Floats) -> Floats:
-    """Return the probabilities that a head without a base gives for these texts."""
-
-    def matrix_product(rows: Floats, others: Floats) -> Floats:
-        return rows @ others.T.astype(np.float32)
-
-    logits = head.logits(kernel_rows, None, question.type == "score", matrix_product)
+    """Return the probabilities that a head gives for these texts."""
+    logits = head.logits(head.scores(kernel_rows, matrix_product), question.type == "score")
     return np.exp(log_softmax(logits))
+
+
+def _fit_question(
+    question: Question, kernel: Kernel, semi_supervised: SemiSupervised | None, seed: int
+) -> QuestionFit:
+    texts = kernel.landmarks.texts
+    labelled = [index for index, text in enumerate(texts) if text.labels(question)]
+    has_enough = len(labelled) >= FEWEST_ROWS
+    pseudo_labels = None
+    if semi_supervised and (has_enough or _has_seeds(texts, question)):
+        head_fit, pseudo_labels = _better_fit(question, kernel, semi_supervised, labelled, seed)
+    elif sum(len(texts[index].labels(question)) for index in labelled) >= FEWEST_ROWS:
+        head_fit = fit_supervised(question, kernel, labelled, seed)
+    else:
+        head_fit = _even_fit(question, len(kernel.vectors))
+    measured = labelled[: len(head_fit.held_out)]
+    return QuestionFit(question, head_fit, measured, head_fit.held_out, pseudo_labels)
+
+
+def _has_seeds(texts: Sequence[Text], question: Question) -> bool:
+    """Whether something other than labels says what each option means."""
+    named_options = sum(question.id in text.name_of for text in texts)
+    has_pseudo_labels = any(question.id in text.pseudo_labels for text in texts)
+    return named_options == len(question.options) or has_pseudo_labels
+
+
+def _even_fit(question: Question, landmarks: int) -> HeadFit:
+    """Return a head that gives every option the same probability."""
+    options = len(question.options)
+    prior = np.full(options, 1 / options)
+    link = np.zeros(link_inputs(prior[None], prior, question.type == "score").shape[2])
+    head = KernelHead(np.zeros((landmarks, options)), prior, link)
+    return HeadFit(head, 0.0, np.empty((0, options)), np.empty(0, np.intp), np.empty(0))
 
 
 def _better_fit(
@@ -101,7 +111,8 @@ def _better_fit(
     other_seeds = (
         index
         for index in landmarks.indexes
-        if question.id in texts[index].name_of or question.id in texts[index].pseudo_labels
+        if question.id in texts[index].name_of
+        or (question.id in texts[index].pseudo_labels and not is_measured)
     )
     indexes = np.array(list(dict.fromkeys([*labelled, *other_seeds])), np.intp)
     seeds = Seeds(
@@ -122,22 +133,3 @@ def _better_fit(
         if is_clearly_better(supervised, head_fit, seeds.targets[: len(labelled)]):
             return supervised, None
     return head_fit, pseudo_labels
-
-
-def _cues(
-    question: Question,
-    texts: Sequence[Text],
-    pseudo_labelled: list[tuple[negation.Polarity, int]],
-    head_fit: HeadFit,
-) -> tuple[list[Cues], Mask]:
-    """Return each option's negation cues, and a mask of the texts that negate them held out."""
-    rows = [(text.polarity, text.labels(question)[0]) for text in texts]
-    options = len(question.options)
-    is_contradicted = np.zeros(len(rows), np.bool_)
-    for fold in np.unique(head_fit.folds):
-        others = [rows[index] for index in np.flatnonzero(head_fit.folds != fold)]
-        cues = negation.cues_by_option(others + pseudo_labelled, options)
-        for index in np.flatnonzero(head_fit.folds == fold):
-            answer = int(head_fit.held_out[index].argmax())
-            is_contradicted[index] = negation.contradicts(rows[index][0], cues[answer])
-    return negation.cues_by_option(rows + pseudo_labelled, options), is_contradicted

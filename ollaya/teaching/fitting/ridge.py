@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ollaya.layouts.taught.landmarks import Floats, KernelHead, base_similarities
+from ollaya.layouts.taught.landmarks import Floats, KernelHead
 from ollaya.teaching.fitting.link import Indexes, LinkFitter, stratified_folds
 from ollaya.util.blocks import blocks
 
@@ -29,8 +29,6 @@ class Problem(NamedTuple):
     targets: Floats
     # How many rows, from the first, are labelled texts. Only those are predicted.
     labelled: int
-    # [labelled, options]
-    base_logits: Floats | None
     # Whether the options are a score's levels.
     ordered: bool
     # [labelled]: rows with the same number are near-copies.
@@ -45,6 +43,8 @@ class HeadFit(NamedTuple):
     # Each row's probabilities, from a fit without it and from choices made on other folds.
     held_out: Floats
     folds: Indexes
+    # Each row's best score, from a fit without it.
+    best_scores: Floats
 
 
 def fit_head(problem: Problem, seed: int) -> HeadFit:
@@ -54,32 +54,18 @@ def fit_head(problem: Problem, seed: int) -> HeadFit:
     kernel = problem.kernel
     if len(problem.columns) < landmarks:
         kernel = kernel[:, problem.columns]
-    base = None
-    base_scale = np.empty(0)
-    base_landmarks = np.empty(0)
-    if problem.base_logits is not None:
-        base = problem.base_logits - problem.base_logits.mean(axis=1, keepdims=True)
-        base_scale = np.stack([base.mean(axis=0), (base.std(axis=0) + 1e-3) * options**0.5])
-        standardised = (base - base_scale[0]) / base_scale[1]
-        base_landmarks = np.zeros((landmarks, options))
-        base_landmarks[problem.columns] = standardised[problem.landmark_rows]
-        for block in blocks(labelled, _ROWS_AT_ONCE):
-            kernel[block] += base_similarities(
-                standardised[block], standardised[problem.landmark_rows], np.inner
-            )
-
     targets = problem.targets[:labelled]
     prior = targets.mean(axis=0)
     ridge = Ridge(kernel, problem.landmark_rows, problem.targets - prior)
-    groups = _members(problem.groups)
+    groups = members_of(problem.groups)
     candidates = [ridge.leave_one_out(penalty, groups)[:labelled] + prior for penalty in PENALTIES]
     shuffled, folds = stratified_folds(targets, problem.groups, seed)
-    linker = LinkFitter(candidates, targets, prior, base, problem.ordered)
+    linker = LinkFitter(candidates, targets, prior, problem.ordered)
     best, link, held_out = linker.cross_validate(shuffled, folds)
     weights = np.zeros((landmarks, options))
     weights[problem.columns] = ridge.weights(PENALTIES[best])
-    head = KernelHead(weights, prior, link, base_scale, base_landmarks)
-    return HeadFit(head, PENALTIES[best], held_out, folds)
+    head = KernelHead(weights, prior, link)
+    return HeadFit(head, PENALTIES[best], held_out, folds, candidates[best].max(axis=1))
 
 
 class NystromFeatures(NamedTuple):
@@ -139,7 +125,7 @@ class Ridge:
         return np.asarray(self._targets - held_out)
 
 
-def _members(groups: Indexes) -> list[Indexes]:
+def members_of(groups: Indexes) -> list[Indexes]:
     """Return the rows of each group that has several."""
     order = np.argsort(groups, kind="stable")
     runs = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)

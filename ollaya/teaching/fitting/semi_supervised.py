@@ -44,22 +44,24 @@ class SemiSupervised:
         solution, spread_labels = self._solve(seeds, prior)
         if measure:
             shuffled, folds = stratified_folds(targets, groups, seed)
-            scores = np.empty(targets.shape)
+            scores: Floats = np.empty(targets.shape)
             for fold in range(FOLDS):
                 is_out = np.pad(folds == fold, (0, len(seeds.indexes) - labelled))
                 own_prior = class_prior(targets[is_random_sample & (folds != fold)])
                 own, _ = self._solve(seeds.where(~is_out), own_prior)
                 scores[folds == fold] = self._features[seeds.indexes[is_out]] @ own + own_prior
-            linker = LinkFitter([scores], targets, prior, None, ordered)
+            linker = LinkFitter([scores], targets, prior, ordered)
             _, link, held_out = linker.cross_validate(shuffled, folds)
         else:
             smoothed = _UNMEASURED_TRUST * spread_labels + (1 - _UNMEASURED_TRUST) * prior
-            linker = LinkFitter([self._features @ solution + prior], smoothed, prior, None, ordered)
+            linker = LinkFitter([self._features @ solution + prior], smoothed, prior, ordered)
             _, link = linker.choose(np.arange(len(spread_labels)))
             held_out = np.empty((0, len(prior)))
+            scores = held_out
             folds = np.empty(0, np.intp)
-        head = KernelHead(self._basis @ solution, prior, link, np.empty(0), np.empty(0))
-        return HeadFit(head, _PENALTY, held_out, folds), spread_labels.argmax(axis=1)
+        head = KernelHead(self._basis @ solution, prior, link)
+        head_fit = HeadFit(head, _PENALTY, held_out, folds, scores.max(axis=1))
+        return head_fit, spread_labels.argmax(axis=1)
 
     def _solve(self, seeds: Seeds, prior: Floats) -> tuple[Floats, Floats]:
         """Return the features' weights, and the soft pseudo-labels that they were fitted to."""

@@ -172,14 +172,15 @@ def _plain_words(text: str) -> str:
 
 def _for_claim(claim: Claim, judgements: Judgements) -> Evidence:
     judged = [judgements[statement] for statement in claim.statements]
-    main = Judgement(*map(statistics.fmean, zip(*judged, strict=True)))
+    numbers = ((each.margin, each.prior, each.support, each.support_prior) for each in judged)
+    margin, prior, support, support_prior = map(statistics.fmean, zip(*numbers, strict=True))
     evidence = {
         "bias": 1.0,
-        "margin": main.margin,
-        "lean": main.prior,
+        "margin": margin,
+        "lean": prior,
         # Evidence for a claim and evidence against it need not weigh the same.
-        "rise": max(0.0, main.margin - main.prior),
-        "support": main.support - _PRIOR_SHARE * main.support_prior,
+        "rise": max(0.0, margin - prior),
+        "support": support - _PRIOR_SHARE * support_prior,
     }
     if_true, if_false = (
         judgements[side].margin - _PRIOR_SHARE * judgements[side].prior if side else 0.0

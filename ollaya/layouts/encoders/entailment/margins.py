@@ -7,7 +7,7 @@ texts that say nothing. It depends on the hypothesis alone, so it is kept for la
 import hashlib
 import statistics
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from attrs import field, frozen
@@ -45,6 +45,8 @@ class Judgement(NamedTuple):
     # Entailment less "neutral", in a network that has that class. Else it is the margin.
     support: float
     support_prior: float
+    # The network's `middle_mean` on the state, where the layout reads that output.
+    middle_mean: Sequence[float] = ()
 
 
 @frozen
@@ -78,7 +80,9 @@ class Judge:
         scores = {text: self._margins(by_row[row]) for text, row in rows.items()}
         priors = yield from self._find_priors(ids, tokenizer)
         return {
-            text: Judgement(margin, priors[text][0], support, priors[text][1])
+            text: Judgement(
+                margin, priors[text][0], support, priors[text][1], *by_row[rows[text]][1:]
+            )
             for text, (margin, support) in scores.items()
         }
 
@@ -150,7 +154,7 @@ class Judge:
         ]
 
     def _margins(self, output: RowOutput) -> tuple[float, float]:
-        (scores,) = output
+        scores = output[0]
         entailment = self.classes.entailment
         opposite = self.classes.not_entailment
         neutral = next((i for i in range(len(scores)) if i not in (entailment, opposite)), opposite)

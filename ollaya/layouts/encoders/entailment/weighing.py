@@ -9,7 +9,7 @@ from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question, as_text
 from ollaya.layouts.base import MAIN, Padding, PairJudge, Tokenizers, Window
-from ollaya.layouts.encoders.entailment.evidence import Case, Evidence, weighed
+from ollaya.layouts.encoders.entailment.evidence import Case, Evidence, Judgements, weighed
 from ollaya.layouts.encoders.entailment.hypotheses import says_nothing
 from ollaya.layouts.encoders.entailment.margins import Classes, Judge
 from ollaya.layouts.encoders.framing import PairFrame, SpecialTokens
@@ -26,6 +26,7 @@ class Findings(NamedTuple):
     cases: Sequence[Case]
     evidence: list[list[Evidence]]
     state_tokens: int
+    judgements: Judgements
 
 
 def judgeable(question: Question) -> list[str]:
@@ -37,7 +38,6 @@ def judgeable(question: Question) -> list[str]:
 class Entailment(PairJudge):
     """The layout `nli-evidence-v1`."""
 
-    outputs = ("scores",)
     reads_special_tokens = False
     text_mode = TextMode.PLAIN
 
@@ -50,6 +50,8 @@ class Entailment(PairJudge):
     weights: dict[str, dict[str, float]]
     # For questions about two fields. A model that was stored without them reads no fields.
     relations: dict[str, dict[str, float]] = Factory(dict)
+    # Only inside a taught model, which learns from that output of the graph.
+    reads_middle_mean: bool = False
     _judge: Judge = field(init=False, eq=False, repr=False)
 
     @_judge.default
@@ -59,6 +61,10 @@ class Entailment(PairJudge):
     @property
     def context_length(self) -> int:
         return self.max_len
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return ("scores", "middle_mean") if self.reads_middle_mean else ("scores",)
 
     @property
     def padding(self) -> Padding:
@@ -118,12 +124,23 @@ class Entailment(PairJudge):
             for index, case in closer.items():
                 cases[index] = case
                 evidence[index] = case.evidence(judgements, text)
-        return Findings(cases, evidence, len(state))
+        return Findings(cases, evidence, len(state), judgements)
 
     def weigh(self, findings: Findings) -> RawResult:
-        pairs = zip(findings.cases, findings.evidence, strict=True)
-        question_logits = [Logits(self._logits(case, by_option)) for case, by_option in pairs]
+        question_logits = [
+            Logits(self._logits(case, by_option), middle_mean=self._middle_mean(case, findings))
+            for case, by_option in zip(findings.cases, findings.evidence, strict=True)
+        ]
         return RawResult(question_logits, state_tokens=findings.state_tokens)
+
+    def _middle_mean(self, case: Case, findings: Findings) -> Sequence[float]:
+        """Return the mean over the case's rows, or nothing if the network did not run for it."""
+        if not self.reads_middle_mean:
+            return ()
+        import numpy as np
+
+        means = [findings.judgements[text].middle_mean for text in case.hypotheses()]
+        return list(np.mean(means, axis=0).tolist()) if means else ()
 
     def _logits(self, case: Case, by_option: Sequence[Evidence]) -> list[float]:
         weights = self.weights.get(case.kind, {})
