@@ -17,7 +17,8 @@ from ollaya.core.modes import TextMode
 from ollaya.datasets.rows import RowFile
 from ollaya.labeller.learner import Estimate
 from ollaya.labeller.opening import Task, open_task
-from ollaya.labeller.session import Labelling, RowToLabel
+from ollaya.labeller.picker import RowToLabel
+from ollaya.labeller.session import Labelling
 from ollaya.store.progress import OnCount, Progress
 
 __all__ = ["Estimate", "Labelling", "RowToLabel", "label"]

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ollaya.cli import keys
 from ollaya.cli.answers import NOUL_WORDS
 from ollaya.cli.output import plain
+from ollaya.core.levels import option_names
 from ollaya.core.questions import Question, as_text
-from ollaya.evaluation.outcomes import option_names
 from ollaya.labeller.learner import Estimate
-from ollaya.labeller.session import Labelling, RowToLabel
+from ollaya.labeller.picker import RowToLabel
+from ollaya.labeller.session import Labelling
 from ollaya.layouts.state import as_lines
 from ollaya.teaching.fitting.question import FEWEST_ROWS
 from ollaya.util.errors import InvalidInput, InvalidRequest

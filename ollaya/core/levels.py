@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
+from ollaya.core.questions import Question
 from ollaya.core.results import Answer
 
 _MOST_WORDS = 4
@@ -21,6 +22,12 @@ def names_of(levels: Iterable[object]) -> list[str]:
         and not level.rstrip().endswith((".", "!", "?", "。"))
     }
     return list(names) if len(names) == len(levels) else []
+
+
+def option_names(question: Question) -> list[str]:
+    """Return what the options are called in a file: labels, or levels by name or else by place."""
+    names = names_of(question.options.values()) if question.type == "score" else []
+    return names or list(question.options)
 
 
 def numbers_of(levels: Iterable[object]) -> list[float]:

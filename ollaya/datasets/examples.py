@@ -1,7 +1,8 @@
 """A labelled row, ready to be asked."""
 
+import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -31,6 +32,8 @@ class Example:
     photo: Path | None = None
     # Whether it was chosen for being hard, and so says little of accuracy.
     is_chosen: bool = False
+    # The ids of the questions whose earlier labels for this text are taken back.
+    withdrawn: Collection[str] = ()
 
     @property
     def images(self) -> list[str]:
@@ -48,15 +51,28 @@ class Example:
 
     @cached_property
     def wording(self) -> str:
-        """A key that copies of a row share, as they must never be on both sides of a test."""
-        if self.photo:
-            return hashlib.sha256(self.images[0].encode()).hexdigest()
-        return " ".join(self.text.casefold().split()).rstrip(".!? ") or self.text
+        """What copies of a row share, as they must never be on both sides of a test."""
+        return _wording(self.text, self.images[0] if self.photo else "")
 
     @cached_property
     def key(self) -> str:
         """A short hash of its `wording`."""
-        return hashlib.sha256(self.wording.encode(errors="replace")).hexdigest()[:32]
+        return _hashed(self.wording)
+
+
+def key_of(state: Content, photo: bytes = b"") -> str:
+    """Return the `Example.key` of a row that has this state or photo."""
+    return _hashed(_wording(as_lines(in_key_order(state)), base64.b64encode(photo).decode()))
+
+
+def _wording(text: str, image: str) -> str:
+    if image:
+        return hashlib.sha256(image.encode()).hexdigest()
+    return " ".join(text.casefold().split()).rstrip(".!? ") or text
+
+
+def _hashed(wording: str) -> str:
+    return hashlib.sha256(wording.encode(errors="replace")).hexdigest()[:32]
 
 
 def cleaned(examples: Sequence[Example], mode: TextMode | None) -> list[Example]:

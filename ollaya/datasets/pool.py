@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from ollaya.core.questions import Questions, as_text
+from ollaya.core.questions import Content, Questions, as_text
 from ollaya.datasets import rows
 from ollaya.datasets.examples import Example
 from ollaya.tables import photos
@@ -78,6 +78,20 @@ def read(
     return Pool(sample, table, notes)
 
 
+def cells_of(
+    record: Record, columns: Sequence[str], left_out: Collection[str] = ()
+) -> dict[str, str]:
+    """Return those columns of a row as text, or else all but those `left_out`."""
+    fields = record.fields(columns, [*left_out, "labels", "questions"])
+    return {name: as_text(value) for name, value in fields.items()}
+
+
+def state_of(cells: dict[str, str]) -> Content | None:
+    """Return the state that these cells make, as it will be when a file of labels is read."""
+    state: Content | None = Record(0, cells, is_cells=True).state(list(cells))
+    return state
+
+
 def _with_text(
     source: Iterable[rows.SourceRow],
     columns: Sequence[str],
@@ -90,10 +104,8 @@ def _with_text(
     for row in source:
         if row.record.problem:
             raise InvalidInput(f"{row.where}: {row.record.problem}")
-        fields = row.record.fields(columns, [*left_out, "labels", "questions"])
-        cells = {name: as_text(value) for name, value in fields.items()}
-        # The state is made of cells, as it will be when a file of labels is read.
-        if state := Record(0, cells, is_cells=True).state(list(cells)):
+        cells = cells_of(row.record, columns, left_out)
+        if state := state_of(cells):
             yield PoolRow(Example(row.id, row.where, state, Questions(()), {}), cells), row.folder
         else:
             empty = empty + 1

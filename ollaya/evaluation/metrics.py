@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from ollaya.core.levels import option_names
 from ollaya.evaluation.figures import (
     Agreement,
     ClassFigures,
@@ -15,7 +16,7 @@ from ollaya.evaluation.figures import (
     Quality,
     QuestionFigures,
 )
-from ollaya.evaluation.outcomes import Outcome, option_names
+from ollaya.evaluation.outcomes import Outcome
 
 _Z_95 = 1.959964
 _BINS = 10
@@ -171,15 +172,19 @@ def widest_cut(outcomes: Sequence[Outcome], precision: float) -> Cut | None:
     return next((cut for cut in reversed(cuts(outcomes)) if cut.precision >= precision), None)
 
 
+def is_doubtful(probabilities: Sequence[float], label: int) -> bool:
+    """Whether the label is more likely wrong than the answer is."""
+    return max(probabilities) > 0.5 and _odds_against(probabilities, label) >= _DOUBTFUL_ODDS
+
+
+def _odds_against(probabilities: Sequence[float], label: int) -> float:
+    return max(probabilities) / max(probabilities[label], _SMALLEST_PROBABILITY)
+
+
 def doubtful(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Return those whose label is more likely wrong than the answer is, the likeliest first."""
-
-    def odds(outcome: Outcome) -> float:
-        labelled = max(outcome.probabilities[outcome.label], _SMALLEST_PROBABILITY)
-        return max(outcome.probabilities) / labelled
-
-    found = (o for o in outcomes if max(o.probabilities) > 0.5 and odds(o) >= _DOUBTFUL_ODDS)
-    return sorted(found, key=odds, reverse=True)
+    """Return those whose label is doubtful, the likeliest to be wrong first."""
+    found = (each for each in outcomes if is_doubtful(each.probabilities, each.label))
+    return sorted(found, key=lambda each: -_odds_against(each.probabilities, each.label))
 
 
 def doubtful_labels(outcomes: Sequence[Outcome]) -> list[DoubtfulLabel]:

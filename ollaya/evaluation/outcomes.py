@@ -5,8 +5,8 @@ from contextlib import closing
 
 from attrs import frozen
 
-from ollaya.core import levels
 from ollaya.core.answers import shown_confidence
+from ollaya.core.levels import option_names
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.questions import Question
 from ollaya.core.requests import DecideRequest
@@ -70,12 +70,6 @@ class Outcome:
 
     def name(self, option: int) -> str:
         return option_names(self.question)[option]
-
-
-def option_names(question: Question) -> list[str]:
-    """Return what the options are called in a file: labels, or levels by name or else by place."""
-    names = levels.names_of(question.options.values()) if question.type == "score" else []
-    return names or list(question.options)
 
 
 def ask(

@@ -8,9 +8,10 @@ from html import escape
 from PIL import Image
 
 from ollaya.backends.images import pixels, size_within
+from ollaya.core.levels import option_names
 from ollaya.core.questions import as_text
 from ollaya.evaluation import metrics
-from ollaya.evaluation.outcomes import Outcome, option_names
+from ollaya.evaluation.outcomes import Outcome
 from ollaya.util.imagefiles import open_images
 
 _MISTAKES = 10

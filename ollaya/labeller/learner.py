@@ -128,14 +128,18 @@ class Learner:
             chosen.append(best)
         return chosen
 
-    def estimate(self, question: QuestionLabels) -> Estimate:
+    def estimate(self, question: QuestionLabels, held_out: Floats | None = None) -> Estimate:
+        """Return how good a model would be. `held_out` spares computing that again."""
         labels = question.labels
         ordinary = [label for label in labels if label.is_random_sample]
         accuracy = None
         interval = None
         has_settled = False
         if len(ordinary) >= FEWEST_ROWS:
-            accuracy = float(np.mean(self._right_held_out(question)))
+            found = self.held_out(question) if held_out is None else held_out
+            answers = zip(labels, found.argmax(axis=1).tolist(), strict=True)
+            right = sum(own.option == answer for own, answer in answers if own.is_random_sample)
+            accuracy = right / len(ordinary)
             interval = metrics.wilson_interval(accuracy, len(ordinary))
         if len(labels) >= 2 * _LATEST_LABELS:
             earlier = question._replace(labels=labels[:-_LATEST_LABELS])
@@ -149,8 +153,8 @@ class Learner:
             has_settled=has_settled,
         )
 
-    def _right_held_out(self, question: QuestionLabels) -> Floats:
-        """Return whether each of the random rows is right, by a fit without it."""
+    def held_out(self, question: QuestionLabels) -> Floats:
+        """Return each labelled text's probabilities, from a fit without it."""
         labels = question.labels
         known = [label.text for label in labels]
         targets = np.eye(question.options)[[label.option for label in labels]]
@@ -162,14 +166,13 @@ class Learner:
             others = [label for label, own in zip(labels, folds, strict=True) if own != fold]
             found = self.probabilities(question._replace(labels=others))
             spread[folds == fold] = found[known][folds == fold]
-        alone: Floats = right_of(spread, targets)[is_ordinary]
         if not self._starter:
-            return alone
+            return spread
         given = self._inputs(question, known, known)
         given = given._replace(encoder_logits=np.log(spread + _LEAST_SPREAD_SHARE))
         stacked = self._starter.held_out(question.id, given, targets, folds)
-        with_starter: Floats = right_of(stacked, targets)[is_ordinary]
-        return with_starter if is_worthwhile(with_starter - alone, favoured=True) else alone
+        gains = (right_of(stacked, targets) - right_of(spread, targets))[is_ordinary]
+        return stacked if is_worthwhile(gains, favoured=True) else spread
 
     def _inputs(
         self, question: QuestionLabels, indexes: list[int], known: list[int]

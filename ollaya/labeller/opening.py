@@ -51,8 +51,6 @@ class Task:
     encoder: str | None = None
     text: TextMode | None = None
     seed: int = 1
-    # Whether a cell may name a photo on this machine. One that was uploaded may not.
-    reads_photos: bool = True
 
     def teach_request(self, name: str, *, has_labels: bool) -> TeachRequest:
         """Return the request that teaches a model from these labels and the rest of the rows."""
@@ -63,7 +61,6 @@ class Task:
             unlabelled=self.source,
             questions=_questions(self),
             encoding=self.encoding,
-            reads_photos=self.reads_photos,
         )
 
 
@@ -94,9 +91,7 @@ def open_task(store: ModelStore, task: Task, progress: Progress) -> SessionInput
         raise BadFlags(
             f"{min(shared)} is both a column of text and a question's; rename the question"
         )
-    found = pool.read(
-        task.source, task.columns, others, task.encoding, task.seed, reads_photos=task.reads_photos
-    )
+    found = pool.read(task.source, task.columns, others, task.encoding, task.seed)
     notes = found.notes
     columns = list(dict.fromkeys(name for row in found.rows for name in row.cells))
     file = LabelsFile(task.labels, columns, others, found.table, task.encoding)
@@ -113,30 +108,52 @@ def open_task(store: ModelStore, task: Task, progress: Progress) -> SessionInput
     for example, own in zip([*rows, *written], all_cells, strict=True):
         cells.setdefault(example.key, own)
 
-    encoder = find_or_pull(store, task.encoder or default_encoder(has_photos), progress)
-    readers = [encoder_reader(encoder, has_photos)]
-    for advice in cautions.language_warnings(readers, rows):
-        notes.append(advice._replace(cause=f"Warning: {advice.cause}"))
-    wanted = [*texts.of_rows([*rows, *written]), *texts.of_options(() if has_photos else questions)]
-    extractor = Extractor(store, progress, cache_for=source_path)
-    with closing(extractor):
-        features = extractor.features(readers, wanted)
-    notes += features.warnings
-    if sum(not text.name_of for text in features.texts) < 2:
-        cause = "there are fewer than two different rows"
-        raise InvalidInput(Advice(cause, Remedy.CHECK_TEXT_COLUMN))
-    starter = None
-    if not (task.encoder or has_photos) and any(map(has_few_options, questions)):
-        offer = Offer(store, readers[0], questions, rows, progress)
-        keys = {example.key for example in written if example.labels}
-        labelled = [text for text in features.texts if text.key in keys]
-        starter = _starter(offer, extractor, labelled or features.texts[:1])
-        notes += (f"passed over {name}: {why}" for name, why in offer.passed_over.items())
+    pooled = encode(store, [*rows, *written], questions, task.encoder, source_path, progress)
+    features, starter, more_notes = pooled
+    notes += more_notes
     file.save_questions(given)
     picks = map(own_columns.pick_of, records)
     return SessionInputs(
         questions, file, features, starter, cells, list(zip(written, picks, strict=True)), notes
     )
+
+
+class Encoded(NamedTuple):
+    """A pool's texts and then the options' names, as the learner reads them."""
+
+    features: Features
+    starter: Starter | None
+    notes: list[Message]
+
+
+def encode(
+    store: ModelStore,
+    rows: Sequence[Example],
+    questions: Sequence[Question],
+    encoder: str | None,
+    cache_for: Path | None,
+    progress: Progress,
+) -> Encoded:
+    """Read the cleaned rows with the encoder, and any that have a label with the starter too."""
+    has_photos = any(row.photo for row in rows)
+    model = find_or_pull(store, encoder or default_encoder(has_photos), progress)
+    reader = encoder_reader(model, has_photos)
+    wanted = [*texts.of_rows(rows), *texts.of_options(() if has_photos else questions)]
+    extractor = Extractor(store, progress, cache_for=cache_for)
+    with closing(extractor):
+        features = extractor.features([reader], wanted)
+    if sum(not text.name_of for text in features.texts) < 2:
+        cause = "there are fewer than two different rows"
+        raise InvalidInput(Advice(cause, Remedy.CHECK_TEXT_COLUMN))
+    warnings = cautions.language_warnings([reader], rows)
+    notes = [*(w._replace(cause=f"Warning: {w.cause}") for w in warnings), *features.warnings]
+    starter = None
+    if not (encoder or has_photos) and any(map(has_few_options, questions)):
+        offer = Offer(store, reader, questions, rows, progress)
+        labelled = [text for text in features.texts if text.is_labelled]
+        starter = _starter(offer, extractor, labelled or features.texts[:1])
+        notes += (f"passed over {name}: {why}" for name, why in offer.passed_over.items())
+    return Encoded(features, starter, notes)
 
 
 def _starter(offer: Offer, extractor: Extractor, first: Sequence[Text]) -> Starter | None:

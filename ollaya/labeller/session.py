@@ -1,38 +1,19 @@
 """One run of labelling: hands out rows, and keeps their answers."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple
 
-from attrs import field, frozen
-
-from ollaya.core.questions import Content, Question
+from ollaya.core.levels import option_names
+from ollaya.core.questions import Question
 from ollaya.datasets import labels, own_columns
 from ollaya.datasets.new_labels import with_labels
 from ollaya.datasets.own_columns import CHOSEN, RANDOM, SKIPPED
-from ollaya.evaluation.outcomes import option_names
-from ollaya.labeller.learner import Estimate, GivenLabel, Learner, QuestionLabels
+from ollaya.datasets.stored_labels import question_named
+from ollaya.labeller.learner import Estimate, GivenLabel, QuestionLabels
 from ollaya.labeller.opening import SessionInputs
-from ollaya.layouts.taught.landmarks import Floats
+from ollaya.labeller.picker import Picker, RowToLabel, Standing
 from ollaya.util.advice import Interface, worded
 from ollaya.util.errors import InvalidInput
-
-_RANDOM_EVERY = 5
-
-
-@frozen(kw_only=True)
-class RowToLabel:
-    """A row to label, picked for its uncertainty, or at random to measure accuracy."""
-
-    # `Labelling.row` finds it by this, in a later run too.
-    id: str
-    state: Content
-    photo: Path | None
-    # For each question that it has no label for: the labels, the likeliest first. There are none
-    # while nothing is known of that question.
-    guesses: dict[str, list[str]]
-    _index: int = field(repr=False)
-    _pick: str = field(repr=False)
 
 
 class _Entry(NamedTuple):
@@ -54,13 +35,13 @@ class Labelling:
         self._texts = opened.features.texts
         self._cells = opened.cells
         self._questions = {question.id: question for question in opened.questions}
-        self._learner = Learner(opened.features, opened.starter)
+        self._picker = Picker(opened.features, opened.starter)
         # What the user should know of how the files were read.
         self.notes = [worded(note, Interface.PYTHON) for note in opened.notes]
         self._entries: list[_Entry] = []
         # For each added label: how many entries there were then, and the question before it.
         self._additions: list[tuple[int, Question]] = []
-        self._indexes = {text.key: index for index, text in enumerate(self._texts)}
+        self._indexes = self._picker.indexes
         self._earlier: list[_Entry] = []
         for example, pick in opened.written:
             if (index := self._indexes.get(example.key)) is not None:
@@ -75,38 +56,28 @@ class Labelling:
     @property
     def labelled_rows(self) -> int:
         """How many different rows have a label."""
-        return len(self._labels_by_text())
+        return len(self._standing().answered())
 
     def row(self, row_id: str) -> RowToLabel:
         """Return the row that has this `id`."""
         pick, _, key = row_id.rpartition("-")
         if not key or key not in self._indexes or pick not in (CHOSEN, RANDOM, ""):
             raise InvalidInput("there is no such row; take the next ones again")
-        index = self._indexes[key]
-        return self._rows([(index, pick)], self._spread())[0]
+        return self._picker.row(self._standing(), self._indexes[key], pick)
 
     def next(self, count: int = 10) -> list[RowToLabel]:
         """Return rows to label: first any that the file has with empty cells, then new ones."""
-        spread = self._spread()
-        known = self._labels_by_text()
-        picks = {entry.text: entry.pick for entry in [*self._earlier, *self._entries]}
-        unfinished = [
-            (index, pick)
-            for index, pick in picks.items()
-            if pick != SKIPPED and len(known.get(index, ())) < len(self._questions)
-        ][:count]
-        return self._rows([*unfinished, *self._new_rows(spread, count - len(unfinished))], spread)
+        return self._picker.next(self._standing(), count)
 
     def write_next(self, count: int) -> int:
         """Add new rows to the file with empty cells for their labels, and return how many."""
-        spread = self._spread()
-        rows = self._rows(self._new_rows(spread, count), spread)
+        rows = self._picker.new_rows(self._standing(), count)
         self._write(*(_Entry(row._index, row._pick, guesses=row.guesses) for row in rows))
         return len(rows)
 
     def answer(self, row: RowToLabel, question: str, label: object) -> None:
         """Give a row its label for one question, as it would be written in a file."""
-        asked = self._question(question)
+        asked = question_named(self._questions, question)
         written = labels.written(label)
         option = labels.read_column(asked, [written], prefers_names=True)[written]
         if option < 0:
@@ -132,7 +103,7 @@ class Labelling:
 
     def add_label(self, question: str, label: str) -> None:
         """Give a choice one more label. It lasts for as long as a row has it."""
-        asked = self._question(question)
+        asked = question_named(self._questions, question)
         written = labels.written(label)
         meanings = labels.read_column(asked, [written], prefers_names=True, may_add_labels=True)
         option = meanings[written]
@@ -148,70 +119,20 @@ class Labelling:
 
     def estimating(self) -> Callable[[], dict[str, Estimate]]:
         """Return a function, for any thread, that computes `estimates` for the present labels."""
-        questions = list(self._question_labels())
-        return lambda: {each.id: self._learner.estimate(each) for each in questions}
+        questions = self._standing().labels
+        return lambda: {each.id: self._picker.learner.estimate(each) for each in questions}
 
-    def _question(self, key: str) -> Question:
-        if key not in self._questions:
-            raise InvalidInput(f"the questions are {', '.join(self._questions)}")
-        return self._questions[key]
-
-    def _question_labels(self) -> Iterator[QuestionLabels]:
+    def _standing(self) -> Standing:
+        entries = [*self._earlier, *self._entries]
+        given = []
         for key, question in self._questions.items():
             latest = {
                 entry.text: GivenLabel(entry.text, entry.option, entry.pick != CHOSEN)
-                for entry in [*self._earlier, *self._entries]
+                for entry in entries
                 if entry.question == key
             }
-            yield QuestionLabels(key, len(question.options), list(latest.values()))
-
-    def _spread(self) -> dict[str, Floats]:
-        """Return every text's probabilities, by question id."""
-        return {each.id: self._learner.probabilities(each) for each in self._question_labels()}
-
-    def _labels_by_text(self) -> dict[int, set[str]]:
-        found: dict[int, set[str]] = {}
-        for entry in *self._earlier, *self._entries:
-            if entry.question:
-                found.setdefault(entry.text, set()).add(entry.question)
-        return found
-
-    def _new_rows(self, spread: dict[str, Floats], count: int) -> list[tuple[int, str]]:
-        """Return texts that are not in the file, with their picks. Every fifth is a random one."""
-        taken = {entry.text for entry in [*self._earlier, *self._entries]}
-        free = [i for i, text in enumerate(self._texts) if i not in taken and not text.name_of]
-        places = range(len(taken) + 1, len(taken) + 1 + min(count, len(free)))
-        picks = [CHOSEN if place % _RANDOM_EVERY else RANDOM for place in places]
-        # The pool is in a random order.
-        random = free[: picks.count(RANDOM)]
-        chosen = self._learner.most_uncertain(spread, [*taken, *random], picks.count(CHOSEN))
-        waiting = {RANDOM: iter(random), CHOSEN: iter(chosen)}
-        return [(next(waiting[pick]), pick) for pick in picks]
-
-    def _rows(self, picks: list[tuple[int, str]], spread: dict[str, Floats]) -> list[RowToLabel]:
-        """Return these texts, with guesses for the questions that they have no label for."""
-        known = self._labels_by_text()
-        indexes = [index for index, _ in picks]
-        ranked: dict[int, dict[str, list[str]]] = {index: {} for index in indexes}
-        for question in self._question_labels():
-            names = option_names(self._questions[question.id])
-            guesses = self._learner.guesses(question, spread[question.id], indexes)
-            for index, scores in zip(indexes, guesses, strict=True):
-                if question.id not in known.get(index, ()):
-                    order = (-scores).argsort() if scores.max() > scores.min() + 1e-4 else ()
-                    ranked[index][question.id] = [names[option] for option in order]
-        examples = [self._texts[index].rows[0] for index in indexes]
-        return [
-            RowToLabel(
-                id=f"{pick}-{example.key}",
-                state=example.state,
-                photo=example.photo,
-                guesses=ranked[index],
-                index=index,
-                pick=pick,
-            )
-            for (index, pick), example in zip(picks, examples, strict=True)
-        ]
+            given.append(QuestionLabels(key, len(question.options), list(latest.values())))
+        return Standing(self._questions, given, {entry.text: entry.pick for entry in entries})
 
     def _write(self, *entries: _Entry) -> None:
         self._save([*self._entries, *entries])

@@ -15,19 +15,35 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
+class Moment(NamedTuple):
+    """A point in the server's life."""
+
+    # Since 1970.
+    seconds: float
+    # How many requests had ended before it.
+    requests: int
+
+
 class Span(NamedTuple):
-    """A stretch of time that ends now, in equal steps."""
+    """A stretch that ends now, in equal steps of so many seconds, or of so many requests."""
 
-    step_seconds: int
+    step: int
     steps: int
+    is_by_request: bool = False
 
-    def until(self, now: float) -> range:
-        """Return the numbers of its steps, which count from 1970."""
-        last = int(now // self.step_seconds)
-        return range(last - self.steps + 1, last + 1)
+    def number(self, now: Moment) -> int:
+        return int((now.requests if self.is_by_request else now.seconds) // self.step)
+
+    def until(self, now: Moment) -> range:
+        """Return the numbers of its steps."""
+        return range(self.number(now) - self.steps + 1, self.number(now) + 1)
 
 
 SPANS = {"hour": Span(60, 60), "day": Span(3600, 24), "month": Span(86_400, 30)}
+# A burst of requests may take less than a second, so these go by their order.
+_LATEST = Span(10, 40, is_by_request=True)
+# The finest first.
+_ALL_SPANS = (_LATEST, Span(10, 40), *SPANS.values())
 # Past the first two, those that were asked longest ago are forgotten.
 MOST_MODELS = 32
 MOST_QUESTIONS = 96
@@ -49,11 +65,11 @@ class _Counts:
     """Columns of counts, for each step of every span."""
 
     def __init__(self) -> None:
-        self._steps: dict[Span, dict[int, array[int]]] = {span: {} for span in SPANS.values()}
+        self._steps: dict[Span, dict[int, array[int]]] = {span: {} for span in _ALL_SPANS}
 
-    def add(self, now: float, column: int, count: int) -> None:
+    def add(self, now: Moment, column: int, count: int) -> None:
         for span, steps in self._steps.items():
-            if (row := steps.get(number := int(now // span.step_seconds))) is None:
+            if (row := steps.get(number := span.number(now))) is None:
                 for old in steps.keys() - span.until(now):
                     del steps[old]
                 row = steps[number] = array("I")
@@ -61,8 +77,8 @@ class _Counts:
                 row.extend([0] * (column + 1 - len(row)))
             row[column] = min(row[column] + count, _LARGEST_COUNT)
 
-    def rows(self, span: Span, now: float, columns: int) -> list[list[int]]:
-        found = (self._steps[span].get(number, ()) for number in span.until(now))
+    def rows(self, span: Span, numbers: range, columns: int) -> list[list[int]]:
+        found = (self._steps[span].get(number, ()) for number in numbers)
         return [[*row, *[0] * (columns - len(row))] for row in found]
 
 
@@ -84,15 +100,22 @@ class Activity:
 
     def __init__(self, started: float) -> None:
         self._started = started
+        self._requests = 0
+        # When each of the latest steps by request began, by its number.
+        self._step_times: dict[int, float] = {}
         self._models = OrderedDict[str, _Counts]()
         # By model, id and type.
         self._questions = OrderedDict[tuple[str, str, str], _Answers]()
 
     def add(self, event: DecideEvent) -> None:
         """Count a request. Each state of a batch gets its share of the time."""
-        model, tally, seconds, now, _ = event
+        model, tally, seconds, ended_at, _ = event
         if not tally:
             return
+        now = Moment(ended_at, self._requests)
+        self._requests += 1
+        self._step_times.setdefault(_LATEST.number(now), ended_at)
+        self._step_times.pop(_LATEST.number(now) - _LATEST.steps, None)
         if model not in self._models:
             self._models[model] = _Counts()
         durations = _touched(self._models, model, MOST_MODELS)
@@ -107,17 +130,40 @@ class Activity:
             for answer, count in answers.items():
                 own.counts.add(now, own.column_of(answer), count)
 
-    def report(self, span: Span, now: float, model: str | None = None) -> JsonObject:
-        """Return the reply of `/api/activity`, with the model that was asked last first."""
+    def report(
+        self, span: Span, seconds: float, model: str | None = None, *, fits: bool = False
+    ) -> JsonObject:
+        """Return the reply of `/api/activity`, with the model that was asked last first.
+
+        With `fits`, its steps are the finest that hold all of the span's requests, and only those.
+        """
         names = [name for name in reversed(self._models) if model in (None, name)]
+        now = Moment(seconds, max(0, self._requests - 1))
+        numbers = span.until(now)
+        if fits and (total := sum(self._totals(names, span, now))):
+            span = next(s for s in _ALL_SPANS if sum(self._totals(names, s, now)) == total)
+            used = [
+                n
+                for n, sent in zip(span.until(now), self._totals(names, span, now), strict=True)
+                if sent
+            ]
+            numbers = range(used[0], used[-1] + 1)
+        times = (self._step_times[n] if span.is_by_request else n * span.step for n in numbers)
         return {
             "since": timestamp(self._started),
-            "steps": [timestamp(number * span.step_seconds) for number in span.until(now)],
-            "models": [self._of_model(name, span, now) for name in names],
+            "steps": list(map(timestamp, times)),
+            "step_seconds": None if span.is_by_request else span.step,
+            "known_models": list(reversed(self._models)),
+            "models": [self._of_model(name, span, numbers) for name in names],
         }
 
-    def _of_model(self, model: str, span: Span, now: float) -> JsonObject:
-        rows = self._models[model].rows(span, now, 1 + _DURATIONS)
+    def _totals(self, names: Sequence[str], span: Span, now: Moment) -> list[int]:
+        """Return these models' requests in each step."""
+        by_model = (self._models[name].rows(span, span.until(now), 0) for name in names)
+        return [sum(map(sum, rows)) for rows in zip(*by_model, strict=True)]
+
+    def _of_model(self, model: str, span: Span, numbers: range) -> JsonObject:
+        rows = self._models[model].rows(span, numbers, 1 + _DURATIONS)
         whole = list(map(sum, zip(*rows, strict=True)))
         return {
             "model": model,
@@ -127,7 +173,7 @@ class Activity:
             "median_duration": _duration_at(0.5, whole),
             "p95_duration": _duration_at(0.95, whole),
             "questions": [
-                {"id": key, "type": kind} | _of_question(answers, span, now)
+                {"id": key, "type": kind} | _of_question(answers, span, numbers)
                 for (name, key, kind), answers in sorted(self._questions.items())
                 if name == model
             ],
@@ -142,8 +188,8 @@ def _touched(kept: OrderedDict[Key, Value], key: Key, most: int) -> Value:
     return kept[key]
 
 
-def _of_question(answers: _Answers, span: Span, now: float) -> JsonObject:
-    rows = answers.counts.rows(span, now, _UNLISTED + 1 + len(answers.columns))
+def _of_question(answers: _Answers, span: Span, numbers: range) -> JsonObject:
+    rows = answers.counts.rows(span, numbers, _UNLISTED + 1 + len(answers.columns))
     columns = list(zip(*rows, strict=True))
     return {
         "answers": {name: columns[at] for name, at in answers.columns.items() if any(columns[at])},

@@ -13,6 +13,7 @@ from ollaya.models.stored import StoredModel
 from ollaya.runner import preparing
 from ollaya.runner.process import open_runner
 from ollaya.server.activity import Activity
+from ollaya.server.downloads import Downloads
 from ollaya.server.events import DecideEvent
 from ollaya.server.http.budget import BodyBudget
 from ollaya.server.keeper import Keeper
@@ -49,6 +50,7 @@ class ServerState:
         self.budget = BodyBudget()
         nursery.start_soon(self.budget.tidy_after_bursts)
         self.operations = Operations(nursery)
+        self.downloads = Downloads(nursery)
         self.scheduler = Scheduler(
             settings,
             nursery,

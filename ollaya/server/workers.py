@@ -52,9 +52,11 @@ class Workers:
         self._one_job = trio.CapacityLimiter(1)
         self._one_survey = trio.CapacityLimiter(1)
 
-    async def survey(self, order: orders.DescribeUpload) -> JsonObject:
+    async def survey(self, order: orders.FileOrder | orders.GroupStates) -> JsonObject:
+        """Do a short job in a worker of its own, without waiting for the long ones."""
         async with self._one_survey:
-            await self._make_room(_READING_BYTES)
+            encodes = isinstance(order, orders.GroupStates)
+            await self._make_room(_ENCODING_BYTES if encodes else _READING_BYTES)
             async with open_worker() as worker:
                 return await worker.ask(order)
 

@@ -1,4 +1,4 @@
-"""Labelling projects: an uploaded file with its questions and labels, each in a private folder."""
+"""Labelling projects: an uploaded file in a private folder, and a collection of its rows."""
 
 import json
 import os
@@ -8,12 +8,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import Factory, asdict, field, frozen
+from attrs import Factory, asdict, evolve, field, frozen
 
 from ollaya.core.modes import TextMode
 from ollaya.core.requests import member_of
 from ollaya.store import files
 from ollaya.store.manifest import BadDocument, parse_document, structure
+from ollaya.store.rows.owners import project_owner
 from ollaya.store.store import Store
 from ollaya.util import jsontext, limits
 from ollaya.util.errors import InvalidInput, NotFound, StorageError, storage_errors
@@ -38,10 +39,15 @@ class Project:
     # The first rows' cells, shortened.
     sample: list[list[str]]
     notes: list[str]
-    # Until there are questions, these two are suggestions.
+    # Until there are questions, these two are suggestions. The collection has the last word on the
+    # columns and the questions, as they change together with its labels.
     text_columns: list[str]
     encoder: str
     questions: dict[str, Any] = Factory(dict)
+    # The columns that look like labels, each with its `question` and how many `rows` it fills.
+    label_columns: dict[str, Any] = Factory(dict)
+    # False if the file came without a header, and the stored copy was given one.
+    has_header: bool = True
     # How its rows are read. None leaves that to the questions.
     text: TextMode | None = field(default=None, metadata=wire(member_of(TextMode)))
     # The model that was last taught from it.
@@ -64,6 +70,12 @@ class ProjectFolder:
 
     @property
     def labels(self) -> Path:
+        """Its last download of labels."""
+        return self.path / f"labelled{'.tsv' if self.suffix == '.tsv' else '.csv'}"
+
+    @property
+    def first_labels(self) -> Path:
+        """Where a project of the first format has its labels, until they move to its collection."""
         return self.path / "labels.csv"
 
     @property
@@ -75,7 +87,7 @@ class ProjectFolder:
         return self.path / "embeddings"
 
     def read_progress(self) -> jsontext.JsonObject:
-        """Return how many rows are `labelled`, and each question's `history` of accuracy."""
+        """Return each question's `history` of accuracy, and in the first format `labelled`."""
         # It only describes the labels, so losing it loses nothing of the user's.
         with suppress(OSError, ValueError):
             return dict(json.loads((self.path / "progress.json").read_bytes()))
@@ -90,6 +102,7 @@ class Projects:
 
     def __init__(self, store: Store) -> None:
         self._root = store.root / "projects"
+        self._rows = store.rows
         # Shared by the uploads in progress, whose folders would otherwise look abandoned.
         self._uploads_lock = store.root / "locks/uploads"
 
@@ -113,7 +126,8 @@ class Projects:
             raise _not_found() from None
         except (OSError, BadDocument) as error:
             raise StorageError(f"cannot read the project {project_id}: {error}") from None
-        return project
+        with self._rows.reading(project_owner(project_id)) as collection:
+            return evolve(project, **collection.about)
 
     def save(self, project: Project) -> None:
         with storage_errors("write the project"):
@@ -142,6 +156,7 @@ class Projects:
         if not (path := self._root / project_id).is_dir():
             raise _not_found()
         with storage_errors("delete the project"):
+            self._rows.forget(project_owner(project_id))
             files.remove_tree(path)
 
     def remove_unfinished(self) -> None:

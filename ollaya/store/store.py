@@ -21,6 +21,7 @@ from ollaya.core.names import BadName, ModelName
 from ollaya.settings import Settings
 from ollaya.store import files
 from ollaya.store.manifest import DIGEST, BadDocument, Kind, Layer, digest_of
+from ollaya.store.rows.owners import RowStore, model_owner
 from ollaya.util import limits
 from ollaya.util.errors import (
     ModelLoadFailed,
@@ -70,8 +71,16 @@ class Store:
         user_cache = user_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
         return [self.root / "cache", user_cache / "ollaya"]
 
+    @property
+    def rows(self) -> RowStore:
+        return RowStore(self.root / "rows")
+
+    def rows_owner(self, name: ModelName) -> str:
+        """Return what a model is called in `rows`."""
+        return model_owner(self._key(name))
+
     def review_folder(self, name: ModelName) -> Path:
-        """Return where a model's states are kept for review. It exists only while they are."""
+        """Return the folder that exists while a model's unsure states are kept for review."""
         return self.root / "review" / self._key(name)
 
     def blob_path(self, layer: Layer) -> Path:
@@ -193,6 +202,9 @@ class Store:
             self.collect_later()
             if path == self.manifest_path(name):
                 files.remove_tree(self.review_folder(name))
+                # Another user's rows are not ours to see, and must not keep the model from going.
+                if os.access(self.rows.folder, os.W_OK):
+                    self.rows.forget(self.rows_owner(name))
                 for kept in path.parent.glob(f".{name.tag}@*"):
                     kept.unlink()
             path.unlink()

@@ -194,3 +194,19 @@ def _reads_like_text(row: CsvRow) -> bool:
     """Whether a cell is a sentence. "No." may be a column's name."""
     words = [cell.split() for cell in row.cells]
     return any(len(own) > 4 or (len(own) > 1 and own[-1].endswith(_SENTENCE_ENDS)) for own in words)
+
+
+def header_for(path: Path, label: str) -> str:
+    """Return a line that names the columns of a UTF-8 table which has no header."""
+    with open_text(path, None, label) as file:
+        sample = list(islice(file, _SAMPLE_LINES))
+        newline = "\n" if file.newlines == "\n" else "\r\n"
+    widths = {
+        delimiter: [len(row.cells) for row in records(sample, delimiter) if row.filled]
+        for delimiter in DELIMITERS
+    }
+    # In a single column of sentences, only some rows have a comma.
+    regular = [d for d, own in widths.items() if own and min(own) == max(own) > 1]
+    delimiter = max(regular, key=lambda d: widths[d][0], default="")
+    count = widths[delimiter][0] if delimiter else 1
+    return delimiter.join(f"column {number}" for number in range(1, count + 1)) + newline

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from ollaya.core.levels import option_names
 from ollaya.core.questions import Question, as_text
 from ollaya.datasets.examples import Example
 from ollaya.evaluation import metrics
-from ollaya.evaluation.outcomes import option_names
 from ollaya.layouts.taught.declining import catch_all_of
 from ollaya.layouts.wording import is_catch_all
 from ollaya.models import resolve

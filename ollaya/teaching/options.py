@@ -7,7 +7,7 @@ from typing import NamedTuple
 from attrs import Factory, evolve, frozen
 
 from ollaya.core.modes import TextMode
-from ollaya.core.questions import Questions
+from ollaya.core.questions import Question, Questions
 from ollaya.datasets.examples import Example
 from ollaya.datasets.rows import RowFile, RowSource
 from ollaya.models.model_store import ModelStore
@@ -21,12 +21,17 @@ from ollaya.util.errors import BadFlags, ModelNotFound
 from ollaya.util.validation import validate
 
 
-class Corrections(NamedTuple):
-    """Rows from a review, which have their questions and labels already."""
+class StoredRows(NamedTuple):
+    """Rows from the row store, which have their questions and labels already."""
 
+    questions: Sequence[Question]
     examples: Sequence[Example]
-    # Where their states are kept.
+    # The collection's serial when they were read.
+    through: int
+    # A folder that is as private as they are.
     folder: Path
+    # The owner whose collection a new model shares.
+    project: str | None = None
 
 
 @frozen(kw_only=True)
@@ -39,7 +44,7 @@ class TeachRequest:
     add: bool = False
     labelled: Sequence[RowSource] = ()
     unlabelled: RowSource | None = None
-    corrections: Corrections | None = None
+    stored: StoredRows | None = None
     # Without these, the questions are made from the columns of labels.
     questions: Questions | None = None
     encoding: str | None = None
@@ -48,7 +53,7 @@ class TeachRequest:
 
     def __attrs_post_init__(self) -> None:
         validate({"model": self.name}, Changes)
-        if not (self.labelled or self.unlabelled or self.corrections):
+        if not (self.labelled or self.unlabelled or self.stored):
             raise BadFlags("give a file of labelled rows, or --unlabelled with the questions")
 
     @property
@@ -60,7 +65,7 @@ class TeachRequest:
     def paths(self) -> list[Path]:
         """The files and folders that its rows come from."""
         files = [each for each in (*self.labelled, self.unlabelled) if isinstance(each, RowFile)]
-        folders = [self.corrections.folder] if self.corrections else []
+        folders = [self.stored.folder] if self.stored else []
         return [*(file.path for file in files), *folders]
 
 

@@ -6,6 +6,7 @@ Each step is a function in a module of its own, and takes and returns frozen val
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
+from attrs import evolve
 from threadpoolctl import threadpool_limits
 
 from ollaya.models.model_store import ModelStore
@@ -15,12 +16,14 @@ from ollaya.teaching.features import Extractor
 from ollaya.teaching.fitting.heads import require_memory
 from ollaya.teaching.learning import given_readers, learn
 from ollaya.teaching.options import TeachRequest, settings_for
+from ollaya.teaching.recording import record
 from ollaya.teaching.storing import store_model
 from ollaya.teaching.summary import TeachSummary, summarise
 from ollaya.teaching.teacher import with_teachers_labels
 from ollaya.teaching.training_rows import read_rows
 from ollaya.teaching.training_set import training_set
 from ollaya.util.advice import Message
+from ollaya.util.errors import StorageError
 
 
 def teach(
@@ -56,4 +59,11 @@ def teach(
     summary = summarise(store, request, rows, training, learnt, earlier)
     kept = store_model(store, request, learnt, earlier, summary.description)
     added = compare_with_earlier(store, earlier, learnt.fit, progress) if earlier else None
+    try:
+        record(store, request, rows, learnt.fit, earlier, added or {})
+    except StorageError as error:
+        # The model is stored, and another user's row store must not make it look as if it were not.
+        summary = evolve(
+            summary, warnings=[*summary.warnings, f"Review will lack its rows: {error}"]
+        )
     return summary.once_stored(kept, added, training.changed_labels)

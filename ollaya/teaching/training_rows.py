@@ -48,9 +48,9 @@ def read_rows(
     request: TeachRequest, settings: TeachSettings, earlier: EarlierModel | None
 ) -> TrainingRows:
     """Return the rows, with their states cleaned as the model will read them."""
-    if request.corrections:
-        examples = request.corrections.examples
-        rows = TrainingRows(_questions_of(examples), examples)
+    if stored := request.stored:
+        rows = TrainingRows(stored.questions, stored.examples)
+        rows = _with_unlabelled(rows, request, Selection(settings.columns))
     else:
         rows = _from_sources(request, settings, earlier)
     if not rows.all:

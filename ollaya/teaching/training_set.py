@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from attrs import Factory, evolve, frozen
 
+from ollaya.core.levels import option_names
 from ollaya.core.questions import Question
 from ollaya.datasets import pool
 from ollaya.datasets.examples import Example
-from ollaya.evaluation.outcomes import option_names
 from ollaya.teaching import texts
 from ollaya.teaching.adding import ChangedLabel, EarlierModel
 from ollaya.teaching.features import KnownReadings
@@ -59,7 +59,9 @@ def _merged(
         for row in text.rows:
             changes += _changes(rows, row, questions)
             rows = [*(_without_labels_of(row, each) for each in rows), row]
-        by_key[text.key] = evolve(text, rows=[row for row in rows if row.labels] or rows[-1:])
+        by_key[text.key] = evolve(text, rows=[row for row in rows if row.labels])
+        if not by_key[text.key].rows:
+            del by_key[text.key]
     return list(by_key.values()), changes
 
 
@@ -74,6 +76,7 @@ def _changes(
 
 
 def _without_labels_of(later: Example, row: Example) -> Example:
-    """Return the row without its labels for the questions that the later one answers."""
-    labels = {key: label for key, label in row.labels.items() if key not in later.labels}
+    """Return the row without the labels that the later one replaces or withdraws."""
+    replaced = {*later.labels, *later.withdrawn}
+    labels = {key: label for key, label in row.labels.items() if key not in replaced}
     return evolve(row, labels=labels)

@@ -36,7 +36,7 @@ class Remedy(Enum):
     NAME_TEXT_COLUMN_OR_ADD_HEADER = (
         f"name the text's column with --column, {_ADD_A_HEADER}",
         f"name the text's column with column=, {_ADD_A_HEADER}",
-        f"give the name of the text's column, {_ADD_A_HEADER}",
+        "give the name of the text's column, or say that the file has no header",
     )
     PICK_ONE_COLUMN = ("--column picks one", "column= picks one", "you can pick one")
     CHECK_TEXT_COLUMN = (

@@ -51,6 +51,18 @@ class Worker:
                 from ollaya.worker.uploads import describe
 
                 return describe(order)
+            case orders.ImportRows():
+                from ollaya.worker.project_files import import_rows
+
+                return import_rows(self._context, order)
+            case orders.WriteLabels():
+                from ollaya.worker.project_files import write_labels
+
+                return write_labels(self._context, order)
+            case orders.GroupStates():
+                from ollaya.worker.grouping import group_states
+
+                return group_states(self._context, order)
             case orders.Open(project):
                 from ollaya.worker.labelling import OpenProject
 

@@ -10,7 +10,6 @@ import cattrs
 from attrs import frozen
 
 from ollaya.runner.codec import Codec, Failed, Log
-from ollaya.store.kept_states import KeptState
 from ollaya.util.jsontext import JsonObject
 
 
@@ -23,11 +22,32 @@ class DescribeUpload:
     encoding: str | None
     # The name of the text's column, where the header cannot be told from a title without it.
     column: str | None
+    # Whether the file lacks a header and is to get one, or got one that is to go again.
+    adds_header: bool = False
+    drops_header: bool = False
+
+
+@frozen
+class ImportRows:
+    """Put a project's rows into its collection, with the labels of some of its columns."""
+
+    project: str
+    # The collection's `about`. None moves a project of the first format, as it is.
+    about: JsonObject | None
+    # By question id.
+    label_columns: dict[str, str]
+
+
+@frozen
+class WriteLabels:
+    """Write a project's whole file with its labels."""
+
+    project: str
 
 
 @frozen
 class Open:
-    """Start labelling a project. The five orders below follow this one."""
+    """Start labelling a project. The two orders below follow this one."""
 
     project: str
 
@@ -37,29 +57,8 @@ class Next:
     """Hand out rows to label."""
 
     count: int
-
-
-@frozen
-class SetLabel:
-    """Keep a row's label for one question."""
-
-    row: str
-    question: str
-    label: str
-    # Whether a choice may lack the label, and then gets it.
-    is_new: bool
-
-
-@frozen
-class Skip:
-    """Never offer a row again."""
-
-    row: str
-
-
-@frozen
-class Undo:
-    """Take back the last label or skip."""
+    # Rows that one client holds are not given to another.
+    client: str
 
 
 @frozen
@@ -85,10 +84,16 @@ class AnswerRows:
 
 @frozen
 class AddCorrections:
-    """Add corrected states to a taught model."""
+    """Add the labels that a taught model has not learnt to it."""
 
     model: str
-    states: list[KeptState]
+
+
+@frozen
+class GroupStates:
+    """Group a model's kept states that are like each other."""
+
+    model: str
 
 
 @frozen
@@ -105,8 +110,10 @@ class Done:
     result: JsonObject
 
 
-LabellingOrder = Next | SetLabel | Skip | Undo | GetEstimates
-Order = DescribeUpload | Open | LabellingOrder | Teach | AnswerRows | AddCorrections
+LabellingOrder = Next | GetEstimates
+# Those that load no network.
+FileOrder = DescribeUpload | ImportRows | WriteLabels
+Order = FileOrder | Open | LabellingOrder | Teach | AnswerRows | AddCorrections | GroupStates
 Message = Order | ProgressLine | Done | Failed | Log
 
 codec = Codec[Message](Message, cattrs.Converter(detailed_validation=False))

@@ -1,81 +1,75 @@
-"""`ollaya teach` for the server: from a project, or from a review's corrections."""
+"""`ollaya teach` for the server: from a project's labels, or from those that a model lacks."""
 
 from collections.abc import Sequence
 
-from ollaya.core.questions import Question, Questions
-from ollaya.datasets import labels
-from ollaya.datasets.examples import Example
-from ollaya.datasets.new_labels import with_new_labels
-from ollaya.datasets.own_columns import PICK
-from ollaya.datasets.rows import RowId
-from ollaya.store.kept_states import KeptState, KeptStates
-from ollaya.store.projects import ProjectFolder
-from ollaya.tables.reading import Table
-from ollaya.teaching.options import Corrections, TeachRequest
+from ollaya.core.questions import Question
+from ollaya.datasets import stored_labels
+from ollaya.datasets.rows import RowFile
+from ollaya.store.rows import listing
+from ollaya.store.rows.owners import project_of, project_owner
+from ollaya.teaching.options import StoredRows, TeachRequest
+from ollaya.teaching.settings import TeachSettings
 from ollaya.teaching.teach import teach
 from ollaya.util.advice import Interface, Message
-from ollaya.util.errors import InvalidInput
 from ollaya.util.jsontext import JsonObject
 from ollaya.worker.context import Context, for_the_page
-from ollaya.worker.labelling import task_of
+from ollaya.worker.labelling import named_encoder
 from ollaya.worker.orders import AddCorrections, Teach
 
 
 def teach_project(context: Context, order: Teach) -> JsonObject:
     project, folder = context.enter(order.project)
-    has_labels = folder.labels.exists() and _has_rows(folder)
-    request = task_of(project, folder).teach_request(order.model, has_labels=has_labels)
+    owner = project_owner(project.id)
+    with context.store.rows.reading(owner) as collection:
+        questions = list(stored_labels.questions_in(collection).values())
+        rows = enumerate(listing.changed_since(collection, 0))
+        examples = [stored_labels.example_of(collection, row, n, questions) for n, row in rows]
+        through = collection.totals.serial
+    labelled = [each for each in examples if each.labels and not each.photo]
+    request = TeachRequest(
+        name=order.model,
+        settings=TeachSettings(
+            columns=project.text_columns, encoder=named_encoder(project), text=project.text
+        ),
+        stored=StoredRows(questions, labelled, through, folder.path, owner),
+        unlabelled=RowFile(folder.rows, project.name),
+        reads_photos=False,
+    )
     return _teach(context, request, [])
 
 
 def add_corrections(context: Context, order: AddCorrections) -> JsonObject:
-    name = context.store.settings.name(order.model)
-    notes = list[Message]()
-    kept = KeptStates(context.store.review_folder(name))
-    questions = [
-        with_new_labels(question, _new_labels(question, order.states), notes)
-        for question in context.store.model(name).taught_questions
+    store = context.store
+    model = store.model(store.settings.name(order.model))
+    taught = model.taught_questions
+    with store.rows.reading(store.rows_owner(model.name)) as collection:
+        project = project_of(collection)
+        questions = list(stored_labels.questions_in(collection, taught).values())
+        rows = enumerate(listing.waiting(collection, model.digest, [q.id for q in questions]))
+        examples = [stored_labels.example_of(collection, row, n, questions) for n, row in rows]
+        through = collection.totals.serial
+    if project and not _only_adds_labels(taught, questions):
+        # The model's own rows have the labels from before they were renamed.
+        return teach_project(context, Teach(project, order.model))
+    notes: list[Message] = [
+        f"{new.id} has new labels: {', '.join(added)[:300]}"
+        for old, new in zip(taught, questions, strict=True)
+        if (added := list(new.options)[len(old.options) :])
     ]
-    examples = [
-        Example(
-            RowId("review", number),
-            each.id,
-            each.state,
-            Questions(tuple(questions)),
-            {q.id: _option(q, each.labels[q.id]) for q in questions if q.id in each.labels},
-            photo=kept.photo_path(each.id) if each.has_photo else None,
-        )
-        for number, each in enumerate(order.states)
-    ]
-    corrections = Corrections(examples, context.store.review_folder(name))
-    return _teach(context, TeachRequest(name=order.model, add=True, corrections=corrections), notes)
+    stored = StoredRows(questions, examples, through, store.rows.folder)
+    return _teach(context, TeachRequest(name=order.model, add=True, stored=stored), notes)
+
+
+def _only_adds_labels(taught: Sequence[Question], questions: Sequence[Question]) -> bool:
+    """Whether the questions are those that were taught, but for more labels after their own."""
+    return len(taught) == len(questions) and all(
+        (old.id, old.type, old.instructions) == (new.id, new.type, new.instructions)
+        and list(old.options.items()) == list(new.options.items())[: len(old.options)]
+        and (new.type == "choice" or len(old.options) == len(new.options))
+        for old, new in zip(taught, questions, strict=True)
+    )
 
 
 def _teach(context: Context, request: TeachRequest, notes: list[Message]) -> JsonObject:
     summary = teach(context.store, request, context.progress, notes.extend)
     return summary.to_json(Interface.PAGE) | {"notes": for_the_page(notes)}
-
-
-def _has_rows(folder: ProjectFolder) -> bool:
-    """Whether the file of labels has a row. Undoing every label leaves only its header."""
-    return any(True for _ in Table(folder.labels, [PICK]))
-
-
-def _meaning(question: Question, label: str) -> int:
-    """Return the option that a correction names, where a score's levels go by their places."""
-    if label in question.options:
-        return list(question.options).index(label)
-    if question.type != "choice":
-        return labels.NOT_AN_OPTION
-    return labels.read_column(question, [label], prefers_names=False, may_add_labels=True)[label]
-
-
-def _new_labels(question: Question, states: Sequence[KeptState]) -> list[str]:
-    given = [each.labels[question.id] for each in states if question.id in each.labels]
-    return [label for label in given if _meaning(question, label) < 0]
-
-
-def _option(question: Question, label: str) -> int:
-    if (option := _meaning(question, label)) < 0:
-        raise InvalidInput(labels.not_an_option(question, label))
-    return option

@@ -21,6 +21,7 @@ for part in sys.argv[1:] or (
     "server",
     "taught",
     "labelling",
+    "rows",
     "batch",
     "photos",
     "classifier",

@@ -1,14 +1,17 @@
 import shutil
+import sys
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from ollaya.core.names import STARTER
+from ollaya.teaching.settings import TEXT_ENCODER
 from ollaya.testing.linking import link_model
 from tests.support import real
 from tests.support.browser import LOCAL_NAME, Visit
 from tests.support.servers import Server, free_port
-from tests.support.stores import store_at
+from tests.support.stores import derive, store_at
 
 expect.set_options(timeout=120_000)
 
@@ -37,6 +40,25 @@ def serve(tmp_path):
             )
         settings |= {"host": f"127.0.0.1:{port}", "hf_endpoint": real.HUB}
         return stack.enter_context(Server(tmp_path, **settings))
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def serve_tiny(store, tmp_path):
+    """Starts a server on the tiny models, whose encoder has the default's name.
+
+    `patch` is Python that runs in the server's process before it starts.
+    """
+    derive(store, TEXT_ENCODER, "encoder")
+    derive(store, STARTER, "duo")
+    host = f"127.0.0.1:{free_port()}"
+
+    def start(patch="", **settings):
+        program = f"{patch}\nfrom ollaya.cli.main import main\nmain()"
+        server = Server(tmp_path, [sys.executable, "-c", program], host=host, **settings)
+        return stack.enter_context(server)
 
     with ExitStack() as stack:
         yield start

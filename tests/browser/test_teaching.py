@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from ollaya.util import limits
 from tests.support import real
-from tests.support.browser import MARKUP
+from tests.support.browser import MARKUP, current_row, shows_count
 from tests.support.pools import read_rows, write_rows
 from tests.support.servers import wait_until
 
@@ -35,15 +35,6 @@ def as_excel_saves_it(texts):
 def rows_of(data):
     lines = io.StringIO(data.decode("utf-8-sig"), newline="")
     return list(csv.DictReader(lines, delimiter=";"))
-
-
-def current_row(user):
-    expect(user.find(".labelling")).not_to_have_attribute("aria-busy", "true")
-    return user.find(".labelling blockquote").text_content()
-
-
-def shows_count(user, count):
-    expect(user.find(".figure").first).to_have_text(re.compile(rf"^{count} rows? labelled"))
 
 
 def test_labelling_from_an_empty_store(serve, visit):
@@ -114,7 +105,10 @@ def test_labelling_from_an_empty_store(serve, visit):
 
     name, data = user.download("Download the labels")
     assert name == "Inbox December-labels.csv"
-    assert {row["message"]: row["label"] for row in rows_of(data)} == given | {skipped: ""}
+    assert [(row["Message"], row["label"]) for row in rows_of(data)] == [
+        (text, given.get(text, "")) for text in texts
+    ]
+    assert rows_of(data)[1]["Ticket"] == "1001"
 
     user.button("Teach a model").click()
     user.shows("inbox-december:latest is ready")
@@ -125,14 +119,13 @@ def test_labelling_from_an_empty_store(serve, visit):
     assert statistics.fmean(row["label"] == truth[row["Message"]] for row in unseen) > 0.9
 
     label_by_key(1)
-    user.download("Download all rows answered")
     user.shows("does not know your latest labels")
 
     user.go("Try it")
     user.field("Text").fill("Somebody took my wallet with the card in it.")
     expect(user.find(".winner > :first-child")).to_have_text("lost_or_stolen_card")
 
-    # A correction adds an answer: Try follows, and the project asks before it teaches over that.
+    # A correction adds an answer: Try follows, and so does the project.
     model, closing = {"model": "inbox-december"}, "I would like to close my account."
     server.post("/api/review/keep", model | {"keep": True})
     server.decide("inbox-december", closing, min_confidence=1)
@@ -143,9 +136,7 @@ def test_labelling_from_an_empty_store(serve, visit):
     expect(user.find(".winner > :first-child")).to_have_text("close")
     user.go("Label")
     user.go("Open Inbox December.csv")
-    user.button("Teach a model").click()
-    user.shows("Any corrections from Review leave it")
-    user.page.keyboard.press("Escape")
+    expect(user.find(".listed").first).to_contain_text(closing)
 
     user.go("Label")
     user.check_looks("label-projects")
@@ -173,11 +164,15 @@ def test_markup_by_tap_on_a_phone(serve, visit):
     user.shows("Is it bold?")
     user.page.get_by_role("button", name="yes").tap()
     user.text("All 13 answers").tap()
-    user.find("details").get_by_role("button", name=MARKUP).tap()
+    user.find(".labelling details").get_by_role("button", name=MARKUP).tap()
     shows_count(user, 2)
     assert user.page.locator("main :is(img, b, i, u)").count() == 0
     rows = csv.DictReader(io.StringIO(user.download("Download the labels")[1].decode()))
-    assert [(row["label"], row["q2"]) for row in rows] == [("'=1+1 <u>", "true"), (MARKUP, "")]
+    assert {(row["label"], row["q2"]) for row in rows} == {
+        ("'=1+1 <u>", "true"),
+        (MARKUP, ""),
+        ("", ""),
+    }
 
 
 def test_files_that_cannot_be_read_as_they_are(serve, visit, tmp_path):
@@ -243,30 +238,34 @@ def test_reviewing_from_an_empty_store(serve, visit, tmp_path):
     expect(user.button("Add 1 correction to the model")).to_be_visible()
 
     user.button("Clear all").click()
-    user.shows("All kept states are deleted")
-    assert list((server.models / "review").glob("*/*")) == []
+    user.field("Also delete the 1 correction").check()
+    user.agree("Delete")
+    user.shows("All kept states are deleted.")
+    assert closing.encode() not in (server.models / "rows/rows.db").read_bytes()
 
 
-def test_drift_is_pointed_out(serve, visit):
+def test_a_new_subject_is_pointed_at_and_becomes_an_answer_in_one_step(serve, visit, tmp_path):
     server = serve("minilm:l6-int8")
-    user = visit(server, "review")
-    question = {"topic": {"type": "choice", "criteria": ["card arrival", "exchange rate"]}}
-    for intent in INTENTS[:2]:
-        states = list(banking("test", [intent]))
-        server.post(
-            "/api/decide/batch",
-            {"model": "minilm:l6-int8", "states": states, "questions": question},
-        )
-        if intent == INTENTS[0]:
-            first = server.get("/api/activity").json
-    # The two batches are shown twenty minutes apart, rather than sent so.
-    report = server.get("/api/activity").json
-    earlier = first["models"][0]["questions"][0]["answers"]
-    for name, counts in report["models"][0]["questions"][0]["answers"].items():
-        before = sum(earlier.get(name, ()))
-        counts[:] = [*[0] * 39, before, *[0] * 19, sum(counts) - before]
-    user.page.route("**/api/activity*", lambda route: route.fulfill(json=report))
-    user.shows(re.compile(r"“exchange rate” rose from \d% to (9\d|100)%"))
+    rows = [{"text": text, "intent": intent} for text, intent in banking("train10").items()]
+    write_rows(tmp_path / "rows.csv", rows)
+    flags = "--label", "intent", "--encoder", "minilm:l6-int8"
+    server.cli("teach", "desk", tmp_path / "rows.csv", *flags)
+    server.post("/api/review/keep", {"model": "desk", "keep": True})
+    new = list(banking("test", ["terminate_account"]))
+    strays = list(banking("test", ["age_limit"]))[:4]
+    states = [*new[:30], *strays, *list(banking("test"))[::2]]
+    server.post("/api/decide/batch", {"model": "desk", "states": states})
+    user = visit(server, "review", size="phone")
+    group = user.find(".group").first
+    expect(group).to_contain_text("They may be a new subject")
+    members = group.locator(".check").all_text_contents()
+    assert len(set(members) & set(new)) >= max(24, 0.9 * len(members))
+    user.check_looks("review-group")
+    group.get_by_label("Their answer, or a new one").fill("close_account")
+    group.get_by_role("button", name="Label them and add to the model").tap()
+    user.shows("now has your corrections")
+    answers = [server.decide("desk", text)["answers"]["intent"] for text in new[30:]]
+    assert sum(each["choice"] == "close_account" and not each["abstain"] for each in answers) >= 8
 
 
 def test_correcting_a_photo(serve, visit, tmp_path):
@@ -282,7 +281,7 @@ def test_correcting_a_photo(serve, visit, tmp_path):
     server.decide("shelf", "", images=images)
     user = visit(server, "review")
     wait_until(lambda: user.find(".kept img").evaluate("(image) => image.naturalWidth"))
-    user.text("Other answers").click()
+    user.text("Other answers").first.click()
     user.field("Another answer, or a new one").fill("trousers")
     user.button("Use").click()
     user.check_looks("review-photo")

@@ -135,7 +135,7 @@ def test_managing_models_from_an_empty_store(serve, visit):
     user.shows("None yet.")
     user.button("Download nli:small").click()
     user.button("Cancel the download of nli:small").click()
-    expect(user.button("Download nli:small")).to_be_visible()
+    expect(user.button("Download nli:small")).to_be_enabled()
 
     user.field("Find a model").fill("MiniLM:")
     expect(user.button("Download duo:en")).to_be_hidden()
@@ -193,6 +193,9 @@ def test_a_wrong_key_and_then_the_right_one(serve, visit):
     user.field("Text").fill(CRASH)
     expect(verdicts(user).first).to_have_text("tech")
     assert "right key" not in user.page.locator(".code").input_value()
+    user.go("Models")
+    user.button("Forget the key").click()
+    user.shows("This server needs its key")
 
 
 def test_a_read_only_server(serve, visit):

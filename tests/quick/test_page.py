@@ -16,11 +16,11 @@ from tests.support.servers import free_port, run_cli
 
 FILES = list((Path(ollaya.__file__).parent / "server/page").iterdir())
 PRIVATE = sorted({("GET", "/api/activity"), *openapi.tagged("projects"), *openapi.tagged("review")})
-READING = ("/activity", "/projects", "/show", "/download", "/photo")
+READING = ("/activity", "/projects", "/show", "/download", "/photo", "/rows", "/groups")
 
 
 def test_the_page_is_small_whole_and_strict(tiny_server):
-    assert sum(path.stat().st_size for path in FILES) < 150_000
+    assert sum(path.stat().st_size for path in FILES) < 200_000
     reply = tiny_server.get("/ui")
     policy = reply.headers["content-security-policy"]
     assert "default-src 'none'" in policy

@@ -101,7 +101,9 @@ def test_a_project_gives_what_the_commands_give(api, tmp_path):
     api("projects/delete", project=project)
     assert list(folder.iterdir()) == []
     assert api.reply("projects/next", project=project).error == (404, "NOT_FOUND")
-    assert api.called == openapi.tagged("projects")
+    assert api.called == openapi.tagged("projects") - {
+        ("POST", f"/api/projects/{route}") for route in ("header", "rows", "rename")
+    }
 
 
 def test_a_killed_server_or_worker_loses_no_label(api, start_server):
@@ -113,17 +115,17 @@ def test_a_killed_server_or_worker_loses_no_label(api, start_server):
     os.kill(worker, signal.SIGKILL)
     wait_until(lambda: not api.server.runners)
     assert label(api, project, second)["labelled"] == 2
+    assert api("projects/next", project=project, count=1)["rows"]
     (worker,) = api.server.runners
     api.server.process.kill()
     wait_until(lambda: not is_running(worker))
 
     api = openapi.CheckedClient(start_server())
-    assert api("projects/undo", project=project)["undone"] is None
     assert label(api, project, third)["labelled"] == 3
     kept = rows_of(api("projects/download", project=project, file="labels"))
-    assert [(row["text"], row["team"]) for row in kept] == [
-        (r["state"], TEAMS[r["state"]]) for r in (first, second, third)
-    ]
+    assert {row["text"]: row["team"] for row in kept if row["team"]} == {
+        row["state"]: TEAMS[row["state"]] for row in (first, second, third)
+    }
     refusal = api.reply(
         "projects/update", project=project, text_columns=["id"], questions=QUESTIONS
     )
@@ -232,7 +234,7 @@ def living(monkeypatch):
 async def test_workers_are_few_and_end_when_idle(living, nursery, autojump_clock):
     pool = workers.Workers(nursery)
     for name in "abcab":
-        await pool.label(SimpleNamespace(id=name, rows=10), orders.Undo())
+        await pool.label(SimpleNamespace(id=name, rows=10), orders.GetEstimates())
     assert len(living) == 2
     await trio.sleep(workers.IDLE_SECONDS - 1)
     assert len(living) == 2
@@ -245,8 +247,8 @@ async def test_short_of_memory_an_idle_worker_goes_and_then_work_is_refused(
 ):
     pool, free = workers.Workers(nursery), 200e6
     monkeypatch.setattr(machine, "available_memory", lambda: free - 150e6 * len(living))
-    await pool.label(SimpleNamespace(id="a", rows=10), orders.Undo())
+    await pool.label(SimpleNamespace(id="a", rows=10), orders.GetEstimates())
     await pool.run(orders.Teach("a", "desk"), None)
     assert living == []
     with pytest.raises(ModelLoadFailed, match="needs about 400 MB of memory and 200 MB"):
-        await pool.label(SimpleNamespace(id="b", rows=50_000), orders.Undo())
+        await pool.label(SimpleNamespace(id="b", rows=50_000), orders.GetEstimates())

@@ -73,8 +73,28 @@ def test_released_projects_and_kept_states_open_whole(start_server, tmp_path):
     assert (project["name"], project["rows"], project["labelled"]) == ("inbox.csv", 12, 2)
     # Of the rest, one was skipped.
     assert len(api("projects/next", project=project["id"], count=12)["rows"]) == 9
-    (state,) = api("review/show", model="taught:rows")["states"]
-    assert (state["state"], state["labels"]) == (TICKET, {"team": "billing"})
+    rows = api("projects/rows", project=project["id"], labelled=True)["rows"]
+    assert {row["state"]: row["labels"] for row in rows} == {
+        "plan help the plan help plan help 0 8": {"team": "other"},
+        "bug crash the bug crash bug crash 0 1": {"team": "technical"},
+    }
+    for _ in range(2):
+        review = api("review/show", model="taught:rows")
+        (state,) = review["states"]
+        assert (state["state"], state["labels"]) == (TICKET, {"team": "billing"})
+        assert (review["keep"], review["waiting"]) == (True, 1)
+    models = tmp_path / "models"
+    assert [*models.glob("review/*/*"), *models.glob("projects/*/labels.csv*")] == []
+    assert api("review/teach", model="taught:rows")["rows"] > 10
+
+
+def test_a_read_only_server_shows_released_projects_and_kept_states(start_server, tmp_path):
+    shutil.copytree(FIXTURES / "store", tmp_path / "models")
+    api = openapi.CheckedClient(start_server(read_only=1))
+    (project,) = api("projects")["projects"]
+    assert b";technical;" in api("projects/download", project=project["id"], file="labels")
+    assert api("review/show", model="taught:rows")["states"][0]["labels"] == {"team": "billing"}
+    assert not (tmp_path / "models/rows").exists()
 
 
 def public_surface():

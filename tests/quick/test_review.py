@@ -14,7 +14,9 @@ from ollaya.server import activity
 from ollaya.server.activity import SPANS, Activity
 from ollaya.server.events import DecideEvent, Tally
 from ollaya.server.keeper import is_unsure
-from ollaya.store.kept_states import KeptState, KeptStates
+from ollaya.store.rows.collection import Origin
+from ollaya.store.rows.kept_states import Arrival, KeptStates
+from ollaya.store.rows.owners import RowStore
 from ollaya.util import limits
 from tests.support import openapi
 from tests.support.pools import write_rows
@@ -110,24 +112,41 @@ def test_what_counts_as_unsure(fields, expected):
     assert is_unsure(Answer(type="noul", **fields), "desk:latest") is expected
 
 
-def test_the_oldest_uncorrected_states_make_room(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "KEPT_STATES", 3)
+def test_only_the_oldest_states_without_a_label_make_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "KEPT_STATES", 2)
     monkeypatch.setattr(limits, "KEPT_BYTES", 2000)
-    (kept := KeptStates(tmp_path / "review/m")).turn_on()
+    rows = RowStore(tmp_path / "rows")
 
-    def add(number, photo=b""):
-        state = KeptState(
-            id=str(number), state="a", has_photo=bool(photo), kept_at=number, answers={}
-        )
-        kept.add([(state, photo)])
-        return [each.id for each in kept.all()]
+    def add(number, photo=b"", label=None, held=()):
+        with rows.writing("m", creates=True) as collection:
+            kept = KeptStates(collection, "m")
+            row = kept.add(Arrival(str(number), "a", photo, number, {}))
+            if label:
+                collection.set_label(row, "team", label, Origin.REVIEW)
+            kept.expire(held)
+            found = [each.row.key for each in kept.to_review("", ["team"])]
+        rows.sweep_photos()
+        return found
 
-    add(0)
-    kept.correct("0", {"team": "billing"})
-    assert [add(number) for number in (1, 2, 3, 0)][-1] == ["3", "2", "0"]
-    add(4, bytes(1000))
-    assert add(5, bytes(1000)) == ["5", "0"]
-    assert len(list(tmp_path.glob("review/m/*"))) == 3
+    for number in range(3):
+        add(number, label="billing")
+    assert [add(number) for number in (3, 4, 5)][-1] == ["5", "4", "2", "1", "0"]
+    assert add(6, bytes(1000), held=["4"])[:2] == ["6", "4"]
+    assert add(7, bytes(1000)) == ["7", "2", "1", "0"]
+    assert [path.name for path in tmp_path.glob("rows/photos/*")] == ["7"]
+
+
+def test_a_burst_is_shown_in_its_order_and_a_long_time_in_its_own_steps():
+    counts = Activity(0)
+    for number in range(200):
+        counts.add(DecideEvent("m", tally("ab"[number // 100]), 0.01, DAY + number / 1000))
+    report = counts.report(SPANS["hour"], DAY + 1, "m", fits=True)
+    assert report["models"][0]["questions"][0]["answers"]["b"] == (0,) * 10 + (10,) * 10
+    for number in range(600):
+        counts.add(DecideEvent("m", tally("a"), 0.01, DAY + number * 2))
+    report = counts.report(SPANS["month"], DAY + 1200, "m", fits=True)
+    assert (report["step_seconds"], len(report["steps"])) == (60, 20)
+    assert sum(report["models"][0]["requests"]) == 800
 
 
 @pytest.fixture
@@ -154,7 +173,7 @@ def test_states_are_kept_only_on_request_and_corrections_teach(api, start_server
         ask(state[: limits.KEPT_TEXT_BYTES + 1])
     ask("half a sent", draft=True)
     assert list(kept()) == ["help", TICKET]
-    paths = list((api.server.models / "review").rglob("*"))
+    paths = [api.server.models / "rows", *(api.server.models / "rows").rglob("*")]
     assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600}
     assert api.reply("review/teach", model="desk").error == (400, "INVALID_INPUT")
 
@@ -180,7 +199,9 @@ def test_states_are_kept_only_on_request_and_corrections_teach(api, start_server
     ask("after")
     assert api("review/show", model="desk")["keep"] is False
     assert list((api.server.models / "review").iterdir()) == []
-    assert api.called == openapi.tagged("review") - {("POST", "/api/review/photo")}
+    assert api.called == openapi.tagged("review") - {
+        ("POST", f"/api/review/{route}") for route in ("photo", "rows", "groups")
+    }
 
 
 def test_kept_photos_go_with_their_model(api, tmp_path):
@@ -203,3 +224,4 @@ def test_kept_photos_go_with_their_model(api, tmp_path):
     assert api.reply("review/keep", model="nli", keep=True).error == (400, "INVALID_INPUT")
     api.server.delete("door")
     assert list((api.server.models / "review").iterdir()) == []
+    assert list((api.server.models / "rows/photos").iterdir()) == []

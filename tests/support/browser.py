@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -91,3 +92,13 @@ class Visit:
                 assert [(v["id"], [node["html"] for node in v["nodes"]]) for v in found] == []
             assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
         page.set_viewport_size(before)
+
+
+def current_row(user):
+    """The row that waits for its label, once all earlier ones are saved."""
+    expect(user.find(".labelling")).not_to_have_attribute("aria-busy", "true")
+    return user.find(".labelling blockquote").text_content()
+
+
+def shows_count(user, count):
+    expect(user.find(".figure").first).to_have_text(re.compile(rf"^{count} rows? labelled"))

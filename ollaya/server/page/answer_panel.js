@@ -13,11 +13,12 @@ import { noteList } from "./widgets.js";
 
 const MOST_BARS = 6;
 const PATIENCE_MS = 400;
+const STALE_MS = 1500;
 
 const OPEN_QUESTION = "Yes or no cannot answer this. Make it a choice, and list its answers.";
 const ABSTENTIONS = {
   low_confidence: "It abstains, as it is not sure enough. The bars are its best guess.",
-  out_of_scope: "It abstains, as this is unlike what it was taught. The bars are its best guess.",
+  out_of_scope: "It abstains, as this is unlike what it was taught.",
   unanswerable: "It cannot answer: the text or a field is missing, or it cannot compare these.",
 };
 const SET_ASIDE = {
@@ -33,6 +34,7 @@ export class AnswerPanel {
   #answers = h("div", { class: "stack" });
   #notes = h("div");
   #status = new Status();
+  #staleTimer = 0;
   #showAnswers = keyedList(this.#answers, (/** @type {Shown} */ each) => each.id, answerView);
   element = h(
     "div",
@@ -71,7 +73,18 @@ export class AnswerPanel {
     }
   }
 
+  /** Has the answers go soon, unless new ones come, as they are about an earlier text. */
+  markStale() {
+    this.#staleTimer ||= setTimeout(() => this.#clear(), STALE_MS);
+  }
+
+  #keepAnswers() {
+    clearTimeout(this.#staleTimer);
+    this.#staleTimer = 0;
+  }
+
   #clear() {
+    this.#keepAnswers();
     this.#showAnswers([]);
     fill(this.#notes);
     fill(this.#time);
@@ -83,6 +96,7 @@ export class AnswerPanel {
    * @param {Map<string, {cause: string, message: string}>} causes
    */
   #show(decision, questions, causes) {
+    this.#keepAnswers();
     const { load_duration: load, total_duration: total } = decision;
     const loading = load > 0 ? `, after ${duration(load)} to load` : "";
     this.#time.textContent = `${duration(total - load)}${loading}`;

@@ -37,7 +37,7 @@ export function columnChart(title, series, steps, inWords, top) {
     });
   });
   const scale = most > 0 ? `up to ${inWords(most)}` : "";
-  return framed(title, scale, steps.length, columns, [steps[0] ?? "", "now"]);
+  return framed(title, scale, steps.length, columns, [steps[0] ?? "", steps.at(-1) ?? ""]);
 }
 
 /**

@@ -3,9 +3,11 @@
 import { call, follow } from "./api.js";
 import { fill, h, keyedList } from "./dom.js";
 import { count, percent } from "./format.js";
-import { keptStateView } from "./kept_state_view.js";
+import { keptStateView, photoOf, removeRow } from "./kept_state_view.js";
+import { RowList } from "./row_list.js";
+import { StateGroups } from "./state_groups.js";
 import { Status } from "./status.js";
-import { action, button, buttons, card, confirmed, noteList } from "./widgets.js";
+import { action, asked, button, buttons, card, checkbox, confirmed, noteList } from "./widgets.js";
 
 /** @import {Addition, Change, KeptState, Review, Taught} from "./types.js" */
 
@@ -22,6 +24,9 @@ export class Corrections {
     can_add: true,
     previous: null,
     states: [],
+    waiting: 0,
+    corrections: 0,
+    project: null,
   };
   #keeping = new Status();
   #adding = new Status();
@@ -37,22 +42,32 @@ export class Corrections {
   #add = action("Add to the model", this.#adding, () => this.#teach(), { look: "primary" });
   #back = action("Go back to the previous model", this.#adding, () => this.#goBack());
   #more = button("Show more", () => this.#showMore());
-  element = card(
-    "What it was unsure of",
-    this.#privacy,
-    buttons(this.#turnOn, this.#turnOff, this.#clear),
-    this.#keeping.element,
-    this.#hint,
-    this.#list,
-    buttons(this.#more),
-    h("div", { class: "stack footer" }, buttons(this.#add, this.#back), this.#adding.element),
-    this.#result,
-  );
+  #rows = new RowList({
+    page: (query) => call("api/review/rows", { model: this.model, ...query }),
+    label: async ({ id }, question, label) => {
+      await call("api/review/correct", { model: this.model, id, labels: { [question]: label } });
+      await this.#fetch();
+    },
+    remove: async (row) => {
+      const isRemoved = await removeRow(this.model, row);
+      await this.#fetch();
+      return isRemoved;
+    },
+    photo: ({ id }) => photoOf(this.model, id),
+  });
+  #groups;
+  #latest = 0;
   /** @type {(states: KeptState[]) => void} */
   #showStates = keyedList(
     this.#list,
     (kept) => kept.id,
-    (kept) => keptStateView(this.model, this.#review.questions, kept, () => this.refresh()),
+    (kept) =>
+      keptStateView(
+        this.model,
+        () => this.#review.questions,
+        kept,
+        () => this.#changed(),
+      ),
   );
   /** The ids of the states that show, in order. Later ones never push them aside. */
   #shown = /** @type {string[]} */ ([]);
@@ -61,19 +76,48 @@ export class Corrections {
   /** @param {string} model */
   constructor(model) {
     this.model = model;
+    this.#groups = new StateGroups(model, async (isToBeAdded) => {
+      await this.#changed();
+      if (isToBeAdded) this.#add.click();
+    });
+    const unsure = card(
+      "What it was unsure of",
+      this.#privacy,
+      buttons(this.#turnOn, this.#turnOff, this.#clear),
+      this.#keeping.element,
+      this.#groups.element,
+      this.#hint,
+      this.#list,
+      buttons(this.#more),
+    );
+    const controls = buttons(this.#add, this.#back);
+    const footer = h("div", { class: "card stack footer" }, controls, this.#adding.element);
+    this.element = h("div", { class: "stack" }, unsure, this.#result, this.#rows.element, footer);
   }
 
   async refresh() {
-    this.#review = await call("api/review/show", { model: this.model });
-    this.#render();
+    await Promise.all([this.#fetch(), this.#rows.reloadIfUntouched()]);
   }
 
-  get #corrected() {
-    return this.#review.states.filter(({ labels }) => Object.keys(labels).length > 0);
+  async #fetch() {
+    this.#latest += 1;
+    const own = this.#latest;
+    const review = await call("api/review/show", { model: this.model, hold: this.#shown });
+    if (own !== this.#latest) return;
+    const shown = this.#shown.join();
+    this.#review = review;
+    this.#render();
+    this.#groups.follow(review);
+    // The server must learn at once which states not to let expire.
+    if (this.#shown.join() !== shown) await this.#fetch();
+  }
+
+  async #changed() {
+    await Promise.all([this.#fetch(), this.#rows.reload()]);
   }
 
   #render() {
-    const { keep, states, most_states, can_add, previous } = this.#review;
+    const { keep, states, most_states, can_add, previous, waiting } = this.#review;
     const [badge, text] = keep
       ? [
           "Keeping states",
@@ -86,18 +130,17 @@ export class Corrections {
     fill(this.#privacy, h("span", { class: keep ? "badge warm" : "badge" }, badge), " ", text);
     this.#turnOn.hidden = keep;
     this.#turnOff.hidden = !keep;
-    this.#clear.hidden = states.length === 0;
+    this.#clear.hidden = states.length === 0 && this.#review.corrections === 0;
     this.#back.hidden = !previous;
-    const corrected = this.#corrected.length;
     // The last result no longer describes a model that lacks some corrections.
-    if (corrected > 0 && this.#result.hasChildNodes()) {
+    if (waiting > 0 && this.#result.hasChildNodes()) {
       fill(this.#result);
-      this.#adding.clear();
+      this.#adding.clearResult();
     }
-    this.#add.hidden = corrected === 0 || !can_add;
-    this.#add.textContent = `Add ${count(corrected, "correction")} to the model`;
-    const waiting = `${count(states.length, "state")} kept. Pick the right answer for those that you know.`;
-    const hint = states.length > 0 ? waiting : "None yet. They show here as the model is asked.";
+    this.#add.hidden = waiting === 0 || !can_add;
+    this.#add.textContent = `Add ${count(waiting, "correction")} to the model`;
+    const open = `${count(states.length, "state")} kept. Pick the right answer for those that you know.`;
+    const hint = states.length > 0 ? open : "None yet. They show here as the model is asked.";
     this.#hint.textContent = can_add ? (keep && hint) || "" : OLD_MODEL;
     const byId = new Map(states.map((kept) => [kept.id, kept]));
     const ids = new Set([...this.#shown.filter((id) => byId.has(id)), ...byId.keys()]);
@@ -111,47 +154,64 @@ export class Corrections {
     this.#render();
   }
 
+  /**
+   * Asks before kept states are deleted. Resolves to whether the corrections go too, or to null.
+   * @param {string} question
+   * @param {string} verb
+   */
+  async #askToDelete(question, verb) {
+    await this.#fetch();
+    const { states, corrections } = this.#review;
+    const open = states.filter(({ labels }) => Object.keys(labels).length === 0).length;
+    if (open === 0 && corrections === 0) return false;
+    const too = checkbox(`Also delete the ${count(corrections, "correction")}`);
+    const stay = corrections > 0 ? " Your corrections stay, unless you tick this." : "";
+    const loss = h("p", {}, `This deletes ${count(open, "state")} without a label.${stay}`);
+    const content = [loss, corrections > 0 && too.element];
+    return (await asked(question, content, { [verb]: "danger solid" })) ? too.box.checked : null;
+  }
+
   /** @param {boolean} keep */
   async #keep(keep) {
-    const loss = "The kept states are deleted, with the corrections that are not yet in the model.";
-    const wouldLose = !keep && this.#corrected.length > 0;
-    if (wouldLose && !(await confirmed("Stop keeping states?", loss, "Stop and delete"))) return;
-    await call("api/review/keep", { model: this.model, keep });
-    await this.refresh();
+    const corrections =
+      !keep && (await this.#askToDelete("Stop keeping states?", "Stop and delete"));
+    if (corrections === null) return;
+    await call("api/review/keep", { model: this.model, keep, corrections });
+    await this.#changed();
     (keep ? this.#turnOff : this.#turnOn).focus();
   }
 
   async #clearAll() {
-    await call("api/review/clear", { model: this.model }, { method: "DELETE" });
-    await this.refresh();
-    this.#keeping.say("All kept states are deleted.");
+    const corrections = await this.#askToDelete("Clear the kept states?", "Delete");
+    if (corrections === null) return;
+    await call("api/review/clear", { model: this.model, corrections }, { method: "DELETE" });
+    await this.#changed();
+    const but = this.#review.corrections > 0 ? ", but for your corrections" : "";
+    this.#keeping.say(`All kept states are deleted${but}.`);
     this.#turnOff.focus();
   }
 
   async #teach() {
     fill(this.#result);
     this.#adding.progress({ status: "starting" });
-    // While it compares the two models, the step is called by the model's name.
-    /** @param {import("./types.js").Line} line */
-    const onLine = (line) => {
-      this.#adding.progress(line.status === this.model ? { ...line, status: "testing" } : line);
-    };
     /** @type {Taught} */
-    const taught = await follow("api/review/teach", { model: this.model }, onLine);
-    await this.refresh();
+    const taught = await follow("api/review/teach", { model: this.model }, this.#adding.progress);
+    await this.#changed();
     this.#adding.say(`${this.model} now has your corrections.`);
     const tables = Object.entries(taught.added?.questions ?? {}).map(beforeAndAfter);
-    fill(this.#result, tables, noteList(taught.warnings));
+    const notes = noteList(taught.warnings);
+    fill(this.#result, (tables.length > 0 || notes) && card("What that changed", tables, notes));
     this.#back.focus();
     this.#result.scrollIntoView({ block: "center" });
   }
 
   async #goBack() {
-    const effect = "It replaces today's model. The last corrections that you added come back here.";
+    const effect =
+      "It replaces today's model. No label is deleted: those that it lacks can be added again.";
     if (!(await confirmed(`Go back to ${this.#review.previous}?`, effect, "Go back"))) return;
     await call("api/copy", { source: this.#review.previous, destination: this.model });
     fill(this.#result);
-    await this.refresh();
+    await this.#changed();
     this.#adding.say(`${this.model} is the previous model again.`);
   }
 }

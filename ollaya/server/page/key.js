@@ -11,6 +11,13 @@ export function storedKey() {
   return sessionStorage.getItem(NAME) ?? localStorage.getItem(NAME);
 }
 
+export function forgetKey() {
+  sessionStorage.removeItem(NAME);
+  localStorage.removeItem(NAME);
+  // Whatever was fetched with it goes too.
+  location.reload();
+}
+
 /** Resolves once the user has typed a key that the server takes. */
 export function askForKey() {
   asking ??= new Promise((resolve) => {

@@ -1,5 +1,6 @@
 // The answers that a row can be given, by key or by tap.
 
+import { isNear, loosely } from "./answer_names.js";
 import { fill, h } from "./dom.js";
 import { count } from "./format.js";
 import { button, field } from "./widgets.js";
@@ -21,29 +22,43 @@ export class LabelPicker {
   #options = [];
   /** @type {string[]} */
   #guesses = [];
+  /** Whether each answer keeps one digit. Among many, the digits go to the best guesses. */
+  #hasFixedDigits = true;
+  #takesNew = false;
   #onPick;
 
   /** @param {(label: string, isNew: boolean) => void} onPick */
   constructor(onPick) {
     this.#onPick = onPick;
     this.#find.addEventListener("keydown", (event) => {
-      if (event.key === "Enter" && this.#typed && !event.repeat && !event.isComposing) {
-        this.#list.querySelector("button")?.click();
-      }
+      if (event.repeat || event.isComposing || !this.#typed) return;
+      if (event.key === "Enter") {
+        const best = this.#best();
+        this.#onPick(best ?? this.#typed, !best);
+      } else if (this.#isPick(event.key)) this.press(event.key);
+      else return;
+      event.preventDefault();
+      event.stopPropagation();
     });
+  }
+
+  clear() {
+    this.#find.value = "";
   }
 
   /**
    * @param {Choice[]} options
    * @param {string[]} guesses The likeliest first.
-   * @param {boolean} takesNew
+   * @param {import("./types.js").QuestionType} type
+   * @param {number} declared How many options the question had before any was added.
    */
-  show(options, guesses, takesNew) {
+  show(options, guesses, type, declared) {
     this.#options = options;
     this.#guesses = guesses;
-    this.#find.value = "";
-    this.#finding.hidden = !takesNew;
-    this.#all.hidden = !takesNew || options.length <= MOST_NUMBERED;
+    this.#takesNew = type === "choice";
+    this.#hasFixedDigits = declared <= MOST_NUMBERED || !this.#takesNew;
+    this.#finding.hidden = !this.#takesNew;
+    this.#all.hidden = this.#hasFixedDigits;
     this.#allTitle.textContent = `All ${count(options.length, "answer")}`;
     fill(
       this.#allList,
@@ -57,11 +72,11 @@ export class LabelPicker {
    * @param {string} key
    */
   press(key) {
-    const listed = this.#listed();
-    const byLetter = this.#finding.hidden && /^[yn]$/.test(key) && String(key === "y");
-    const label = key === "Enter" ? this.#best() : (listed[Number(key) - 1]?.key ?? byLetter);
-    if (key === "/" && !this.#finding.hidden) this.#find.focus();
-    else if (label && listed.some((option) => option.key === label)) this.#onPick(label, false);
+    const byLetter = !this.#takesNew && /^[yn]$/.test(key) && String(key === "y");
+    const byDigit = this.#listed().find(({ digit }) => digit === key)?.key;
+    const label = key === "Enter" ? this.#best() : (byDigit ?? byLetter);
+    if (key === "/" && this.#takesNew) this.#find.focus();
+    else if (label && this.#options.some((each) => each.key === label)) this.#onPick(label, false);
     else return false;
     return true;
   }
@@ -70,33 +85,47 @@ export class LabelPicker {
     return this.#find.value.trim();
   }
 
+  /**
+   * Returns whether a key in the field picks a listed answer, rather than going on with a name.
+   * @param {string} key
+   */
+  #isPick(key) {
+    const longer = loosely(this.#typed + key);
+    const goesOn = this.#options.some((each) => loosely(each.key).includes(longer));
+    const startsAWord = /[\s_-]$/.test(this.#find.value);
+    return !goesOn && !startsAWord && this.#listed().some(({ digit }) => digit === key);
+  }
+
   #best() {
     return this.#typed ? this.#listed()[0]?.key : this.#guesses[0];
   }
 
-  /** Returns the answers that have a digit. Where all fit, each keeps its own. */
+  /** Returns the answers that show, each with any digit. */
   #listed() {
-    const isFew = this.#options.length <= MOST_NUMBERED || this.#finding.hidden;
-    if (isFew && !this.#typed) return this.#options;
+    const numbered = this.#options.map(withDigit);
+    if (this.#hasFixedDigits && !this.#typed) return numbered;
     const wanted = loosely(this.#typed);
     /** @param {Choice} option */
     const rank = ({ key }) => {
       if (loosely(key) === wanted) return -1;
       return this.#guesses.includes(key) ? this.#guesses.indexOf(key) : this.#options.length;
     };
-    const matching = this.#options.filter(({ key }) => loosely(key).includes(wanted));
-    return matching.sort((a, b) => rank(a) - rank(b)).slice(0, LISTED_GUESSES);
+    const matching = numbered.filter(
+      ({ key }) => loosely(key).includes(wanted) || isNear(wanted, key),
+    );
+    const best = matching.sort((a, b) => rank(a) - rank(b)).slice(0, LISTED_GUESSES);
+    return this.#hasFixedDigits ? best : best.map(withDigit);
   }
 
   #render() {
-    const picks = this.#listed().map(({ key, text, detail }, index) => {
-      const isBest = key === this.#best();
+    const best = this.#best();
+    const picks = this.#listed().map(({ key, text, detail, digit }) => {
       const parts = [
-        index < MOST_NUMBERED && h("kbd", { "aria-hidden": "true" }, String(index + 1)),
+        digit && h("kbd", { "aria-hidden": "true" }, digit),
         h("span", { dir: "auto" }, text, detail && h("small", {}, detail)),
-        isBest && h("span", { class: "badge" }, this.#typed ? "Enter" : "Best guess"),
+        key === best && h("span", { class: "badge" }, this.#typed ? "Enter" : "Best guess"),
       ];
-      return button(parts, () => this.#onPick(key, false), isBest ? "best" : undefined);
+      return button(parts, () => this.#onPick(key, false), key === best ? "best" : undefined);
     });
     const typed = this.#typed;
     const isNew = typed && !this.#options.some(({ key }) => loosely(key) === loosely(typed));
@@ -105,7 +134,10 @@ export class LabelPicker {
   }
 }
 
-/** @param {string} text */
-function loosely(text) {
-  return text.toLowerCase().replace(/[\s_-]/g, "");
+/**
+ * @param {Choice} option
+ * @param {number} place
+ */
+function withDigit(option, place) {
+  return { ...option, digit: "1234567890".charAt(place) };
 }

@@ -9,7 +9,7 @@ import { keptFresh, Status } from "./status.js";
 import { uploadCard } from "./upload.js";
 import { action, buttons, card, confirmed, heading } from "./widgets.js";
 
-/** @import {Project, Screen} from "./types.js" */
+/** @import {Project, Screen, Standing} from "./types.js" */
 
 /** @returns {Screen} */
 export function labelScreen() {
@@ -56,18 +56,24 @@ export function labelScreen() {
     }));
   }
 
-  /** @param {Project} project */
-  function setUp(project) {
+  /**
+   * @param {Project} project
+   * @param {Standing} [standing] That of a project whose questions are being changed.
+   */
+  function setUp(project, standing) {
     current.view?.close();
     current.view = null;
-    fill(opened, backLink(), projectHeading(project), setupView(project, label));
+    const view = setupView(project, standing, label, setUp);
+    fill(opened, backLink(), projectHeading(project), view);
+    scrollTo(0, 0);
   }
 
   /** @param {Project} project */
   function label(project) {
     if (project.id !== current.id) return;
-    current.view = new LabellingView(project, () => setUp(project));
+    current.view = new LabellingView(project, (standing) => setUp(project, standing));
     fill(opened, backLink(), projectHeading(project), current.view.element);
+    scrollTo(0, 0);
     current.view.start();
   }
 
@@ -77,7 +83,7 @@ export function labelScreen() {
     opened.hidden = !id;
     if (!id) refreshList();
     else if (id !== current.id || current.hasFailed) open(id);
-    else current.view?.focus();
+    else current.view?.resume();
   }
 
   connection.addEventListener("back", () => {

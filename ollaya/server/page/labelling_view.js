@@ -1,17 +1,20 @@
-// Labelling a project: one question about one row at a time. An answer is saved before the next.
+// Labelling a project: one question about one row at a time, above the list of all its rows.
 
 import { AccuracyCard } from "./accuracy_card.js";
-import { call, connection, follow, server } from "./api.js";
+import { connection, server } from "./api.js";
 import { fill, h, isShown } from "./dom.js";
 import { asLines } from "./format.js";
 import { LabelPicker } from "./label_picker.js";
-import { optionsOf, wordsOf } from "./options.js";
+import { choicesIn, optionsOf, wordsOf } from "./options.js";
+import { renaming } from "./renaming.js";
+import { RowList } from "./row_list.js";
 import { Status } from "./status.js";
 import { teachCard } from "./teach_card.js";
-import { button, buttons, noteList } from "./widgets.js";
+import { Turns } from "./turns.js";
+import { button, buttons, card, ignoreDoubleTaps, noteList } from "./widgets.js";
 
-/** @import {Labelling, Project, Row} from "./types.js" */
-/** @typedef {{row: Row, question: string}} Turn */
+/** @import {Turn} from "./turns.js" */
+/** @import {Project, Standing} from "./types.js" */
 
 const KEYS =
   "Keys: a digit picks, Enter takes the best guess, S skips for good, U undoes, / finds and Esc leaves the field.";
@@ -20,9 +23,9 @@ export class LabellingView {
   #status = new Status();
   #state = h("blockquote", { dir: "auto", "aria-live": "polite", tabindex: 0 });
   #question = h("h2", { dir: "auto" });
-  #picker = new LabelPicker((label, isNew) => this.#act(() => this.#label(label, isNew)));
-  #undoButton = button("Undo", () => this.#act(() => this.#undo()));
-  #skipButton = button("Skip", () => this.#act(() => this.#skip()));
+  #picker = new LabelPicker((label, isNew) => this.#act(() => this.#turns.label(label, isNew)));
+  #undoButton = button("Undo", () => this.#act(() => this.#turns.undo()));
+  #skipButton = button("Skip", () => this.#act(() => this.#turns.skip()));
   #retryButton = button("Try again", () => this.start());
   #turn = h(
     "div",
@@ -33,55 +36,88 @@ export class LabellingView {
   );
   #remark = h("p", { class: "empty" });
   #notes = h("div");
-  /** @type {Turn[]} */
-  #waiting = [];
-  /** @type {Labelling} */
-  #labelling = { labelled: 0, can_undo: false, questions: {}, labels: {} };
-  #isBusy = false;
-  #hasEnded = false;
+  #card = h(
+    "section",
+    { class: "card stack labelling", tabindex: -1, "aria-label": "The row to label" },
+    this.#turn,
+    this.#remark,
+    this.#status.element,
+    buttons(this.#skipButton, this.#undoButton, this.#retryButton),
+    h("small", { class: "keys" }, KEYS),
+    this.#notes,
+  );
+  #rows = new RowList({
+    page: (query) => this.#turns.send("rows", query),
+    label: async (row, question, label) => {
+      await this.#turns.send("label", { row: row.id, question, label, new: true });
+      if (label !== null) this.#turns.drop(row.id, question);
+      this.#followLabels();
+      this.#turns.fetchMore();
+    },
+  });
+  #renaming = renaming(async (change) => {
+    await this.#turns.send("rename", change);
+    this.#turns.restart();
+    this.#followLabels();
+    await this.#rows.reload();
+  });
   #closing = new AbortController();
+  /** The turn on the screen, and the answers that it was shown with. */
+  #shown = { turn: /** @type {Turn | undefined} */ (undefined), answers: "" };
   #project;
+  #turns;
   #accuracy;
-  #changeButton;
-  #card;
+  #teaching;
 
   /**
    * @param {Project} project
-   * @param {() => void} onChangeQuestions
+   * @param {(standing: Standing) => void} onChangeQuestions
    */
   constructor(project, onChangeQuestions) {
-    this.#project = project.id;
+    const { signal } = this.#closing;
+    this.#project = project;
+    this.#turns = new Turns(project.id, this.#status, signal, (isSaved) => {
+      this.#render();
+      if (!isSaved || this.#turns.unsaved > 0) return;
+      this.#followLabels();
+      this.#rows.reload();
+    });
     this.#accuracy = new AccuracyCard(project);
-    this.#changeButton = button("Change the questions", onChangeQuestions, "plain");
-    this.#changeButton.hidden = project.has_labels || server.read_only;
-    this.#card = h(
-      "section",
-      { class: "card stack labelling", tabindex: -1, "aria-label": "The row to label" },
-      this.#turn,
-      this.#remark,
-      this.#status.element,
-      buttons(this.#skipButton, this.#undoButton, this.#retryButton, this.#changeButton),
-      h("small", { class: "keys" }, KEYS),
-      this.#notes,
-    );
-    const beside = h("div", { class: "stack beside" }, this.#accuracy.element, teachCard(project));
+    this.#teaching = teachCard(project);
+    const change = button("Change the questions", () => onChangeQuestions(this.#turns.labelling));
+    const questions = card("Questions", buttons(change), this.#renaming.element);
+    questions.hidden = server.read_only;
+    const cards = [this.#accuracy.element, this.#teaching.element, questions];
+    const beside = h("div", { class: "stack beside" }, cards);
     // After a tap on one of its buttons, Enter must label a row and not press that button again.
     beside.addEventListener("click", ({ detail, target }) => {
-      if (detail > 0 && target instanceof HTMLButtonElement) this.focus();
+      const isTap = detail > 0 && target instanceof HTMLButtonElement;
+      if (isTap && !document.querySelector("dialog")) this.focus();
     });
-    this.element = h("div", { class: "split" }, this.#card, beside);
-    const { signal } = this.#closing;
+    this.element = h("div", { class: "split" }, this.#card, beside, this.#rows.element);
+    ignoreDoubleTaps(this.#turn);
+    ignoreDoubleTaps(this.#skipButton);
     addEventListener("keydown", (event) => this.#onKey(event), { signal });
-    connection.addEventListener("back", () => this.#waiting.length > 0 || this.start(), { signal });
+    addEventListener("beforeunload", (e) => this.#turns.unsaved && e.preventDefault(), { signal });
+    connection.addEventListener("back", () => this.#turns.current || this.start(), { signal });
   }
 
-  start() {
+  async start() {
+    this.#rows.reload();
     this.#render();
-    if (server.read_only) {
-      this.#remark.textContent = "This server is read-only, so no row can be labelled.";
-      return;
-    }
-    this.#act(async () => this.#status.progress({ status: "opening the project" }));
+    if (server.read_only) return;
+    this.#status.progress({ status: "opening the project" });
+    await this.#turns.fetchMore();
+    if (!this.#turns.current && !this.#turns.hasEnded) return;
+    if (document.activeElement === document.body) this.focus();
+    this.#followLabels();
+  }
+
+  /** Shows what another screen has changed meanwhile. */
+  resume() {
+    this.focus();
+    this.#teaching.refresh();
+    this.#rows.reload();
   }
 
   focus() {
@@ -109,103 +145,45 @@ export class LabellingView {
   }
 
   /**
-   * Makes a change, then shows the next turn. Keys do nothing meanwhile.
-   * @param {() => Promise<void>} change
+   * Makes a change from the keys or a tap, and keeps the next row in view.
+   * @param {() => void} change
    */
-  async #act(change) {
-    if (this.#isBusy) return;
-    this.#isBusy = true;
-    this.#card.setAttribute("aria-busy", "true");
-    this.#retryButton.hidden = true;
-    this.#status.clear();
-    const isChanged = await this.#status.during(async () => {
-      await change();
-      if (this.#waiting.length === 0) await this.#refill();
-    });
-    // After a failure the row stays, with anything that was typed for it.
-    if (isChanged || this.#waiting.length === 0) this.#render();
-    this.#retryButton.hidden = isChanged || this.#waiting.length > 0;
-    this.#card.removeAttribute("aria-busy");
-    this.#isBusy = false;
-    if (!isChanged) return;
-    if (!document.activeElement?.closest(".beside, dialog")) this.focus();
-    this.#accuracy.update(this.#labelling.labelled, this.#closing.signal);
+  #act(change) {
+    change();
+    this.focus();
+    this.#state.scrollIntoView({ block: "nearest" });
   }
 
-  async #refill() {
-    const [body, { signal }] = [{ project: this.#project }, this.#closing];
-    /** @type {Labelling & {rows: Row[], notes: string[]}} */
-    const reply = await follow("api/projects/next", body, this.#status.progress, signal);
-    this.#labelling = reply;
-    this.#waiting = reply.rows.flatMap(turnsOf);
-    this.#hasEnded = reply.rows.length === 0;
-    fill(this.#notes, noteList(reply.notes));
-  }
-
-  /**
-   * @param {string} route
-   * @param {object} [fields]
-   * @returns {Promise<any>}
-   */
-  async #send(route, fields) {
-    this.#labelling = await call(`api/projects/${route}`, { project: this.#project, ...fields });
-    this.#changeButton.hidden = true;
-    return this.#labelling;
-  }
-
-  /**
-   * @param {string} label
-   * @param {boolean} isNew
-   */
-  async #label(label, isNew) {
-    const [turn] = this.#waiting;
-    if (!turn) return;
-    await this.#send("label", { row: turn.row.id, question: turn.question, label, new: isNew });
-    this.#waiting.shift();
-  }
-
-  async #skip() {
-    const id = this.#waiting[0]?.row.id;
-    await this.#send("skip", { row: id });
-    this.#waiting = this.#waiting.filter(({ row }) => row.id !== id);
-  }
-
-  async #undo() {
-    /** @type {{undone: {row: Row} | null}} */
-    const { undone } = await this.#send("undo");
-    if (!undone) {
-      this.#status.say(
-        "Earlier labels are saved, but cannot be undone after a pause or a restart.",
-      );
-      return;
-    }
-    const others = this.#waiting.filter(({ row }) => row.id !== undone.row.id);
-    this.#waiting = [...turnsOf(undone.row), ...others];
+  #followLabels() {
+    this.#render();
+    this.#accuracy.update(this.#turns.labelling.labelled, this.#closing.signal);
+    this.#teaching.refresh();
   }
 
   #render() {
-    const [turn] = this.#waiting;
-    const question = turn && this.#labelling.questions[turn.question];
+    const { current: turn, labelling, hasEnded, isBusy, unsaved, notes } = this.#turns;
+    const question = turn && labelling.questions[turn.question];
+    this.#card.setAttribute("aria-busy", String(isBusy));
     this.#turn.hidden = this.#skipButton.hidden = !question;
-    this.#retryButton.hidden = true;
-    this.#undoButton.disabled = !this.#labelling.can_undo;
-    const isDone = this.#hasEnded && !turn;
-    this.#remark.textContent = isDone ? "No row is left to label. Teach a model from them." : "";
-    if (!turn || !question) return;
-    this.#state.textContent = asLines(turn.row.state);
-    this.#state.scrollTop = 0;
-    this.#question.textContent = wordsOf(turn.question, question);
-    // A file calls a score's levels by their names, where they have short ones.
-    const names = question.type === "score" ? this.#labelling.labels[turn.question] : undefined;
-    const options = optionsOf(question).map((each, at) => ({
-      ...each,
-      key: names?.[at] ?? each.key,
-    }));
-    this.#picker.show(options, turn.row.guesses[turn.question] ?? [], question.type === "choice");
+    this.#retryButton.hidden = Boolean(turn) || isBusy || hasEnded || server.read_only;
+    this.#undoButton.disabled = !labelling.can_undo && unsaved === 0;
+    const end = hasEnded && !turn ? "No row is left to label. Teach a model from them." : "";
+    const readOnly = "This server is read-only, so no row can be labelled.";
+    this.#remark.textContent = server.read_only ? readOnly : end;
+    this.#renaming.update(labelling);
+    fill(this.#notes, noteList(notes));
+    const answers = JSON.stringify(labelling.labels);
+    const isNew = turn !== this.#shown.turn;
+    if (!turn || !question || (!isNew && answers === this.#shown.answers)) return;
+    this.#shown = { turn, answers };
+    if (isNew) {
+      this.#state.textContent = asLines(turn.row.state);
+      this.#state.scrollTop = 0;
+      this.#question.textContent = wordsOf(turn.question, question);
+      this.#picker.clear();
+    }
+    const guesses = turn.row.guesses[turn.question] ?? [];
+    const declared = optionsOf(this.#project.questions[turn.question] ?? question).length;
+    this.#picker.show(choicesIn(labelling, turn.question), guesses, question.type, declared);
   }
-}
-
-/** @param {Row} row */
-function turnsOf(row) {
-  return Object.keys(row.guesses).map((question) => ({ row, question }));
 }

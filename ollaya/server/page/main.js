@@ -2,6 +2,7 @@
 
 import { connection, refreshServer, server } from "./api.js";
 import { fill, h } from "./dom.js";
+import { downloadStrip, followDownloads } from "./downloads.js";
 import { labelScreen } from "./label_screen.js";
 import { modelsScreen } from "./models_screen.js";
 import { reviewScreen } from "./review_screen.js";
@@ -56,6 +57,8 @@ async function start() {
   }
   fill(main);
   showConnected();
+  document.body.append(downloadStrip);
+  followDownloads();
   addEventListener("hashchange", () => {
     showScreen();
     scrollTo(0, 0);

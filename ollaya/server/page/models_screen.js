@@ -2,10 +2,11 @@
 
 import { call, refreshServer, server } from "./api.js";
 import { fill, h, keyedList } from "./dom.js";
+import { downloadButton, downloads } from "./downloads.js";
 import { size, sum } from "./format.js";
-import { pullControl } from "./pull_control.js";
+import { forgetKey, storedKey } from "./key.js";
 import { keptFresh, Status } from "./status.js";
-import { action, buttons, card, confirmed, field, figure, heading } from "./widgets.js";
+import { action, button, buttons, card, confirmed, field, figure, heading } from "./widgets.js";
 
 /** @import {LibraryModel, Screen, StoredModel} from "./types.js" */
 /** @typedef {StoredModel & {memory: number | undefined}} Stored */
@@ -20,16 +21,20 @@ export function modelsScreen() {
   const [storedList, libraryList] = [h("ul", { class: "rows" }), h("ul", { class: "rows" })];
   const noMatch = h("p", { class: "quiet", hidden: true }, "No model in the library matches.");
   const search = h("input", { type: "search", input: filterLibrary });
+  const about = h("p", { class: "quiet" }, "This browser has the server's key.");
+  const key = card("Key", about, buttons(button("Forget the key", forgetKey)));
   const element = h(
     "div",
     { class: "screen narrow stack" },
     heading("Models", "A model is loaded when it is asked, and leaves memory when it is idle."),
     status.element,
     card("On this server", figures, empty, storedList),
+    key,
     card("Library", field("Find a model", search), libraryList, noMatch),
   );
   /** @type {LibraryModel[]} */
   let library = [];
+  let storedNames = new Set();
 
   const refresh = keptFresh(element, status, 3, async () => {
     const [stored, loaded] = await Promise.all([call("api/tags"), call("api/ps"), refreshServer()]);
@@ -43,9 +48,10 @@ export function modelsScreen() {
   );
   const showLibrary = keyedList(
     libraryList,
-    (/** @type {LibraryModel & {isStored: boolean}} */ model) => model.name,
-    (model) => libraryRow(model, refresh),
+    (/** @type {LibraryModel} */ model) => model.name,
+    (model) => libraryRow(model, (name) => storedNames.has(name)),
   );
+  downloads.addEventListener("change", refresh);
 
   /**
    * @param {StoredModel[]} stored
@@ -53,7 +59,8 @@ export function modelsScreen() {
    */
   function show(stored, loaded) {
     const memory = new Map(loaded.map((model) => [model.name, model.size]));
-    const names = new Set(stored.map((model) => model.name.replace(/:latest$/, "")));
+    key.hidden = !storedKey();
+    storedNames = new Set(stored.map((model) => model.name.replace(/:latest$/, "")));
     const inUse = loaded.length > 0 ? size(sum([...memory.values()])) : "0 MB";
     fill(
       figures,
@@ -62,17 +69,16 @@ export function modelsScreen() {
     );
     empty.hidden = stored.length > 0;
     showStored(stored.map((model) => ({ ...model, memory: memory.get(model.name) })));
-    const starterFirst = library.toSorted((a, b) => +(b.name === STARTER) - +(a.name === STARTER));
-    showLibrary(starterFirst.map((model) => ({ ...model, isStored: names.has(model.name) })));
     filterLibrary();
   }
 
   function filterLibrary() {
     const wanted = search.value.trim().toLowerCase();
-    for (const row of libraryList.querySelectorAll("li")) {
-      row.hidden = !row.firstElementChild?.textContent?.toLowerCase().includes(wanted);
-    }
-    noMatch.hidden = !wanted || Boolean(libraryList.querySelector("li:not([hidden])"));
+    const found = library.filter((e) =>
+      `${e.name} ${e.description}`.toLowerCase().includes(wanted),
+    );
+    showLibrary(found.toSorted((a, b) => +(b.name === STARTER) - +(a.name === STARTER)));
+    noMatch.hidden = !wanted || found.length > 0;
   }
 
   return { element, show: refresh };
@@ -94,7 +100,7 @@ function storedRow({ name, details }, refresh) {
 
   async function remove() {
     const consequence = isTaught
-      ? "Its previous version and any states kept for its review go too. Projects stay."
+      ? "Its previous version, its rows and its corrections go too. Projects stay."
       : "Programs that ask for it will get an error until it is downloaded or made again.";
     if (!(await confirmed(`Remove ${name}?`, consequence, "Remove"))) return;
     await call("api/delete", { model: name }, { method: "DELETE" });
@@ -125,19 +131,23 @@ function storedRow({ name, details }, refresh) {
 
 /**
  * @param {LibraryModel} model
- * @param {() => Promise<void>} refresh
+ * @param {(name: string) => boolean} isStored
  */
-function libraryRow(model, refresh) {
-  const look = model.name === STARTER ? "primary" : undefined;
-  const { controls, status } = pullControl(model.name, refresh, { look });
+function libraryRow({ name, int8, ...model }, isStored) {
+  const status = new Status();
+  const look = name === STARTER ? "primary" : undefined;
+  const whole = downloadButton(name, status, "Download", { look, about: name });
+  const small = int8 ? downloadButton(int8, status, "As int8") : null;
+  small?.setAttribute("aria-label", `As int8: download ${int8}`);
+  small?.setAttribute("title", "The same download, in less memory and time, and nearly as right");
   const present = h("span", { class: "quiet" }, "Downloaded");
   const about = h("small", {}, `${size(model.size)} · ${model.description}`);
-  const title = h("div", {}, h("strong", {}, model.name), about);
+  const title = h("div", {}, h("strong", {}, name), about);
 
-  /** @param {{isStored: boolean}} latest */
-  function update({ isStored }) {
-    controls.hidden = isStored;
-    present.hidden = !isStored;
+  function update() {
+    whole.hidden = isStored(name);
+    present.hidden = !isStored(name);
+    if (small && int8) small.hidden = isStored(int8);
   }
-  return { element: h("li", {}, title, controls, present, status.element), update };
+  return { element: h("li", {}, title, buttons(small, whole, present), status.element), update };
 }

@@ -35,6 +35,23 @@ export function optionsOf({ type, criteria = [] }) {
 }
 
 /**
+ * Returns a question's options under the keys that a project's or a model's routes have for them.
+ * @param {import("./types.js").Standing} standing
+ * @param {string} id
+ * @returns {(Choice & {rows: number})[]}
+ */
+export function choicesIn({ questions, labels, counts }, id) {
+  const question = questions[id];
+  if (!question) return [];
+  const described = optionsOf(question);
+  // An object's keys that are numbers lose their order, so the server's list leads.
+  return (labels[id] ?? []).map((key, at) => {
+    const own = question.type === "score" ? described[at] : described.find((e) => e.key === key);
+    return { text: key, ...own, key, rows: counts[id]?.[at] ?? 0 };
+  });
+}
+
+/**
  * Returns yes and no, a score's levels in order, or a choice's labels from the likeliest.
  * @param {Answer} answer
  * @returns {(Choice & {share: number})[]}

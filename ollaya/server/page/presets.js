@@ -14,9 +14,9 @@ import { action, confirmed, field, submitsWith } from "./widgets.js";
  */
 export function presetControls(form, onLoaded) {
   const [loading, saving] = [new Status(), new Status()];
-  const select = h("select");
+  const select = h("select", { input: () => showRemoving() });
   const name = h("input", { autocapitalize: "off", spellcheck: "false" });
-  /** @type {{name: string, builtin: boolean}[]} */
+  /** @type {{name: string, builtin: boolean, description?: string}[]} */
   let presets = [];
 
   async function refresh() {
@@ -25,6 +25,18 @@ export function presetControls(form, onLoaded) {
       select,
       presets.map((preset) => [preset.name, preset.name]),
     );
+    showRemoving();
+  }
+
+  function showRemoving() {
+    removeButton.hidden = presets.find((each) => each.name === select.value)?.builtin !== false;
+  }
+
+  async function remove() {
+    const loss = "Programs that name it will get an error.";
+    if (!(await confirmed(`Delete the preset ${select.value}?`, loss, "Delete"))) return;
+    await call("api/presets/delete", { name: select.value }, { method: "DELETE" });
+    await refresh();
   }
 
   async function load() {
@@ -40,20 +52,22 @@ export function presetControls(form, onLoaded) {
       throw new Error("Give it a name of letters, digits, _ or -, such as support-mail.");
     }
     await refresh();
-    const isTaken = presets.some((preset) => preset.name === wanted && !preset.builtin);
+    const taken = presets.find((preset) => preset.name === wanted && !preset.builtin);
     const loss = "The questions that it has now will be lost.";
-    if (isTaken && !(await confirmed(`Replace the preset ${wanted}?`, loss, "Replace"))) return;
-    await call("api/presets/create", { name: wanted, questions });
+    if (taken && !(await confirmed(`Replace the preset ${wanted}?`, loss, "Replace"))) return;
+    await call("api/presets/create", { name: wanted, description: taken?.description, questions });
     await refresh();
     select.value = wanted;
+    showRemoving();
     form.isEdited = false;
     saving.say(`Saved as ${wanted}.`);
   }
 
   const loadButton = action("Use the preset", loading, load, { writes: false });
+  const removeButton = action("Delete the preset", loading, remove, { look: "danger" });
   const saveButton = action("Save", saving, save);
   submitsWith(name, saveButton);
-  const loader = h("div", { class: "inline" }, field("Preset", select), loadButton);
+  const loader = h("div", { class: "inline" }, field("Preset", select), loadButton, removeButton);
   const saver = h("div", { class: "inline" }, field("Name of the preset", name), saveButton);
   return {
     loader: h("div", { class: "stack" }, loader, loading.element),

@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { asText } from "./format.js";
-import { button, buttons, field } from "./widgets.js";
+import { button, buttons, checkbox, field } from "./widgets.js";
 
 /** @import {Question, Questions, QuestionType} from "./types.js" */
 
@@ -16,6 +16,12 @@ const SIDES = new Map([
   ["yes", "true"],
   ["no", "false"],
 ]);
+
+/**
+ * One question's fields as they stand, which may not yet make a question.
+ * @typedef {{given: Question, id: string, words: string, type: string, lines: string, isDescribed: boolean | null}} Draft
+ */
+/** @typedef {{drafts: Draft[], isEdited: boolean}} FormState */
 
 /** What the user must mend before the questions can be asked. */
 export class FormProblem extends Error {}
@@ -42,6 +48,30 @@ export class QuestionForm {
     fill(this.#list);
     for (const [id, question] of Object.entries(questions)) this.#add(id, question);
     this.isEdited = false;
+  }
+
+  /**
+   * Gives the form a question of that name, in place of any blank one. Null takes it away.
+   * @param {string} id
+   * @param {Question | null} question
+   */
+  put(id, question) {
+    const { drafts } = this.state;
+    const others = drafts.filter((each) => each.id !== id && (each.words || each.lines));
+    this.state = { drafts: others, isEdited: true };
+    if (question) this.#add(id, question);
+    else if (others.length === 0) this.#add("label", { type: "choice" });
+  }
+
+  /** @returns {FormState} */
+  get state() {
+    return { drafts: this.#questions.map((fields) => fields.draft), isEdited: this.isEdited };
+  }
+
+  set state({ drafts, isEdited }) {
+    this.set({});
+    for (const draft of drafts) this.#add(draft.id, draft.given).draft = draft;
+    this.isEdited = isEdited;
   }
 
   /**
@@ -94,7 +124,10 @@ class QuestionFields {
     Object.entries(TYPES).map(([value, text]) => new Option(text, value)),
   );
   #lines = h("textarea", { dir: "auto", autocapitalize: "off", input: () => this.#fitLines() });
-  #linesPlace = h("div");
+  #linesPlace = h("div", { class: "stack tight" });
+  #describing = checkbox("What follows a colon describes the answer");
+  /** What the user has said of that. Until then, the lines themselves say it. */
+  #isDescribed = /** @type {boolean | null} */ (null);
   #given;
   /** The fields as they first showed, which tells whether they were edited. */
   #shown;
@@ -106,11 +139,14 @@ class QuestionFields {
    */
   constructor(id, question, onRemove) {
     this.#given = question;
+    const { box } = this.#describing;
+    box.addEventListener("input", () => {
+      this.#isDescribed = box.checked;
+    });
     this.id.value = id;
     this.words.value = asText(question.instructions);
     this.#type.value = question.type;
     this.#lines.value = linesOf(question).join("\n");
-    this.#fitLines();
     this.#shown = { words: this.words.value, lines: this.#lines.value };
     const remove = button("✕", onRemove, "plain");
     remove.title = remove.ariaLabel = "Remove the question";
@@ -124,6 +160,28 @@ class QuestionFields {
     this.#showLines();
   }
 
+  /** @returns {Draft} */
+  get draft() {
+    const [id, words, lines] = [this.id.value, this.words.value, this.#lines.value];
+    return {
+      given: this.#given,
+      id,
+      words,
+      type: this.#kind,
+      lines,
+      isDescribed: this.#isDescribed,
+    };
+  }
+
+  set draft({ id, words, type, lines, isDescribed }) {
+    this.id.value = id;
+    this.words.value = words;
+    this.#type.value = type;
+    this.#lines.value = lines;
+    this.#isDescribed = isDescribed;
+    this.#showLines();
+  }
+
   /** @returns {[string, Question]} */
   read() {
     const [id, type, given] = [this.id.value.trim(), this.#kind, this.#given];
@@ -133,9 +191,13 @@ class QuestionFields {
     if (type === "noul" && !instructions && /^q\d+$/.test(id)) {
       throw new FormProblem("Write the new question, or remove it.");
     }
-    const isAsGiven = type === given.type && this.#lines.value === this.#shown.lines;
+    const hasSameLines = this.#lines.value === this.#shown.lines && this.#isDescribed === null;
+    const isAsGiven = type === given.type && hasSameLines;
     const typed = this.#linesPlace.hidden ? "" : this.#lines.value;
-    const criteria = isAsGiven && given.criteria ? given.criteria : criteriaOf(id, type, typed);
+    const criteria =
+      isAsGiven && given.criteria
+        ? given.criteria
+        : criteriaOf(id, type, typed, this.#hasDescriptions);
     return [id, { type, instructions, criteria }];
   }
 
@@ -143,7 +205,21 @@ class QuestionFields {
     return /** @type {QuestionType} */ (this.#type.value);
   }
 
+  /** Whether "Re: invoice" is the answer Re with a description, or an answer of that name. */
+  get #hasDescriptions() {
+    const pairs = filledLines(this.#lines.value).map(nameAndDescription);
+    const given = this.#given.criteria ?? [];
+    const known = Array.isArray(given) ? [] : Object.keys(given).filter((name) => given[name]);
+    const isGivenName =
+      Array.isArray(given) && pairs.some((pair) => given.includes(pair.join(": ")));
+    const isMeant = pairs.every(([, text]) => text) || pairs.some(([name]) => known.includes(name));
+    return this.#isDescribed ?? (isMeant && !isGivenName && !repeated(pairs.map(([name]) => name)));
+  }
+
   #fitLines() {
+    const hasColon = filledLines(this.#lines.value).some((line) => nameAndDescription(line)[1]);
+    this.#describing.element.hidden = this.#kind !== "choice" || !hasColon;
+    this.#describing.box.checked = this.#hasDescriptions;
     this.#lines.rows = Math.min(Math.max(this.#lines.value.split("\n").length + 1, 3), 10);
   }
 
@@ -151,7 +227,8 @@ class QuestionFields {
     const [label = "", hint] = LINES[this.#kind];
     const isDescribedNoul = this.#given.type === "noul" && this.#given.criteria;
     this.#linesPlace.hidden = this.#kind === "noul" && !isDescribedNoul;
-    fill(this.#linesPlace, field(label, this.#lines, hint));
+    fill(this.#linesPlace, field(label, this.#lines, hint), this.#describing.element);
+    this.#fitLines();
   }
 }
 
@@ -169,10 +246,11 @@ function linesOf({ type, criteria = [] }) {
  * @param {string} id
  * @param {QuestionType} type
  * @param {string} text
+ * @param {boolean} isDescribed Whether a choice's lines have descriptions.
  * @returns {Question["criteria"]}
  */
-function criteriaOf(id, type, text) {
-  const lines = text.split("\n").flatMap((line) => line.trim() || []);
+function criteriaOf(id, type, text, isDescribed) {
+  const lines = filledLines(text);
   const pairs = lines.map(nameAndDescription);
   if (type === "noul") {
     const sides = pairs.map(([name, description]) => [SIDES.get(name.toLowerCase()), description]);
@@ -183,13 +261,20 @@ function criteriaOf(id, type, text) {
   }
   const noun = type === "score" ? "levels" : "answers";
   if (lines.length < 2) throw new FormProblem(`Give “${id}” at least two ${noun}, one a line.`);
-  if (type === "score") {
-    if (lines.length > 10) throw new FormProblem(`“${id}” can have at most ten levels.`);
-    return lines;
+  if (type === "score" && lines.length > 10) {
+    throw new FormProblem(`“${id}” can have at most ten levels.`);
   }
-  const twice = repeated(pairs.map(([name]) => name));
-  if (twice) throw new FormProblem(`“${id}” has the answer “${twice}” twice. Remove one.`);
-  return pairs.some(([, description]) => description) ? Object.fromEntries(pairs) : lines;
+  const hasPairs = type === "choice" && isDescribed;
+  const twice = repeated(hasPairs ? pairs.map(([name]) => name) : lines);
+  if (twice) throw new FormProblem(`“${id}” has “${twice}” twice among its ${noun}. Remove one.`);
+  return hasPairs && pairs.some(([, description]) => description)
+    ? Object.fromEntries(pairs)
+    : lines;
+}
+
+/** @param {string} text */
+function filledLines(text) {
+  return text.split("\n").flatMap((line) => line.trim() || []);
 }
 
 /**

@@ -9,14 +9,15 @@ import { keptFresh, Status } from "./status.js";
 import { buttons, card, field, heading } from "./widgets.js";
 
 /** @import {ModelActivity, Screen, StoredModel} from "./types.js" */
-/** @typedef {{since: string, steps: string[], models: ModelActivity[]}} Activity */
+/** @typedef {{since: string, steps: string[], step_seconds: number | null, known_models: string[], models: ModelActivity[]}} Activity */
 
 const SPANS = { hour: "The last hour", day: "The last 24 hours", month: "The last 30 days" };
 
 /** @returns {Screen} */
 export function reviewScreen() {
   const status = new Status();
-  const model = h("select", { input: () => refresh() });
+  /** @type {HTMLSelectElement} */
+  const model = h("select", { input: () => choose(model.value) });
   const spans = Object.entries(SPANS).map(([value, text]) => new Option(text, value));
   const span = h("select", { input: () => refresh() }, spans);
   const choices = h(
@@ -39,38 +40,47 @@ export function reviewScreen() {
   /** @type {Corrections | null} */
   let corrections = null;
   let [drawn, latest] = ["", 0];
+  /** The model whose review shows. The address has it too, so that a reload keeps it. */
+  let chosen = "";
 
+  /** @param {string} name */
+  function choose(name) {
+    chosen = name || chosen;
+    if (chosen && !element.hidden) history.replaceState(null, "", `#review/${chosen}`);
+    return refresh();
+  }
+
+  /** @type {() => Promise<void>} */
   const refresh = keptFresh(element, status, 5, async () => {
     latest += 1;
     const own = latest;
+    const query = new URLSearchParams({ span: span.value, fit: "true" });
+    if (chosen) query.set("model", chosen);
     /** @type {[Activity, {models: StoredModel[]}]} */
-    const [activity, stored] = await Promise.all([
-      call(`api/activity?span=${span.value}`),
-      call("api/tags"),
-    ]);
+    const [activity, stored] = await Promise.all([call(`api/activity?${query}`), call("api/tags")]);
     if (own !== latest) return;
     const taught = stored.models.filter((each) => each.details.family === "taught");
     const current = taught.map((each) => each.name).filter((name) => !/[:-]previous$/.test(name));
-    const names = [...new Set([...activity.models.map((each) => each.model), ...current])];
-    const wasChosen = names.includes(model.value);
+    const names = [...new Set([...activity.known_models, ...current])];
     setOptions(
       model,
       names.toSorted().map((name) => [name, name]),
     );
-    if (!wasChosen) model.value = names[0] ?? "";
+    if (!names.includes(chosen) && names[0]) return choose(names[0]);
+    model.value = chosen;
     choices.hidden = names.length === 0;
     draw(activity);
     await showCorrections(current.includes(model.value));
   });
 
   /** @param {Activity} activity */
-  function draw({ since: started, steps, models }) {
+  function draw({ since: started, steps, step_seconds, models }) {
     const own = models.find((each) => each.model === model.value);
     // Drawing the same again would take away a tooltip or a selection.
     const wanted = JSON.stringify([model.value, own, steps[0], started]);
     if (wanted === drawn) return;
     drawn = wanted;
-    const names = steps.map((step) => stepName(step, span.value));
+    const names = steps.map((step) => stepName(step, step_seconds ?? 0));
     fill(
       charts,
       own && sum(own.requests) > 0 ? activityCards(own, names) : nothingYet(model.value),
@@ -87,7 +97,7 @@ export function reviewScreen() {
     if (corrections === shown && !shown.element.isConnected) fill(correcting, shown.element);
   }
 
-  return { element, show: refresh };
+  return { element, show: choose };
 }
 
 /** @param {string} model */
@@ -100,11 +110,12 @@ function nothingYet(model) {
 
 /**
  * @param {string} timestamp
- * @param {string} span
+ * @param {number} seconds The step's length, or 0 where it is a number of requests.
  */
-function stepName(timestamp, span) {
+function stepName(timestamp, seconds) {
   /** @type {Intl.DateTimeFormatOptions} */
+  const time = { timeStyle: seconds < 60 ? "medium" : "short" };
   const style =
-    span === "month" ? { dateStyle: "medium", timeZone: "UTC" } : { timeStyle: "short" };
+    seconds < 86_400 ? time : /** @type {const} */ ({ dateStyle: "medium", timeZone: "UTC" });
   return new Date(timestamp).toLocaleString([], style);
 }

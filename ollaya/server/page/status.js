@@ -3,6 +3,7 @@
 import { ApiError, connection } from "./api.js";
 import { fill, h, isShown } from "./dom.js";
 import { percent, sentence, size } from "./format.js";
+import { forThePage } from "./remedies.js";
 
 /** @import {Line} from "./types.js" */
 
@@ -21,6 +22,7 @@ const STEPS = new Map([
 
 export class Status {
   element = h("div", { class: "status", "aria-live": "polite" });
+  #result = h("p", { class: "done" });
   #step = h("span");
   #amount = h("span", { "aria-hidden": "true" });
   #meter = h("progress", { "aria-label": "Progress" });
@@ -30,15 +32,21 @@ export class Status {
     fill(this.element);
   }
 
+  /** Takes away what `say` showed, and leaves any progress or error. */
+  clearResult() {
+    this.#result.remove();
+  }
+
   /** @param {string} text */
   say(text) {
-    fill(this.element, h("p", { class: "done" }, text));
+    this.#result.textContent = text;
+    fill(this.element, this.#result);
   }
 
   /** @param {unknown} error */
   fail(error) {
     if (isCancelled(error)) return this.clear();
-    const text = sentence(error instanceof Error ? error.message : String(error));
+    const text = sentence(error instanceof Error ? forThePage(error.message) : String(error));
     if (this.element.textContent === text) return;
     const shown = h("p", { class: "problem", role: "alert" }, text);
     fill(this.element, shown);
@@ -55,7 +63,9 @@ export class Status {
   progress = ({ status, completed = 0, total }) => {
     const isDownload = /^pulling [0-9a-f]{12}$/.test(status);
     const capitalised = status.charAt(0).toUpperCase() + status.slice(1);
-    const step = isDownload ? "Downloading" : (STEPS.get(status) ?? capitalised);
+    // A model's turn at the rows is called by its name.
+    const named = /^\S+:\S+$/.test(status) ? `Asking ${status}` : capitalised;
+    const step = isDownload ? "Downloading" : (STEPS.get(status) ?? named);
     if (this.#step.textContent !== step) this.#step.textContent = step;
     this.#amount.textContent = "";
     this.#meter.removeAttribute("value");

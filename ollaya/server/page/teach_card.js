@@ -2,7 +2,7 @@
 
 import { call, fetchFile, follow } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, percent } from "./format.js";
+import { count } from "./format.js";
 import { Status } from "./status.js";
 import {
   action,
@@ -15,15 +15,19 @@ import {
   submitsWith,
 } from "./widgets.js";
 
-/** @import {Project, StoredModel, Taught} from "./types.js" */
+/** @import {LibraryModel, Project, StoredModel, Taught} from "./types.js" */
 
-/** @param {Project} project */
+/**
+ * Returns the card, and a function that brings it up to date with the labels and the models.
+ * @param {Project} project
+ */
 export function teachCard(project) {
   const [teaching, downloading] = [new Status(), new Status()];
   const stem = project.name.replace(/\.\w+$/, "");
   const name = h("input", { autocapitalize: "off", spellcheck: "false" });
   name.value = project.model?.replace(/:latest$/, "") ?? nameFrom(stem);
   const [result, trying] = [h("div", { class: "stack" }), h("a", { class: "button" }, "Try it")];
+  const age = h("p", { class: "remark" });
 
   async function teach() {
     const model = name.value.trim().toLowerCase();
@@ -39,23 +43,22 @@ export function teachCard(project) {
       { project: project.id, model },
       teaching.progress,
     );
-    project.model = taught.model;
+    await refresh();
+    if (project.has_new_labels) return;
     teaching.say(`${taught.model} is ready, taught on ${count(taught.rows, "labelled row")}.`);
-    fill(result, noteList([...accuracies(taught), ...taught.warnings]));
-    showModel();
+    fill(result, noteList(taught.warnings));
   }
 
   /** @param {string} model */
   async function mayReplace(model) {
-    /** @type {StoredModel[]} */
-    const stored = (await call("api/tags")).models;
-    const current = stored.find((each) => each.name === model);
-    if (!current || current.digest === (await latest()).model_digest) return true;
-    if (model === project.model) {
-      const loss =
-        "It has changed since this project taught it. Any corrections from Review leave it, and wait there to be added again.";
-      return confirmed(`Teach ${model} from these labels alone?`, loss, "Teach");
+    /** @type {[{models: StoredModel[]}, {models: LibraryModel[]}, void]} */
+    const [stored, library] = await Promise.all([call("api/tags"), call("api/library"), refresh()]);
+    const [family] = model.split(":");
+    if (library.models.some((each) => each.name.split(":")[0] === family)) {
+      throw new Error(`“${family}” is the name of a model in the library. Choose another.`);
     }
+    const current = stored.models.find((each) => each.name === model);
+    if (!current || current.digest === project.model_digest) return true;
     const effect = "Programs that use that name will get the new model's answers.";
     return confirmed(`Replace ${model}?`, effect, "Replace");
   }
@@ -75,20 +78,25 @@ export function teachCard(project) {
     const { rows, failed } = await follow("api/projects/answer", body, downloading.progress);
     await download("answers", project.suffix);
     const errors = failed ? ` ${failed} could not be answered; the error column says why.` : "";
-    const age = (await latest()).has_new_labels
-      ? " It does not know your latest labels; teach it again to use them."
-      : "";
-    downloading.say(`Downloaded ${count(rows, "row")} with the model's answers.${errors}${age}`);
+    downloading.say(`Downloaded ${count(rows, "row")} with the model's answers.${errors}`);
   }
 
-  /** @returns {Promise<import("./types.js").Project>} */
-  function latest() {
-    return call("api/projects/show", { project: project.id });
+  async function refresh() {
+    Object.assign(project, await call("api/projects/show", { project: project.id }));
+    showModel();
   }
 
   function showModel() {
-    trying.hidden = answering.hidden = !project.model;
-    trying.href = `#try/${project.model}`;
+    const { model, has_new_labels } = project;
+    trying.hidden = answering.hidden = !model;
+    trying.href = `#try/${model}`;
+    const isBehind = model && has_new_labels;
+    age.textContent = isBehind ? `${model} does not know your latest labels. Teach it again.` : "";
+    // What the last teaching said no longer describes the labels, or a model that is gone.
+    if (isBehind || !model) {
+      teaching.clearResult();
+      fill(result);
+    }
   }
 
   const teachButton = action("Teach a model", teaching, teach, { look: "primary" });
@@ -96,22 +104,17 @@ export function teachCard(project) {
   const labels = () => download("labels", ".csv");
   submitsWith(name, teachButton);
   showModel();
-  return card(
+  const element = card(
     "Your model",
     field("Name of the model", name, "It learns from your labels, and from the other rows too."),
     buttons(teachButton, trying),
+    age,
     teaching.element,
     result,
     buttons(action("Download the labels", downloading, labels, { writes: false }), answering),
     downloading.element,
   );
-}
-
-/** @param {Taught} taught */
-function accuracies({ questions }) {
-  return Object.entries(questions).map(([id, { accuracy, rows }]) => {
-    return `${id}: right on ${percent(accuracy)} of ${count(rows, "row")} that it was tested on`;
-  });
+  return { element, refresh: () => refresh().catch(() => {}) };
 }
 
 /**

@@ -3,10 +3,10 @@
 import { AnswerPanel } from "./answer_panel.js";
 import { call, connection } from "./api.js";
 import { fill, h, isShown, setOptions } from "./dom.js";
+import { downloadButton, downloads } from "./downloads.js";
 import { size } from "./format.js";
 import { STARTER } from "./models_screen.js";
 import { mayReplace, presetControls } from "./presets.js";
-import { pullControl } from "./pull_control.js";
 import { FormProblem, QuestionForm } from "./question_form.js";
 import { fieldsOf, snippetControl } from "./snippets.js";
 import { StateInput } from "./state_input.js";
@@ -16,6 +16,7 @@ import { button, buttons, card, field, heading } from "./widgets.js";
 /** @import {LibraryModel, Questions, Screen, StoredModel} from "./types.js" */
 
 const TYPING_MS = 300;
+const KEPT = "ollaya-try";
 const EXAMPLE = "I was charged twice this month. Please send the second payment back.";
 /** @type {Questions} */
 const FIRST_QUESTIONS = {
@@ -42,7 +43,10 @@ class TryScreen {
   #other = h("select", { input: () => this.#ask() });
   #state = new StateInput(() => this.#askSoon());
   #form = new QuestionForm(() => this.#askSoon());
-  #presets = presetControls(this.#form, () => this.#ask());
+  #presets = presetControls(this.#form, () => {
+    this.#parked = null;
+    this.#ask();
+  });
   #snippets = snippetControl();
   #panels = [new AnswerPanel(), new AnswerPanel()];
   #hint = h("div", { class: "empty" });
@@ -60,8 +64,10 @@ class TryScreen {
   #refresh = keptFresh(this.element, this.#status, 5, () => this.#loadModels());
   #asking = new AbortController();
   #timer = 0;
-  /** Whether the form holds a model's own questions, which no other model may know. */
-  #hasOwnQuestions = false;
+  /** While the form holds a model's own questions, which no other may know: what it held before. */
+  #parked = /** @type {import("./question_form.js").FormState | null} */ (null);
+  /** The model that this tab had chosen before it was reloaded. */
+  #lastModel = "";
   /** The model that the address names, until it is chosen. */
   #wanted = "";
   /** By name. Teaching or a correction changes a model's digest, and may change its questions. */
@@ -69,6 +75,19 @@ class TryScreen {
 
   constructor() {
     this.#form.set(FIRST_QUESTIONS);
+    const kept = JSON.parse(sessionStorage.getItem(KEPT) ?? "null");
+    if (kept) {
+      this.#state.text.value = kept.text;
+      this.#form.state = kept.form;
+      this.#parked = kept.parked;
+      this.#lastModel = kept.model;
+    }
+    addEventListener("pagehide", () => {
+      const [text, model] = [this.#state.text.value, this.#model.value];
+      const state = { text, model, form: this.#form.state, parked: this.#parked };
+      sessionStorage.setItem(KEPT, JSON.stringify(state));
+    });
+    downloads.addEventListener("change", this.#refresh);
     connection.addEventListener("back", () => isShown(this.element) && this.#ask());
     this.#workspace.addEventListener("keydown", (event) => {
       if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) this.#ask({ isDraft: false });
@@ -120,7 +139,9 @@ class TryScreen {
     const options = names.map((name) => [name, name]);
     setOptions(this.#model, options);
     setOptions(this.#other, [["", "No other"], ...options]);
-    const wanted = [this.#wanted, before, STARTER].find((name) => names.includes(name));
+    const wanted = [this.#wanted, before, this.#lastModel, STARTER].find((name) =>
+      names.includes(name),
+    );
     if (wanted) this.#model.value = wanted;
     const wasNamed = wanted === this.#wanted;
     this.#wanted = "";
@@ -138,9 +159,12 @@ class TryScreen {
     /** @type {LibraryModel[]} */
     const library = (await call("api/library")).models;
     const bytes = library.find((model) => model.name === STARTER)?.size ?? 0;
-    const options = { text: `Download ${STARTER} (${size(bytes)})`, look: "primary" };
-    const { controls, status } = pullControl(STARTER, this.#refresh, options);
-    controls.append(h("a", { class: "button", href: "#models" }, "See the other models"));
+    const status = new Status();
+    const title = `Download ${STARTER} (${size(bytes)})`;
+    const controls = buttons(
+      downloadButton(STARTER, status, title, { look: "primary" }),
+      h("a", { class: "button", href: "#models" }, "See the other models"),
+    );
     const text = `${STARTER} reads English and answers any question that you write, on this machine.`;
     fill(this.#welcome, card("First, get a model", h("p", {}, text), controls, status.element));
   }
@@ -151,12 +175,15 @@ class TryScreen {
     const { questions } = await call("api/show", { model });
     if (model !== this.#model.value) return;
     const useOwn = () => {
-      this.#form.set(questions ?? FIRST_QUESTIONS);
-      this.#hasOwnQuestions = Boolean(questions);
-      fill(this.#ownQuestions);
+      const before = this.#parked ?? this.#form.state;
+      if (questions) this.#form.set(questions);
+      else this.#form.state = before;
+      this.#parked = questions && before;
+      const note = `These are the questions that ${model} was made with.`;
+      fill(this.#ownQuestions, questions && h("p", { class: "quiet" }, note));
       this.#ask();
     };
-    if (!this.#form.isEdited && (questions || this.#hasOwnQuestions)) return useOwn();
+    if (!this.#form.isEdited && (questions || this.#parked)) return useOwn();
     const offer = button(`Use the questions of ${model}`, async () => {
       if (await mayReplace(this.#form)) useOwn();
     });
@@ -180,6 +207,7 @@ class TryScreen {
     this.#snippets.show(request);
     this.#workspace.classList.toggle("comparing", models.length > 1);
     this.#panels.forEach((panel, index) => {
+      panel.markStale();
       panel.element.hidden = index >= models.length;
     });
     if (!request) return;

@@ -35,7 +35,7 @@
  */
 
 /** @typedef {{name: string, digest: string, size: number, details: {family: string}}} StoredModel */
-/** @typedef {{name: string, size: number, description: string}} LibraryModel */
+/** @typedef {{name: string, size: number, description: string, int8: string | null}} LibraryModel */
 /** @typedef {{status: string, completed?: number, total?: number, warning?: boolean}} Line */
 
 /**
@@ -56,16 +56,46 @@
  * @property {string | null} model
  * @property {string | null} model_digest
  * @property {boolean} has_new_labels
+ * @property {boolean} has_header
+ * @property {Record<string, {question: Question, rows: number}>} label_columns
  */
 
 /** @typedef {{id: string, state: Content, guesses: Record<string, string[]>}} Row */
 
 /**
- * @typedef {object} Labelling
+ * @typedef {object} Standing
  * @property {number} labelled
- * @property {boolean} can_undo
  * @property {Questions} questions
  * @property {Record<string, string[]>} labels
+ * @property {Record<string, number[]>} counts
+ */
+
+/** @typedef {Standing & {can_undo: boolean}} Labelling */
+
+/**
+ * @typedef {object} ListedRow
+ * @property {string} id
+ * @property {Content} state
+ * @property {boolean} has_photo
+ * @property {boolean} is_uploaded
+ * @property {boolean} skipped
+ * @property {Record<string, string>} labels
+ * @property {Record<string, {origin: string, time: string}>} given
+ * @property {Record<string, {answer: string, still_wrong: boolean}>} doubts
+ */
+
+/** @typedef {Standing & {rows: ListedRow[], next: number | null}} RowPage */
+/** @typedef {{ids: string[], declined: number}} Group */
+
+/**
+ * @typedef {object} Download
+ * @property {string} model
+ * @property {string} status
+ * @property {number} completed
+ * @property {number} total
+ * @property {string[]} warnings
+ * @property {boolean} done
+ * @property {{error: string, code: string} | null} failure
  */
 
 /** @typedef {{labels: number, accuracy: number, interval: [number, number]}} Point */
@@ -127,6 +157,7 @@
  * @property {string} kept_at
  * @property {Record<string, Answer>} answers
  * @property {Record<string, string>} labels
+ * @property {Record<string, string>} still_wrong
  */
 
 /**
@@ -137,6 +168,9 @@
  * @property {boolean} can_add
  * @property {string | null} previous
  * @property {KeptState[]} states
+ * @property {number} waiting
+ * @property {number} corrections
+ * @property {string | null} project
  */
 
 /**

@@ -3,7 +3,7 @@
 import { ApiError, call, server } from "./api.js";
 import { h } from "./dom.js";
 import { Status } from "./status.js";
-import { action, field, filePicker } from "./widgets.js";
+import { action, checkbox, field, filePicker } from "./widgets.js";
 
 const ENCODINGS = {
   "utf-8": "UTF-8",
@@ -24,11 +24,13 @@ export function uploadCard() {
   const [encoding, column] = [h("select", {}, encodings), h("input")];
   const encodingField = field("Encoding", encoding);
   const columnField = field("Name of the text's column", column);
+  const headerless = checkbox("The file has no header");
   const retry = h(
     "div",
     { class: "inline", hidden: true },
     encodingField,
     columnField,
+    headerless.element,
     action("Read it again", status, upload),
   );
   const zone = h("div", { class: "dropzone" });
@@ -44,7 +46,8 @@ export function uploadCard() {
       );
     }
     const query = new URLSearchParams({ name: file.name, encoding: encoding.value });
-    if (column.value.trim()) query.set("column", column.value.trim());
+    if (headerless.box.checked) query.set("header", "false");
+    else if (column.value.trim()) query.set("column", column.value.trim());
     status.progress({ status: "uploading and reading the file" });
     try {
       const project = await call(`api/projects/create?${query}`, file);
@@ -54,6 +57,7 @@ export function uploadCard() {
       const message = error instanceof ApiError ? error.message : "";
       encodingField.hidden = !message.includes("encoding") && encoding.value === "utf-8";
       columnField.hidden = !message.includes("column") && !column.value;
+      headerless.element.hidden = columnField.hidden;
       retry.hidden = encodingField.hidden && columnField.hidden;
       throw error;
     }
@@ -67,6 +71,7 @@ export function uploadCard() {
       file = chosen;
       encoding.value = "utf-8";
       column.value = "";
+      headerless.box.checked = false;
       retry.hidden = true;
       status.during(upload);
     },

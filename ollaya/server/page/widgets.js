@@ -7,6 +7,9 @@ import { sentence } from "./format.js";
 /** @import {Child} from "./dom.js" */
 /** @import {Status} from "./status.js" */
 
+const DOUBLE_TAP_MS = 300;
+const TAP_PIXELS = 24;
+
 let lastId = 0;
 
 export function newId() {
@@ -94,30 +97,72 @@ export function submitsWith(input, pressed) {
 }
 
 /**
- * Asks before something that cannot be taken back, and resolves to whether to go on.
+ * Shows a dialog, and resolves to the text of the button that ended it, or to "" for Cancel.
  * @param {string} question
- * @param {string} consequence
- * @param {string} verb
- * @returns {Promise<boolean>}
+ * @param {Child[]} content
+ * @param {Record<string, string>} choices Each button's look, by its text.
+ * @returns {Promise<string>}
  */
-export function confirmed(question, consequence, verb) {
+export function asked(question, content, choices) {
   const title = h("h2", { id: newId() }, question);
   const cancel = button("Cancel", () => dialog.close());
-  const agree = button(verb, () => dialog.close("agreed"), "danger solid");
-  const content = [title, h("p", {}, consequence), buttons(cancel, agree)];
+  const others = Object.entries(choices).map(([text, look]) => {
+    return button(text, () => dialog.close(text), look);
+  });
+  /** @type {HTMLDialogElement} */
   const dialog = h(
     "dialog",
     { "aria-labelledby": title.id },
-    h("div", { class: "stack" }, content),
+    h("div", { class: "stack" }, title, content, buttons(cancel, others)),
   );
+  for (const input of dialog.querySelectorAll("input")) submitsWith(input, others.at(-1) ?? cancel);
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
     dialog.addEventListener("close", () => {
       dialog.remove();
-      resolve(dialog.returnValue === "agreed");
+      resolve(dialog.returnValue);
     });
   });
+}
+
+/**
+ * Asks before something that cannot be taken back, and resolves to whether to go on.
+ * @param {string} question
+ * @param {string} consequence
+ * @param {string} verb
+ */
+export async function confirmed(question, consequence, verb) {
+  return Boolean(await asked(question, [h("p", {}, consequence)], { [verb]: "danger solid" }));
+}
+
+/**
+ * Returns a checkbox, and the label that holds it.
+ * @param {string} text
+ * @param {(isChecked: boolean) => unknown} [onChange]
+ */
+export function checkbox(text, onChange) {
+  const box = h("input", { type: "checkbox" });
+  box.addEventListener("change", () => onChange?.(box.checked));
+  return { box, element: h("label", { class: "check" }, box, h("span", { dir: "auto" }, text)) };
+}
+
+/**
+ * Drops the second half of a double tap, which would land on whatever the first has brought up.
+ * @param {HTMLElement} element
+ */
+export function ignoreDoubleTaps(element) {
+  let last = { timeStamp: -Infinity, screenX: 0, screenY: 0 };
+  /** @param {MouseEvent} event */
+  const onClick = (event) => {
+    // A click from the keyboard has no count.
+    if (event.detail === 0) return;
+    const distance = Math.hypot(event.screenX - last.screenX, event.screenY - last.screenY);
+    const isSecond = event.timeStamp - last.timeStamp < DOUBLE_TAP_MS && distance < TAP_PIXELS;
+    if (isSecond) event.stopPropagation();
+    else last = event;
+  };
+  element.addEventListener("click", onClick, { capture: true });
 }
 
 /**

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable
+from functools import partial
 
 import trio
 from attrs import field, frozen
@@ -11,6 +12,7 @@ from ollaya.server.http.call import HttpCall, OnLine
 from ollaya.server.state import ServerState
 from ollaya.settings import hub_token_headers
 from ollaya.sources import create as creating
+from ollaya.sources import library
 from ollaya.sources import pull as pulling
 from ollaya.sources.web import Web
 from ollaya.store.progress import Progress
@@ -24,6 +26,8 @@ class PullRequest(NamedModel):
 
     insecure: bool = False
     stream: bool = True
+    # Whether the reply comes at once, and the pull goes on among the server's downloads.
+    background: bool = False
 
 
 @frozen(kw_only=True)
@@ -47,24 +51,29 @@ async def pull(server: ServerState, call: HttpCall) -> None:
     name = server.settings.name(request.model)
     # Looked up again, as the server's user may have logged in since it started.
     web = Web(server.settings.with_tokens(hub_token_headers(os.environ) | call.headers))
-    await _run_with_progress(
-        server,
-        call,
-        name,
-        request.stream,
-        lambda progress: pulling.pull(server.store, name, progress, web),
-    )
+    work = partial(pulling.pull, server.store, name, web=web)
+    if request.background:
+        size = await trio.to_thread.run_sync(library.download_size, name)
+        server.downloads.start(str(name), size, partial(_follow, server, name, work))
+        await call.reply_json({"status": "started"})
+    else:
+        await call.reply_after(partial(_follow, server, name, work), request.stream)
+
+
+async def downloads(server: ServerState, call: HttpCall) -> None:
+    await call.reply_json({"downloads": server.downloads.report()})
+
+
+async def cancel_download(server: ServerState, call: HttpCall) -> None:
+    request = await call.parse(lambda body: validate(body, NamedModel))
+    server.downloads.cancel(str(server.settings.name(request.model)))
+    await call.reply()
 
 
 async def create(server: ServerState, call: HttpCall) -> None:
     request = await call.parse(lambda body: validate(body, CreateRequest))
-    await _run_with_progress(
-        server,
-        call,
-        object(),
-        request.stream,
-        lambda progress: creating.create(server.store, request.base, request, progress),
-    )
+    work = partial(creating.create, server.store, request.base, request)
+    await call.reply_after(partial(_follow, server, object(), work), request.stream)
 
 
 async def copy(server: ServerState, call: HttpCall) -> None:
@@ -84,17 +93,10 @@ async def delete(server: ServerState, call: HttpCall) -> None:
     await call.reply()
 
 
-async def _run_with_progress(
-    server: ServerState,
-    call: HttpCall,
-    key: Hashable,
-    stream: bool,
-    work: Callable[[Progress], None],
-) -> None:
-    async def follow(on_line: OnLine) -> JsonObject:
-        await server.operations.follow(key, work, on_line)
-        with trio.CancelScope(shield=True):
-            await server.follow_store()
-        return {}
-
-    await call.reply_after(follow, stream)
+async def _follow(
+    server: ServerState, key: Hashable, work: Callable[[Progress], None], on_line: OnLine
+) -> JsonObject:
+    await server.operations.follow(key, work, on_line)
+    with trio.CancelScope(shield=True):
+        await server.follow_store()
+    return {}

@@ -18,6 +18,7 @@ from ollaya.util.validation import only, validate, wire
 class _ActivityQuery:
     span: str = field(default="hour", metadata=only(*SPANS))
     model: str | None = field(default=None, metadata=wire(model_name))
+    fit: str = field(default="false", metadata=only("true", "false"))
 
 
 async def root(server: ServerState, call: HttpCall) -> None:
@@ -42,7 +43,8 @@ async def about(server: ServerState, call: HttpCall) -> None:
 async def activity(server: ServerState, call: HttpCall) -> None:
     query = validate(call.query, _ActivityQuery)
     model = query.model and str(server.settings.name(query.model))
-    await call.reply_json(server.activity.report(SPANS[query.span], time.time(), model))
+    report = server.activity.report(SPANS[query.span], time.time(), model, fits=query.fit == "true")
+    await call.reply_json(report)
 
 
 async def ready(server: ServerState, call: HttpCall) -> None:

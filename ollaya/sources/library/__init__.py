@@ -41,7 +41,7 @@ def names() -> list[str]:
 
 
 def catalogue() -> list[JsonObject]:
-    """Return each model's `name`, download `size` and `description`.
+    """Return each model's `name`, download `size`, `description`, and any `int8` form's name.
 
     Tags that repeat one are left out.
     """
@@ -51,10 +51,23 @@ def catalogue() -> list[JsonObject]:
             "name": f"{model}:{tag}".removesuffix(":latest"),
             "size": _download_size(entry(model, tag)),
             "description": entry(model, tag)["config"].get("description", ""),
+            "int8": _int8_tag(model, tag),
         }
         for model, tag in tags
         if not isinstance(_tags(model)[tag], str)
     ]
+
+
+def download_size(name: ModelName) -> int:
+    """Return the bytes of a library model's files, or 0 for any other name."""
+    return _download_size(pins) if (pins := _pins(name)) else 0
+
+
+def _int8_tag(model: str, tag: str) -> str | None:
+    pins = entry(model, tag)
+    is_built_here = "arch" in pins or pins.get("read_at_pull")
+    is_int8 = pins.get("params", {}).get("precision") == Precision.INT8
+    return f"{model}:{tag}-{Precision.INT8}" if is_built_here and not is_int8 else None
 
 
 def _download_size(pins: JsonObject) -> int:

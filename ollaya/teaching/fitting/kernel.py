@@ -69,6 +69,11 @@ def sharpness_of(landmarks: Floats) -> float:
     return round(_FALL / max(1 - float(centre @ centre), _LEAST_DISTANCE), 4)
 
 
+def mean_distance(sharpness: float) -> float:
+    """Return 1 less the mean cosine among the landmarks that gave this sharpness."""
+    return _FALL / sharpness
+
+
 def kernel_of(landmarks: Landmarks, vectors: Floats, progress: Progress) -> Kernel:
     """Return the kernel matrix of these vectors, one for each text. They are overwritten."""
     texts = landmarks.texts
