@@ -43,8 +43,8 @@ def card(user, text):
 
 
 def type_answer(user, text, answer):
-    card(user, text).get_by_text("Other answers").click()
-    card(user, text).get_by_label("Another answer, or a new one").fill(answer)
+    card(user, text).get_by_text("Other answers").first.click()
+    card(user, text).get_by_label("Another answer, or a new one").first.fill(answer)
     user.page.keyboard.press("Enter")
 
 
@@ -88,8 +88,8 @@ def test_two_tabs_correct_two_questions_and_spellings_are_mended(server, visit):
 
 
 def test_an_old_label_does_not_return_and_one_that_is_still_wrong_is_listed(server, teach, visit):
-    # The tiny vocabulary lacks these words, so nothing tells the rows apart.
-    twins = [f"bug crash {word}" for word in ("жа", "жб", "жв", "жг", "жд", "же")]
+    # They differ only past what the model reads, so nothing tells the rows apart.
+    twins = ["bug crash " * 400 + word for word in ("one", "two", "three", "four", "five", "six")]
     teach([{"text": text, "team": "technical"} for text in twins[1:]], add=True, label="team")
     send(server, TICKET, twins[0])
     user = visit(server, "review")
@@ -113,8 +113,8 @@ def test_a_card_and_the_chosen_model_stay(server, teach, visit):
     user.page.reload()
     expect(user.field("Model")).to_have_value("another:latest")
     user.field("Model").select_option("desk:latest")
-    card(user, TICKET).get_by_text("Other answers").click()
-    user.field("Another answer, or a new one").fill("half a wo")
+    card(user, TICKET).get_by_text("Other answers").first.click()
+    user.field("Another answer, or a new one").first.fill("half a wo")
     for start in 0, 200:
         send(server, *(f"state {n}" for n in range(start, start + 200)))
         server.post("/api/review/show", {"model": "desk"})

@@ -113,8 +113,8 @@ export class LabelPicker {
     const matching = numbered.filter(
       ({ key }) => loosely(key).includes(wanted) || isNear(wanted, key),
     );
-    const best = matching.sort((a, b) => rank(a) - rank(b)).slice(0, LISTED_GUESSES);
-    return this.#hasFixedDigits ? best : best.map(withDigit);
+    matching.sort((a, b) => rank(a) - rank(b));
+    return this.#hasFixedDigits ? matching : matching.slice(0, LISTED_GUESSES).map(withDigit);
   }
 
   #render() {

@@ -57,8 +57,9 @@ export function uploadCard() {
       const message = error instanceof ApiError ? error.message : "";
       encodingField.hidden = !message.includes("encoding") && encoding.value === "utf-8";
       columnField.hidden = !message.includes("column") && !column.value;
-      headerless.element.hidden = columnField.hidden;
-      retry.hidden = encodingField.hidden && columnField.hidden;
+      // A first row that was taken for the header can fail in many ways.
+      headerless.element.hidden = !(error instanceof ApiError && /\.[ct]sv$/i.test(file.name));
+      retry.hidden = encodingField.hidden && columnField.hidden && headerless.element.hidden;
       throw error;
     }
   }
