@@ -17,6 +17,7 @@ from ollaya.core import levels, paths
 from ollaya.core.answerable import is_open_question
 from ollaya.core.cleaning import clean
 from ollaya.core.comparisons import comparing_questions
+from ollaya.core.jobs import Job
 from ollaya.core.names import BadName, ModelName
 from ollaya.core.questions import Question, Questions
 from ollaya.core.requests import parse_decide, parse_system_one
@@ -34,6 +35,7 @@ from ollaya.models.languages import route_by_script
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.networks.tensors import BadCheckpoint, read_header
+from ollaya.remote import wire as remote_wire
 from ollaya.server.http import bodies
 from ollaya.server.http.guards import host_is_local, matches, origin_is_allowed
 from ollaya.server.routes.manage import CreateRequest
@@ -49,10 +51,12 @@ from ollaya.teaching import texts
 from ollaya.util import jsontext
 from ollaya.util.durations import BadDuration, parse_duration
 from ollaya.util.errors import (
+    ERRORS_BY_CODE,
     DigestMismatch,
     InvalidInput,
     InvalidJson,
     InvalidRequest,
+    RemoteError,
     UnsupportedModel,
 )
 from ollaya.util.imagefiles import open_images
@@ -278,6 +282,15 @@ class _InMemory:
         return None
 
 
+def remote_reply(data):
+    asked = {"a": {"type": "noul"}, "b": {"type": "choice", "criteria": ["x", "y"]}}
+    job = Job("", "", parse_decide({"model": "a", "state": "", "questions": asked}).questions)
+    assert remote_wire.error_code(data) in ("", *ERRORS_BY_CODE)
+    with suppress(RemoteError):
+        result = remote_wire.raw_result(job, data)
+        assert [len(logits.values) for logits in result.question_logits] == [2, 2]
+
+
 def _with_tar_checksums(data):
     mended = bytearray(data)
     for start in range(0, len(data) - 511, 512):
@@ -309,5 +322,6 @@ TARGETS = {
         field_paths,
         row_values,
         tokenizer_files,
+        remote_reply,
     )
 }

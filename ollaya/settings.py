@@ -121,6 +121,9 @@ class Settings:
     script: Path | None = None
     hub_url: str = HUB_URL
     hub_token: str | None = field(default=None, repr=False)
+    remote_address: Address | None = None
+    remote_key: str | None = field(default=None, repr=False)
+    remote_timeout: float = 30.0
     log_level: str = "info"
     log_dir: Path | None = None
 
@@ -187,6 +190,13 @@ def _base_url(text: str) -> str:
     )
 
 
+def _remote_address(text: str) -> Address:
+    if "@" in text or "?" in text:
+        raise ValueError("expected [http://]host[:port]; a key goes into OLLAYA_REMOTE_KEY")
+    address = Address.parse(text)
+    return address._replace(path=re.sub(r"/v1(/systemone)?$", "", address.path))
+
+
 _token = _matching(r"[ -~]+", "printable ASCII")
 
 # A later variable overrides an earlier one for the same setting.
@@ -211,6 +221,9 @@ VARIABLES: dict[str, tuple[str, Callable[[str], object]]] = {
     "HF_ENDPOINT": ("hub_url", _base_url),
     "OLLAYA_HF_ENDPOINT": ("hub_url", _base_url),
     "OLLAYA_HF_TOKEN": ("hub_token", _token),
+    "OLLAYA_REMOTE_URL": ("remote_address", _remote_address),
+    "OLLAYA_REMOTE_KEY": ("remote_key", _token),
+    "OLLAYA_REMOTE_TIMEOUT": ("remote_timeout", _time_limit),
     "OLLAYA_LOG": (
         "log_level",
         _one_of("debug|info|warn|warning|error", "debug, info, warning or error"),

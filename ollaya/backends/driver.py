@@ -107,7 +107,7 @@ def _finished(
         nanoseconds=nanoseconds,
         state_cleaned=set_aside or (),
         state_empty=not job.images and is_empty(job.state),
-        comparisons=() if layout.can_compare else comparing_questions(job.questions, job.state),
+        unanswered=() if layout.can_compare else comparing_questions(job.questions, job.state),
     )
 
 

@@ -24,6 +24,8 @@ def backend_for(store: ModelStore, model: StoredModel) -> Backend:
 
 def check_runnable(store: ModelStore, model: StoredModel) -> None:
     """Raise `UnsupportedModel` unless this install can run the model."""
+    if model.remote_name:
+        return
     if model.router:
         require_known_strategy(model)
         return

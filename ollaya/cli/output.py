@@ -61,6 +61,14 @@ def identity_cells(model: dict[str, Any]) -> list[str]:
     return [model["name"], model["digest"][:12], size_text(model["size"])]
 
 
+def remote_text(model: dict[str, Any]) -> str:
+    """Return where a listed or shown model sends states, or "" if it keeps them here."""
+    remote = model.get("remote")
+    return (
+        f"{remote['model']} at {remote['url'] or 'OLLAYA_REMOTE_URL (not set)'}" if remote else ""
+    )
+
+
 def seconds_from_now(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp() - time.time()
 

@@ -73,6 +73,10 @@ class RunContext:
         return "fallback" in self.shown[0]
 
     @property
+    def has_remote(self) -> bool:
+        return "remote" in self.shown[0]
+
+    @property
     def all_questions(self) -> JsonObject:
         """The questions, or those of a router's targets where it leaves the questions to them."""
         of_targets = (shown["questions"].items() for shown in self._targets)
@@ -143,8 +147,11 @@ class RunContext:
             f"set aside {SET_ASIDE[kind]}; --text raw reads the state as it is"
             for kind in result.state_cleaned
         ]
+        if result.remote_failure:
+            notes.append(f"Warning: {result.remote_failure}; the other models answer")
+        usual = "the remote model gave even odds" if self.has_remote else UNANSWERABLE_HERE
         for key in sorted(unanswered(result)):
-            why = self.unanswerable.get(key, UNANSWERABLE_HERE)
+            why = self.unanswerable.get(key, usual)
             notes.append(f"{key} gets no answer: {why}")
         for text in notes:
             if text not in self._noted:

@@ -22,6 +22,13 @@ class Job:
     text: TextMode = TextMode.RAW
     # The ids of the questions that the model may leave out if it cannot take them.
     may_decline: Sequence[str] = ()
+    # The servers that have sent the request on, from its `Via` header.
+    via: Sequence[str] = ()
+
+    @property
+    def can_be_passed_over(self) -> bool:
+        """Whether each question has an answer already, or another model to go to."""
+        return all(question.id in self.may_decline for question in self.questions)
 
     def without(self, question_ids: Collection[str]) -> "Job":
         if not question_ids:
@@ -85,8 +92,8 @@ class RawResult:
     state_empty: bool = False
     # The ids of the questions that were left out, and have no logits.
     declined: Sequence[str] = ()
-    # The ids of those that compare a number in this state, which the model cannot do.
-    comparisons: Sequence[str] = ()
+    # The ids of those that the model cannot answer about this state, such as a comparison.
+    unanswered: Sequence[str] = ()
     # What each question that names fields has read, by its id.
     fields: Mapping[str, FieldsRead] = Factory(dict)
 
@@ -94,5 +101,5 @@ class RawResult:
         """Whether something in this state leaves the question without an answer."""
         read = self.fields.get(question_id)
         return (
-            self.state_empty or question_id in self.comparisons or bool(read and read.unanswerable)
+            self.state_empty or question_id in self.unanswered or bool(read and read.unanswerable)
         )

@@ -145,6 +145,8 @@ class Decision:
     eval_duration: int
     # What was set aside before reading: keys of `SET_ASIDE`.
     state_cleaned: list[str] = Factory(list)
+    # Why a cascade's remote stage gave no answers, where it should have.
+    remote_failure: str | None = None
 
     @property
     def choices(self) -> dict[str, ChoiceAnswer]:
@@ -182,4 +184,5 @@ class Decision:
             state_truncated=body["state_truncated"],
             eval_duration=body["eval_duration"],
             state_cleaned=body.get("state_cleaned", []),
+            remote_failure=body.get("remote_failure"),
         )

@@ -37,7 +37,8 @@ def decision_json(decision: Decision) -> JsonObject:
         "routing": decision.routing and asdict(decision.routing),
         "state_truncated": decision.state_truncated,
     }
-    return fields | {"state_cleaned": decision.state_cleaned} if decision.state_cleaned else fields
+    optional = {"state_cleaned": decision.state_cleaned, "remote_failure": decision.remote_failure}
+    return fields | {key: value for key, value in optional.items() if value}
 
 
 def answer_json(answer: Answer) -> JsonObject:

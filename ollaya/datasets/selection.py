@@ -45,7 +45,8 @@ class Selection:
         parsed = list(map(LabelColumn.parse, labels))
         if not model:
             return cls(columns, parsed, questions, None)
-        return cls(columns, parsed, questions or model.questions, bool(model.max_images))
+        sees = None if model.remote_name else bool(model.max_images)
+        return cls(columns, parsed, questions or model.questions, sees)
 
     def __attrs_post_init__(self) -> None:
         named = Counter(map(fold, [*self.columns, *(label.name for label in self.labels)]))

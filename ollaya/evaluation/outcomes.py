@@ -1,6 +1,6 @@
 """A model's answers to a file's rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
 from attrs import frozen
@@ -78,6 +78,17 @@ def ask(
     progress: Progress,
     options: EvalOptions = _AS_THE_MODEL_HAS_IT,
 ) -> list[Outcome]:
+    return list(each_outcome(model, examples, progress, options))
+
+
+def each_outcome(
+    model: LocalModel,
+    examples: Sequence[Example],
+    progress: Progress,
+    options: EvalOptions = _AS_THE_MODEL_HAS_IT,
+) -> Iterator[Outcome]:
+    """Yield the outcomes as they come. An error is raised after the rest of its batch."""
+
     def planned(example: Example) -> Plan | OllayaError:
         request = DecideRequest(
             model=str(model.model.name),
@@ -92,18 +103,23 @@ def ask(
         except InvalidRequest as error:
             return error
 
-    outcomes: list[Outcome] = []
     done = 0
     for batch in batches(examples, lambda example: example.size):
+        errors: list[OllayaError] = []
         for example, result in zip(batch, model.carry_out(list(map(planned, batch))), strict=True):
             if isinstance(result, InvalidRequest):
-                raise InvalidInput(f"{example.where}: {result}")
-            if isinstance(result, OllayaError):
-                raise result
-            outcomes += (_outcome(example, question, result) for question in example.questions)
+                errors.append(InvalidInput(f"{example.where}: {result}"))
+            elif isinstance(result, OllayaError):
+                errors.append(result)
+            elif result.outage:
+                # These are not the answers that the cascade gives when it is whole.
+                errors.append(result.outage)
+            else:
+                yield from (_outcome(example, question, result) for question in example.questions)
+        if errors:
+            raise errors[0]
         done += len(batch)
         progress.count(str(model.model.name), done, len(examples))
-    return outcomes
 
 
 def _outcome(example: Example, question: Question, decided: Decided) -> Outcome:

@@ -10,7 +10,7 @@ from ollaya.core.results import Unanswerable
 from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.store.store import damaged
-from ollaya.util.errors import ModelNotFound
+from ollaya.util.errors import ModelNotFound, UnsupportedModel
 
 
 def find(store: ModelStore, text: str) -> StoredModel:
@@ -129,3 +129,33 @@ def missing_targets(store: ModelStore, model: StoredModel) -> list[ModelName]:
         for name in dict.fromkeys(model.targets.values())
         if not store.manifest_path(name).exists()
     ]
+
+
+def remote_stage(
+    store: ModelStore, model: StoredModel, arriving: Sequence[StoredModel] = ()
+) -> StoredModel | None:
+    """Return a remote model that this one's states may reach, itself included.
+
+    The models that are `arriving` count as if they were in the store already.
+    """
+    known = {each.name: each for each in arriving}
+    reached = [model]
+    for each in reached:
+        if each.remote_name is not None:
+            return each
+        for name in filter(None, (*each.targets.values(), each.fallback)):
+            if name not in (earlier.name for earlier in reached):
+                with suppress(ModelNotFound):
+                    reached.append(known.get(name) or store.model(name))
+    return None
+
+
+def require_local(store: ModelStore, models: Sequence[StoredModel], verb: str) -> None:
+    """Raise if one of these models, which travel between stores, would send states away."""
+    for model in models:
+        if remote := remote_stage(store, model, models):
+            through = "" if remote is model else f" through {remote.name}"
+            raise UnsupportedModel(
+                f"cannot {verb} {model.name}: it sends states to another server{through}, which "
+                "only a Modelfile on the machine itself may ask for"
+            )

@@ -11,7 +11,7 @@ from ollaya.core.hardware import Precision
 from ollaya.core.modes import Overflow, TextMode
 from ollaya.core.names import BadName, ModelName
 from ollaya.core.presets import is_failed_by
-from ollaya.core.questions import Question, Questions
+from ollaya.core.questions import QUESTION_TYPES, Question, Questions
 from ollaya.core.results import Unanswerable
 from ollaya.layouts import LAYOUTS
 from ollaya.layouts.base import Layout
@@ -27,6 +27,7 @@ from ollaya.store.manifest import (
     parse_document,
     structure,
 )
+from ollaya.util import limits
 from ollaya.util.errors import InvalidRequest, UnsupportedModel
 from ollaya.util.jsontext import JsonObject
 
@@ -43,8 +44,8 @@ class Router:
 
 
 @frozen
-class _Fallback:
-    """The fallback layer."""
+class _Named:
+    """The fallback layer, or the remote layer."""
 
     model: str
 
@@ -88,7 +89,7 @@ class StoredModel:
                 )
         described = structure(config, Config, "config")
         model = cls(name, data, manifest, described, documents, modified_at)
-        for part in "targets", "fallback", "questions", "parameters", "known_layout":
+        for part in "targets", "fallback", "remote_name", "questions", "parameters", "known_layout":
             getattr(model, part)
         return model
 
@@ -130,9 +131,15 @@ class StoredModel:
         if (raw := self.documents.get(Kind.FALLBACK)) is None:
             return None
         try:
-            return self.name.sibling(structure(raw, _Fallback, "fallback layer").model)
+            return self.name.sibling(structure(raw, _Named, "fallback layer").model)
         except BadName as error:
             raise BadDocument(f"its fallback has a bad model name: {error}") from None
+
+    @cached_property
+    def remote_name(self) -> str | None:
+        """Its name on the server that answers for it, if that is another than this."""
+        raw = self.documents.get(Kind.REMOTE)
+        return None if raw is None else str(structure(raw, _Named, "remote layer").model)
 
     def without_fallback(self) -> Self:
         documents = {kind: each for kind, each in self.documents.items() if kind != Kind.FALLBACK}
@@ -238,6 +245,9 @@ class StoredModel:
 
     @cached_property
     def max_images(self) -> int:
+        if self.remote_name:
+            # `/v1` does not say which models see, so that is left to their server.
+            return limits.IMAGES
         if self.is_built_here:
             layouts = [network.layout for network in self.networks.values()]
             return 0 if all(each.reads_text for each in layouts) else layouts[0].max_images
@@ -247,7 +257,9 @@ class StoredModel:
     @property
     def capabilities(self) -> list[str]:
         found = list(self.known_layout.capabilities) if self.known_layout else []
-        if self.max_images:
+        if self.remote_name:
+            found = [*QUESTION_TYPES, "abstain", "remote"]
+        elif self.max_images:
             found.append("vision")
         if self.parameters.min_confidence is not None and "abstain" not in found:
             found.append("abstain")

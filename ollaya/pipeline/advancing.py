@@ -11,19 +11,36 @@ from ollaya.core.questions import Question
 from ollaya.core.results import Decision, Usage
 from ollaya.core.winner import unanswered
 from ollaya.pipeline.plan import Decided, Plan, plan_step
-from ollaya.util.errors import OllayaError
+from ollaya.util.errors import OllayaError, RemoteError, RemoteRefusal
 
 T = TypeVar("T")
 
 
 def advance(plan: Plan, result: RawResult | OllayaError) -> Decided | Plan | OllayaError:
     """Return the state's decision, its next step or its error. HTTP and Python both use this."""
+    if isinstance(result, RemoteError | RemoteRefusal) and plan.job.can_be_passed_over:
+        nothing = RawResult([], declined=plan.job.may_decline)
+        return _after(plan, nothing, _with_failure(_merged_with(plan, nothing), result))
     if isinstance(result, OllayaError):
         return result
     if not plan.turns.combines_answers:
         return to_decision(plan, result)
+    return _after(plan, result, _merged_with(plan, result))
+
+
+def _merged_with(plan: Plan, result: RawResult) -> Decided:
     taken = evolve(plan, job=plan.job.without(result.declined))
-    decided = _merged(plan, to_decision(taken, result))
+    return _merged(plan, to_decision(taken, result))
+
+
+def _with_failure(decided: Decided, error: OllayaError) -> Decided:
+    decision = evolve(decided.decision, remote_failure=str(error))
+    outage = error if isinstance(error, RemoteError) else decided.outage
+    return evolve(decided, decision=decision, outage=outage)
+
+
+def _after(plan: Plan, result: RawResult, decided: Decided) -> Decided | Plan | OllayaError:
+    """Return what a cascade has decided, or its next step for the questions that are open."""
     answers = decided.decision.answers
     left = plan.job.without({key for key, given in answers.items() if not given.abstain})
     needs_answer = any(question.id not in answers for question in left.questions)
@@ -111,4 +128,5 @@ def _merged(plan: Plan, own: Decided) -> Decided:
         earlier.was_taught or own.was_taught,
         earlier.first_stage or earlier,
         newest(earlier.fields, own.fields),
+        earlier.outage,
     )

@@ -18,6 +18,7 @@ from ollaya.models.model_store import ModelStore
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.advancing import advance
 from ollaya.pipeline.plan import Decided, Plan, Planner, by_model
+from ollaya.remote.asking import RemoteServer
 from ollaya.runner import preparing
 from ollaya.sources import library
 from ollaya.sources.pull import pull
@@ -63,9 +64,10 @@ class LocalModel:
         self._loaded: dict[str, LoadedModel] | None = {}
         # The digest that each name had when it last answered.
         self._digests: dict[ModelName, str] = {}
+        self._remote = RemoteServer(store.settings)
         _LIVING.add(self)
         # A router's target is loaded when it is first chosen: many programs only ever meet one.
-        if not self.model.router:
+        if not (self.model.router or self.model.remote_name):
             self._load(self.model)
 
     def planner(self, request: DecideRequest) -> Planner:
@@ -85,9 +87,8 @@ class LocalModel:
         latest: dict[int, Plan | Decided | OllayaError] = dict(enumerate(plans))
         while groups := by_model(latest):
             for group in groups:
-                with self._turn:
-                    loaded = self._load(next(iter(group.values())).model)
-                    results = loaded.evaluate_many([plan.job for plan in group.values()], check)
+                model = next(iter(group.values())).model
+                results = self._evaluate(model, [plan.job for plan in group.values()], check)
                 for (index, plan), result in zip(group.items(), results, strict=True):
                     latest[index] = advance(plan, result)
         return [each for each in latest.values() if not isinstance(each, Plan)]
@@ -121,6 +122,14 @@ class LocalModel:
             # Freeing an engine waits for its threads, so these are never freed, even at exit.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._loaded))
             self._loaded = {}
+
+    def _evaluate(
+        self, model: StoredModel, jobs: Sequence[Job], check: CancelCheck
+    ) -> list[RawResult | OllayaError]:
+        if model.remote_name:
+            return self._remote.evaluate_many(model.remote_name, jobs, check)
+        with self._turn:
+            return self._load(model).evaluate_many(jobs, check)
 
     def _load(self, model: StoredModel) -> LoadedModel:
         if self._loaded is None:

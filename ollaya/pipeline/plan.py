@@ -17,7 +17,7 @@ from ollaya.models.presets import Presets
 from ollaya.models.stored import StoredModel
 from ollaya.models.strategies import Asking, Turns, strategy_of
 from ollaya.util import limits
-from ollaya.util.errors import InvalidRequest, Issue, OllayaError
+from ollaya.util.errors import InvalidRequest, Issue, OllayaError, RemoteError
 from ollaya.util.imagefiles import open_images
 
 
@@ -45,6 +45,8 @@ class Decided:
     # In a cascade that went on: what the first model that had a turn decided.
     first_stage: "Decided | None" = None
     fields: Mapping[str, FieldsRead] = Factory(dict)
+    # In a cascade: why a remote stage that should have had a turn could not be asked.
+    outage: RemoteError | None = None
 
 
 @frozen
@@ -78,12 +80,14 @@ class Planner:
         asked: StoredModel | None = None,
         *,
         may_truncate: bool = True,
+        via: Sequence[str] = (),
     ) -> None:
         """Look up the preset and the model, unless the caller has the model already as `asked`."""
         questions = (
             Presets(store).get(request.preset).questions if request.preset else request.questions
         )
         self._images = request.images
+        self._via = via
         self._asked = asked or resolve.find(store, request.model)
         self._questions = questions or self._asked.questions or ()
         self._options = AnswerOptions(
@@ -120,7 +124,7 @@ class Planner:
     def _outline(self, turns: Turns) -> Plan:
         if not (questions := self._questions or turns.steps[0].model.questions):
             raise InvalidRequest.of(Issue(("questions",), "Field required", "missing"))
-        job = Job("", "", questions, self._images)
+        job = Job("", "", questions, self._images, via=self._via)
         plan = plan_step(self._asked, turns.first_for(job), self._options, job)
         if self._images:
             open_images(self._images)
@@ -153,6 +157,7 @@ def plan_step(
         text=options.text or default_text,
         # The last model must take the questions that have no answer yet.
         may_decline=[q.id for q in job.questions if turns.has_more or q.id in answered],
+        via=job.via,
     )
     return Plan(asked, turns, options, own, model.unanswerable(job.questions), earlier=earlier)
 

@@ -6,6 +6,7 @@ from ollaya.core.paths import explicit_paths
 from ollaya.core.questions import Question, Questions, as_text
 from ollaya.core.requests import DecideRequest
 from ollaya.core.results import FieldsRead, Unanswerable
+from ollaya.models import resolve
 from ollaya.models.stored import StoredModel
 from ollaya.pipeline.plan import Planner
 from ollaya.server import serving
@@ -26,6 +27,11 @@ async def fields_json(
     layout = model.known_layout
     if not naming or isinstance(model, ScriptedModel) or (layout and not layout.reads_fields):
         return {}
+    if model.remote_name:
+        return {}
+    if resolve.remote_stage(server.store, model):
+        # Describing a model sends nothing away.
+        model = model.without_fallback()
     state = {path: _SOME_TEXT for own in paths.values() for path in own}
     request = DecideRequest(model=str(model.name), state=state, questions=naming, draft=True)
     try:

@@ -19,7 +19,7 @@ from ollaya.server.http.budget import BodyBudget
 from ollaya.server.keeper import Keeper
 from ollaya.server.metrics import Metrics
 from ollaya.server.operations import Operations
-from ollaya.server.scheduling.evaluator import Evaluator, RunnerEvaluator
+from ollaya.server.scheduling.evaluator import Evaluator, RemoteEvaluator, RunnerEvaluator
 from ollaya.server.scheduling.preloads import Preloads
 from ollaya.server.scheduling.scheduler import Scheduler
 from ollaya.server.scripted.doubles import ScriptedModel, StoreWithScripted
@@ -59,6 +59,7 @@ class ServerState:
             self._loaded,
         )
         self._runners = RunnerEvaluator(self.scheduler, self.follow_store)
+        self._remote = RemoteEvaluator(settings)
         self.preloads = Preloads(self.store, self.scheduler, nursery)
         self.preloads.follow_store()
 
@@ -67,6 +68,8 @@ class ServerState:
         self.activity.add(event)
 
     def evaluator_for(self, model: StoredModel) -> Evaluator:
+        if model.remote_name:
+            return self._remote
         return self.script if self.script and isinstance(model, ScriptedModel) else self._runners
 
     async def follow_store(self, leave_unloaded: Collection[str] = ()) -> None:

@@ -55,6 +55,7 @@ class _Member(NamedTuple):
 
 def export(store: ModelStore, name: ModelName, path: Path, progress: Progress) -> None:
     models = resolve.with_all_it_needs(store, store.model(name))
+    resolve.require_local(store, models[-1:], "export")
     index = {
         "format": _FORMAT,
         "models": [{"name": str(m.name), "digest": f"sha256:{m.digest}"} for m in models],
@@ -111,6 +112,7 @@ def import_archive(store: ModelStore, path: Path, progress: Progress) -> list[St
             raise InvalidInput(
                 f"{path} is not a whole Ollaya export: {error}; export or copy it again"
             ) from None
+        resolve.require_local(store, models, "import")
         for model in models:
             check_runnable(store, model)
             locks.enter_context(store.writing(model.name))

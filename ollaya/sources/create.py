@@ -53,6 +53,19 @@ def create(store: ModelStore, base_name: str, changes: Changes, progress: Progre
         _finish(store, model, progress)
 
 
+def create_remote(
+    store: ModelStore, remote_name: str, changes: Changes, progress: Progress
+) -> None:
+    """Make a model that the server of `OLLAYA_REMOTE_URL` answers, under that name."""
+    description = f"{remote_name} on another server"
+    config = {"model_format": "remote", "family": "remote", "description": description}
+    recipe = Recipe(config, made={Kind.REMOTE: {"model": remote_name}})
+    with store.writing(store.settings.name(changes.model)):
+        create_from_recipe(store, recipe, changes, progress)
+    if not store.settings.remote_address:
+        progress.warn("it cannot answer until the server is started with OLLAYA_REMOTE_URL")
+
+
 def create_from_files(
     store: ModelStore,
     source: Path,
@@ -169,6 +182,9 @@ def _check_fit(store: ModelStore, base: StoredModel, changes: Changes) -> None:
             for field, kind in (("calibration", "calibration"), ("parameters", "parameter"))
             if given[kind]
         ]
+    elif base.remote_name and (own := changes.parameters.keys() - {"min_confidence", "text"}):
+        message = f"{min(own)} is set on the server that runs the model"
+        issues = [Issue(("parameters", min(own)), message, "parameter")]
     elif "tiling" in changes.parameters and not base.manifest.first(Kind.PROJECTOR):
         message = f"tiling is for a GGUF with a projector, which {base.name} is not"
         issues = [Issue(("parameters", "tiling"), message, "parameter")]

@@ -12,6 +12,7 @@ from ollaya.util.textfiles import read_text, user_path
 
 DIRECTIVES = (
     "FROM",
+    "REMOTE",
     "PROJECTOR",
     "QUESTIONS",
     "CALIBRATION",
@@ -38,8 +39,8 @@ class Directive(NamedTuple):
 class Modelfile(NamedTuple):
     """What a Modelfile asks for."""
 
-    # A model's name, or a checkpoint's folder or GGUF file.
-    base: str | Path
+    # A model's name, or a checkpoint's folder or GGUF file. None for a remote model.
+    base: str | Path | None
     projector: Path | None
     # The optional fields of `/api/create`.
     changes: JsonObject
@@ -54,7 +55,9 @@ def parse(text: str) -> dict[str, Directive]:
         f"{d.name} {d.value.split()[0].lower()}" if d.name == "PARAMETER" else d.name: d
         for d in _directives(text)
     }
-    if "FROM" not in directives:
+    if {"FROM", "REMOTE"} <= directives.keys():
+        raise directives["REMOTE"].refuse("REMOTE stands in place of FROM; leave one out")
+    if directives.keys().isdisjoint({"FROM", "REMOTE"}):
         raise InvalidInput("the Modelfile has no FROM line")
     return directives
 
@@ -71,13 +74,13 @@ def read(path: Path) -> Modelfile:
                 raise directive.refuse(f"{name} is not valid JSON: {error}") from None
         elif name == "LICENSE":
             changes["license"] = _text(directive, folder)
-        elif name == "FALLBACK":
-            changes["fallback"] = directive.value.strip("\"'")
+        elif name in ("FALLBACK", "REMOTE"):
+            changes[name.lower()] = directive.value.strip("\"'")
         elif name == "DESCRIPTION":
             changes["description"] = directive.value
         elif directive.name == "PARAMETER":
             changes.setdefault("parameters", {}).update(_parameter(directive))
-    base = _base(directives["FROM"], folder)
+    base = _base(directives["FROM"], folder) if "FROM" in directives else None
     projector = directives.get("PROJECTOR")
     if projector and not isinstance(base, Path):
         raise projector.refuse("PROJECTOR needs FROM to name a GGUF file")

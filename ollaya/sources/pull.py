@@ -6,6 +6,7 @@ from attrs import Factory, frozen
 
 from ollaya.backends.registry import check_config, check_runnable
 from ollaya.core.names import HUB_HOST, ModelName
+from ollaya.models import resolve
 from ollaya.models.model_store import ModelStore
 from ollaya.models.recipe import Recipe
 from ollaya.models.stored import StoredModel
@@ -76,6 +77,7 @@ class _Pull:
                 if target.model.router:
                     raise BadDocument(f"it routes to {target.model.name}, which is a router too")
                 locks.enter_context(self.store.writing(target.model.name, joinable=True))
+            resolve.require_local(self.store, [each.model for each in (offer, *targets)], "pull")
             self._check_ahead(name, [offer, *targets])
 
             model = self._fetch(offer)
@@ -144,7 +146,7 @@ class _Pull:
             return blobs[layer.digest]
 
         manifest = Manifest.parse(data)
-        if not manifest.first(Kind.ROUTER):
+        if not (manifest.first(Kind.ROUTER) or manifest.first(Kind.REMOTE)):
             check_config(
                 name, structure(parse_document(read(manifest.config), "config"), Config, "config")
             )

@@ -34,7 +34,8 @@ def modelfile(store: ModelStore, model: StoredModel) -> str:
         layer = model.manifest.first(kind)
         return layer is not None and not (parent and layer == parent.manifest.first(kind))
 
-    lines = [f"FROM {(parent or model).name}"]
+    is_remote = model.remote_name and not parent
+    lines = [f"REMOTE {model.remote_name}" if is_remote else f"FROM {(parent or model).name}"]
     for kind in Kind.QUESTIONS, Kind.CALIBRATION:
         if is_own(kind):
             lines.append(

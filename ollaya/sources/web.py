@@ -1,12 +1,9 @@
 """HTTP requests to registries and the hub. URLs come from manifests, so they are untrusted."""
 
-import email.message
-import email.utils
 import http.client
 import re
 import ssl
 import threading
-import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -18,6 +15,7 @@ from attrs import frozen
 
 from ollaya import __version__
 from ollaya.settings import HUB_URL, Address, Settings
+from ollaya.util.retry_after import asked_wait
 
 T = TypeVar("T")
 
@@ -209,20 +207,6 @@ def _whom(url: str) -> str:
     return who
 
 
-def _asked_wait(status: int, headers: email.message.Message) -> float:
-    """Return the seconds that `Retry-After` or `RateLimit` asks a client to wait."""
-    after = headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"[0-9]{1,9}", after):
-        return float(after)
-    if date := email.utils.parsedate_tz(after):
-        return max(0.0, email.utils.mktime_tz(date) - time.time())
-    # Every reply may say when the quota is renewed, which matters only once it is spent.
-    quota = headers.get("RateLimit", "")
-    reset = re.search(r"\b(?:t|reset)=([0-9]{1,9})", quota)
-    is_spent = status == 429 and re.search(r"\b(?:r|remaining)=0\b", quota)
-    return float(reset[1]) if reset and is_spent else 0.0
-
-
 @contextmanager
 def _network_faults(url: str, token_remedy: str = "") -> Iterator[None]:
     _trail.requests = []
@@ -231,7 +215,7 @@ def _network_faults(url: str, token_remedy: str = "") -> Iterator[None]:
     except urllib.error.HTTPError as error:
         error.close()
         who = _whom(url)
-        wait = _asked_wait(error.code, error.headers) if error.code in (429, 503) else 0
+        wait = asked_wait(error.code, error.headers) if error.code in (429, 503) else 0
         message = f"{who} answered {error.code}"
         if error.code in (401, 403) and _host(error.url) == _host(url):
             message += token_remedy

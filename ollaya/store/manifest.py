@@ -29,6 +29,7 @@ class Kind(StrEnum):
     CALIBRATION = "application/vnd.ollaya.calibration"
     ROUTER = "application/vnd.ollaya.router"
     FALLBACK = "application/vnd.ollaya.fallback"
+    REMOTE = "application/vnd.ollaya.remote"
     QUESTIONS = "application/vnd.ollaya.questions"
     PARAMS = "application/vnd.ollaya.params"
     LICENSE = "application/vnd.ollaya.license"
@@ -47,6 +48,7 @@ DOCUMENTS = frozenset(
         Kind.CALIBRATION,
         Kind.ROUTER,
         Kind.FALLBACK,
+        Kind.REMOTE,
         Kind.QUESTIONS,
         Kind.PARAMS,
         Kind.ARCH,

@@ -195,7 +195,7 @@ def base_reader(
     _require_usable(base, isinstance(encoder, PhotoReader))
     if not base.is_built_here or base.config.family == "taught":
         raise InvalidInput(
-            f"{base.name} cannot be a base, as a router, a GGUF and a taught model "
+            f"{base.name} cannot be a base, as a router, a GGUF, a remote and a taught model "
             "cannot; use duo:en or duo:multilingual"
         )
     base.layout.check_questions(str(base.name), questions)

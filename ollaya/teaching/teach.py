@@ -19,7 +19,7 @@ from ollaya.teaching.options import TeachRequest, settings_for
 from ollaya.teaching.recording import record
 from ollaya.teaching.storing import store_model
 from ollaya.teaching.summary import TeachSummary, summarise
-from ollaya.teaching.teacher import with_teachers_labels
+from ollaya.teaching.teacher import Teacher
 from ollaya.teaching.training_rows import read_rows
 from ollaya.teaching.training_set import training_set
 from ollaya.util.advice import Message
@@ -44,8 +44,10 @@ def teach(
     # The networks that are sure to read the states, pulled if need be.
     given = given_readers(store, settings, rows, earlier, progress)
     require_memory(rows.distinct_texts + len(earlier.texts if earlier else ()), rows.questions)
-    if teacher := request.settings.teacher:
-        rows = with_teachers_labels(store, teacher, rows, progress, keeps_questions=request.add)
+    teacher = None
+    if request.settings.teacher:
+        teacher = Teacher(store, request.settings.teacher, request.name, progress)
+        rows = teacher.labelled(rows, keeps_questions=request.add)
 
     # Rows to distinct texts, and those to a head for each question, with its held-out predictions.
     training = training_set(rows, earlier)
@@ -58,6 +60,8 @@ def teach(
 
     summary = summarise(store, request, rows, training, learnt, earlier)
     kept = store_model(store, request, learnt, earlier, summary.description)
+    if teacher:
+        teacher.forget()
     added = compare_with_earlier(store, earlier, learnt.fit, progress) if earlier else None
     try:
         record(store, request, rows, learnt.fit, earlier, added or {})

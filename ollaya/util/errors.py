@@ -166,6 +166,22 @@ class DigestMismatch(OllayaError, code="DIGEST_MISMATCH", status=502):
     """Bytes do not hash to the digest that names them."""
 
 
+class RemoteError(OllayaError, code="REMOTE_ERROR", status=502):
+    """A remote model's server is unreachable or gave a bad reply."""
+
+
+class RemoteLoop(RemoteError, code="REMOTE_LOOP", status=502):
+    """Servers send a request on to each other in a circle."""
+
+
+class RemoteTimeout(RemoteError, code="REMOTE_TIMEOUT", status=504):
+    """A remote model did not answer within `OLLAYA_REMOTE_TIMEOUT`."""
+
+
+class RemoteRefusal(InvalidRequest, code="REMOTE_REFUSAL", status=422):
+    """A remote model does not take this state or these questions."""
+
+
 class QueueFull(OllayaError, code="QUEUE_FULL", status=503):
     """Too much work is waiting."""
 

@@ -88,18 +88,19 @@ def test_two_tabs_correct_two_questions_and_spellings_are_mended(server, visit):
 
 
 def test_an_old_label_does_not_return_and_one_that_is_still_wrong_is_listed(server, teach, visit):
-    # They differ only past what the model reads, so nothing tells the rows apart.
-    twins = ["bug crash " * 400 + word for word in ("one", "two", "three", "four", "five", "six")]
-    teach([{"text": text, "team": "technical"} for text in twins[1:]], add=True, label="team")
-    send(server, TICKET, twins[0])
+    # They have the same pairs of words, in another order only past what the encoder reads.
+    twins = ["bug crash " * 400 + end for end in ("one one two two one", "one two two one one")]
+    send(server, TICKET, *twins)
     user = visit(server, "review")
     type_answer(user, TICKET, "other")
     user.button("Add 1 correction to the model").click()
     user.shows("now has your corrections")
     teach([{"text": TICKET, "team": "billing"}], add=True, label="team")
     type_answer(user, twins[0], "billing")
-    user.button("Add 1 correction to the model").click()
-    expect(card(user, twins[0])).to_contain_text("still answers “technical”")
+    user.shows("Add 1 correction")
+    type_answer(user, twins[1], "other")
+    user.button("Add 2 corrections to the model").click()
+    expect(user.find(".kept").first).to_contain_text("It has learnt this, and still answers")
     assert server.decide("desk", TICKET)["answers"]["team"]["choice"] == "billing"
 
 

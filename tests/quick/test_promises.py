@@ -23,6 +23,7 @@ from ollaya.testing import ScriptedServer
 from ollaya.util.errors import ERRORS_BY_CODE
 from tests.support import openapi, released
 from tests.support.released import FIXTURES
+from tests.support.remote import FarServer
 from tests.support.stores import TICKET, store_at
 
 ROOT = Path(__file__).parents[2]
@@ -40,7 +41,7 @@ LEVELS = [
     {"evaluation"},
     {"datasets", "client"},
     {"pipeline"},
-    {"sources"},
+    {"sources", "remote"},
     {"runner"},
     {"backends"},
     {"models"},
@@ -54,13 +55,14 @@ LEVELS = [
 
 def test_a_released_store_and_export_open_whole(start_server, tmp_path):
     shutil.copytree(FIXTURES / "store", tmp_path / "models")
-    server = start_server()
-    assert server.names() == sorted(released.MODELS)
-    for name in server.names():
-        if name in released.GGUFS:
-            released.assert_opens_as_released(server, name)
-        else:
-            released.assert_answers_as_released(server, name)
+    with FarServer() as far:
+        server = start_server(remote_url=far.url)
+        assert server.names() == sorted(released.MODELS)
+        for name in server.names():
+            if name in released.GGUFS:
+                released.assert_opens_as_released(server, name)
+            else:
+                released.assert_answers_as_released(server, name)
     server.delete(exported := "localhost:5000/library/published:latest")
     server.cli("import", FIXTURES / "export.tar")
     released.assert_answers_as_released(server, exported)

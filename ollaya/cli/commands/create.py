@@ -24,9 +24,11 @@ def run(arguments: Namespace) -> None:
     request = {"model": arguments.name, **given.changes}
     if "fallback" in request:
         show_or_pull(client, request["fallback"])
-    if not isinstance(given.base, Path):
+    if isinstance(given.base, str):
         show_or_pull(client, given.base)
-        follow(client, "/api/create", request | {"from": given.base})
+        request["from"] = given.base
+    if not isinstance(given.base, Path):
+        follow(client, "/api/create", request)
         return
     if not client.address.is_loopback:
         raise InvalidInput(

@@ -8,6 +8,7 @@ from ollaya.cli.output import (
     identity_cells,
     print_json,
     print_table,
+    remote_text,
     seconds_from_now,
     size_text,
     span_text,
@@ -31,10 +32,12 @@ def run(arguments: Namespace) -> None:
         [
             *identity_cells(model),
             f"{span_text(max(0, -seconds_from_now(model['modified_at'])))} ago",
+            remote_text(model),
         ]
         for model in body["models"]
     ]
-    return print_table([["NAME", "ID", "SIZE", "MODIFIED"], *rows])
+    remote_title = "REMOTE" if any(map(remote_text, body["models"])) else ""
+    return print_table([["NAME", "ID", "SIZE", "MODIFIED", remote_title], *rows])
 
 
 def _list_library(arguments: Namespace) -> None:

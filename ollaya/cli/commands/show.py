@@ -5,7 +5,7 @@ from typing import Any
 
 from ollaya.cli import flags
 from ollaya.cli.connection import connect
-from ollaya.cli.output import plain, print_json, print_table
+from ollaya.cli.output import plain, print_json, print_table, remote_text
 
 EXAMPLE = "ollaya show duo:en --license"
 
@@ -46,6 +46,7 @@ def _facts(body: dict[str, Any]) -> list[tuple[str, object]]:
         ("capabilities", ", ".join(body["capabilities"])),
         ("routes", ", ".join(f"{key} to {target}" for key, target in routes.items())),
         ("falls back to", body.get("fallback")),
+        ("sends states to", remote_text(body)),
         ("questions", ", ".join(body["questions"] or ())),
         ("made from", details["parent_model"]),
         ("source", info["general.source"]),

@@ -20,6 +20,7 @@ from ollaya.util.errors import (
     NotReady,
     OllayaError,
     QueueFull,
+    RemoteError,
     RequestTooLarge,
 )
 
@@ -65,14 +66,14 @@ def ask_server(
 def _own_fault(error: OllayaError, row: InputRow) -> str:
     """Return the error's message if the row is to blame.
 
-    A fault in the questions would fail every row alike, and is raised.
+    A fault in the questions, or of a remote server, would fail every row alike, and is raised.
     """
     row_fields: set[Location] = {("state",), ("images",)}
     if row.photo:
         # An issue about an image names no field.
         row_fields.add(())
     is_about_the_row = all(issue.loc[:1] in row_fields for issue in error.issues)
-    if not (is_about_the_row or isinstance(error, InputTooLong)):
+    if isinstance(error, RemoteError) or not (is_about_the_row or isinstance(error, InputTooLong)):
         raise error
     return str(error)
 

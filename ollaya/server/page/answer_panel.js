@@ -114,9 +114,10 @@ export class AnswerPanel {
 }
 
 /** @param {Decision} decision */
-function notesOn({ routing, state_truncated, state_cleaned = [] }) {
+function notesOn({ routing, state_truncated, state_cleaned = [], remote_failure }) {
   const notes = state_cleaned.map((kind) => SET_ASIDE[kind]);
   if (state_truncated) notes.push("The text is longer than the model reads, so part was left out");
+  if (remote_failure) notes.push(`These are the answers without its fallback: ${remote_failure}`);
   if (routing) notes.unshift(`Routed to ${routing.model}: ${routing.reason}`);
   return notes;
 }

@@ -122,7 +122,10 @@ function storedRow({ name, details }, refresh) {
 
   /** @param {Stored} model */
   function update(model) {
-    facts.textContent = `${isTaught ? "Taught · " : ""}${size(model.size)} on disk`;
+    const { remote } = model;
+    const sends = remote && `Sends states to ${remote.model} at ${remote.url ?? "another server"}`;
+    const known = [isTaught && "Taught", sends, `${size(model.size)} on disk`];
+    facts.textContent = known.filter(Boolean).join(" · ");
     badge.textContent = model.memory ? `Loaded · ${size(model.memory)}` : "";
     unloading.hidden = badge.hidden = !model.memory;
   }

@@ -135,8 +135,9 @@ class TryScreen {
     /** @type {StoredModel[]} */
     const models = (await call("api/tags")).models;
     const [names, before] = [models.map((model) => model.name).sort(), this.#model.value];
+    const remotes = new Set(models.filter((model) => model.remote).map((model) => model.name));
     /** @type {[string, string][]} */
-    const options = names.map((name) => [name, name]);
+    const options = names.map((name) => [name, remotes.has(name) ? `${name} (remote)` : name]);
     setOptions(this.#model, options);
     setOptions(this.#other, [["", "No other"], ...options]);
     const wanted = [this.#wanted, before, this.#lastModel, STARTER].find((name) =>

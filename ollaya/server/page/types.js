@@ -30,11 +30,19 @@
  * @property {{model: string, reason: string} | null} routing
  * @property {boolean} state_truncated
  * @property {("mime" | "letters" | "html" | "quoted")[]} [state_cleaned]
+ * @property {string} [remote_failure]
  * @property {number} total_duration
  * @property {number} load_duration
  */
 
-/** @typedef {{name: string, digest: string, size: number, details: {family: string}}} StoredModel */
+/**
+ * @typedef {object} StoredModel
+ * @property {string} name
+ * @property {string} digest
+ * @property {number} size
+ * @property {{family: string}} details
+ * @property {{model: string, url: string | null}} [remote] Where it may send states.
+ */
 /** @typedef {{name: string, size: number, description: string, int8: string | null}} LibraryModel */
 /** @typedef {{status: string, completed?: number, total?: number, warning?: boolean}} Line */
 

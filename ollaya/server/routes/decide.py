@@ -33,7 +33,7 @@ async def native(server: ServerState, call: HttpCall) -> None:
         request = parse_decide(with_default_model(body, server.settings.default_model))
         if request.state is None:
             return request
-        return _prepare_one(server, body, request, may_truncate=True)
+        return _prepare_one(server, call, body, request, may_truncate=True)
 
     request = await call.parse(prepare, takes_images=True)
     if isinstance(request, Prepared):
@@ -49,7 +49,7 @@ async def native(server: ServerState, call: HttpCall) -> None:
 
 async def system_one(server: ServerState, call: HttpCall) -> None:
     prepared = await call.parse(
-        lambda body: _prepare_one(server, body, parse_system_one(body), may_truncate=False),
+        lambda body: _prepare_one(server, call, body, parse_system_one(body), may_truncate=False),
         takes_images=True,
         takes_parts=True,
     )
@@ -71,10 +71,17 @@ async def batch(server: ServerState, call: HttpCall) -> None:
 
 
 def _prepare_one(
-    server: ServerState, body: JsonObject, request: DecideRequest, *, may_truncate: bool
+    server: ServerState,
+    call: HttpCall,
+    body: JsonObject,
+    request: DecideRequest,
+    *,
+    may_truncate: bool,
 ) -> Prepared:
     assert request.state is not None
-    plan = Planner(server.store, request, may_truncate=may_truncate).plan(request.state)
+    # The names under which other servers have sent this request on.
+    via = re.findall(r"ollaya-[0-9a-f]{16}", call.headers.get("via", ""))
+    plan = Planner(server.store, request, may_truncate=may_truncate, via=via).plan(request.state)
     return serving.prepare(server, body, [plan], request)
 
 

@@ -17,7 +17,7 @@ from ollaya.sources import library
 from ollaya.sources.recreate import license_text, modelfile
 from ollaya.store.manifest import Kind
 from ollaya.util.durations import timestamp
-from ollaya.util.errors import ModelNotFound
+from ollaya.util.errors import ModelNotFound, OllayaError
 from ollaya.util.jsontext import JsonObject
 from ollaya.util.validation import validate
 
@@ -39,6 +39,7 @@ async def tags(server: ServerState, call: HttpCall) -> None:
             "digest": model.digest,
             "details": _details(model),
         }
+        | _remote(server, model)
         for model in models
     ]
     await call.reply_json({"models": listed})
@@ -115,6 +116,7 @@ async def show(server: ServerState, call: HttpCall) -> None:
             "digest": model.digest,
         }
         | ({"fallback": str(model.fallback)} if model.fallback else {})
+        | _remote(server, model)
         | (await _of_questions(server, model, request.questions) if request.questions else {})
     )
 
@@ -127,6 +129,15 @@ async def _of_questions(
         for key, cause in resolve.unanswerable(server.store, model, questions).items()
     }
     return {"unanswerable": causes, "fields": await fields_json(server, model, questions)}
+
+
+def _remote(server: ServerState, model: StoredModel) -> JsonObject:
+    """Return the field that marks a model whose states may leave this machine, or nothing."""
+    with suppress(OllayaError):
+        if stage := resolve.remote_stage(server.store, model):
+            address = server.settings.remote_address
+            return {"remote": {"model": stage.remote_name, "url": address and address.url}}
+    return {}
 
 
 def _identity(model: StoredModel) -> JsonObject:

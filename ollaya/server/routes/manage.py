@@ -1,6 +1,7 @@
 """Changing the store."""
 
 import os
+import re
 from collections.abc import Callable, Hashable
 from functools import partial
 
@@ -16,8 +17,9 @@ from ollaya.sources import library
 from ollaya.sources import pull as pulling
 from ollaya.sources.web import Web
 from ollaya.store.progress import Progress
+from ollaya.util.errors import Issue
 from ollaya.util.jsontext import JsonObject
-from ollaya.util.validation import validate, wire
+from ollaya.util.validation import Fault, expect, validate, wire
 
 
 @frozen
@@ -36,6 +38,27 @@ class CreateRequest(creating.Changes):
 
     base: str = field(metadata=wire(model_name, "from"))
     stream: bool = True
+
+
+def _remote_name(raw: object) -> str:
+    if not re.fullmatch(r"[!-~]{1,200}", name := expect(str, raw)) or "://" in name:
+        raise Fault("expected a model's name on that server; its address is OLLAYA_REMOTE_URL")
+    return name
+
+
+@frozen(kw_only=True)
+class CreateRemoteRequest(creating.Changes):
+    """The body of `/api/create` that has `remote` in place of `from`."""
+
+    remote: str = field(metadata=wire(_remote_name))
+    stream: bool = True
+
+
+def _create_request(body: JsonObject) -> CreateRequest | CreateRemoteRequest:
+    if body.get("remote") is None:
+        return validate(body, CreateRequest)
+    both = [Issue(("remote",), "give either from or remote, not both")] if body.get("from") else []
+    return validate(body, CreateRemoteRequest, both)
 
 
 @frozen
@@ -71,8 +94,11 @@ async def cancel_download(server: ServerState, call: HttpCall) -> None:
 
 
 async def create(server: ServerState, call: HttpCall) -> None:
-    request = await call.parse(lambda body: validate(body, CreateRequest))
-    work = partial(creating.create, server.store, request.base, request)
+    request = await call.parse(_create_request)
+    if isinstance(request, CreateRequest):
+        work = partial(creating.create, server.store, request.base, request)
+    else:
+        work = partial(creating.create_remote, server.store, request.remote, request)
     await call.reply_after(partial(_follow, server, object(), work), request.stream)
 
 

@@ -36,6 +36,7 @@ class Preloads:
                 self._models.pop(name, None)
                 self._fail(name, str(error))
                 continue
+            models = [model for model in models if not model.remote_name]
             known = {model.digest for model in self._models.get(name, ())}
             self._models[name] = models
             for model in models:
@@ -59,7 +60,7 @@ class Preloads:
             absent = [model for model in models if not self._scheduler.is_loaded(model.digest)]
             for model in absent:
                 self._start(name, model)
-            if absent or not models:
+            if absent or name not in self._models:
                 unready[name] = self._failures.get(name, "loading")
         return unready
 

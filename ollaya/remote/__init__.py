@@ -1,0 +1,1 @@
+"""Models that another server answers, over `/v1/systemone`."""
