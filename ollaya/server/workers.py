@@ -1,6 +1,7 @@
 """The server's workers: one for each project that is being labelled, and one for each long job."""
 
 import math
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -9,7 +10,7 @@ from attrs import Factory, define
 
 from ollaya.store.projects import Project
 from ollaya.util import machine
-from ollaya.util.errors import ModelLoadFailed
+from ollaya.util.errors import InferenceFailed, ModelLoadFailed
 from ollaya.util.jsontext import JsonObject
 from ollaya.worker import orders
 from ollaya.worker.process import OnLine, WorkerProcess, ignore_progress, open_worker
@@ -46,9 +47,10 @@ class Workers:
 
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
-        # Both by project id.
+        # All three by project id.
         self._labellers: dict[str, _Labeller] = {}
         self._turns: dict[str, trio.Lock] = {}
+        self._closers = Counter[str]()
         self._one_job = trio.CapacityLimiter(1)
         self._one_survey = trio.CapacityLimiter(1)
 
@@ -73,18 +75,16 @@ class Workers:
         self, project: Project, order: orders.LabellingOrder, on_line: OnLine = ignore_progress
     ) -> JsonObject:
         """Give an order to the project's worker, which is started if need be."""
-        async with self._turns.setdefault(project.id, trio.Lock()):
-            labeller = await self._labeller_for(project)
-            labeller.life.deadline = math.inf
-            try:
-                if not labeller.is_open:
-                    await labeller.worker.ask(orders.Open(project.id), on_line)
-                    labeller.is_open = True
-                return await labeller.worker.ask(order)
-            finally:
-                labeller.life.relative_deadline = IDLE_SECONDS
-                if labeller.worker.owes_reply or not labeller.is_open:
-                    labeller.life.cancel()
+        while True:
+            async with self._turns.setdefault(project.id, trio.Lock()):
+                # The lock is fair, so taking it again lets whoever closes the project go first.
+                if self._closers[project.id]:
+                    continue
+                try:
+                    return await self._ask_labeller(project, order, on_line)
+                except InferenceFailed:
+                    if not self._closers[project.id]:
+                        raise
 
     @asynccontextmanager
     async def closed(self, project_id: str) -> AsyncIterator[None]:
@@ -92,12 +92,31 @@ class Workers:
         if (opening := self._labellers.get(project_id)) and not opening.is_open:
             # Encoding its rows could keep the turn for minutes.
             opening.life.cancel()
-        async with self._turns.setdefault(project_id, trio.Lock()):
-            if labeller := self._labellers.get(project_id):
-                await labeller.close()
-            yield
+        self._closers[project_id] += 1
+        try:
+            async with self._turns.setdefault(project_id, trio.Lock()):
+                if labeller := self._labellers.get(project_id):
+                    await labeller.close()
+                yield
+        finally:
+            self._closers -= Counter([project_id])
         if not self._turns[project_id].locked():
             del self._turns[project_id]
+
+    async def _ask_labeller(
+        self, project: Project, order: orders.LabellingOrder, on_line: OnLine
+    ) -> JsonObject:
+        labeller = await self._labeller_for(project)
+        labeller.life.deadline = math.inf
+        try:
+            if not labeller.is_open:
+                await labeller.worker.ask(orders.Open(project.id), on_line)
+                labeller.is_open = True
+            return await labeller.worker.ask(order)
+        finally:
+            labeller.life.relative_deadline = IDLE_SECONDS
+            if labeller.worker.owes_reply or not labeller.is_open:
+                labeller.life.cancel()
 
     async def _labeller_for(self, project: Project) -> _Labeller:
         if labeller := self._labellers.get(project.id):

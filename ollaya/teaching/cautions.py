@@ -116,7 +116,7 @@ def fit_warnings(fit: ModelFit, settings: TeachSettings, has_unlabelled: bool) -
         if not result.ordinary_outcomes:
             cause = (
                 f"{key} is unmeasured, as it has fewer than {FEWEST_ROWS} labelled rows that were "
-                "not chosen for being hard"
+                "picked at random"
             )
             yield Advice(cause, Remedy.LABEL_MORE)
         if has_unlabelled and result.outcomes and not result.is_semi_supervised:

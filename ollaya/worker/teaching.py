@@ -16,6 +16,11 @@ from ollaya.worker.context import Context, for_the_page
 from ollaya.worker.labelling import named_encoder
 from ollaya.worker.orders import AddCorrections, Teach
 
+_CHANGED_IN_PROJECT = (
+    "its questions or its answers' names were changed on Label, so it was taught afresh, and "
+    "programs that use it now get the new ones"
+)
+
 
 def teach_project(context: Context, order: Teach) -> JsonObject:
     project, folder = context.enter(order.project)
@@ -50,7 +55,8 @@ def add_corrections(context: Context, order: AddCorrections) -> JsonObject:
         through = collection.totals.serial
     if project and not _only_adds_labels(taught, questions):
         # The model's own rows have the labels from before they were renamed.
-        return teach_project(context, Teach(project, order.model))
+        anew = teach_project(context, Teach(project, order.model))
+        return anew | {"warnings": [_CHANGED_IN_PROJECT, *anew["warnings"]]}
     notes: list[Message] = [
         f"{new.id} has new labels: {', '.join(added)[:300]}"
         for old, new in zip(taught, questions, strict=True)

@@ -200,3 +200,16 @@ def test_a_spreadsheet_reads_the_download_as_text(serve_tiny, visit, tmp_path):
     assert [(row["id"], row["text"].lstrip("'"), row["label"].lstrip("'")) for row in shown] == [
         (str(n), text, "=2+2") for n, text in enumerate(texts)
     ]
+
+
+def test_another_tab_does_not_bring_a_renamed_answer_back(serve_tiny, visit):
+    server = serve_tiny()
+    user = visit(server, "label")
+    project = start(user, labelled=30).partition("/")[2]
+    shows_count(user, 30)
+    change = {"project": project, "question": "team", "from": "billing", "to": "payments"}
+    assert server.post("/api/projects/rename", change).status == 200
+    picker = user.find(".listed select").first
+    picker.select_option("billing")
+    expect(picker).to_contain_text("payments")
+    assert "billing" not in labels(server).values()

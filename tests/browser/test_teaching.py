@@ -233,7 +233,7 @@ def test_reviewing_from_an_empty_store(serve, visit, tmp_path):
 
     user.button("Go back to the previous model").click()
     user.agree("Go back")
-    user.shows("is the previous model again")
+    user.shows("has changed places with the previous model")
     assert "close_account" not in answer()["probabilities"]
     expect(user.button("Add 1 correction to the model")).to_be_visible()
 

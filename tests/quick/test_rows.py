@@ -10,7 +10,7 @@ import pytest
 import ollaya
 from tests.support import openapi
 from tests.support.pools import write_rows
-from tests.support.servers import wait_until
+from tests.support.servers import finish, wait_until
 from tests.support.stores import QUESTIONS, TICKET, ticket_rows
 
 ROWS = ticket_rows(30)
@@ -247,3 +247,15 @@ def test_the_latest_label_wins_wherever_it_was_given(api, store, tmp_path):
     teach(store, path)
     assert row_of(api, ROWS[0]["text"])["labels"] == {"team": "other"}
     assert api("review/show", model="desk")["waiting"] == 2
+
+
+def test_a_rename_while_the_project_opens_fails_no_request(api):
+    project = Project(api, labelled=30)
+    server = api.server
+    body = {"project": project.id, "count": 1}
+    before = set(server.runners)
+    waiting = [server.begin("POST", "/api/projects/next", body) for _ in range(2)]
+    wait_until(lambda: set(server.runners) - before)
+    project("rename", question="team", to="payments", **{"from": "billing"})
+    for reply in map(finish, waiting):
+        assert "payments" in reply.json["rows"][0]["guesses"]["team"]

@@ -71,7 +71,7 @@ export class AccuracyCard {
 function estimateView({ labels, accuracy, interval, random_rows, has_settled, history }) {
   if (accuracy === null || interval === null) {
     const needed = (FEWEST_RANDOM - random_rows) * RANDOM_EVERY - (labels % RANDOM_EVERY);
-    const text = `The accuracy shows after about ${count(needed, "more label")}.`;
+    const text = `The accuracy shows after about ${count(needed, "more label")} of offered rows. Those that you look for do not count.`;
     const share = {
       value: labels / (labels + needed),
       "aria-label": "Labels until the accuracy shows",

@@ -4,6 +4,7 @@ import { call, follow } from "./api.js";
 import { fill, h, keyedList } from "./dom.js";
 import { count, percent } from "./format.js";
 import { keptStateView, photoOf, removeRow } from "./kept_state_view.js";
+import { wordsOf } from "./options.js";
 import { RowList } from "./row_list.js";
 import { StateGroups } from "./state_groups.js";
 import { Status } from "./status.js";
@@ -44,8 +45,9 @@ export class Corrections {
   #more = button("Show more", () => this.#showMore());
   #rows = new RowList({
     page: (query) => call("api/review/rows", { model: this.model, ...query }),
-    label: async ({ id }, question, label) => {
-      await call("api/review/correct", { model: this.model, id, labels: { [question]: label } });
+    label: async ({ id }, question, label, isNew) => {
+      const labels = { [question]: label };
+      await call("api/review/correct", { model: this.model, id, labels, new: isNew });
       await this.#fetch();
     },
     remove: async (row) => {
@@ -57,6 +59,7 @@ export class Corrections {
   });
   #groups;
   #latest = 0;
+  #isAdding = false;
   /** @type {(states: KeptState[]) => void} */
   #showStates = keyedList(
     this.#list,
@@ -138,7 +141,8 @@ export class Corrections {
       this.#adding.clearResult();
     }
     this.#add.hidden = waiting === 0 || !can_add;
-    this.#add.textContent = `Add ${count(waiting, "correction")} to the model`;
+    // While a model is being stored, it counts as having learnt nothing.
+    if (!this.#isAdding) this.#add.textContent = `Add ${count(waiting, "correction")} to the model`;
     const open = `${count(states.length, "state")} kept. Pick the right answer for those that you know.`;
     const hint = states.length > 0 ? open : "None yet. They show here as the model is asked.";
     this.#hint.textContent = can_add ? (keep && hint) || "" : OLD_MODEL;
@@ -194,11 +198,17 @@ export class Corrections {
   async #teach() {
     fill(this.#result);
     this.#adding.progress({ status: "starting" });
+    this.#isAdding = true;
+    const adding = follow("api/review/teach", { model: this.model }, this.#adding.progress);
     /** @type {Taught} */
-    const taught = await follow("api/review/teach", { model: this.model }, this.#adding.progress);
+    const taught = await adding.finally(() => {
+      this.#isAdding = false;
+    });
     await this.#changed();
     this.#adding.say(`${this.model} now has your corrections.`);
-    const tables = Object.entries(taught.added?.questions ?? {}).map(beforeAndAfter);
+    const tables = Object.entries(taught.added?.questions ?? {}).map(([id, addition]) =>
+      beforeAndAfter(wordsOf(id, this.#review.questions[id]), addition),
+    );
     const notes = noteList(taught.warnings);
     fill(this.#result, (tables.length > 0 || notes) && card("What that changed", tables, notes));
     this.#back.focus();
@@ -207,17 +217,20 @@ export class Corrections {
 
   async #goBack() {
     const effect =
-      "It replaces today's model. No label is deleted: those that it lacks can be added again.";
+      "It changes places with today's model, so doing this again undoes it. No label is deleted: those that it lacks can be added again.";
     if (!(await confirmed(`Go back to ${this.#review.previous}?`, effect, "Go back"))) return;
     await call("api/copy", { source: this.#review.previous, destination: this.model });
     fill(this.#result);
     await this.#changed();
-    this.#adding.say(`${this.model} is the previous model again.`);
+    this.#adding.say(`${this.model} has changed places with the previous model.`);
   }
 }
 
-/** @param {[string, Addition]} addition */
-function beforeAndAfter([id, { earlier_rows, new_rows, corrected, still_wrong }]) {
+/**
+ * @param {string} question
+ * @param {Addition} addition
+ */
+function beforeAndAfter(question, { earlier_rows, new_rows, corrected, still_wrong }) {
   /** @type {(title: string, before: string, after: string) => HTMLElement} */
   const row = (title, before, after) => {
     return h("tr", {}, h("th", { scope: "row" }, title), h("td", {}, before), h("td", {}, after));
@@ -228,7 +241,7 @@ function beforeAndAfter([id, { earlier_rows, new_rows, corrected, still_wrong }]
     const title = `Right on ${count(change.rows, noun)}, each tested as if it were new`;
     return row(title, percent(change.before), percent(change.after));
   };
-  const titles = [id, "Before", "After"].map((title) => h("th", { scope: "col" }, title));
+  const titles = [question, "Before", "After"].map((title) => h("th", { scope: "col" }, title));
   const rows = [
     row("Corrected states that it gets wrong", String(corrected), String(still_wrong.length)),
     heldOut(earlier_rows, "earlier row"),

@@ -62,7 +62,10 @@ export function keptStateView(model, questions, first, onChange) {
   function save(id, label) {
     status.clear();
     return status.during(async () => {
-      await call("api/review/correct", { model, id: kept.id, labels: { [id]: label } });
+      const question = questions()[id];
+      const isListed = question && optionsOf(question).some(({ key }) => key === label);
+      const labels = { [id]: label };
+      await call("api/review/correct", { model, id: kept.id, labels, new: !isListed });
       await onChange();
     });
   }

@@ -48,8 +48,8 @@ export class LabellingView {
   );
   #rows = new RowList({
     page: (query) => this.#turns.send("rows", query),
-    label: async (row, question, label) => {
-      await this.#turns.send("label", { row: row.id, question, label, new: true });
+    label: async (row, question, label, isNew) => {
+      await this.#turns.send("label", { row: row.id, question, label, new: isNew });
       if (label !== null) this.#turns.drop(row.id, question);
       this.#followLabels();
       this.#turns.fetchMore();
@@ -99,6 +99,11 @@ export class LabellingView {
     ignoreDoubleTaps(this.#skipButton);
     addEventListener("keydown", (event) => this.#onKey(event), { signal });
     addEventListener("beforeunload", (e) => this.#turns.unsaved && e.preventDefault(), { signal });
+    document.addEventListener(
+      "visibilitychange",
+      () => document.hidden || this.#rows.reloadIfUntouched(),
+      { signal },
+    );
     connection.addEventListener("back", () => this.#turns.current || this.start(), { signal });
   }
 

@@ -3,7 +3,7 @@
 import { answerField, loosely } from "./answer_names.js";
 import { h, setOptions } from "./dom.js";
 import { count } from "./format.js";
-import { choicesIn } from "./options.js";
+import { choicesIn, wordsOf } from "./options.js";
 import { Status } from "./status.js";
 import { action, confirmed, field, submitsWith } from "./widgets.js";
 
@@ -60,7 +60,9 @@ export function renaming(rename) {
       select,
       answers.map((each) => [
         idOf(each),
-        ids.length > 1 ? `${each.question}: ${each.text}` : each.text,
+        ids.length > 1
+          ? `${wordsOf(each.question, standing.questions[each.question])} · ${each.text}`
+          : each.text,
       ]),
     );
     suggestOthers();

@@ -13,7 +13,7 @@ import { action, asked, buttons, card, checkbox, field } from "./widgets.js";
 /**
  * @typedef {object} RowSource
  * @property {(query: object) => Promise<RowPage>} page
- * @property {(row: ListedRow, question: string, label: string | null) => Promise<unknown>} label
+ * @property {(row: ListedRow, question: string, label: string | null, isNew: boolean) => Promise<unknown>} label
  * @property {(row: ListedRow) => Promise<unknown>} [remove]
  * @property {(row: ListedRow) => HTMLElement} [photo]
  */
@@ -124,7 +124,7 @@ export class RowList {
       for (const { key, text, rows } of choicesIn(standing, question)) {
         kinds.push([
           { question, label: key },
-          `${ids.length > 1 ? `${question}: ` : ""}${text} (${rows})`,
+          `${ids.length > 1 ? `${wordsOf(question, standing.questions[question])} · ` : ""}${text} (${rows})`,
         ]);
       }
     }
@@ -149,7 +149,13 @@ export class RowList {
   async #label(row, question, chosen) {
     const label = chosen === NEW_ANSWER ? await this.#newAnswer(question) : chosen || null;
     if (label === "") return;
-    await this.#source.label(row, question, label);
+    try {
+      await this.#source.label(row, question, label, chosen === NEW_ANSWER);
+    } catch (error) {
+      // Another tab may have renamed the answer.
+      this.#render(await this.#source.page({ count: 1 }));
+      throw error;
+    }
     // A row that has just been labelled is the first of all.
     const { rows, ...standing } = await this.#source.page({ count: 1 });
     const { [question]: _, ...labels } = row.labels;

@@ -59,6 +59,8 @@ class _Correct(NamedModel):
     labels: dict[str, str | None] = field(metadata=wire(_labels))
     id: str | None = field(default=None, metadata=wire(_state_id))
     ids: list[str] = field(default=Factory(list), metadata=wire(_state_ids))
+    # False from a caller that picked from a list, which may be from before a rename.
+    new: bool = True
 
 
 @frozen
@@ -147,7 +149,7 @@ async def correct(server: ServerState, call: HttpCall) -> None:
     def write(kept: KeptStates) -> JsonObject:
         questions = _questions(kept, model)
         given = request.labels or dict.fromkeys(questions)
-        values = {key: _value(questions, key, label) for key, label in given.items()}
+        values = {key: _value(questions, key, label, request.new) for key, label in given.items()}
         for row in [_row(kept, key) for key in keys]:
             kept.collection.note_pick(row, CHOSEN)
             for key, value in values.items():
@@ -220,7 +222,9 @@ def _row(kept: KeptStates, key: str) -> int:
     return row
 
 
-def _value(questions: dict[str, Question], key: str, label: str | None) -> str | None:
+def _value(
+    questions: dict[str, Question], key: str, label: str | None, may_be_new: bool
+) -> str | None:
     """Return the stored label for a correction, in which a score's levels go by their places."""
     if key not in questions:
         raise InvalidRequest.of(Issue(("labels",), f"the questions are {', '.join(questions)}"))
@@ -229,7 +233,7 @@ def _value(questions: dict[str, Question], key: str, label: str | None) -> str |
     message = "Input should be a label, a level's place, 'true' or 'false'"
     if questions[key].type == "choice":
         try:
-            return stored_labels.stored_value(questions[key], label, may_be_new=True)
+            return stored_labels.stored_value(questions[key], label, may_be_new=may_be_new)
         except InvalidInput as error:
             message = str(error)
     raise InvalidRequest.of(Issue(("labels", key), message))
