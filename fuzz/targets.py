@@ -46,7 +46,7 @@ from ollaya.sources.importing import checkpoints
 from ollaya.store.manifest import BadDocument, Kind, Manifest
 from ollaya.tables import formulas, names
 from ollaya.tables.quoting import records
-from ollaya.tables.reading import Record
+from ollaya.tables.records import Record
 from ollaya.teaching import texts
 from ollaya.util import jsontext
 from ollaya.util.durations import BadDuration, parse_duration

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ollaya.tables.reading import Record
+from ollaya.tables.records import Record
 
 # Says how `label` came to a row.
 PICK = "ollaya_pick"

@@ -13,7 +13,8 @@ from ollaya.core.questions import Content, Questions, as_text
 from ollaya.datasets import rows
 from ollaya.datasets.examples import Example
 from ollaya.tables import photos
-from ollaya.tables.reading import PhotoTable, Record, Table
+from ollaya.tables.reading import PhotoTable, Table
+from ollaya.tables.records import Record
 from ollaya.util.advice import Message
 from ollaya.util.errors import InvalidInput
 from ollaya.util.phrases import count_of

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Record
+from ollaya.tables.records import Record
 
 # By field: Prodigy's verdicts, Label Studio's two flags, and Argilla's status.
 _REJECTIONS = {

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from attrs import frozen
 
 from ollaya.tables import photos
-from ollaya.tables.reading import PhotoTable, Record, Table
+from ollaya.tables.reading import PhotoTable, Table
+from ollaya.tables.records import Record
 from ollaya.util import jsontext
 from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import InvalidInput

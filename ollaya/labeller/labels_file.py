@@ -11,7 +11,8 @@ from ollaya.core.questions import Question, Questions, to_json
 from ollaya.datasets.rows import RowFile
 from ollaya.store import files
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Format, PhotoTable, Record, Table, format_by_suffix, is_workbook
+from ollaya.tables.reading import Format, PhotoTable, Table, format_by_suffix, is_workbook
+from ollaya.tables.records import Record
 from ollaya.tables.writing import Dialect
 from ollaya.util import jsontext, userfiles
 from ollaya.util.errors import BadFlags, InvalidInput

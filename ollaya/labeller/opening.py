@@ -22,7 +22,7 @@ from ollaya.pipeline.local import find_or_pull
 from ollaya.store.progress import Progress
 from ollaya.tables import photos
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Record
+from ollaya.tables.records import Record
 from ollaya.teaching import cautions, texts
 from ollaya.teaching.choosing.comparison import has_few_options
 from ollaya.teaching.choosing.offer import Offer

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from ollaya.core.results import Decision
 from ollaya.tables import answer_columns, photos
-from ollaya.tables.reading import PhotoTable, Record, Table
+from ollaya.tables.reading import PhotoTable, Table
+from ollaya.tables.records import Record
 from ollaya.tables.writing import Dialect, Output
 from ollaya.util.errors import InvalidInput
 

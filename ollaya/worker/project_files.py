@@ -13,7 +13,8 @@ from ollaya.store.rows.collection import SKIP, Collection, Origin
 from ollaya.store.rows.listing import StoredRow
 from ollaya.store.rows.owners import project_owner, remove_uploaded_rows
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Record, Table
+from ollaya.tables.reading import Table
+from ollaya.tables.records import Record
 from ollaya.tables.writing import Dialect, Output
 from ollaya.util.advice import Advice, Remedy
 from ollaya.util.errors import InvalidInput
