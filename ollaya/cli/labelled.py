@@ -31,7 +31,7 @@ def data_flags(parser: ArgumentParser, *, is_optional: bool = False) -> None:
         type=Path,
         nargs="*" if is_optional else "+",
         metavar="DATA",
-        help="labelled CSV or JSON Lines, or a folder of photos for each label",
+        help="labelled CSV or JSON Lines, or a folder of photos or mails for each label",
     )
     flags.columns(parser, "all but the labels")
     parser.add_argument(

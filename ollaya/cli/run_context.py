@@ -1,6 +1,8 @@
 """A model on the server, with the questions and options that a command line gave."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ollaya.cli.answers import print_answers
@@ -13,6 +15,13 @@ from ollaya.core.winner import unanswered
 from ollaya.tables import photos
 from ollaya.util.errors import InvalidInput, ModelNotFound, OllayaError, RegistryError
 from ollaya.util.jsontext import JsonObject
+
+# Returns what `/api/show` says of the model of that name.
+Show = Callable[[str], JsonObject]
+
+
+class ModelReplaced(InvalidInput):
+    """Another model answered than the one that the run began with."""
 
 
 class RunContext:
@@ -35,6 +44,8 @@ class RunContext:
         # Why the model, or one of its targets, abstains from a question, by that question's id.
         self.unanswerable: dict[str, str] = {}
         self._noted: set[str] = set()
+        # Whether no flag gave the questions.
+        self.asks_its_own = False
 
     def choose_questions(self) -> None:
         """Settle the questions, pulling the model if need be, but only once the flags are sound."""
@@ -45,23 +56,41 @@ class RunContext:
             self.questions = read_questions(arguments.questions)
         elif arguments.preset:
             self.questions = self.client.preset_questions(arguments.preset)
-        own, *targets = self.shown = self._show_with_targets(arguments.model)
-        self._targets = targets
-        stage = own
-        while name := stage.get("fallback"):
+        self.asks_its_own = self.questions is None
+        self._take_up(*self._describe(partial(show_or_pull, self.client)))
+
+    def take_up_replacement(self) -> bool:
+        """Go on with whatever has the model's name now, and return whether that is another."""
+        shown, targets = self._describe(self.client.show)
+        if [each["digest"] for each in shown] == [each["digest"] for each in self.shown]:
+            return False
+        self._take_up(shown, targets)
+        return True
+
+    def _describe(self, show: Show) -> tuple[list[JsonObject], list[JsonObject]]:
+        """Return the details of all models that may answer, and of the first one's targets."""
+        name = self._arguments.model
+        stage, *targets = shown = _show_with_targets(show, name)
+        while fallback := stage.get("fallback"):
             try:
-                stage, *its_targets = self._show_with_targets(name)
+                stage, *its_targets = _show_with_targets(show, fallback)
             except (ModelNotFound, RegistryError) as error:
                 raise ModelNotFound(
-                    f"{name}, a fallback of {arguments.model}, is missing: {error}"
+                    f"{fallback}, a fallback of {name}, is missing: {error}"
                 ) from None
-            self.shown += [stage, *its_targets]
-        if self.questions is None:
-            self.questions = own["questions"]
-        if self.questions is None and not (targets and all(t["questions"] for t in targets)):
-            note("no questions given, so using --preset triage")
-            self.questions = self.client.preset_questions("triage")
+            shown += [stage, *its_targets]
+        return shown, targets
+
+    def _take_up(self, shown: list[JsonObject], targets: list[JsonObject]) -> None:
+        self._targets = targets
+        if self.asks_its_own:
+            own = shown[0]["questions"]
+            if own is None and not (targets and all(each["questions"] for each in targets)):
+                note("no questions given, so using --preset triage")
+                own = self.client.preset_questions("triage")
+            self.questions = own
         self.unanswerable = self._check(self.all_questions)
+        self.shown = shown
 
     @property
     def may_abstain(self) -> bool:
@@ -106,7 +135,7 @@ class RunContext:
         reply = self.client.decide_batch(body)
         for name, digest in reply.digests.items():
             if digest not in (shown["digest"] for shown in self.shown):
-                raise InvalidInput(
+                raise ModelReplaced(
                     f"{name} was replaced during the run, so it stopped; the rows so far are from "
                     "the earlier model"
                 )
@@ -158,12 +187,12 @@ class RunContext:
                 self._noted.add(text)
                 note(text)
 
-    def _show_with_targets(self, name: str) -> list[JsonObject]:
-        """Return the details of a model and of its targets, pulling each that is missing."""
-        shown = show_or_pull(self.client, name)
-        targets = list(shown["router"]["routes"].values()) if shown["router"] else []
-        if name.lower().startswith("http://"):
-            # Names come back without their scheme.
-            host = name.lower().removeprefix("http://").partition("/")[0]
-            targets = [f"http://{t}" if t.startswith(f"{host}/") else t for t in targets]
-        return [shown, *(show_or_pull(self.client, target) for target in targets)]
+
+def _show_with_targets(show: Show, name: str) -> list[JsonObject]:
+    shown = show(name)
+    targets = list(shown["router"]["routes"].values()) if shown["router"] else []
+    if name.lower().startswith("http://"):
+        # Names come back without their scheme.
+        host = name.lower().removeprefix("http://").partition("/")[0]
+        targets = [f"http://{t}" if t.startswith(f"{host}/") else t for t in targets]
+    return [shown, *map(show, targets)]

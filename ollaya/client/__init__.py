@@ -95,6 +95,9 @@ class Client:
                     return
         raise NoServer("the server stopped before it finished; run the command again")
 
+    def start_no_server(self) -> None:
+        self._on_start = None
+
     def hang_up(self) -> None:
         """End the running request and refuse any more. Call it from another thread."""
         self._has_hung_up = True
@@ -179,6 +182,8 @@ class Client:
         try:
             connection.connect()
         except OSError as error:
+            # Another program may have the port by the next try.
+            self._is_identified = False
             if not (self._on_start and isinstance(error, ConnectionRefusedError)):
                 raise NoServer(
                     f"no server answers at {address.url}: {error}; "

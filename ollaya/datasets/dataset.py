@@ -15,8 +15,9 @@ from ollaya.datasets.examples import Example
 from ollaya.datasets.label_columns import MULTI, LabelColumn
 from ollaya.datasets.selection import Selection
 from ollaya.tables import photos
+from ollaya.tables.folders import FolderTable
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Table
+from ollaya.tables.reading import Table, holds_files
 from ollaya.util.advice import Message
 from ollaya.util.errors import InvalidInput, InvalidRequest
 from ollaya.util.imagefiles import open_images
@@ -76,17 +77,13 @@ class Dataset:
     def of(
         cls, sources: Sequence[rows.RowSource], selection: Selection, encoding: str | None = None
     ) -> Self:
-        """Read tables, rows in memory, or folders that have a folder of photos for each label."""
+        """Read tables, rows in memory, or folders that have a folder of files for each label."""
         paths = [source.path for source in sources if isinstance(source, rows.RowFile)]
         if len({path.resolve() for path in paths}) < len(paths):
             raise InvalidInput("the same file is named twice")
-        if any(path.is_dir() for path in paths):
-            if selection.has_photos is False:
-                raise InvalidInput("a folder holds photos, and that model takes none; name a file")
-            if selection.columns or len(selection.labels) > 1:
-                raise InvalidInput("a folder of photos has no columns, and one label a photo")
-            named = selection.labels or [LabelColumn(_FOLDER_LABEL)]
-            selection = evolve(selection, labels=named, has_photos=True)
+        folders = {path: FolderTable(path) for path in paths if holds_files(path)}
+        for folder in folders.values():
+            selection = _for_folder(folder, selection)
         needed = [*selection.columns, *(label.name for label in selection.labels)]
         ids = [question.id for question in selection.questions or ()]
         notes: list[Message] = []
@@ -94,9 +91,10 @@ class Dataset:
         def read(source: rows.RowSource) -> Iterator[rows.SourceRow]:
             if isinstance(source, rows.RowsInMemory):
                 return rows.from_memory(source.rows)
-            if source.path.is_dir():
-                return rows.from_folder(source.path, needed[0], notes)
-            table = Table(source.path, [*needed, *ids], encoding, source.label)
+            folder = folders.get(source.path)
+            if folder and _has_labels(folder):
+                return rows.from_folder(folder, selection.labels[0].name, notes)
+            table = folder or Table(source.path, [*needed, *ids], encoding, source.label)
             return rows.from_table(table, needed, notes)
 
         dataset = cls(chain.from_iterable(map(read, sources)), selection)
@@ -305,6 +303,26 @@ class Dataset:
         if skipped := [question.id for question in self.questions if question.id not in asked]:
             notes.append(f"left out, as no row has a label for them: {', '.join(skipped)}")
         self.notes += [note for note in notes if note not in self.notes]
+
+
+def _has_labels(folder: FolderTable) -> bool:
+    return not folder.holds_mails or any(entry.label for entry in folder.entries)
+
+
+def _for_folder(folder: FolderTable, selection: Selection) -> Selection:
+    """Return the selection with what follows from the rows being photos or mails."""
+    if not folder.holds_mails and selection.has_photos is False:
+        raise InvalidInput("a folder holds photos, and that model takes none; name a file")
+    if not folder.holds_mails and selection.columns:
+        raise InvalidInput("a folder of photos has no columns")
+    for column in selection.columns:
+        folder.require(column)
+    selection = evolve(selection, has_photos=not folder.holds_mails)
+    if not _has_labels(folder):
+        return selection
+    if len(selection.labels) > 1:
+        raise InvalidInput(f"each file in {folder.label} has one label: its folder's name")
+    return evolve(selection, labels=selection.labels or [LabelColumn(_FOLDER_LABEL)])
 
 
 def require_options(*readings: Sequence[Example], remedy: str = "") -> None:

@@ -13,7 +13,8 @@ from ollaya.core.questions import Content, Questions, as_text
 from ollaya.datasets import rows
 from ollaya.datasets.examples import Example
 from ollaya.tables import photos
-from ollaya.tables.reading import PhotoTable, Table
+from ollaya.tables.folders import FolderTable
+from ollaya.tables.reading import Table, open_table
 from ollaya.tables.records import Record
 from ollaya.util.advice import Message
 from ollaya.util.errors import InvalidInput
@@ -37,7 +38,7 @@ class Pool(NamedTuple):
 
     rows: list[PoolRow]
     # The file or folder, unless the rows were in memory.
-    table: Table | PhotoTable | None
+    table: Table | FolderTable | None
     notes: list[Message]
 
 
@@ -50,22 +51,21 @@ def read(
     *,
     reads_photos: bool = True,
 ) -> Pool:
-    """Return the sample of a file, a folder of photos, or rows in memory.
+    """Return the sample of a file, a folder of photos or mails, or rows in memory.
 
     Without `columns`, a state is all columns but those `left_out`.
     """
     notes: list[Message] = []
-    table: Table | PhotoTable | None = None
+    table: Table | FolderTable | None = None
     if isinstance(source, rows.RowsInMemory):
         given = rows.from_memory(source.rows)
-    elif source.path.is_dir():
-        if [column for column in columns if column != photos.COLUMN]:
-            raise InvalidInput("a folder of photos has no columns")
-        table = PhotoTable(source.path)
-        given = rows.from_photos(table, notes)
     else:
-        table = Table(source.path, columns, encoding, source.label)
-        given = rows.from_table(table, columns, notes)
+        table = open_table(source.path, columns, encoding, source.label)
+        needed = columns
+        if isinstance(table, FolderTable):
+            reads_photos &= not table.holds_mails
+            needed = [column for column in columns if column not in table.columns]
+        given = rows.from_table(table, needed, notes)
     drawn, total = _sample(_with_text(given, columns, left_out, notes), seed)
     if not drawn:
         raise InvalidInput(f"no row has any text{' in ' if columns else ''}{' and '.join(columns)}")

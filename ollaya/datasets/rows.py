@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from ollaya.tables import photos
-from ollaya.tables.reading import PhotoTable, Table
+from ollaya.tables.folders import FolderTable
+from ollaya.tables.reading import Table
 from ollaya.tables.records import Record
 from ollaya.util import jsontext
 from ollaya.util.advice import Advice, Message, Remedy
 from ollaya.util.errors import InvalidInput
+from ollaya.util.phrases import count_of
 from ollaya.util.values import plain, rows_of
 
 _SPLIT = re.compile(
@@ -22,7 +23,7 @@ _SPLIT = re.compile(
 
 @frozen
 class RowFile:
-    """A file of rows, or a folder of photos."""
+    """A file of rows, a mailbox, or a folder of photos or mails."""
 
     path: Path
     # What the user calls it, if that is not its path.
@@ -62,26 +63,27 @@ class SourceRow(NamedTuple):
     folder: Path = Path()
 
 
-def from_table(table: Table, needed: Sequence[str], notes: list[Message]) -> Iterator[SourceRow]:
-    path = table.path
-    count = 0
+def from_table(
+    table: Table | FolderTable, needed: Sequence[str], notes: list[Message]
+) -> Iterator[SourceRow]:
+    """Yield a file's rows, or a folder's without labels."""
     for column in needed:
         table.require(column)
-    for record in table:
-        yield SourceRow(
-            RowId(str(path), count), f"{record.place} of {table.label}", record, path.parent
-        )
+    count = 0
+    for record in _readable(table, notes):
+        where = _where(table, record)
+        yield SourceRow(RowId(str(table.path), count), where, record, table.folder)
         count += 1
     if not count:
         raise InvalidInput(f"{table.label} has no rows")
     notes += table.notes
 
 
-def from_folder(path: Path, label: str, notes: list[Message]) -> Iterator[SourceRow]:
-    """Yield a folder's photos as rows. A label is the name of the folder under `path`."""
-    listed = photos.list_folder(path)
-    notes += listed.notes
-    folders = sorted({photo.parts[0] for photo in listed.photos if len(photo.parts) > 1})
+def from_folder(table: FolderTable, label: str, notes: list[Message]) -> Iterator[SourceRow]:
+    """Yield a folder's photos or mails as rows, each with the `Entry.label` that it is under."""
+    path = table.path
+    notes += table.notes
+    folders = sorted({entry.label for entry in table.entries} - {""})
     splits = [name for name in folders if _SPLIT.fullmatch(name)]
     # Beside "bus" and "car", one folder "train" is a label.
     if len(splits) > 1 or (splits and splits == folders):
@@ -90,19 +92,36 @@ def from_folder(path: Path, label: str, notes: list[Message]) -> Iterator[Source
             f"the folders in {path} are {', '.join(splits)}, which are no labels; name the one "
             f"that has a folder for each label, such as {path / learnt}"
         )
-    for number, photo in enumerate(listed.photos):
-        folder = photo.parts[0] if len(photo.parts) > 1 else ""
-        values = {photos.COLUMN: str(photo), label: folder}
-        record = Record(0, jsontext.whole_characters(values))
-        yield SourceRow(RowId(str(path), number), str(path / photo), record, path)
+    labelled = (
+        record._replace(values=jsontext.whole_characters(record.values | {label: entry.label}))
+        for entry in table.entries
+        for record in entry.records()
+    )
+    for number, record in enumerate(_without_bad_mails(labelled, notes)):
+        yield SourceRow(RowId(str(path), number), _where(table, record), record, path)
 
 
-def from_photos(table: PhotoTable, notes: list[Message]) -> Iterator[SourceRow]:
-    """Yield a folder's photos as rows without labels."""
-    notes += table.notes
-    for number, record in enumerate(table):
-        where = str(table.path / record.values[photos.COLUMN])
-        yield SourceRow(RowId(str(table.path), number), where, record, table.path)
+def _readable(table: Table | FolderTable, notes: list[Message]) -> Iterable[Record]:
+    return _without_bad_mails(table, notes) if isinstance(table, FolderTable) else table
+
+
+def _without_bad_mails(records: Iterable[Record], notes: list[Message]) -> Iterator[Record]:
+    """Yield the rows that could be read, and note the others, which their user cannot mend."""
+    problems = []
+    for record in records:
+        if record.problem:
+            problems.append(record.problem)
+        else:
+            yield record
+    if problems:
+        notes.append(f"skipped {count_of(len(problems), 'mail')}; for one, {problems[0]}")
+
+
+def _where(table: Table | FolderTable, record: Record) -> str:
+    if isinstance(table, Table):
+        return f"{record.place} of {table.label}"
+    folder = table.path if table.path.is_dir() else table.path.parent
+    return str(folder / record.values[table.columns[0]])
 
 
 def from_memory(rows: object) -> Iterator[SourceRow]:

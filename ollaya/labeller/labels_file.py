@@ -11,9 +11,10 @@ from ollaya.core.questions import Question, Questions, to_json
 from ollaya.datasets.rows import RowFile
 from ollaya.store import files
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Format, PhotoTable, Table, format_by_suffix, is_workbook
+from ollaya.tables.parsing import Format
+from ollaya.tables.reading import Table, format_by_suffix, is_workbook
 from ollaya.tables.records import Record
-from ollaya.tables.writing import Dialect
+from ollaya.tables.writing import Dialect, Source
 from ollaya.util import jsontext, userfiles
 from ollaya.util.errors import BadFlags, InvalidInput
 from ollaya.util.textfiles import is_utf8
@@ -69,7 +70,7 @@ class LabelsFile:
         file: RowFile,
         text_columns: Sequence[str],
         other_columns: Sequence[str],
-        source: Table | PhotoTable | None,
+        source: Source | None,
         encoding: str | None,
     ) -> None:
         path = file.path

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from ollaya.core.results import Decision
 from ollaya.tables import answer_columns, photos
-from ollaya.tables.reading import PhotoTable, Table
+from ollaya.tables.folders import FolderTable
+from ollaya.tables.reading import Table
 from ollaya.tables.records import Record
-from ollaya.tables.writing import Dialect, Output
+from ollaya.tables.writing import Dialect, Output, Source
 from ollaya.util.errors import InvalidInput
 
 _MOST_COLUMNS = 2000
@@ -30,7 +31,7 @@ class InputRow(NamedTuple):
         photo = None
         if not problem and state is None:
             problem = f"its {chosen[0]} is empty" if len(chosen) == 1 else "it is empty"
-        if photo_folder:
+        if photo_folder and not problem:
             state, photo = photos.take_photo(state, photo_folder)
         return cls(record, state, photo, problem)
 
@@ -45,7 +46,7 @@ class AnswerSheet:
 
     def __init__(
         self,
-        table: Table | PhotoTable,
+        table: Source,
         columns: Sequence[str],
         added: Mapping[str, str],
         dialect: Dialect,
@@ -60,14 +61,20 @@ class AnswerSheet:
         """Write a row with its decision, or with why it has none."""
         if self._is_json:
             fields = answer_columns.json_fields(result)
-            output.write_object(record.values | {self._keys[key]: fields[key] for key in fields})
+            keys = [self._keys[key] for key in fields]
+            if not record.values.keys().isdisjoint(keys):
+                # The keys of live rows are not known beforehand.
+                keys = list(
+                    answer_columns.distinct([[key] for key in keys], record.values).values()
+                )
+            output.write_object(record.values | dict(zip(keys, fields.values(), strict=True)))
         else:
             cells = answer_columns.cells(result)
             own = map(record.values.get, self._columns)
             output.write_cells([*own, *map(cells.get, self._added)])
 
 
-def survey(table: Table | PhotoTable, chosen: Sequence[str]) -> tuple[list[str], int]:
+def survey(table: Table | FolderTable, chosen: Sequence[str]) -> tuple[list[str], int]:
     """Return the columns and the number of rows.
 
     This also meets any bad byte before a row is written.

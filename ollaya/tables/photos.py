@@ -1,47 +1,14 @@
-"""Photos as rows: a folder of them, or a column of their paths."""
+"""Photos in rows, where a cell has a photo's path."""
 
 import base64
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ollaya.util.errors import InvalidInput
 from ollaya.util.imagefiles import SUFFIXES
 
 # The column that holds a photo's path, in the rows that are made from a folder.
 COLUMN = "image"
-# Archives, file servers and Windows keep their own copies of photos under these.
-_HOUSEKEEPING = (".", "__MACOSX", "@eaDir", "$RECYCLE")
-
-
-class Folder(NamedTuple):
-    """A folder's photos, and its other files."""
-
-    # Both are relative to the folder.
-    photos: list[Path]
-    strays: list[Path]
-
-    @property
-    def notes(self) -> list[str]:
-        if not self.strays:
-            return []
-        count = len(self.strays)
-        example = min(self.strays, key=_is_housekeeping)
-        files = "file that is" if count == 1 else "files that are"
-        return [f"skipped {count:,} {files} no JPEG, PNG or WebP photo, such as {example}"]
-
-
-def list_folder(folder: Path) -> Folder:
-    found = Folder([], [])
-    # The top level is listed apart, so that a label's folder may be a link.
-    for top in sorted(folder.iterdir()):
-        for path in sorted(top.rglob("*")) if top.is_dir() else [top]:
-            if not path.is_dir():
-                inner = path.relative_to(folder)
-                is_photo = names_a_photo(path.name) and not _is_housekeeping(inner)
-                (found.photos if is_photo else found.strays).append(inner)
-    if not found.photos:
-        raise InvalidInput(f"{folder} has no JPEG, PNG or WebP photos")
-    return found
 
 
 def names_a_photo(value: Any) -> bool:
@@ -64,7 +31,3 @@ def encoded(path: Path) -> str:
         return base64.b64encode(path.read_bytes()).decode()
     except (OSError, ValueError) as error:
         raise InvalidInput(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-
-
-def _is_housekeeping(path: Path) -> bool:
-    return any(part.startswith(_HOUSEKEEPING) for part in path.parts)

@@ -22,6 +22,10 @@ class Record(NamedTuple):
     is_cells: bool = False
     # Its number from 1, if it is an item of a JSON array.
     item: int = 0
+    # The columns that only say where it is from, and are no part of its state unless named.
+    origin_columns: Collection[str] = ()
+    # In input that can grow: what a later run knows this row by. It has no line break.
+    mark: str = ""
 
     @property
     def place(self) -> str:
@@ -62,7 +66,7 @@ class Record(NamedTuple):
         if columns:
             fields = {fold(column): row.get(column) for column in columns}
         else:
-            left_out = set(map(fold, without)) | self._index_column()
+            left_out = {*map(fold, without), *self._index_column(), *self.origin_columns}
             kept = {name: v for name, v in row.values.items() if fold(name) not in left_out}
             fields = {fold(name): v for name, v in kept.items()} if self.is_cells else kept
         if self.is_cells:

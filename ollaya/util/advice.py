@@ -34,7 +34,7 @@ class Remedy(Enum):
         "give the name of the text's column",
     )
     NAME_TEXT_COLUMN_OR_ADD_HEADER = (
-        f"name the text's column with --column, {_ADD_A_HEADER}",
+        f"name the text's column with --column, {_ADD_A_HEADER}; `run --lines` needs none",
         f"name the text's column with column=, {_ADD_A_HEADER}",
         "give the name of the text's column, or say that the file has no header",
     )

@@ -15,7 +15,8 @@ from ollaya.store import files
 from ollaya.tables.answer_sheet import survey
 from ollaya.tables.delimited import header_for
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Format, Table, format_by_suffix
+from ollaya.tables.parsing import Format
+from ollaya.tables.reading import Table, format_by_suffix
 from ollaya.tables.records import Record
 from ollaya.teaching.settings import FOREIGN_SHARE, MULTILINGUAL_ENCODER, TEXT_ENCODER
 from ollaya.util import limits

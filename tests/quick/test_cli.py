@@ -139,7 +139,7 @@ def test_ask(tiny_server):
         (["run", "nli", "x", "--ask", "q", "--choice", "a", "--level", "b"], "not both"),
         (["run", "nli", "x", "--ask", "q", "--choice", "a"], "repeat --choice"),
         (["run", "nli", "x", "--questions", '{"q": {}, "q": {}}'], "'q' twice"),
-        (["run", "nli", "--input", "in.csv"], "needs --output"),
+        (["run", "nli", "--follow"], "goes with --input"),
         (["run", "nli", "x", "--ask", "q", "--preset", "triage"], "not allowed"),
         (["run", "nli", "x", "--preset", "none"], "ollaya preset list"),
         (["run", "nli", "x", "--questions", "{x"], "not valid JSON"),

@@ -128,7 +128,7 @@ def test_utf16_without_a_mark_is_read_or_named(encoding, tiny_server, tmp_path):
 @pytest.mark.parametrize(
     "flags",
     [
-        "run m --input a.csv",
+        "run m --lines --column a",
         "run m --choice a hi",
         "run m --column text hi",
         "run m --keepalive soon hi",

@@ -250,7 +250,7 @@ def test_the_latest_label_wins_wherever_it_was_given(api, store, tmp_path):
 
 
 def test_a_rename_while_the_project_opens_fails_no_request(api):
-    project = Project(api, labelled=30)
+    project = Project(api, labelled=12)
     server = api.server
     body = {"project": project.id, "count": 1}
     before = set(server.runners)

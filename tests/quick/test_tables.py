@@ -82,7 +82,7 @@ def test_doubtful_quotes_are_named(tmp_path):
     (tmp_path / "rows.csv").write_text('text\n"big\nTV 32"\n"Great" stuff\n')
     table = Table(tmp_path / "rows.csv")
     assert len(list(table)) == 2
-    stray, joined = table.notes
+    joined, stray = table.notes
     assert stray.startswith("line 4")
     assert joined.startswith("line 2")
 

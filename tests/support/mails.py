@@ -1,5 +1,7 @@
 """Whole mails as a mail server delivers them, made by the standard library."""
 
+import mailbox
+from contextlib import closing
 from email.message import EmailMessage
 from email.policy import SMTP
 
@@ -21,3 +23,14 @@ def whole_mail(body, encoding="base64", subject="Bestellung für Mai", charset="
     message.add_alternative(f"<html><body><p>{body}</p></body></html>", subtype="html")
     message.add_attachment(bytes(range(256)) * 20, "image", "png", filename="photo.png")
     return message.as_bytes()
+
+
+def add_to_mbox(path, *mails):
+    with closing(mailbox.mbox(path)) as box:
+        for mail in mails:
+            box.add(mail.replace(b"\r\n", b"\n"))
+
+
+def add_to_maildir(path, *mails):
+    box = mailbox.Maildir(path)
+    return [box.add(mail) for mail in mails]

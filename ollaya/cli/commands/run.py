@@ -24,6 +24,7 @@ _DATA_SUFFIXES = (
     ".jsonl",
     ".txt",
     ".eml",
+    ".mbox",
     ".xlsx",
     ".jpg",
     ".jpeg",
@@ -62,13 +63,19 @@ def add_flags(parser: ArgumentParser) -> None:
         "--input",
         type=Path,
         metavar="FILE",
-        help="CSV, JSON or lines of text, a state a row; a mail; a folder of photos; or -",
+        help="CSV, JSON or lines of text; a mailbox; a folder of photos or mails; or -",
     )
     files.add_argument(
         "--output",
         type=Path,
         metavar="FILE",
-        help="the same rows with their answers, or -; resumes",
+        help="the same rows with their answers; resumes; default: standard output",
+    )
+    files.add_argument(
+        "--lines", action="store_true", help="a state a line, from standard input by default"
+    )
+    files.add_argument(
+        "--follow", action="store_true", help="keep reading a file or a folder as it grows"
     )
     flags.columns(files, "the whole row")
     flags.encoding(files)
@@ -76,11 +83,14 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    if arguments.lines:
+        arguments.input = arguments.input or Path("-")
     _check_flags(arguments)
     context = RunContext(arguments)
     if arguments.input:
         from ollaya.cli.files.whole_files import answer_file
 
+        arguments.output = arguments.output or Path("-")
         answer_file(context, arguments)
         return
     context.choose_questions()
@@ -144,9 +154,11 @@ def _check_flags(arguments: Namespace) -> None:
             "--output FILE for its rows, --image FILE for a photo, or pipe a text in with < FILE"
         )
     if arguments.input and arguments.state:
-        raise BadFlags("give either a state or --input, not both")
-    if arguments.input and not arguments.output:
-        raise BadFlags("--input needs --output, the file to write the answers to")
+        raise BadFlags("give either a state or --input or --lines, not both")
+    if arguments.lines and arguments.column:
+        raise BadFlags("with --lines a whole line is the state, so there is no --column")
+    if arguments.follow and not arguments.input:
+        raise BadFlags("--follow goes with --input or --lines")
     of_files = arguments.output, arguments.column, arguments.limit, arguments.encoding
     if not arguments.input and any(of_files):
         raise BadFlags("--output, --column, --limit and --encoding go with --input")

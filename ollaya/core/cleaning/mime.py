@@ -37,6 +37,12 @@ def mail_fields(data: bytes) -> dict[str, str]:
     }
 
 
+def message_id(data: bytes) -> str:
+    from email.parser import BytesHeaderParser
+
+    return " ".join(str(BytesHeaderParser().parsebytes(data).get("message-id", "")).split())
+
+
 def decoded_mail(text: str) -> str:
     """Return a mail with its encoded body as text, under the same headers. Other text stays."""
     if "\n" not in text or not is_mail(data := text.encode(errors="replace")):

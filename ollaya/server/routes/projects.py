@@ -23,7 +23,8 @@ from ollaya.store.rows import listing
 from ollaya.store.rows.collection import Totals
 from ollaya.store.rows.owners import project_owner
 from ollaya.tables.names import fold
-from ollaya.tables.reading import Format, format_by_suffix, is_workbook
+from ollaya.tables.parsing import Format
+from ollaya.tables.reading import format_by_suffix, is_workbook
 from ollaya.util import limits
 from ollaya.util.durations import timestamp
 from ollaya.util.errors import (
