@@ -23,6 +23,7 @@ for part in sys.argv[1:] or (
     "labelling",
     "rows",
     "batch",
+    "live",
     "photos",
     "classifier",
     "decider",
