@@ -65,6 +65,8 @@ class LoadedModel:
     def close(self) -> None:
         while self.engines:
             self.engines.popitem()[1].close()
+        for layout in self._layout.networks.values():
+            layout.forget_states()
 
     def evaluate_many(
         self,

@@ -151,6 +151,9 @@ class Layout(ABC):
         """
         return self
 
+    def forget_states(self) -> None:  # noqa: B027
+        """Drop whatever it keeps of earlier states, as its model is being unloaded."""
+
     @abstractmethod
     def decide(self, job: Job, tokenizers: Tokenizers) -> Steps[RawResult]:
         """Yield each `Pass` that it needs, receive its outputs, and return the logits."""

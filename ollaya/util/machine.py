@@ -10,6 +10,10 @@ from typing import NamedTuple
 
 ROOT = Path("/")
 _LINUX = sys.platform == "linux"
+_KERNEL_FEATURES = (
+    *("avx", "avx2", "fma", "avx_vnni", "avx512f", "avx512_vnni", "amx_int8"),
+    *("asimd", "asimdhp", "asimddp", "i8mm", "bf16", "sve", "sve2", "sme"),
+)
 
 
 class ProcessMemory(NamedTuple):
@@ -101,6 +105,20 @@ def sums_int8_pairs_narrowly(root: Path = ROOT) -> bool:
     flags = set(_words(root / "proc/cpuinfo"))
     # With AVX-512, ONNX Runtime takes that kernel, whatever the narrower units can do.
     return ("avx512_vnni" if "avx512f" in flags else "avx_vnni") not in flags
+
+
+def cpu_name(root: Path = ROOT) -> str:
+    """Return the processor's or the board's name, with its architecture."""
+    # An ARM board has its name in the device tree, and only numbers in cpuinfo.
+    board = _text(root / "proc/device-tree/model").strip("\0\n")
+    named = re.search(r"(?m)^model name\s*: (.+)", _text(root / "proc/cpuinfo"))
+    return ", ".join(filter(None, [board or (named and named[1]), os.uname().machine]))
+
+
+def cpu_features(root: Path = ROOT) -> list[str]:
+    """Return those of its instruction sets that decide which kernels ONNX Runtime takes."""
+    flags = set(_words(root / "proc/cpuinfo"))
+    return [name for name in _KERNEL_FEATURES if name in flags]
 
 
 def return_freed_memory() -> None:

@@ -1,5 +1,6 @@
 import http.client
 import json
+import random
 import statistics
 import time
 from contextlib import closing
@@ -7,13 +8,31 @@ from unittest import mock
 
 from ollaya.core.requests import parse_decide
 from ollaya.pipeline.local import LocalModel
-from tests.support import real
+from tests.support import real, tasks
 from tests.support.stores import derive, import_folder, store_at
 
 
 def request_bodies():
     short = json.loads(real.shared("bench-request.json").read_text())
     return {"short": short, "long": short | {"state": " ".join([short["state"]] * 6)}}
+
+
+def each_fresh(caller, body):
+    """Return a function that sends the request, each time about another customer's message.
+
+    The messages are as long as the request's own state, and the same for every such function.
+    """
+    texts = iter(
+        random.Random(0).sample([row["state"] for row in tasks.rows_of("banking77")], 3000)
+    )
+
+    def post():
+        words = []
+        while len(words) < len(body["state"].split()):
+            words += next(texts).split()
+        return caller.post(body | {"state": " ".join(words[: len(body["state"].split())])})
+
+    return post
 
 
 def has(store, name):

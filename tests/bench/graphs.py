@@ -5,14 +5,12 @@ import time
 from contextlib import closing
 from functools import partial
 
-import numpy as np
-import onnxruntime
 import torch
 import transformers
-from onnx import TensorProto, helper, numpy_helper
 
 from ollaya.backends.engine import WholeRows
 from ollaya.backends.onnx.built_graph import BuiltGraph
+from ollaya.backends.onnx.peak import matrix_peak
 from ollaya.backends.onnx.session import padded
 from ollaya.networks.tensors import index_tensors
 from ollaya.store.manifest import Kind
@@ -21,18 +19,19 @@ from tests.bench.common import (
     Caller,
     bench_store,
     calls_for,
+    each_fresh,
     has,
     print_table,
     race,
     request_bodies,
     timed,
 )
-from tests.support import exports, real
+from tests.support import exports, real, released
 from tests.support.servers import Server
 from tests.support.stores import add_recipe
 
 NETWORKS = {
-    "`nli:small`": {"export": "bench-nli:export", "fp32": "nli:small", "int8": "nli:small-int8"},
+    "`nli:small`": {"export": "bench-nli:plain", "fp32": "nli:small", "int8": "nli:small-int8"},
     "Laya, base": {
         "export": "bench-laya:export",
         "fp32": "bench-laya:fp32",
@@ -44,7 +43,7 @@ NETWORKS = {
 def run(home):
     store = bench_store()
     checkpoints = real.library_checkpoint("nli:small"), real.laya_on_modernbert_base()
-    rows, peak = [], matmul_peak(store.settings.threads)
+    rows, peak = [], matrix_peak(store.settings.threads, 3)
     for (label, names), checkpoint in zip(NETWORKS.items(), checkpoints, strict=True):
         if not has(store, names["export"]):
             exported = real.made_once(
@@ -53,7 +52,7 @@ def run(home):
             add_recipe(
                 store,
                 names["export"],
-                partial(exports.published_recipe, store, names["fp32"], exported),
+                partial(_plain_recipe, store, names["fp32"], exported),
             )
         with (
             Server(home, models=store.root, log="warning") as server,
@@ -69,6 +68,14 @@ def run(home):
     )
 
 
+def _plain_recipe(store, like, exported):
+    """An NLI export is asked as the original asks it, with one row for each option."""
+    recipe = exports.published_recipe(store, like, exported)
+    if like.startswith("nli"):
+        recipe.made[Kind.DECISION] = released.earlier_decision(like)
+    return recipe
+
+
 def _measure(store, server, caller, names, checkpoint, peak):
     bodies, runners = request_bodies(), {}
     for kind, name in names.items():
@@ -78,7 +85,7 @@ def _measure(store, server, caller, names, checkpoint, peak):
     in_pytorch = _pytorch(store, model, checkpoint)
     for length, body in bodies.items():
         contenders = {
-            kind: partial(caller.post, body | {"model": name}) for kind, name in names.items()
+            kind: each_fresh(caller, body | {"model": name}) for kind, name in names.items()
         }
         # PyTorch's threads spin for a while after its turn, so nobody is timed until they stop.
         contenders |= {"pytorch": partial(in_pytorch, body), "pause": partial(time.sleep, 0.25)}
@@ -151,25 +158,3 @@ def _linear_flops(store, model, tokens):
         if ".layer" in name and last not in name and len(t.shape) == 2
     )
     return 2 * tokens * (inner + (model.config.family == "laya") * 2 * backbone.hidden_size**2)
-
-
-def matmul_peak(threads):
-    """The best of many runs of one large product that stays in the cache."""
-    x, weight = np.ones((1024, 768), np.float32), np.ones((768, 3072), np.float32)
-    graph = helper.make_graph(
-        [helper.make_node("MatMul", ["x", "w"], ["y"])],
-        "peak",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
-        [numpy_helper.from_array(weight, "w")],
-    )
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return (
-        2
-        * x.size
-        * weight.shape[1]
-        / min(timed(lambda: session.run(None, {"x": x})) for _ in range(100))
-    )

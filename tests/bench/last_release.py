@@ -1,5 +1,6 @@
 """Today's models against the same names in the last release."""
 
+import itertools
 import statistics
 import subprocess
 from contextlib import closing
@@ -9,8 +10,16 @@ from ollaya.backends.onnx import graph_cache
 from ollaya.backends.onnx.session import Session
 from ollaya.core.hardware import CPU, Precision
 from ollaya.util import machine
-from tests.bench.common import Caller, calls_for, print_table, race, request_bodies, timed
-from tests.support import earlier, real, tasks
+from tests.bench.common import (
+    Caller,
+    calls_for,
+    each_fresh,
+    print_table,
+    race,
+    request_bodies,
+    timed,
+)
+from tests.support import earlier, fields, real, tasks
 from tests.support.servers import Server, environment
 from tests.support.stores import graph_of
 
@@ -77,11 +86,55 @@ def _duo(servers, callers):
     yield _row("`duo:en`, 77 options, the mean over every tenth row", *_means(callers, bodies))
     short = request_bodies()["short"] | {"model": "duo:en"}
     one_noul = {"refund": short["questions"]["refund"]}
-    long = short | {"state": tasks.unrelated_text(0, words=10_000), "questions": one_noul}
-    for name, body, rounds in ("five questions", short, 30), ("10,000 words", long, 2):
-        times = race({caller: partial(caller.post, body) for caller in callers}, rounds)
-        yield _row(f"`duo:en`, {name}", *times.values())
+    times = race({caller: each_fresh(caller, short) for caller in callers}, 40)
+    yield _row("`duo:en`, five questions", *times.values())
+    times = race({caller: partial(caller.post, short) for caller in callers}, 10)
+    yield _row("`duo:en`, five questions about the request's own state", *times.values())
+    passages = {caller: itertools.count() for caller in callers}
+
+    def read_long(caller):
+        state = tasks.unrelated_text(next(passages[caller]), words=10_000)
+        caller.post(short | {"state": state, "questions": one_noul})
+
+    times = race({caller: partial(read_long, caller) for caller in callers}, 2)
+    yield _row("`duo:en`, 10,000 words", *times.values())
     yield _peaks("`duo:en`", servers)
+    yield from _house(callers)
+
+
+def _house(callers):
+    """Yield the rows of voice commands beside a house, which is the same in each request."""
+    rows = real.shared_rows("structured/applications.jsonl")
+    by_kind = {row["kind"]: row for row in rows}
+    house = by_kind["entity_name_options"]["state"]
+    device = by_kind["entity_name_options"]["questions"]
+    domains = sorted({each["domain"] for each in house["entities"]})
+    seven = device | {
+        "action": by_kind["command_beside_inventory"]["questions"]["q"],
+        "area": _choice("Which room is meant?", [*house["areas"], "none_of_these"]),
+        "kind": _choice("Which kind of device is meant?", [*domains, "none_of_these"]),
+        "target": _choice(
+            "What does the command act on?", ["one_device", "a_room", "the_whole_house"]
+        ),
+        "several": {
+            "type": "noul",
+            "instructions": "Does the command ask for more than one thing?",
+        },
+        "text": {"type": "noul", "instructions": "Does the command need a spoken answer?"},
+    }
+    commands = [row["command"] for row in fields.rows("commands")]
+    for name, questions, rounds in ("a command", device, 4), ("seven questions", seven, 2):
+
+        def ask(caller, said, questions=questions):
+            state = house | {"command": next(said)}
+            caller.post({"model": "duo:en", "state": state, "questions": questions})
+
+        times = race({caller: partial(ask, caller, iter(commands)) for caller in callers}, rounds)
+        yield _row(f"`duo:en`, {name} beside 25 devices", *times.values())
+
+
+def _choice(instructions, labels):
+    return {"type": "choice", "instructions": instructions, "criteria": labels}
 
 
 def _graphs(store, old_store):

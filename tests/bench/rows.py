@@ -11,10 +11,15 @@ QUESTIONS = {"team": {"type": "choice", "criteria": ["a", "b"]}}
 
 def run(home):
     works = {}
+    callers = []
     with ExitStack() as stack:
         for size in 1000, 100_000:
             server = stack.enter_context(Server(home / str(size), log="warning"))
-            works[size] = _works(server, stack.enter_context(closing(Caller(server.port))), size)
+            callers.append(stack.enter_context(closing(Caller(server.port))))
+            works[size] = _works(server, callers[-1], size)
+        # The first connection has been idle meanwhile. Each opens again when it is next used.
+        for caller in callers:
+            caller.close()
         times = {
             name: race({size: works[size][name] for size in works}, 60) for name in works[1000]
         }

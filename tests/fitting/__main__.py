@@ -7,9 +7,13 @@ from collections import defaultdict
 from pathlib import Path
 
 import ollaya
-from ollaya.layouts.encoders.entailment.evidence import Case
+from ollaya.layouts.encoders.entailment.evidence import FIRST_LOOK, Case
 from tests.fitting import rows, weights
 from tests.fitting.gathering import gather
+
+# Without an encoder's cosines, nli:base and nli:small lose accuracy by it. The other duos have not
+# been measured.
+WITH_FIRST_LOOK = ("duo:en",)
 
 
 def print_figures(found, by_fold):
@@ -32,6 +36,8 @@ def of_kind(labelled):
 def write(name, fitted):
     path = Path(ollaya.__file__).parent / "models/fitted.json"
     known = json.loads(path.read_bytes())
+    if name not in WITH_FIRST_LOOK:
+        fitted = {kind: own for kind, own in fitted.items() if not kind.endswith(FIRST_LOOK)}
     known[name] = known.get(name, {}) | fitted
     path.write_text(json.dumps(known, indent=2) + "\n")
 

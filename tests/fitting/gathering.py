@@ -11,10 +11,12 @@ from ollaya.backends.engine import WholeRows
 from ollaya.core.cleaning import clean
 from ollaya.core.jobs import Job
 from ollaya.core.modes import Overflow
+from ollaya.layouts.encoders.entailment.evidence import FIRST_LOOK
 from ollaya.layouts.passes import Outputs, Pass, side_by_side
 from ollaya.pipeline.local import LocalModel
-from tests.fitting.weights import Found
+from tests.fitting.weights import KINDS, Found
 from tests.support import real
+from tests.support.stores import store_at
 
 _ROWS_AT_ONCE = 100
 
@@ -57,7 +59,8 @@ def remember(local):
 def open_model(name):
     """Return a library model in int8, and its engines."""
     name = name if "duo" in name else f"{name}-int8"
-    local = LocalModel(real.library_store(name), name)
+    # A new store parses the model again, so that changes to its weights stay with this one.
+    local = LocalModel(store_at(real.library_store(name).root), name)
     return local, remember(local)
 
 
@@ -68,7 +71,10 @@ def gather(name, rows):
     # Which options a narrowed choice has judged depends on the weights that are being fitted.
     layout = evolve(layout, reach=None) if "duo" in name else layout
     # Evidence is gathered only if it has a weight.
-    getattr(layout, "judge", layout).weights["noul"].setdefault("speaker_gain", 0.0)
+    judge = getattr(layout, "judge", layout)
+    judge.weights["noul"].setdefault("speaker_gain", 0.0)
+    for kind in KINDS:
+        judge.weights.pop(kind + FIRST_LOOK, None)
     with closing(local):
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             group = rows[start : start + _ROWS_AT_ONCE]

@@ -37,7 +37,8 @@ def held_out(name, labelled):
     layout = local.model.layout
     with closing(local):
         for fold, fitted in enumerate(by_fold):
-            getattr(layout, "judge", layout).weights.update(fitted)
+            own = getattr(layout, "judge", layout).weights
+            own.update({kind: fitted[kind] for kind in own})
             scored += answer(local, [row for row in labelled if row.fold == fold])
     return scored
 

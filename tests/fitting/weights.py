@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from ollaya.core.calibration import softmax
-from ollaya.layouts.encoders.entailment.evidence import weighed
+from ollaya.layouts.encoders.entailment.evidence import FIRST_LOOK, weighed
 from tests.fitting.rows import FOLDS, Row
 
 KINDS = ("choice", "score", "noul")
@@ -28,11 +28,18 @@ class Found(NamedTuple):
 
 def fit(found):
     """Return the weights by kind of question."""
-    return {
-        kind: _fit_kind([each for each in found if each.kind == kind])
-        for kind in KINDS
-        if any(each.kind == kind for each in found)
-    }
+    fitted = {}
+    for kind in KINDS:
+        if own := [each for each in found if each.kind == kind]:
+            fitted[kind] = _fit_kind(own)
+        if own and kind != "noul":
+            fitted[kind + FIRST_LOOK] = _fit_kind(list(map(_without_subjects, own)))
+    return fitted
+
+
+def _without_subjects(found):
+    kept = [{k: value for k, value in own.items() if "subject" not in k} for own in found.evidence]
+    return found._replace(evidence=kept)
 
 
 def fit_by_fold(found):

@@ -70,12 +70,12 @@ def write_a_log(folder, stop, written):
     """Lines in halves, with a rotation now and then."""
     while not stop.wait(0.02):
         with (folder / "input").open("a", buffering=1) as log:
-            for _ in range(20):
+            for _ in range(4):
                 written.append(f"line {len(written)}")
                 log.write("line ")
                 log.flush()
                 log.write(f"{len(written) - 1}\n")
-        if len(written) % 1000 == 0:
+        if len(written) % 200 == 0:
             (folder / "input").rename(folder / f"input.{len(written)}")
     (folder / "input").touch()
 
@@ -101,7 +101,7 @@ def test_kills_lose_and_double_nothing(double, tmp_path, kills, write, column, m
     writer.start()
     try:
         for _ in range(kills):
-            wanted = output.stat().st_size + chance.randrange(1, 20_000 if more else 2000)
+            wanted = output.stat().st_size + chance.randrange(1, 5000 if more else 2000)
             with LiveRun(double, tmp_path, *flags):
                 wait_until(lambda wanted=wanted: output.stat().st_size > wanted)
     finally:

@@ -187,6 +187,8 @@ def test_managing_models_and_presets(tiny_server, tiny_root, tmp_path):
         )
         > 0
     )
+    assert measured["machine"]["peak_gflops"] > 0
+    assert 0 < measured["machine"]["ratio_to_peak"] < 1
     tiny_server.cli("rm", "folder", "folder:copy")
     assert "folder:latest" not in tiny_server.names()
 

@@ -1,11 +1,15 @@
 """Choices by similarity, `duo`'s shortlist, and the rewording of questions."""
 
+import math
+
 import pytest
 
 import ollaya
 from ollaya.backends.onnx.built_graph import BuiltGraph
+from ollaya.core.calibration import softmax
 from ollaya.layouts import wording
 from ollaya.layouts.encoders import embedding
+from ollaya.layouts.encoders.entailment.evidence import SecondLook
 from ollaya.layouts.retired import first_wording
 from ollaya.store.manifest import Kind
 from tests.support import tiny
@@ -26,7 +30,7 @@ def test_order_and_the_cache_change_nothing(tiny_root, model, monkeypatch):
             loaded.decide(TICKET, choice(labels)) for labels in (LABELS, LABELS[::-1], LABELS)
         )
         layout = loaded._answerer._local.model.layout
-    assert len(getattr(layout, "encoder", layout)._kept) == 8
+    assert len(getattr(layout, "encoder", layout)._options) == 8
     assert min(cold.answers["q"].probabilities.values()) > 0
     for other in others:
         assert other.answers["q"].probabilities == pytest.approx(
@@ -80,6 +84,45 @@ def test_of_many_options_only_those_within_reach_are_judged(store):
         assert tokens(0, state, own) == tokens(None, state, own)
     several = " ".join(labels)
     assert tokens(0, several, labels) == tokens(None, several, labels)
+
+
+def test_a_second_wording_is_judged_only_for_options_that_are_close(store):
+    def decide(scale):
+        recipe = duo_recipe(store, "encoder", "nli")
+        if scale is not None:
+            recipe.made[Kind.DECISION]["judge"]["weights"]["score_first_look"] = {"answer": scale}
+        add_recipe(store, "looks", lambda: recipe)
+        with ollaya.load("looks", models=store.root) as model:
+            states = [TICKET, "bug", "plan help"]
+            alone = [model.decide(state, asked) for state in states]
+            assert [each.answers for each in model.decide_many(states, asked)] == [
+                each.answers for each in alone
+            ]
+        return alone[0]
+
+    asked = {"anger": QUESTIONS["anger"]}
+    both, all_close, clear = decide(None), decide(0), decide(1e6)
+    assert all_close.usage == both.usage
+    shares = both.scores["anger"].probabilities
+    assert all_close.scores["anger"].probabilities == pytest.approx(shares, abs=1e-4)
+    assert clear.usage.input_tokens < 0.6 * both.usage.input_tokens
+    assert clear.scores["anger"].confidence == 1
+
+
+def test_a_second_look_divides_only_the_share_of_the_close_options():
+    first = [math.log(share) for share in (0.4, 0.1, 0.5)]
+    logits = SecondLook(None, [0, 2]).revised(first, [math.log(2), 9.0, 0.0])
+    assert softmax(logits) == pytest.approx([0.6, 0.1, 0.3])
+
+
+def test_passages_are_kept_until_the_model_is_closed_and_change_nothing(tiny_root):
+    state = " ".join(f"{word} {other} money bug crash." for word in LABELS for other in LABELS[:4])
+    with ollaya.load("duo", models=tiny_root / "models") as loaded:
+        cold, warm = (loaded.decide(state, QUESTIONS, overflow="select") for _ in range(2))
+        kept = loaded._answerer._local.model.layout.encoder._passages
+        assert kept
+    assert (warm.answers, warm.usage) == (cold.answers, cold.usage)
+    assert not kept
 
 
 def test_priors_are_kept_between_requests_and_change_nothing(tiny_root, monkeypatch):

@@ -156,3 +156,11 @@ def test_memory_follows_the_cgroup_and_counts_its_page_cache(tmp_path, monkeypat
         | {f"sys/fs/cgroup/{name}": text for name, text in group.items()},
     )
     assert machine.available_memory(tmp_path) == 1230
+
+
+def test_a_boards_name_and_features(tmp_path):
+    (tmp_path / "proc/device-tree").mkdir(parents=True)
+    (tmp_path / "proc/device-tree/model").write_text("Raspberry Pi 5 Model B Rev 1.0\0")
+    (tmp_path / "proc/cpuinfo").write_text("Features\t: fp asimd aes fphp asimdhp asimddp\n")
+    assert machine.cpu_name(tmp_path).startswith("Raspberry Pi 5 Model B Rev 1.0, ")
+    assert machine.cpu_features(tmp_path) == ["asimd", "asimdhp", "asimddp"]

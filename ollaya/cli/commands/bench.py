@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
         states = {name: _latency(context, name, arguments.runs, meter) for name in _STATES}
         running = context.client.call("GET", "/api/ps")["models"]
     loaded = next((model for model in running if model["name"] == first.decision.model), None)
-    result = {
+    result: JsonObject = {
         "model": first.decision.model,
         "questions": len(first.decision.answers),
         "device": loaded and loaded["device"],
@@ -53,6 +53,7 @@ def run(arguments: Namespace) -> None:
         "load_seconds": first.load_duration / 1e9,
         "first_answer_seconds": first_seconds,
         "states": states,
+        "machine": _machine(context, first.decision.model, states["long"]),
     }
     if arguments.format == "json":
         return print_json(result)
@@ -76,8 +77,30 @@ def run(arguments: Namespace) -> None:
                 ]
                 for name, s in states.items()
             ),
+            *_machine_rows(result["machine"]),
         ]
     )
+
+
+def _machine(context: RunContext, model: str, latency: JsonObject) -> JsonObject | None:
+    """Return what is known of this machine, unless the model ran on another."""
+    if context.has_remote or not context.client.address.is_loopback:
+        return None
+    from ollaya.cli import hardware
+
+    return hardware.describe(model, 1000 * latency["input_tokens"] / latency["median_ms"])
+
+
+def _machine_rows(machine: JsonObject | None) -> list[list[str]]:
+    if not machine:
+        return []
+    peak = f"{machine['peak_gflops']:.1f} GFLOP/s in fp32 on {machine['threads']} threads"
+    if ratio := machine["ratio_to_peak"]:
+        peak += f"; the long state ran at {ratio:.2f} times that"
+    return [
+        ["cpu", " ".join([f"{machine['cpu']}:", *machine["features"]]).rstrip(":")],
+        ["matrix peak", peak],
+    ]
 
 
 @contextmanager

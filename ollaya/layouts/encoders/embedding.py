@@ -7,7 +7,7 @@ import hashlib
 import math
 from array import array
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from attrs import Factory, evolve, field, frozen
@@ -35,11 +35,16 @@ from ollaya.layouts.wording import words
 _LOGITS_PER_COSINE = 15.0
 # About 6 MB for 384 dimensions.
 _KEPT_OPTIONS = 4096
+_KEPT_PASSAGES = 512
 _TEXTS_AT_ONCE = 256
 # In characters.
 _LONGEST_SHORT_TEXT = 1000
 # Of instructions that rank passages, the start says enough, and fits any encoder.
 _SUBJECT_CHARACTERS = 120
+
+
+# By the hash of their text, the one used longest ago first.
+_KeptVectors = OrderedDict[bytes, Sequence[float]]
 
 
 class Tokenized(NamedTuple):
@@ -95,10 +100,9 @@ class Embedding(SmallReader, Encoder):
     users_prompts: list[str] = Factory(list)
     # How many of the network's dimensions are kept, if not all.
     dimensions: int | None = None
-    # Options' vectors by the hash of their text, the one used longest ago first.
-    _kept: OrderedDict[bytes, Sequence[float]] = field(
-        init=False, factory=OrderedDict, eq=False, repr=False
-    )
+    _options: _KeptVectors = field(init=False, factory=OrderedDict, eq=False, repr=False)
+    # Of the passages and records of states, which often come again with the next request.
+    _passages: _KeptVectors = field(init=False, factory=OrderedDict, eq=False, repr=False)
 
     @property
     def context_length(self) -> int:
@@ -213,7 +217,7 @@ class Embedding(SmallReader, Encoder):
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
             group = texts[start : start + _TEXTS_AT_ONCE]
             rows = [self._row(job, text, tokenizers[MAIN])[0] for text in group]
-            vectors = yield from self.vectors(rows)
+            vectors = yield from self._passage_vectors(rows)
             for cosines, own_vectors in zip(found, subjects, strict=True):
                 cosines.extend(map(max, _products(vectors, own_vectors)))
         return found
@@ -223,19 +227,34 @@ class Embedding(SmallReader, Encoder):
     ) -> Steps[list[Sequence[float]]]:
         """Return the vectors of some of a question's texts, which are kept for later jobs."""
         keys = [hashlib.sha256(text.encode()).digest() for text in texts]
-        vectors = {key: self._kept[key] for key in keys if key in self._kept}
-        rows = {
-            key: self._option_row(question, self._ids(text, tokenizers[MAIN]))
-            for key, text in zip(keys, texts, strict=True)
-            if key not in vectors
-        }
+        by_key = dict(zip(keys, texts, strict=True))
+
+        def row_of(key: bytes) -> Row:
+            return self._option_row(question, self._ids(by_key[key], tokenizers[MAIN]))
+
+        return self._kept_vectors(keys, row_of, self._options, _KEPT_OPTIONS)
+
+    def forget_states(self) -> None:
+        self._passages.clear()
+
+    def _passage_vectors(self, rows: Sequence[Row]) -> Steps[list[Sequence[float]]]:
+        keys = [hashlib.sha256(array("i", row.ids)).digest() for row in rows]
+        by_key = dict(zip(keys, rows, strict=True))
+        return self._kept_vectors(keys, by_key.__getitem__, self._passages, _KEPT_PASSAGES)
+
+    def _kept_vectors(
+        self, keys: Sequence[bytes], row_of: Callable[[bytes], Row], kept: _KeptVectors, most: int
+    ) -> Steps[list[Sequence[float]]]:
+        """Return each key's vector, running the network only for those that are not kept."""
+        vectors = {key: kept[key] for key in keys if key in kept}
+        rows = {key: row_of(key) for key in keys if key not in vectors}
         by_row = (yield Pass(MAIN, rows.values(), is_cached=True)).by_row if rows else {}
         vectors |= {key: array("f", self._vector(by_row[row])) for key, row in rows.items()}
         for key, vector in vectors.items():
-            self._kept[key] = vector
-            self._kept.move_to_end(key)
-        while len(self._kept) > _KEPT_OPTIONS:
-            self._kept.popitem(last=False)
+            kept[key] = vector
+            kept.move_to_end(key)
+        while len(kept) > most:
+            kept.popitem(last=False)
         return [vectors[key] for key in keys]
 
     def _vector(self, output: RowOutput) -> Sequence[float]:

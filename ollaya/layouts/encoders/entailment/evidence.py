@@ -2,14 +2,20 @@
 
 An option's logit is a weighted sum of its evidence. The weights are part of the model, and are
 fitted on many unlike tasks, which also calibrates them.
+
+An option has two wordings, each a row of the network. A model that has weights for a first look
+judges one of them, and the other only for options that are then close.
 """
 
+import math
 import re
 import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from attrs import evolve, frozen
 
+from ollaya.core.calibration import softmax
 from ollaya.core.questions import Question
 from ollaya.layouts.encoders.entailment import hypotheses
 from ollaya.layouts.encoders.entailment.hypotheses import Claim
@@ -23,11 +29,15 @@ Judgements = Mapping[str, Judgement]
 # call a prior "lean".
 _PRIOR_SHARE = 0.5
 _SEARCHED_CHARACTERS = 4000
-# In a narrowed choice: how far an unjudged option's margins are behind the worst judged one's, the
-# gap in logits within which answers are judged too, and what a cosine counts if nothing is judged.
-_BEHIND = 2.0
+_LEAST_SHARE = 1e-9
+# Options whose logits are within this of the best are judged in their other wording too.
 _CLOSE = 0.5
+# In a narrowed choice: how far an unjudged option's margins are behind the worst judged one's, and
+# what a cosine counts if nothing is judged.
+_BEHIND = 2.0
 _SETTLED_SCALE = 2.0
+# After a kind of question, this names the weights of its first look.
+FIRST_LOOK = "_first_look"
 
 
 @frozen
@@ -44,11 +54,17 @@ class Case:
     subject_only: Collection[str] = ()
     # Of a noul: its claim with "the speaker" for a subject that the state never names.
     as_spoken: str | None = None
+    # Whether this is the first look, at which each option is judged only as the answer.
+    is_first_look: bool = False
 
     @property
     def kind(self) -> str:
         """Which weights apply. A choice between yes and no is answered as a noul is."""
         return "noul" if hypotheses.yes_no_labels(self.question) else self.question.type
+
+    @property
+    def weights_name(self) -> str:
+        return self.kind + FIRST_LOOK * self.is_first_look
 
     def hypotheses(self) -> Iterator[str]:
         if self.kind != "noul":
@@ -92,7 +108,7 @@ class Case:
             for label, subject, answer in self._option_claims()
         }
         if self.kind == "score":
-            return list(judged.values())
+            return [judged.get(level, {}) for level in self.question.options]
         # An option that was not judged counts as much as the worst that was.
         names = next(iter(judged.values()))
         worst = {name: min(each[name] for each in judged.values()) for name in names}
@@ -115,6 +131,23 @@ class Case:
         behind = [label for label in self.subject_only if by_label[label] < best - _CLOSE]
         return evolve(self, subject_only=behind) if len(self.judged) - len(behind) > 1 else None
 
+    def second_look(self, logits: Sequence[float], state: str) -> "SecondLook | None":
+        """Return the look at the options that the first one left close, if it left several."""
+        # With several named, subjects are no evidence.
+        if not self.is_first_look or self.names_several(state):
+            return None
+        least = max(logits) - _CLOSE
+        close = {
+            place: label
+            for place, label in enumerate(self.question.options)
+            if logits[place] >= least
+            and (label in self.judged or hypotheses.says_nothing(self.question, label))
+        }
+        judged = [label for label in self.judged if label in close.values()]
+        if len(close) < 2 or not judged:
+            return None
+        return SecondLook(evolve(self, judged=judged, is_first_look=False), list(close))
+
     @property
     def _is_settled(self) -> bool:
         return self.is_narrowed and len(self.judged) == 1
@@ -123,7 +156,10 @@ class Case:
         """Yield each judged option's label, and its claims as a subject and as the answer."""
         claims = hypotheses.option_claims(self.question, self.judged)
         for label, (subject, answer) in zip(self.judged, claims, strict=True):
-            yield label, subject, subject if label in self.subject_only else answer
+            if self.is_first_look:
+                yield label, answer, answer
+            else:
+                yield label, subject, subject if label in self.subject_only else answer
 
     def names_several(self, state: str) -> bool:
         """Whether the state has the labels of more than one of the judged options in it."""
@@ -151,6 +187,23 @@ class Case:
             return {"catch_all": 1.0}
         evidence = judged | ({"cosine": self.cosines[label]} if self.cosines else {})
         return evidence | {"described_catch_all": 1.0} if is_catch_all(label) else evidence
+
+
+class SecondLook(NamedTuple):
+    """The options that were close at the first look, to be judged in both wordings."""
+
+    case: Case
+    places: Sequence[int]
+
+    def revised(self, first: Sequence[float], second: Sequence[float]) -> list[float]:
+        """Return the first look's logits, with these options' share divided as the second says."""
+        top = max(first)
+        together = math.log(sum(math.exp(first[place] - top) for place in self.places)) + top
+        shares = softmax([second[place] for place in self.places])
+        logits = list(first)
+        for place, share in zip(self.places, shares, strict=True):
+            logits[place] = together + math.log(max(share, _LEAST_SHARE))
+        return logits
 
 
 def weighed(evidence: Evidence, weights: Mapping[str, float]) -> float:

@@ -1,15 +1,21 @@
 """`nli-evidence-v1`: each option's logit is a weighted sum of an NLI model's margins."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from attrs import Factory, field, frozen
+from attrs import Factory, evolve, field, frozen
 
 from ollaya.core.jobs import Job, Logits, RawResult
 from ollaya.core.modes import TextMode
 from ollaya.core.questions import Question, as_text
 from ollaya.layouts.base import MAIN, Padding, PairJudge, Tokenizers, Window
-from ollaya.layouts.encoders.entailment.evidence import Case, Evidence, Judgements, weighed
+from ollaya.layouts.encoders.entailment.evidence import (
+    FIRST_LOOK,
+    Case,
+    Evidence,
+    Judgements,
+    weighed,
+)
 from ollaya.layouts.encoders.entailment.hypotheses import says_nothing
 from ollaya.layouts.encoders.entailment.margins import Classes, Judge
 from ollaya.layouts.encoders.framing import PairFrame, SpecialTokens
@@ -21,10 +27,11 @@ _READ_WELL = 256
 
 
 class Findings(NamedTuple):
-    """The evidence for each option of each case."""
+    """The evidence and the logit for each option of each case."""
 
     cases: Sequence[Case]
     evidence: list[list[Evidence]]
+    logits: list[list[float]]
     state_tokens: int
     judgements: Judgements
 
@@ -103,35 +110,39 @@ class Entailment(PairJudge):
         state = StateTokens.of(job, tokenizer.encode_plain(text))
         if "speaker_gain" in self.weights.get("noul", ()):
             cases = [case.with_speaker(text) for case in cases]
-        asked = ((case.question, each) for case in cases for each in case.hypotheses())
-        judgements = yield from self._judge.judge(state, asked, tokenizer)
-        cases = list(cases)
+        cases = [self._at_first_look(case) for case in cases]
+        judgements = yield from self._judge.judge(state, _asked(cases, {}), tokenizer)
         evidence = [case.evidence(judgements, text) for case in cases]
-        closer = {}
+        logits = list(map(self._logits, cases, evidence))
+
+        seconds = {}
+        detailed = {}
         for index, case in enumerate(cases):
-            if case.subject_only and (
-                more := case.in_more_detail(self._logits(case, evidence[index]))
-            ):
-                closer[index] = more
-        if closer:
-            asked = (
-                (case.question, each)
-                for case in closer.values()
-                for each in case.hypotheses()
-                if each not in judgements
-            )
-            judgements |= yield from self._judge.judge(state, asked, tokenizer)
-            for index, case in closer.items():
-                cases[index] = case
-                evidence[index] = case.evidence(judgements, text)
-        return Findings(cases, evidence, len(state), judgements)
+            if second := case.second_look(logits[index], text):
+                seconds[index] = second
+            elif case.subject_only and (more := case.in_more_detail(logits[index])):
+                detailed[index] = more
+        if again := [*(second.case for second in seconds.values()), *detailed.values()]:
+            judgements |= yield from self._judge.judge(state, _asked(again, judgements), tokenizer)
+        for index, second in seconds.items():
+            own = self._logits(second.case, second.case.evidence(judgements, text))
+            logits[index] = second.revised(logits[index], own)
+        for index, case in detailed.items():
+            cases[index] = case
+            evidence[index] = case.evidence(judgements, text)
+            logits[index] = self._logits(case, evidence[index])
+        return Findings(cases, evidence, logits, len(state), judgements)
 
     def weigh(self, findings: Findings) -> RawResult:
         question_logits = [
-            Logits(self._logits(case, by_option), middle_mean=self._middle_mean(case, findings))
-            for case, by_option in zip(findings.cases, findings.evidence, strict=True)
+            Logits(logits, middle_mean=self._middle_mean(case, findings))
+            for case, logits in zip(findings.cases, findings.logits, strict=True)
         ]
         return RawResult(question_logits, state_tokens=findings.state_tokens)
+
+    def _at_first_look(self, case: Case) -> Case:
+        has_weights = case.kind + FIRST_LOOK in self.weights
+        return evolve(case, is_first_look=True) if has_weights and not case.is_narrowed else case
 
     def _middle_mean(self, case: Case, findings: Findings) -> Sequence[float]:
         """Return the mean over the case's rows, or nothing if the network did not run for it."""
@@ -143,5 +154,12 @@ class Entailment(PairJudge):
         return list(np.mean(means, axis=0).tolist()) if means else ()
 
     def _logits(self, case: Case, by_option: Sequence[Evidence]) -> list[float]:
-        weights = self.weights.get(case.kind, {})
+        weights = self.weights.get(case.weights_name, {})
         return [weighed(evidence, weights) for evidence in by_option]
+
+
+def _asked(cases: Iterable[Case], known: Judgements) -> Iterator[tuple[Question, str]]:
+    """Yield each hypothesis that is not judged yet, with its question."""
+    return (
+        (case.question, text) for case in cases for text in case.hypotheses() if text not in known
+    )
