@@ -86,7 +86,7 @@ def test_of_many_options_only_those_within_reach_are_judged(store):
     assert tokens(0, several, labels) == tokens(None, several, labels)
 
 
-def test_a_second_wording_is_judged_only_for_options_that_are_close(store):
+def test_a_second_wording_is_judged_only_for_levels_that_are_close(store):
     def decide(scale):
         recipe = duo_recipe(store, "encoder", "nli")
         if scale is not None:

@@ -6,7 +6,7 @@ for a choice. The encoder also finds the parts of a long state that bear on a qu
 Of more than ten options, only those of the first five whose cosine is within `reach` of the best
 are judged. If that is one, the judge does not run. Otherwise it judges their subjects, and then the
 answers of any that are still close. A catch-all option, or a state that names several options, has
-all five judged both ways.
+all five judged, as a choice of few options has.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

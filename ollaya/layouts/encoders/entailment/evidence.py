@@ -4,7 +4,7 @@ An option's logit is a weighted sum of its evidence. The weights are part of the
 fitted on many unlike tasks, which also calibrates them.
 
 An option has two wordings, each a row of the network. A model that has weights for a first look
-judges one of them, and the other only for options that are then close.
+judges one of them, and the other only for a score's levels that are then close.
 """
 
 import math
@@ -131,22 +131,14 @@ class Case:
         behind = [label for label in self.subject_only if by_label[label] < best - _CLOSE]
         return evolve(self, subject_only=behind) if len(self.judged) - len(behind) > 1 else None
 
-    def second_look(self, logits: Sequence[float], state: str) -> "SecondLook | None":
-        """Return the look at the options that the first one left close, if it left several."""
-        # With several named, subjects are no evidence.
-        if not self.is_first_look or self.names_several(state):
+    def second_look(self, logits: Sequence[float]) -> "SecondLook | None":
+        """Return the look at a score's levels that the first one left close, if it left several."""
+        # A choice gains nothing from it, as its cosines say what its subjects would.
+        if not (self.is_first_look and self.kind == "score"):
             return None
-        least = max(logits) - _CLOSE
-        close = {
-            place: label
-            for place, label in enumerate(self.question.options)
-            if logits[place] >= least
-            and (label in self.judged or hypotheses.says_nothing(self.question, label))
-        }
-        judged = [label for label in self.judged if label in close.values()]
-        if len(close) < 2 or not judged:
-            return None
-        return SecondLook(evolve(self, judged=judged, is_first_look=False), list(close))
+        close = [level for level, logit in enumerate(logits) if logit >= max(logits) - _CLOSE]
+        case = evolve(self, judged=list(map(str, close)), is_first_look=False)
+        return SecondLook(case, close) if len(close) > 1 else None
 
     @property
     def _is_settled(self) -> bool:
@@ -190,13 +182,13 @@ class Case:
 
 
 class SecondLook(NamedTuple):
-    """The options that were close at the first look, to be judged in both wordings."""
+    """The levels that were close at the first look, to be judged in both wordings."""
 
     case: Case
     places: Sequence[int]
 
     def revised(self, first: Sequence[float], second: Sequence[float]) -> list[float]:
-        """Return the first look's logits, with these options' share divided as the second says."""
+        """Return the first look's logits, with these levels' share divided as the second says."""
         top = max(first)
         together = math.log(sum(math.exp(first[place] - top) for place in self.places)) + top
         shares = softmax([second[place] for place in self.places])

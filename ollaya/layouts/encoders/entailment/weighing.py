@@ -118,7 +118,7 @@ class Entailment(PairJudge):
         seconds = {}
         detailed = {}
         for index, case in enumerate(cases):
-            if second := case.second_look(logits[index], text):
+            if second := case.second_look(logits[index]):
                 seconds[index] = second
             elif case.subject_only and (more := case.in_more_detail(logits[index])):
                 detailed[index] = more
