@@ -46,7 +46,7 @@ LAST_RELEASE = {
 }
 ALLOWED_FALL = 0.02
 # The tasks that fall by more, with their figures.
-MISSED = {"home?": 0.7875, "jevbench-original": 0.611}
+MISSED = {"home?": 0.7875, "jevbench-original": 0.638}
 # An NLI model alone runs two rows for each of the 77 or 64 options.
 FEW_OPTIONS = [task for task in LAST_RELEASE if task not in ("banking77", "hwu64")]
 OTHERS = {

@@ -22,8 +22,8 @@ Decide = Callable[[Job], Steps[RawResult]]
 
 def is_structured(job: Job) -> bool:
     """Whether its state, or a part of a question, is an object or a list."""
-    parts = (part for q in job.questions for part in (q.instructions, *q.options.values()))
-    has_object = not isinstance(job.state, str) or any(isinstance(part, dict) for part in parts)
+    kinds = (map(type, (q.instructions, *q.options.values())) for q in job.questions)
+    has_object = not isinstance(job.state, str) or any(dict in own for own in kinds)
     # Beside an image, a name in backticks may be that image's.
     return has_object and not job.images
 
