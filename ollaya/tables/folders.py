@@ -65,8 +65,13 @@ class Entry(NamedTuple):
             return
         if self.kind is Kind.PHOTO:
             yield Record(0, {photos.COLUMN: str(self.name)}, mark=mark)
-        else:
-            yield mails.record(str(self.name), self.path.read_bytes())._replace(mark=mark)
+            return
+        try:
+            record = mails.record(str(self.name), self.path.read_bytes())
+        except PermissionError as error:
+            problem = f"cannot read {self.name}: {error.strerror}"
+            record = mails.record(str(self.name), b"")._replace(problem=problem)
+        yield record._replace(mark=mark)
 
     def _in_mbox(self, is_wanted: IsWanted) -> Iterator[Record]:
         copies = Counter[str]()

@@ -1,13 +1,16 @@
 """The starter on its real weights, through the server."""
 
 import statistics
+from types import SimpleNamespace
 
 import pytest
 
 from ollaya.evaluation import metrics
+from tests.bench.common import each_fresh, request_bodies
 from tests.fitting.rows import invented
 from tests.support import needles, real, tasks
 from tests.support.mails import whole_mail
+from tests.support.targets import missed
 
 
 def test_choices(server):
@@ -144,3 +147,22 @@ def test_a_role_that_the_text_does_not_name_may_be_its_speaker(server):
         for row in invented("speakers")
     ]
     assert statistics.fmean(marks) >= 0.9
+
+
+@pytest.fixture(scope="module")
+def tokens(server):
+    """Of five questions about ten messages, by model. `nli:small` judges every option twice."""
+    caller = SimpleNamespace(post=lambda body: server.decide(**body)["usage"]["input_tokens"])
+    body = request_bodies()["short"]
+    asking = {name: each_fresh(caller, body | {"model": name}) for name in ("duo:en", "nli:small")}
+    return {name: sum(ask() for _ in range(10)) for name, ask in asking.items()}
+
+
+@pytest.mark.parametrize("target", [pytest.param(1.6, marks=missed(1.44)), 1.3])
+def test_the_first_look_saves_tokens(tokens, target):
+    assert tokens["nli:small"] / tokens["duo:en"] >= target
+
+
+@pytest.mark.parametrize("most", [pytest.param(396, marks=missed(645)), 645])
+def test_nli_small_reads_as_few_tokens_as_one_row_for_each_option(server, most):
+    assert server.decide("nli:small", **request_bodies()["short"])["usage"]["input_tokens"] <= most

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -13,13 +14,13 @@ from pathlib import Path
 
 import pytest
 
-from ollaya.testing import ScriptedServer
 from tests.support import guides
 from tests.support.live import LiveRun, rows_in
 from tests.support.mails import add_to_maildir, whole_mail
 from tests.support.servers import OLLAYA, environment, free_port, peak_memory, wait_until
 
 PAGE = (guides.ROOT / "docs/live.md").read_text()
+ASKING = "encoder", "--ask", "Which?", "--choice", "bug", "--choice", "money"
 BROKER = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
@@ -58,14 +59,6 @@ def test_the_recipe_for_mqtt(server, tmp_path):
     assert leaks == dict(zip(events, [True, False], strict=True))
 
 
-@pytest.fixture
-def double(tmp_path):
-    with ScriptedServer() as running:
-        running.answer({"q1": True})
-        running.home = tmp_path
-        yield running
-
-
 def write_a_log(folder, stop, written):
     """Lines in halves, with a rotation now and then."""
     while not stop.wait(0.02):
@@ -90,11 +83,11 @@ def deliver_mails(folder, stop, written):
 @pytest.mark.parametrize(
     ("write", "column", "more"), [(write_a_log, "text", ["--lines"]), (deliver_mails, "body", [])]
 )
-def test_kills_lose_and_double_nothing(double, tmp_path, kills, write, column, more):
+def test_kills_lose_and_double_nothing(tiny_server, tmp_path, kills, write, column, more):
     chance = random.Random(kills)
     output = tmp_path / "out.jsonl"
     output.touch()
-    flags = "scripted", "--ask", "a", "--input", "input", "--follow", "--output", output, *more
+    flags = *ASKING, "--input", "input", "--follow", "--output", output, *more
     stop = threading.Event()
     written = []
     writer = threading.Thread(target=write, args=(tmp_path, stop, written))
@@ -102,22 +95,22 @@ def test_kills_lose_and_double_nothing(double, tmp_path, kills, write, column, m
     try:
         for _ in range(kills):
             wanted = output.stat().st_size + chance.randrange(1, 5000 if more else 2000)
-            with LiveRun(double, tmp_path, *flags):
+            with LiveRun(tiny_server, tmp_path, *flags):
                 wait_until(lambda wanted=wanted: output.stat().st_size > wanted)
     finally:
         stop.set()
         writer.join()
-    with LiveRun(double, tmp_path, *flags, "--limit", len(written)) as run:
+    with LiveRun(tiny_server, tmp_path, *flags, "--limit", len(written)) as run:
         assert run.finish() == 0
     assert sorted(row[column] for row in rows_in(output)) == sorted(written)
 
 
 @pytest.mark.slow
-def test_a_million_lines_leave_the_memory_flat(double, tmp_path):
+def test_a_million_lines_leave_the_memory_flat(tiny_server, tmp_path):
     def peak(lines):
-        run = " ".join([*OLLAYA, "run scripted --ask a --lines"])
+        run = shlex.join([*OLLAYA, "run", *ASKING, "--lines"])
         command = f"seq {lines} | {run} | (sleep 3; tail -n 1 > last)"
-        variables = environment(tmp_path, host=double.url)
+        variables = environment(tmp_path, host=tiny_server.url)
         found = peak_memory(["sh", "-c", command], env=variables, cwd=tmp_path)
         assert json.loads((tmp_path / "last").read_text())["text"] == str(lines)
         return found
