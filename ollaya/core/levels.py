@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterable
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from ollaya.core.questions import Question
 from ollaya.core.results import Answer
+
+if TYPE_CHECKING:
+    # It brings cattrs, without which the client commands start sooner.
+    from ollaya.core.questions import Question
 
 _MOST_WORDS = 4
 _NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?")
@@ -24,7 +28,7 @@ def names_of(levels: Iterable[object]) -> list[str]:
     return list(names) if len(names) == len(levels) else []
 
 
-def option_names(question: Question) -> list[str]:
+def option_names(question: "Question") -> list[str]:
     """Return what the options are called in a file: labels, or levels by name or else by place."""
     names = names_of(question.options.values()) if question.type == "score" else []
     return names or list(question.options)

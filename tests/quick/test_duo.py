@@ -100,7 +100,7 @@ def test_a_second_wording_is_judged_only_for_levels_that_are_close(store):
             ]
         return alone[0]
 
-    asked = {"anger": QUESTIONS["anger"]}
+    asked = {"anger": {"type": "score", "criteria": ["is calm", "is urgent", "is angry"]}}
     both, all_close, clear = decide(None), decide(0), decide(1e6)
     assert all_close.usage == both.usage
     shares = both.scores["anger"].probabilities
