@@ -84,9 +84,9 @@ def test_labelling_from_an_empty_store(serve, visit):
     label_by_key(20)
 
     # A key that is pressed while the server is away is not lost in silence.
+    waiting = current_row(user)
     server.process.kill()
     server.process.wait()
-    waiting = current_row(user)
     user.page.keyboard.press("1")
     user.shows("The server does not answer")
     server = serve()

@@ -68,7 +68,8 @@ def write_a_log(folder, stop, written):
                 log.write("line ")
                 log.flush()
                 log.write(f"{len(written) - 1}\n")
-        if len(written) % 200 == 0:
+        # The first run starts at the file that has the name then.
+        if len(written) % 200 == 0 and (folder / "out.jsonl").stat().st_size:
             (folder / "input").rename(folder / f"input.{len(written)}")
     (folder / "input").touch()
 
