@@ -2,7 +2,6 @@
 
 import csv
 import json
-import random
 import time
 from contextlib import closing
 from functools import partial
@@ -11,6 +10,7 @@ import ollaya
 from ollaya.util import machine
 from tests.bench.common import Caller, bench_store, print_table, race, request_bodies
 from tests.support import real
+from tests.support.pools import numbered_messages, write_rows
 from tests.support.servers import OLLAYA, Server, environment, peak_memory
 
 
@@ -76,8 +76,7 @@ def _teaching(home):
         "770 rows of 77 classes: fitting, against encoding",
         f"{moments[-1][1] - encoded:.2f} s against {encoded - started:.2f} s",
     ]
-    with (home / "many.csv").open("w", encoding="utf-8") as file:
-        csv.writer(file).writerows([("text", "intent"), *_varied_rows(15_000)])
+    write_rows(home / "many.csv", numbered_messages(15_000))
     seconds, peaks = [], []
     for path in few, home / "many.csv":
         command = [*OLLAYA, "teach", "bench-bank", path, "--label", "intent"]
@@ -88,10 +87,3 @@ def _teaching(home):
         "`ollaya teach` on 15,000 rows, against 770; its peak memory",
         f"{seconds[1]:.1f} s against {seconds[0]:.1f} s; {peaks[1] / 1e6:.0f} MB",
     ]
-
-
-def _varied_rows(count):
-    """BANKING77's test messages, each with a number, so that none is a copy of another."""
-    with real.shared("intents/banking77-test.csv").open(encoding="utf-8") as file:
-        rows = random.Random(0).choices(list(csv.DictReader(file)), k=count)
-    return [(f"{row['text']} {n}", row["intent"]) for n, row in enumerate(rows)]

@@ -15,9 +15,20 @@ def problem(labels, x, options, *, ordered=False, kept=None):
     x = x / np.linalg.norm(x, axis=1, keepdims=True)
     own = np.arange(kept or len(x))
     similarities = np.exp(1.5 * (x @ x[own].T - 1)).astype(np.float32)
-    return ridge.Problem(
-        similarities, own, own, np.eye(options)[labels], len(x), ordered, np.arange(len(x))
-    )
+    rows = np.arange(len(x))
+    targets = np.eye(options)[labels]
+    return ridge.Problem(similarities, rows, own, own, targets, len(x), ordered, rows)
+
+
+def test_a_head_reads_only_its_rows_and_leaves_the_kernel_for_the_next_question():
+    chance = np.random.default_rng(0)
+    posed = problem(chance.integers(3, size=40), chance.normal(size=(40, 20)), 3, kept=15)
+    rows = chance.permutation(60)[:40]
+    among_others = np.full((60, 15), np.nan, np.float32)
+    among_others[rows] = posed.kernel
+    found = ridge.fit_head(posed._replace(kernel=among_others, rows=rows), seed=1)
+    np.testing.assert_array_equal(among_others[rows], posed.kernel)
+    np.testing.assert_allclose(found.held_out, ridge.fit_head(posed, seed=1).held_out, atol=1e-6)
 
 
 @pytest.mark.parametrize("kept", [40, 15])
@@ -25,7 +36,7 @@ def test_leaving_a_row_out_equals_fitting_without_it(kept):
     chance = np.random.default_rng(0)
     posed = problem(chance.integers(3, size=40), chance.normal(size=(40, 20)), 3, kept=kept)
     kernel, targets = posed.kernel.astype(float), posed.targets
-    quick = ridge.Ridge(kernel.copy(), posed.landmark_rows, targets).leave_one_out(0.2, [])
+    quick = ridge.Ridge(kernel, posed.landmark_rows, targets).leave_one_out(0.2, [])
     for row in 0, 39:
         others, wanted = np.delete(kernel, row, 0), np.delete(targets, row, 0)
         weights = np.linalg.solve(others.T @ others + 0.2 * kernel[:kept], others.T @ wanted)

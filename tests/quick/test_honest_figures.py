@@ -55,7 +55,7 @@ def test_a_groups_scores_are_those_of_a_fit_without_it(landmarks):
     weights = np.linalg.solve(
         kernel[rest].T @ kernel[rest] + 0.2 * kernel[own], kernel[rest].T @ targets[rest]
     )
-    found = ridge.Ridge(kernel.copy(), own, targets).leave_one_out(0.2, [group])
+    found = ridge.Ridge(kernel, own, targets).leave_one_out(0.2, [group])
     np.testing.assert_allclose(found[group], kernel[group] @ weights, atol=1e-4)
 
 

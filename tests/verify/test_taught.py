@@ -6,6 +6,8 @@ import pytest
 
 import ollaya
 from tests.support import real
+from tests.support.pools import numbered_messages, write_rows
+from tests.support.servers import OLLAYA, environment, peak_memory
 from tests.support.stores import derive
 from tests.support.targets import missed
 
@@ -92,3 +94,11 @@ def test_a_cascade_keeps_the_larger_encoders_accuracy():
     print(f"\nthreshold {threshold}: accuracy {accuracy:.4f}; {cascade}")
     assert accuracy >= cascade["threshold"]["fallback_accuracy"] - 0.005
     assert cascade["stages"][1]["share"] <= 0.35
+
+
+def test_fifteen_thousand_rows_are_taught_within_900_mb(tmp_path):
+    write_rows(tmp_path / "many.csv", numbered_messages(15_000))
+    command = [*OLLAYA, "teach", "verify", tmp_path / "many.csv", "--label", "intent"]
+    peak = peak_memory(command, env=environment(tmp_path, models=real.library_store().root))
+    print(f"\n{peak / 1e6:.0f} MB")
+    assert peak <= 900e6

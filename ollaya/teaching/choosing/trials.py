@@ -65,6 +65,8 @@ class Trials:
         name = str(encoder.origin.name)
         if name not in self._by_encoder:
             features = self._extractor.features([encoder, *token_mean_readers(encoder)], self.texts)
+            # Fitting is the peak of memory, so the encoder is not held through it.
+            self._extractor.close()
             # Rows that differ in numbers that matter are no copies of each other.
             near_copies = NearCopies(np.arange(len(self.texts)), {})
             if not self.numbers:

@@ -92,7 +92,10 @@ def fit_fast_path(
     seed: int,
     progress: Progress,
 ) -> FastPathFit | None:
-    """Return the fast path, if one is worth having. `main` is the encoder's kernel."""
+    """Return the fast path, if one is worth having.
+
+    `main` is the encoder's kernel. Its matrix is overwritten.
+    """
     landmarks = main.landmarks
     texts = landmarks.texts
     means = landmarks.features.matrices.get(TOKEN_MEANS)
@@ -104,7 +107,7 @@ def fit_fast_path(
     vectors = centred(np.where(is_short[:, None], means.vectors, centre), centre)
     first_unlabelled = sum(not text.is_unlabelled for text in texts)
     guesses = [predict(f.head_fit.head, f.question, main.matrix[first_unlabelled:]) for f in fits]
-    kernel = kernel_of(landmarks, vectors, progress)
+    kernel = kernel_of(landmarks, vectors, progress, out=main.matrix)
     trials = []
     for done, fit in enumerate(fits):
         progress.count("fitting the fast path", done, len(fits))

@@ -74,15 +74,20 @@ def mean_distance(sharpness: float) -> float:
     return _FALL / sharpness
 
 
-def kernel_of(landmarks: Landmarks, vectors: Floats, progress: Progress) -> Kernel:
-    """Return the kernel matrix of these vectors, one for each text. They are overwritten."""
+def kernel_of(
+    landmarks: Landmarks, vectors: Floats, progress: Progress, out: Floats | None = None
+) -> Kernel:
+    """Return the kernel matrix of these vectors, one for each text. They are overwritten.
+
+    `out` is a matrix that is no longer needed, whose memory it then takes.
+    """
     texts = landmarks.texts
     groups = landmarks.groups
     own = as_stored(vectors[landmarks.indexes])
     vectors[landmarks.indexes] = own
     sharpness = sharpness_of(own)
     # It holds cosines at first, and each block then becomes similarities.
-    matrix = vectors @ own.T
+    matrix = np.matmul(vectors, own.T, out=out)
     nearest = np.empty(len(texts))
     for block in blocks(len(texts), _TEXTS_AT_ONCE):
         is_own_group = groups[block, None] == groups[landmarks.indexes]
@@ -108,7 +113,8 @@ def fit_supervised(
     if targets is None:
         targets = targets_of([texts[index] for index in rows], question)
     problem = Problem(
-        kernel=kernel.matrix[training],
+        kernel=kernel.matrix,
+        rows=np.array(training, np.intp),
         columns=columns,
         landmark_rows=landmark_rows,
         targets=np.concatenate([targets, targets_of([texts[index] for index in names], question)]),

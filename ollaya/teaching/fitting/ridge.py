@@ -20,9 +20,10 @@ _ROWS_AT_ONCE = 2048
 class Problem(NamedTuple):
     """The training matrix: a row for each labelled text, then one for each option's name."""
 
-    # [rows, landmarks]. It is overwritten.
+    # [texts, landmarks], and which of those texts are the rows.
     kernel: Floats
-    # The landmarks that are among the rows: their columns in `kernel`, and their rows.
+    rows: Indexes
+    # The landmarks that are among the rows: their columns in `kernel`, and their places in `rows`.
     columns: Indexes
     landmark_rows: Indexes
     # [rows, options]: each option's share of the text's labels.
@@ -56,7 +57,7 @@ def fit_head(problem: Problem, seed: int) -> HeadFit:
         kernel = kernel[:, problem.columns]
     targets = problem.targets[:labelled]
     prior = targets.mean(axis=0)
-    ridge = Ridge(kernel, problem.landmark_rows, problem.targets - prior)
+    ridge = Ridge(kernel, problem.landmark_rows, problem.targets - prior, problem.rows)
     groups = members_of(problem.groups)
     candidates = [ridge.leave_one_out(penalty, groups)[:labelled] + prior for penalty in PENALTIES]
     shuffled, folds = stratified_folds(targets, problem.groups, seed)
@@ -79,28 +80,35 @@ class NystromFeatures(NamedTuple):
     features: Floats
 
 
-def nystrom_features(kernel: Floats, landmark_rows: Indexes) -> NystromFeatures:
-    """Return the rows' features, which overwrite the kernel."""
-    values, axes = np.linalg.eigh(kernel[landmark_rows])
+def nystrom_features(
+    kernel: Floats, landmark_rows: Indexes, rows: Indexes | None = None
+) -> NystromFeatures:
+    """Return the features of these rows of the kernel, or of all."""
+    rows = np.arange(len(kernel)) if rows is None else rows
+    # The rows are read a block at a time, as a copy would add to the eigensolver's large workspace.
+    values, axes = np.linalg.eigh(kernel[rows[landmark_rows]])
     # What is left in the smallest directions is rounding.
     kept = values > 1e-3
     values = values[kept]
     basis = axes[:, kept] / np.sqrt(values)
-    if len(landmark_rows) < len(kernel):
-        parts = (kernel[block] @ basis for block in blocks(len(kernel), _ROWS_AT_ONCE))
+    if len(landmark_rows) < len(rows):
+        parts = (kernel[rows[block]] @ basis for block in blocks(len(rows), _ROWS_AT_ONCE))
         values, rotation = np.linalg.eigh(np.asarray(sum(part.T @ part for part in parts)))
         basis = basis @ rotation
-    features = kernel[:, : len(values)]
-    for block in blocks(len(kernel), _ROWS_AT_ONCE):
-        features[block] = kernel[block] @ basis
+    features = np.empty((len(rows), len(values)), kernel.dtype)
+    for block in blocks(len(rows), _ROWS_AT_ONCE):
+        features[block] = kernel[rows[block]] @ basis
     return NystromFeatures(values, basis, features)
 
 
 class Ridge:
     """Kernel ridge regression. One eigendecomposition serves every penalty."""
 
-    def __init__(self, kernel: Floats, landmark_rows: Indexes, targets: Floats) -> None:
-        self._eigenvalues, self._basis, self._features = nystrom_features(kernel, landmark_rows)
+    def __init__(
+        self, kernel: Floats, landmark_rows: Indexes, targets: Floats, rows: Indexes | None = None
+    ) -> None:
+        found = nystrom_features(kernel, landmark_rows, rows)
+        self._eigenvalues, self._basis, self._features = found
         self._targets = targets.astype(np.float32)
         self._moments = self._features.T @ self._targets
 

@@ -21,7 +21,7 @@ class SemiSupervised:
 
     def __init__(self, embeddings: Floats, kernel: Floats, landmark_indexes: Indexes) -> None:
         self._graph = neighbour_graph(embeddings)
-        found = nystrom_features(kernel.copy(), landmark_indexes)
+        found = nystrom_features(kernel, landmark_indexes)
         self._eigenvalues, self._basis, self._features = found
 
     def fit(
