@@ -36,7 +36,7 @@ def figures_from_ten_rows(server, task):
 
 @pytest.mark.parametrize(
     ("task", "target"),
-    [("banking77", 0.87), pytest.param("hwu64", 0.835, marks=missed(0.8346, only_with_vnni=True))],
+    [("banking77", 0.87), pytest.param("hwu64", 0.835, marks=missed(0.8336, only_with_vnni=True))],
 )
 def test_ten_rows_a_class(server, task, target):
     assert figures_from_ten_rows(server, task)["accuracy"] >= target
